@@ -1,0 +1,15 @@
+project(
+  'rgdfast', 'c', 'cython',
+  version: '0.1.0',
+  meson_version: '>=1.4',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+py = import('python').find_installation(pure: false)
+
+subdir('src/_core')
+install_subdir(
+  'src/rgdfast',
+  install_dir: py.get_install_dir(),
+  install_tag: 'python-runtime',
+)

@@ -1,0 +1,26 @@
+/* Which builds of the kernels this processor can run. */
+#include "kernels.h"
+
+#define OFFER(name)                                                   \
+    do {                                                              \
+        extern const Kernels name##_32, name##_64;                    \
+        sets[count++] = (InstructionSet){#name, &name##_32, &name##_64}; \
+    } while (0)
+
+int usable_instruction_sets(InstructionSet sets[8])
+{
+    int count = 0;
+    OFFER(baseline);
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return count;
+    OFFER(avx2);
+    if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
+        !__builtin_cpu_supports("avx512vl"))
+        return count;
+    OFFER(avx512);
+    if (__builtin_cpu_supports("avx512vnni"))
+        OFFER(avx512vnni);
+#endif
+    return count;
+}

@@ -1,0 +1,184 @@
+# Tile loops over a dense block.
+
+from libc.stdlib cimport labs
+
+cdef enum:
+    TILE_BYTES = 192 * 1024  # stays in L2 beside W, G and the next tile
+    SLAB = 256               # columns loaded at a time, and multiplied while still in cache
+    WIDEST_PANEL_PRODUCT = 128  # beyond this many columns of W, BLAS's own packing pays
+    GRAM_ROWS = 256
+    WORD_ROWS = 256          # 32-bit words down a panel of the rounded Gram matrix
+    ROUNDED_SLAB = 64
+
+
+cdef class DenseRows(Rows):
+    cdef Matrix X
+    cdef Scratch memory
+    cdef Tile tile
+    cdef Index height
+    cdef bint panels
+
+    def __init__(self, block, recipe, Index first=0):
+        self.X = view(block)
+        self.rows, self.cols, self.owners = self.X.rows, self.X.cols, (block, recipe)
+        self.read_recipe(recipe, first)
+
+    cdef bint is_column_major(self) noexcept nogil:
+        return labs(self.X.row_stride) < labs(self.X.col_stride)
+
+    cdef allocate(self, Index height, Index cols, bint panels):
+        cdef Index lanes = self.kernels.lanes, rows
+        self.height, self.panels = max(1, min(height, self.rows)), panels
+        rows, cols = round_up(self.height, ROW_GROUP), round_up(min(cols, self.cols), lanes)
+        # The spare row keeps the panels from all falling into the same cache sets.
+        self.memory = Scratch((rows + 1) * cols * self.itemsize)
+        self.tile = Tile(self.memory.data, 0, 0, lanes if panels else cols,
+                         (rows + 1) * lanes if panels else lanes)
+
+    cdef Tile load(self, Index row, Index rows, Index col, Index cols, bint keep,
+                   double *moments) noexcept nogil:
+        """Loads a slab: into its own place in the tile with `keep`, else over the last one."""
+        cdef Tile slab = self.tile
+        cdef const char *root = <const char *>self.recipe.root
+        slab.rows, slab.cols = rows, min(cols, self.cols - col)
+        if keep:
+            slab.data = self.memory.data + (col // self.kernels.lanes * slab.panel_step
+                                            * self.itemsize)
+        self.kernels.load(&self.X, &self.recipe, row, col, &slab)
+        if moments:
+            self.kernels.moments(&slab, root + row * self.itemsize if root else NULL,
+                                 moments + col * MOMENTS)
+        return slab
+
+    cdef Lookahead lookahead(self, Index row, Index multiplies) noexcept nogil:
+        """Fetches the tile that starts at `row` over the next `multiplies` vector operations."""
+        cdef Lookahead ahead = Lookahead(self.X.data + row * self.X.row_stride, 0, 0, 0, 0, 0, 0)
+        cdef Index rows = min(self.height, self.rows - row)
+        if rows <= 0:
+            return ahead
+        if self.is_column_major():
+            ahead.runs, ahead.run_stride = self.cols, self.X.col_stride
+            ahead.run_bytes = rows * self.X.row_stride
+        else:
+            ahead.runs, ahead.run_stride = rows, self.X.row_stride
+            ahead.run_bytes = self.cols * self.X.col_stride
+        if ahead.run_bytes == ahead.run_stride:
+            ahead.runs, ahead.run_bytes = 1, ahead.runs * ahead.run_bytes
+        if 0 < ahead.run_bytes <= 2 * self.X.itemsize * rows * self.cols // ahead.runs:
+            ahead.run_bytes += CACHE_LINE - 1  # a run need not start on a line
+            ahead.rate = (ahead.runs * (ahead.run_bytes // CACHE_LINE + 1) << 16) // multiplies + 1
+        return ahead
+
+    cdef Index start_product(self, const Product *job) except -1:
+        cdef bint panels = self.kernels.beats_blas and job.p <= WIDEST_PANEL_PRODUCT
+        cdef Index width = self.cols if job.W and job.G else SLAB
+        cdef Index height = TILE_BYTES // (self.cols * self.itemsize) // ROW_GROUP * ROW_GROUP
+        if self.is_column_major() or job.p > WIDEST_PANEL_PRODUCT:
+            height = max(height, 128)
+        self.allocate(max(48, min(height, 256)), width, panels)
+        return self.height
+
+    cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
+        cdef bint fused = job.W != NULL and job.G != NULL
+        cdef Index p = job.p, size = self.itemsize, col
+        cdef Lookahead ahead = self.lookahead(
+            row + rows, (1 + fused) * rows * self.cols * p // self.kernels.lanes)
+        cdef Tile slab
+        if job.W:
+            memset(job.T, 0, round_up(rows, ROW_GROUP) * p * size)
+            for col from 0 <= col < self.cols by SLAB:
+                slab = self.load(row, rows, col, SLAB, fused, job.moments)
+                self.forward(&slab, job.W + col * p * size, job.T, p, &ahead)
+        self.kernels.centre(job.T, rows, p, &job.centring, row)
+        if fused:
+            slab = self.tile
+            slab.rows, slab.cols = rows, self.cols
+            self.backward(&slab, job.T, job.G, p, &ahead)
+        elif job.G:
+            for col from 0 <= col < self.cols by SLAB:
+                slab = self.load(row, rows, col, SLAB, False, job.moments)
+                self.backward(&slab, job.T, job.G + col * p * size, p, &ahead)
+
+    cdef void forward(self, const Tile *Y, const void *W, void *T, Index p,
+                      Lookahead *ahead) noexcept nogil:
+        if self.panels:
+            self.kernels.forward(Y, W, T, p, ahead)
+        else:
+            gemm(self.itemsize, False, False, Y.rows, p, Y.cols, Y.data, Y.row_step, W, p, 1, T, p)
+
+    cdef void backward(self, const Tile *Y, const void *T, void *G, Index p,
+                       Lookahead *ahead) noexcept nogil:
+        if self.panels:
+            self.kernels.backward(Y, T, G, p, ahead)
+        else:
+            gemm(self.itemsize, True, False, Y.cols, p, Y.rows, Y.data, Y.row_step, T, p, 1, G, p)
+
+    def moments(self, moments):
+        """Adds each column's sum, squares and magnitudes."""
+        cdef double *sums = self.moments_of(moments)
+        cdef Index row = 0, col
+        self.allocate(1024 if self.is_column_major() else 128, SLAB, True)
+        with nogil:
+            while row < self.rows:
+                for col from 0 <= col < self.cols by SLAB:
+                    self.load(row, min(self.height, self.rows - row), col, SLAB, False, sums)
+                row += self.height
+
+    def gram(self, gram, moments=None):
+        """Adds Y'Y to the lower triangle of a padded float64 square."""
+        cdef Index pitch = padded(self.cols), size = self.itemsize, row, rows, unflushed = 0
+        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
+        cdef double *sums = self.moments_of(moments)
+        cdef Lookahead ahead
+        cdef Tile Y
+        self.allocate(GRAM_ROWS, self.cols, self.kernels.beats_blas)
+        cdef bint via_float32 = not self.panels and size == 4
+        cdef Scratch short_sums = Scratch(pitch * pitch * size if via_float32 else 0)
+        with nogil:
+            for row from 0 <= row < self.rows by GRAM_ROWS:
+                rows = min(GRAM_ROWS, self.rows - row)
+                Y = self.load(row, rows, 0, self.cols, True, sums)
+                if self.panels:
+                    ahead = self.lookahead(row + rows,
+                                           rows * pitch * pitch // (2 * self.kernels.lanes))
+                    self.kernels.gram(&Y, G, pitch, &ahead)
+                    continue
+                syrk(size, rows, Y.cols, Y.data, Y.row_step,
+                     <void *>short_sums.data if via_float32 else G, pitch)
+                unflushed += rows
+                if via_float32 and (unflushed >= ROWS_BETWEEN_FLUSHES or row + rows == self.rows):
+                    self.kernels.flush(short_sums.data, G, pitch * pitch)
+                    unflushed = 0
+
+    def rounded_gram(self, gram, moments=None, bint exact=False):
+        """As `gram`, with Y rounded to 8 bits. With `exact`, Y holds 8-bit integers already."""
+        cdef const Kernels *integer = kernels_for(4)
+        cdef Index pitch = padded(self.cols), row = 0, rows, col
+        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
+        cdef double *sums = self.moments_of(moments)
+        self.allocate(WORD_ROWS * integer.rows_per_word, ROUNDED_SLAB, True)
+        cdef Index depth = round_up(self.height, 4) // integer.rows_per_word + 1
+        cdef Scratch words = Scratch(depth * pitch * 4)
+        cdef Scratch steps = Scratch(pitch * 8), totals = Scratch(pitch * 4)
+        cdef Tile slab, Y = Tile(words.data, 0, self.cols, integer.lanes, depth * integer.lanes)
+        cdef Lookahead ahead
+        with nogil:
+            while row < self.rows:
+                rows = min(self.height, self.rows - row)
+                for col from 0 <= col < self.cols by ROUNDED_SLAB:
+                    slab = self.load(row, rows, col, ROUNDED_SLAB, False, sums)
+                    self.kernels.round(&slab, exact, &Y, col, <double *>steps.data,
+                                       <int32_t *>totals.data)
+                row += rows
+                Y.rows = round_up(rows, 4) // integer.rows_per_word
+                ahead = self.lookahead(row, Y.rows * pitch * pitch // (2 * integer.lanes))
+                integer.rounded_gram(&Y, <double *>steps.data, <int32_t *>totals.data, G, pitch,
+                                     &ahead)
+
+    def load_into(self, out):
+        """Writes Y itself, into a matrix with padded rows and columns."""
+        cdef Index pitch = padded(self.cols, self.itemsize)
+        cdef Tile Y = Tile(packed(out, self.itemsize, padded(self.rows), pitch), self.rows,
+                           self.cols, pitch, self.kernels.lanes)
+        with nogil:
+            self.kernels.load(&self.X, &self.recipe, 0, 0, &Y)

@@ -1,0 +1,38 @@
+# The choice of instruction set.
+
+import os
+
+cdef InstructionSet usable[8]
+cdef int usable_count = usable_instruction_sets(usable)
+cdef InstructionSet active
+
+
+def instruction_sets():
+    """The names of the kernels that this processor runs, slowest first."""
+    return [usable[i].name.decode() for i in range(usable_count)]
+
+
+def instruction_set():
+    return active.name.decode()
+
+
+def use_instruction_set(name):
+    global active
+    names = instruction_sets()
+    if name not in names:
+        raise ValueError(f"This processor runs the kernels {names}, not {name!r}.")
+    active = usable[names.index(name)]
+
+
+def rounded_speedup():
+    """How many times faster than in float32 the 8-bit Gram matrix is formed, roughly."""
+    if not active.single.beats_blas:
+        return 0.5
+    return 4.0 if active.single.rows_per_word == 4 else 1.5
+
+
+cdef inline const Kernels *kernels_for(Index itemsize) noexcept nogil:
+    return active.single if itemsize == 4 else active.twice
+
+
+use_instruction_set(os.environ.get("RGDFAST_KERNELS") or instruction_sets().pop())

@@ -1,0 +1,112 @@
+/* What the Cython loops and the per-instruction-set C kernels share.
+ * `void *` stands for the working precision, float or double, of the table in use. */
+#ifndef RGDFAST_KERNELS_H
+#define RGDFAST_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef ptrdiff_t Index;
+
+enum { CACHE_LINE = 64, ROW_GROUP = 16 };
+enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
+typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
+
+/* A strided array of any real dtype. Strides are in bytes. */
+typedef struct {
+    char *data;
+    Index rows, cols, row_stride, col_stride, itemsize;
+    Dtype dtype;
+    int swapped;
+} Matrix;
+
+/* CSR rows, or CSC columns. */
+typedef struct {
+    Matrix values;
+    const void *indices, *indptr;
+    Index lines, width;
+    int wide_indices, wide_indptr;
+} Compressed;
+
+/* y = root * (x is missing ? fill : (x - pivot) * factor). `root` is per sample and the rest per
+ * feature; NULL leaves a step out. Features are the columns, or the rows when `transposed`. */
+typedef struct {
+    const void *pivot, *factor, *fill, *root;
+    double missing;
+    int transposed;
+} Recipe;
+
+/* Entry (i, j) is at data[i * row_step + j / lanes * panel_step + j % lanes]. Micro-kernels take
+ * row_step = lanes, so that they read in order; BLAS takes panel_step = lanes, plain rows. */
+typedef struct {
+    void *data;
+    Index rows, cols, row_step, panel_step;
+} Tile;
+
+/* The memory of the next tile, fetched a little at a time while this one is multiplied. */
+typedef struct {
+    const char *run_start;
+    Index offset, run_bytes, run_stride, runs;
+    Index credit, rate; /* in cache lines / 2^16; `rate` is per vector multiply-add */
+} Lookahead;
+
+/* T = X W - offset shift', then total += offset'T. A NULL offset stands for ones. */
+typedef struct {
+    const void *offset, *shift;
+    double *total;
+} Centring;
+
+typedef struct {
+    Index itemsize, lanes;
+    int beats_blas;       /* whether forward, backward and gram are worth calling */
+    Index rows_per_word;  /* rounded values in 32 bits */
+
+    void (*load)(const Matrix *, const Recipe *, Index row, Index col, const Tile *);
+    void (*moments)(const Tile *, const void *root, double *moments);
+    void (*centre)(void *T, Index rows, Index p, const Centring *, Index first);
+    void (*flush)(void *partial, double *total, Index count);
+
+    void (*forward)(const Tile *, const void *W, void *T, Index p, Lookahead *);
+    void (*backward)(const Tile *, const void *T, void *G, Index p, Lookahead *);
+    void (*dots)(const Matrix *V, const void *z, double *out);
+    void (*gram)(const Tile *, double *G, Index pitch, Lookahead *);
+
+    void (*round)(const Tile *, int exact, const Tile *words, Index col, double *steps,
+                  int32_t *sums);
+    void (*rounded_gram)(const Tile *words, const double *steps, const int32_t *sums, double *G,
+                         Index pitch, Lookahead *);
+
+    void (*load_values)(const Compressed *, const Recipe *, Index first, Index last, void *values);
+    void (*sparse_product)(const Compressed *, Index first, Index last, const void *values,
+                           const void *W, void *T, void *G, Index p, const Centring *);
+    void (*sparse_moments)(const Compressed *, const Recipe *, Index first, Index last,
+                           const void *values, double *moments);
+    void (*sparse_gram)(const Compressed *, Index first, Index last, const void *values, double *G,
+                        Index pitch);
+    int (*ascending)(const Compressed *, Index line);
+} Kernels;
+
+typedef struct {
+    const char *name;
+    const Kernels *single, *twice; /* float32, float64 */
+} InstructionSet;
+
+/* Fills `sets` with those that this processor runs, slowest first, and returns their number. */
+int usable_instruction_sets(InstructionSet sets[8]);
+
+static inline Index integer_at(const void *array, int wide, Index i)
+{
+    return wide ? ((const int64_t *)array)[i] : ((const int32_t *)array)[i];
+}
+
+static inline Index line_start(const Compressed *X, Index line)
+{
+    return integer_at(X->indptr, X->wide_indptr, line);
+}
+
+static inline Index round_up(Index count, Index multiple)
+{
+    return (count + multiple - 1) / multiple * multiple;
+}
+
+#endif

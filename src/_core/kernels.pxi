@@ -1,0 +1,78 @@
+# Declarations of kernels.h, which documents them.
+
+from libc.stdint cimport int32_t, int64_t
+
+cdef extern from "kernels.h" nogil:
+    ctypedef Py_ssize_t Index
+    enum: CACHE_LINE, ROW_GROUP
+    enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
+    ctypedef enum Dtype:
+        BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
+
+    ctypedef struct Matrix:
+        char *data
+        Index rows, cols, row_stride, col_stride, itemsize
+        Dtype dtype
+        bint swapped
+
+    ctypedef struct Compressed:
+        Matrix values
+        const void *indices
+        const void *indptr
+        Index lines, width
+        bint wide_indices, wide_indptr
+
+    ctypedef struct Recipe:
+        const void *pivot
+        const void *factor
+        const void *fill
+        const void *root
+        double missing
+        bint transposed
+
+    ctypedef struct Tile:
+        void *data
+        Index rows, cols, row_step, panel_step
+
+    ctypedef struct Lookahead:
+        const char *run_start
+        Index offset, run_bytes, run_stride, runs, credit, rate
+
+    ctypedef struct Centring:
+        const void *offset
+        const void *shift
+        double *total
+
+    ctypedef struct Kernels:
+        Index itemsize, lanes
+        bint beats_blas
+        Index rows_per_word
+        void (*load)(const Matrix *, const Recipe *, Index, Index, const Tile *) noexcept nogil
+        void (*moments)(const Tile *, const void *, double *) noexcept nogil
+        void (*centre)(void *, Index, Index, const Centring *, Index) noexcept nogil
+        void (*flush)(void *, double *, Index) noexcept nogil
+        void (*forward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
+        void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
+        void (*dots)(const Matrix *, const void *, double *) noexcept nogil
+        void (*gram)(const Tile *, double *, Index, Lookahead *) noexcept nogil
+        void (*round)(const Tile *, bint, const Tile *, Index, double *, int32_t *) noexcept nogil
+        void (*rounded_gram)(const Tile *, const double *, const int32_t *, double *, Index,
+            Lookahead *) noexcept nogil
+        void (*load_values)(const Compressed *, const Recipe *, Index, Index, void *) noexcept nogil
+        void (*sparse_product)(const Compressed *, Index, Index, const void *, const void *, void *,
+            void *, Index, const Centring *) noexcept nogil
+        void (*sparse_moments)(const Compressed *, const Recipe *, Index, Index, const void *,
+            double *) noexcept nogil
+        void (*sparse_gram)(const Compressed *, Index, Index, const void *, double *,
+            Index) noexcept nogil
+        bint (*ascending)(const Compressed *, Index) noexcept nogil
+
+    ctypedef struct InstructionSet:
+        const char *name
+        const Kernels *single
+        const Kernels *twice
+
+    int usable_instruction_sets(InstructionSet *)
+    Index integer_at(const void *, bint, Index)
+    Index line_start(const Compressed *, Index)
+    Index round_up(Index, Index)

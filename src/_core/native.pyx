@@ -1,0 +1,15 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+"""One extension module, with a file for each job."""
+
+include "kernels.pxi"
+include "dispatch.pxi"
+include "arrays.pxi"
+include "blas.pxi"
+include "lapack.pxi"
+include "rows.pxi"
+include "dense.pxi"
+include "sparse.pxi"
+include "structure.pxi"
+include "columns.pxi"
+include "thin.pxi"
+include "project.pxi"

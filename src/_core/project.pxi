@@ -1,0 +1,37 @@
+# Scores of a few rows, straight from a model's attributes: the case where latency is all.
+
+
+def project_rows(rows, mean, scale, axes, gains, out):
+    """out = ((rows - mean) / scale) axes' gains. Returns False, to no effect, on anything unusual."""
+    cdef Matrix X = view(rows), V = view(axes), T = view(out, writing=True)
+    cdef Index d = X.cols, k = V.rows, i, j
+    if not ((has_real_rows(&V, 4) or has_real_rows(&V, 8)) and V.cols == d
+            and (has_real_rows(&T, 4) or has_real_rows(&T, 8)) and (T.rows, T.cols) == (X.rows, k)):
+        return False
+    cdef const double *spread = <const double *>packed(scale, 8, d)
+    cdef const double *gain = <const double *>packed(gains, 8, k)
+    cdef const Kernels *kernels = kernels_for(8)
+    cdef Recipe centred = Recipe(packed(mean, 8, d), NULL, NULL, NULL, 0, False)
+    cdef Scratch memory = Scratch(8 * (padded(d) + X.rows * k))
+    cdef double *z = <double *>memory.data
+    cdef double *scores = z + padded(d)
+    cdef Tile tile = Tile(z, 1, d, padded(d), kernels.lanes)
+    cdef Matrix row = X
+    row.rows = 1
+    for i in range(X.rows):
+        row.data = X.data + i * X.row_stride
+        kernels.load(&row, &centred, 0, 0, &tile)
+        for j in range(d):
+            z[j] /= spread[j]
+        kernels.dots(&V, z, scores + i * k)
+    for i in range(X.rows * k):
+        scores[i] *= gain[i % k] if gain else 1
+        if not fabs(scores[i]) < (3e38 if T.itemsize == 4 else 1e308):
+            return False
+    for i in range(X.rows):
+        for j in range(k):
+            if T.itemsize == 4:
+                (<float *>(T.data + i * T.row_stride))[j] = <float>scores[i * k + j]
+            else:
+                (<double *>(T.data + i * T.row_stride))[j] = scores[i * k + j]
+    return True

@@ -1,0 +1,106 @@
+# What dense and sparse blocks share: a recipe, and the tile loop of the two products.
+
+cdef enum:
+    ROWS_BETWEEN_FLUSHES = 4096
+
+cdef struct Product:
+    const char *W  # cols x p
+    char *T        # the tile's rows x p
+    char *G        # cols x p
+    Index p
+    Centring centring
+    double *moments
+
+
+cdef class Rows:
+    """A block of rows Y, read through a recipe. `first` is its first row's place in the whole."""
+
+    cdef const Kernels *kernels
+    cdef Recipe recipe
+    cdef Index rows, cols, itemsize, first
+    cdef object owners
+
+    def __len__(self):
+        return self.rows
+
+    cdef read_recipe(self, recipe, Index first):
+        precision, pivot, factor, fill, root, missing, transposed = recipe
+        self.itemsize, self.first = precision.itemsize, first
+        self.kernels = kernels_for(self.itemsize)
+        self.recipe.missing, self.recipe.transposed = missing, transposed
+        self.recipe.pivot = self.along(pivot, transposed)
+        self.recipe.factor = self.along(factor, transposed)
+        self.recipe.fill = self.along(fill, transposed)
+        self.recipe.root = self.along(root, not transposed)
+
+    cdef const char *along(self, values, bint per_row) except? NULL:
+        if per_row and values is not None:
+            return (packed(values, self.itemsize, self.first + self.rows)
+                    + self.first * self.itemsize)
+        return packed(values, self.itemsize, self.cols)
+
+    cdef double *moments_of(self, moments) except? NULL:
+        return <double *>packed(moments, 8, self.cols, MOMENTS)
+
+    cdef Index start_product(self, const Product *product) except -1:
+        """Allocates what `multiply` needs, and returns the rows in a tile."""
+        raise NotImplementedError
+
+    cdef void multiply(self, const Product *product, Index row, Index rows) noexcept nogil:
+        pass
+
+    def product(self, W, T, G, offset, shift, total, moments=None):
+        """T = Y W - offset shift', G += Y'T, and total += offset'T.
+
+        Without W, T is the input. Without G, T is the output, and may be narrower than W. With
+        both, T is None. W, shift and G have padded columns, and G padded rows too. `offset` has an
+        entry for each row of the whole; None stands for ones.
+        """
+        cdef Product job
+        cdef Index p = len(total), size = self.itemsize, row, rows, i, unflushed = 0
+        if p != padded(p, size) or (W is None) + (T is None) + (G is None) != 1:
+            raise ValueError("a product takes two of W, T and G, with padded columns")
+        job.p, job.W, job.moments = p, packed(W, size, self.cols, p), self.moments_of(moments)
+        job.centring = Centring(self.along(offset, True), packed(shift, size, p),
+                                <double *>packed(total, 8, p))
+
+        cdef Matrix scores
+        memset(&scores, 0, sizeof(Matrix))
+        if T is not None:
+            scores = view(T, writing=G is None)
+            if scores.rows != self.rows or scores.cols > p or not (
+                    W is None or has_real_rows(&scores, size)):
+                raise ValueError("T does not match the block")
+
+        cdef Scratch short_sums
+        cdef double *long_sums = NULL
+        cdef Index sum_rows = padded(self.cols)
+        if G is not None and G.itemsize > size:
+            long_sums = <double *>packed(G, 8, sum_rows, p)
+            short_sums = Scratch(sum_rows * p * size)
+            job.G = short_sums.data
+        else:
+            job.G = packed(G, size, sum_rows, p)
+
+        cdef Index height = self.start_product(&job)
+        cdef Scratch tile_scores = Scratch(round_up(height, ROW_GROUP) * p * size)
+        cdef Tile given = Tile(tile_scores.data, 0, scores.cols, p, self.kernels.lanes)
+        cdef Recipe unchanged = Recipe(NULL, NULL, NULL, NULL, 0, False)
+        job.T = tile_scores.data
+        with nogil:
+            row = 0
+            while row < self.rows:
+                rows = min(height, self.rows - row)
+                if not job.W:
+                    given.rows = rows
+                    self.kernels.load(&scores, &unchanged, row, 0, &given)
+                self.multiply(&job, row, rows)
+                if not job.G:
+                    for i in range(rows):
+                        memcpy(scores.data + (row + i) * scores.row_stride, job.T + i * p * size,
+                               scores.cols * size)
+                row += rows
+                unflushed += rows
+                if long_sums and (unflushed >= ROWS_BETWEEN_FLUSHES or row == self.rows):
+                    self.kernels.flush(job.G, long_sums, sum_rows * p)
+                    unflushed = 0

@@ -1,0 +1,130 @@
+/* The tile loader: a rectangle of a dense array, converted and put through the recipe. */
+
+enum { STRIP = 16, RUN = 256 }; /* rows read side by side; values converted at a time */
+
+INLINE real *panel_of(const Tile *tile, Index col)
+{
+    return (real *)tile->data + col / LANES * tile->panel_step;
+}
+
+INLINE vec per_column(const real *values, real otherwise, Index col, Index count)
+{
+    return values ? load_some(values + col, count) : splat(otherwise);
+}
+
+INLINE vec per_row(const real *values, real otherwise, Index row)
+{
+    return splat(values ? values[row] : otherwise);
+}
+
+/* Puts `rows` vectors through the recipe. They start at (row, col) of the array, and their first
+ * `count` lanes are data; the rest become zero. */
+INLINE void place(const Recipe *recipe, Index row, Index col, Index rows, Index count,
+                  const char *source, Index stride, real *out, Index step)
+{
+    const Recipe r = *recipe;
+    mask valid;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) valid[lane] = lane;
+    valid = valid < (real_bits)smaller(count, LANES);
+
+    vec pivot = {0}, factor = {0}, fill = {0}, root = {0};
+    if (r.transposed) {
+        root = per_column(r.root, 1, col, count);
+    } else {
+        pivot = per_column(r.pivot, 0, col, count);
+        factor = per_column(r.factor, 1, col, count);
+        fill = per_column(r.fill, 0, col, count);
+    }
+    if (!r.transposed && !r.fill && !r.root) {
+        for (Index i = 0; i < rows; i++)
+            AT(out + i * step) = (vec)(valid & (mask)((AT(source + i * stride) - pivot) * factor));
+        return;
+    }
+    const int nan_is_missing = isnan(r.missing);
+    for (Index i = 0; i < rows; i++) {
+        if (r.transposed) {
+            pivot = per_row(r.pivot, 0, row + i);
+            factor = per_row(r.factor, 1, row + i);
+            fill = per_row(r.fill, 0, row + i);
+        } else {
+            root = per_row(r.root, 1, row + i);
+        }
+        vec x = AT(source + i * stride), y = (x - pivot) * factor;
+        if (r.fill)
+            y = choose(nan_is_missing ? x != x : x == (real)r.missing, fill, y);
+        AT(out + i * step) = (vec)(valid & (mask)(y * root));
+    }
+}
+
+static void load_by_rows(const Matrix *X, const Recipe *recipe, Index row, Index col,
+                         const Tile *tile)
+{
+    real staged[STRIP * RUN + LANES];
+    const Index ragged = round_up(tile->cols, LANES) - tile->cols;
+    for (Index i = 0; i < tile->rows; i += STRIP) {
+        const Index rows = smaller(STRIP, tile->rows - i);
+        /* A last, partial vector reads on into later rows, so there have to be enough of them. */
+        const Index bytes_after = (X->rows - row - i - rows) * X->row_stride;
+        const int in_place = is_real(X, X->col_stride) &&
+                             (!ragged || (X->row_stride > 0 && bytes_after >= VECTOR_BYTES));
+        for (Index j = 0; j < tile->cols; j += RUN) {
+            const Index cols = smaller(RUN, tile->cols - j);
+            const char *source = X->data + (row + i) * X->row_stride + (col + j) * X->col_stride;
+            Index stride = X->row_stride;
+            if (!in_place) {
+                if (stride == cols * X->col_stride)
+                    convert(X, source, X->col_stride, rows * cols, staged);
+                else
+                    for (Index r = 0; r < rows; r++)
+                        convert(X, source + r * stride, X->col_stride, cols, staged + r * cols);
+                AT(staged + rows * cols) = (vec){0};
+                source = (const char *)staged;
+                stride = cols * sizeof(real);
+            }
+            for (Index c = 0; c < cols; c += LANES)
+                place(recipe, row + i, col + j + c, rows, cols - c, source + c * sizeof(real),
+                      stride, panel_of(tile, j + c) + i * tile->row_step, tile->row_step);
+        }
+    }
+}
+
+static void load_by_columns(const Matrix *X, const Recipe *recipe, Index row, Index col,
+                            const Tile *tile)
+{
+    real staged[LANES * RUN];
+    for (Index j = 0; j < tile->cols; j += LANES) {
+        const Index cols = smaller(LANES, tile->cols - j);
+        for (Index i = 0; i < tile->rows; i += RUN) {
+            const Index rows = smaller(RUN, tile->rows - i), step = tile->row_step;
+            const char *source = X->data + (row + i) * X->row_stride + (col + j) * X->col_stride;
+            Index stride = X->col_stride;
+            if (!is_real(X, X->row_stride) || rows % LANES) {
+                for (Index c = 0; c < cols; c++) {
+                    AT(staged + c * RUN + (rows - 1) / LANES * LANES) = (vec){0};
+                    convert(X, source + c * stride, X->row_stride, rows, staged + c * RUN);
+                }
+                source = (const char *)staged;
+                stride = RUN * sizeof(real);
+            }
+            real *out = panel_of(tile, j) + i * step;
+            for (Index r = 0; r < rows; r += LANES) {
+                vec square[LANES];
+                UNROLLED for (int c = 0; c < LANES; c++)
+                    square[c] = c < cols ? AT(source + c * stride + r * sizeof(real)) : (vec){0};
+                transpose(square);
+                UNROLLED for (int c = 0; c < LANES; c++) AT(out + (r + c) * step) = square[c];
+            }
+            place(recipe, row + i, col + j, rows, cols, (const char *)out, step * sizeof(real), out,
+                  step);
+        }
+    }
+}
+
+/* The tile has room for its rows rounded up to ROW_GROUP. */
+static void load(const Matrix *X, const Recipe *recipe, Index row, Index col, const Tile *tile)
+{
+    if (labs(X->col_stride) <= labs(X->row_stride) || X->rows == 1)
+        load_by_rows(X, recipe, row, col, tile);
+    else
+        load_by_columns(X, recipe, row, col, tile);
+}

@@ -1,0 +1,86 @@
+/* Sums down a tile's columns. Short runs are added in the working precision, and runs in float64. */
+
+enum { SHORT_RUN = 256 };
+
+static void moments(const Tile *tile, const void *roots, double *out)
+{
+    const real *root = roots;
+    for (Index j = 0; j < tile->cols; j += LANES) {
+        const real *panel = panel_of(tile, j);
+        for (Index first = 0; first < tile->rows; first += SHORT_RUN) {
+            vec sum = {0}, squares = {0}, size = {0};
+            for (Index i = first; i < smaller(first + SHORT_RUN, tile->rows); i++) {
+                vec y = AT(panel + i * tile->row_step), weighted = y * per_row(root, 1, i);
+                sum += weighted;
+                squares += y * y;
+                size += magnitude(weighted);
+            }
+            for (Index lane = 0; lane < smaller(LANES, tile->cols - j); lane++) {
+                double *feature = out + (j + lane) * MOMENTS;
+                feature[SUM] += sum[lane];
+                feature[SQUARES] += squares[lane];
+                feature[MAGNITUDE] += size[lane];
+            }
+        }
+    }
+}
+
+INLINE void add_lanes(double *total, vec x)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        total[lane] += x[lane];
+}
+
+/* T is rows x p, and starts at row `first` of the block. */
+static void centre(void *scores, Index rows, Index p, const Centring *centring, Index first)
+{
+    const real *offset = centring->offset;
+    for (Index c = 0; c < p; c += LANES) {
+        const vec shift = AT((const real *)centring->shift + c);
+        vec total = {0};
+        for (Index i = 0; i < rows; i++) {
+            const real u = offset ? offset[first + i] : 1;
+            total += u * (AT((real *)scores + i * p + c) -= u * shift);
+        }
+        add_lanes(centring->total + c, total);
+    }
+}
+
+static void flush(void *partial, double *restrict total, Index count)
+{
+    real *restrict values = partial;
+    for (Index i = 0; i < count; i++) {
+        total[i] += values[i];
+        values[i] = 0;
+    }
+}
+
+#define DOT_ROW(type)                                                                     \
+    do {                                                                                  \
+        typedef VECTOR(type, LANES) stored;                                               \
+        const type *v = (const type *)(V->data + i * V->row_stride);                      \
+        Index j = 0;                                                                      \
+        for (; j + 4 * LANES <= V->cols; j += 4 * LANES)                                  \
+            UNROLLED for (int s = 0; s < 4; s++)                                          \
+                sums[s] += AT(z + j + s * LANES) *                                        \
+                           __builtin_convertvector(((const stored *)(v + j))[s], vec);    \
+        for (; j < V->cols; j++)                                                          \
+            rest += z[j] * v[j];                                                          \
+    } while (0)
+
+/* out = V z, for float32 or float64 rows of V. */
+static void dots(const Matrix *V, const void *vector, double *out)
+{
+    const real *z = vector;
+    for (Index i = 0; i < V->rows; i++) {
+        vec sums[4] = {{0}};
+        double rest = 0;
+        if (V->dtype == F32)
+            DOT_ROW(float);
+        else
+            DOT_ROW(double);
+        const vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        UNROLLED for (int lane = 0; lane < LANES; lane++) rest += sum[lane];
+        out[i] = rest;
+    }
+}

@@ -1,0 +1,35 @@
+/* One table of kernels. The build compiles this for each instruction set and each of BITS = 32, 64. */
+#include <stdlib.h>
+
+#include "vector.h"
+
+#include "convert.h"
+#include "load.h"
+#include "sums.h"
+#include "products.h"
+#include "rounded.h"
+#include "sparse.h"
+
+const Kernels TABLE = {
+    .itemsize = sizeof(real),
+    .lanes = LANES,
+    .beats_blas = VECTOR_BYTES > 16,
+    .rows_per_word = ROWS_PER_WORD,
+    .load = load,
+    .moments = moments,
+    .centre = centre,
+    .flush = flush,
+    .forward = forward,
+    .backward = backward,
+    .dots = dots,
+    .gram = gram,
+    .round = round_tile,
+#if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */
+    .rounded_gram = rounded_gram,
+#endif
+    .load_values = load_values,
+    .sparse_product = sparse_product,
+    .sparse_moments = sparse_moments,
+    .sparse_gram = sparse_gram,
+    .ascending = ascending,
+};

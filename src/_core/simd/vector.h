@@ -1,0 +1,113 @@
+/* The thin layer over each instruction set: vector types, and the integer dot product. */
+#include <math.h>
+#include <string.h>
+
+#include "../kernels.h"
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define REGISTERS 32
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define REGISTERS 16
+#else
+#define VECTOR_BYTES 16
+#define REGISTERS 16
+#endif
+
+#if BITS == 32
+typedef float real;
+typedef int32_t real_bits;
+#define REAL_DTYPE F32
+#else
+typedef double real;
+typedef int64_t real_bits;
+#define REAL_DTYPE F64
+#endif
+
+#define LANES (VECTOR_BYTES * 8 / BITS)
+#define WORD_LANES (VECTOR_BYTES / 4)
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define VECTOR(type, count) type __attribute__((vector_size(sizeof(type) * (count)), aligned(1), may_alias))
+
+typedef VECTOR(real, LANES) vec;
+typedef VECTOR(real_bits, LANES) mask;
+
+#define AT(pointer) (*(vec *)(pointer))
+
+INLINE Index smaller(Index a, Index b) { return a < b ? a : b; }
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE vec magnitude(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
+
+/* The first `count` lanes from memory, and zeros. */
+INLINE vec load_some(const real *source, Index count)
+{
+    if (count >= LANES)
+        return AT(source);
+    vec x = {0};
+    memcpy(&x, source, count * sizeof(real));
+    return x;
+}
+
+/* Two vectors' lanes in turn: the first halves, and the second halves. */
+#if LANES == 16
+#define ZIP(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19, \
+               h + 4, h + 20, h + 5, h + 21, h + 6, h + 22, h + 7, h + 23
+#elif LANES == 8
+#define ZIP(h) h, h + 8, h + 1, h + 9, h + 2, h + 10, h + 3, h + 11
+#elif LANES == 4
+#define ZIP(h) h, h + 4, h + 1, h + 5
+#else
+#define ZIP(h) h, h + 2
+#endif
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
+#endif
+
+/* log2(LANES) perfect shuffles transpose a square. */
+INLINE void transpose(vec x[LANES])
+{
+    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+        vec zipped[LANES];
+        UNROLLED for (int i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = SHUFFLE(x[i], x[i + LANES / 2], ZIP(0));
+            zipped[2 * i + 1] = SHUFFLE(x[i], x[i + LANES / 2], ZIP(LANES / 2));
+        }
+        UNROLLED for (int i = 0; i < LANES; i++) x[i] = zipped[i];
+    }
+}
+
+/* dot(sum, a, b) adds, in each 32-bit lane, the products of the ROWS_PER_WORD integers packed in
+ * a and in b. Where the instruction wants b unsigned, b carries a bias of DOT_BIAS. */
+#if defined(__AVX512VNNI__)
+#define ROWS_PER_WORD 4
+#define DOT_BIAS 128
+INLINE vec dot(vec sum, vec a, vec b)
+{
+    /* With the intrinsic, GCC copies every accumulator on every step. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
+    return sum;
+}
+#elif defined(__x86_64__)
+#include <immintrin.h>
+#define ROWS_PER_WORD 2
+#define DOT_BIAS 0
+INLINE vec dot(vec sum, vec a, vec b)
+{
+#if VECTOR_BYTES == 64
+    return (vec)_mm512_add_epi32((__m512i)sum, _mm512_madd_epi16((__m512i)a, (__m512i)b));
+#elif VECTOR_BYTES == 32
+    return (vec)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
+#else
+    return (vec)_mm_add_epi32((__m128i)sum, _mm_madd_epi16((__m128i)a, (__m128i)b));
+#endif
+}
+#else
+#define ROWS_PER_WORD 1
+#define DOT_BIAS 0
+INLINE vec dot(vec sum, vec a, vec b) { return (vec)((mask)sum + (mask)a * (mask)b); }
+#endif

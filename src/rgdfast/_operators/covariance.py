@@ -1,0 +1,204 @@
+"""Z'Z and Z Z', divided by their trace, so that an eigenvalue is a share of the variance."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._operators.operator import Operator
+from rgdfast._operators.standardised import Standardised
+from rgdfast._sources import passes
+from rgdfast._sources.passes import Offset, Recipe
+
+
+class Gram(NamedTuple):
+    """Rounding moves v' matrix v by at most about sum(noise * v**2)."""
+
+    matrix: Array
+    noise: Array
+    precision: Dtype
+
+
+class DataOperator(Operator):
+    transposed: bool
+
+    def __init__(self, data: Standardised) -> None:
+        self.data, self.source, self.resources = data, data.source, data.source.resources
+        self.size = self.source.shape[not self.transposed]
+        self._gram: Gram | None = None
+
+    @property
+    def precision(self) -> Dtype:  # type: ignore[override]
+        return self.data.precision
+
+    @property
+    def work(self) -> float:  # type: ignore[override]
+        return 2 * self.source.stored * passes.product_work(self.source, 16, self.precision)
+
+    @property
+    def floor(self) -> float:
+        return max(self.data.own_rounding(), float(self.data.input_rounding().min()))
+
+    def noise(self, largest: float, precision: Dtype) -> float:
+        # A sparse column's sum is as long as the column, where a dense one ends with the tile.
+        long_sums = 64 if self.source.is_sparse and precision == FLOAT32 else 1
+        return long_sums * super().noise(largest + self.data.offset_share(), precision)
+
+    def recipe(self, precision: Dtype) -> Recipe:
+        recipe = self.data.recipe(FLOAT64 if self.precision == FLOAT64 else precision)
+        return recipe.flipped() if self.transposed else recipe
+
+    @property
+    def offset(self) -> Offset:
+        return self.data.offset.flipped() if self.transposed else self.data.offset
+
+    @property
+    def _to_shares(self) -> float:
+        return 1 / (self.data.squares or 1)
+
+    def apply(self, block: Array) -> Array:
+        self.data.measure()
+        recipe = self.recipe(block.dtype)
+        return passes.normal_times(self.source, recipe, block, self.offset, self._to_shares)
+
+    def passes_to_apply(self) -> int:
+        reads = 1 if passes.runs_along(self.source, self.transposed) else 2
+        return reads + (self.data.columns is None)
+
+    def passes_for_gram(self) -> int:
+        return 0 if self._gram else 1 + (self.data.columns is None)
+
+    def gram_bytes(self) -> int:
+        """The matrix, a partial sum, and an eigensolver's copies."""
+        return 5 * 8 * self.size**2
+
+    @property
+    def is_eight_bit(self) -> bool:
+        """Whether integer arithmetic gives the exact Gram matrix, and faster."""
+        preparation = self.data.preparation
+        return (
+            self.source.dtype.itemsize == 1
+            and not self.source.is_sparse
+            and preparation.missing is None
+            and preparation.weights is None
+            and _core.rounded_speedup() > 1
+        )
+
+    def gram(self, precision: Dtype) -> Gram:
+        """The whole matrix, in `precision` or better."""
+        if self._gram is None or self._gram.precision.itemsize < precision.itemsize:
+            self._gram = None
+            exact = self.is_eight_bit
+            precision = FLOAT64 if exact or self.source.is_sparse else precision
+            matrix, summed = self._form(precision, "integer" if exact else "float")
+            self._gram = Gram(matrix, summed * (16 * EPS[precision]), precision)
+        return self._gram
+
+    def rounded_gram(self) -> Array:
+        """A noisy copy of the whole matrix, from values rounded to 8 bits."""
+        return self._form(self.precision, "rounded")[0]
+
+    def _gram_recipe(self, precision: Dtype, arithmetic: str) -> Recipe:
+        self.resources.require(
+            self.gram_bytes(),
+            f"A {self.size} x {self.size} Gram matrix",
+            "Ask for fewer components, with solver='krylov'.",
+        )
+        if arithmetic != "integer":
+            return self.recipe(precision)
+        pivot = np.full(self.data.features, 128 * (self.source.dtype.kind == "u"), FLOAT32)
+        return Recipe(FLOAT32, pivot, transposed=self.transposed)
+
+    @abstractmethod
+    def _form(self, precision: Dtype, arithmetic: str) -> tuple[Array, Array]:
+        """The matrix, and its diagonal as it was summed, before centring."""
+
+
+class Covariance(DataOperator):
+    """Z'Z: features by features."""
+
+    transposed = False
+
+    def _measures_in_product(self) -> bool:
+        data = self.data
+        return data.measures_on_the_way and not (data.preparation.scale or self.source.is_sparse)
+
+    def apply(self, block: Array) -> Array:
+        if self.data.columns is None and self._measures_in_product():
+            recipe, unshifted = self.recipe(block.dtype), Offset(self.data.root, np.zeros(self.size))
+            sums = self.data.measure_during(
+                recipe, lambda: passes.fused(self.source, recipe, block, unshifted, measure=True)
+            )
+            if sums is not None:  # Y'Y - r (root'Y) is Z'Z too
+                G, total = sums
+                product = passes.finish_product(G, total, self.offset, self._to_shares, block.dtype)
+                return product[:, : block.shape[1]]
+        return super().apply(block)
+
+    def passes_to_apply(self) -> int:
+        return 1 if self._measures_in_product() else super().passes_to_apply()
+
+    def passes_for_gram(self) -> int:
+        reads = super().passes_for_gram()
+        return min(reads, 1) if self.data.measures_on_the_way else reads
+
+    def _form(self, precision: Dtype, arithmetic: str) -> tuple[Array, Array]:
+        data, sums = self.data, None
+        used = self._gram_recipe(precision, arithmetic)
+        if data.columns is None and data.measures_on_the_way:
+            sums = data.measure_during(
+                used,
+                lambda: passes.gram(self.source, used, arithmetic, measure=True),
+                exact=arithmetic == "integer",
+            )
+        if sums is None:
+            data.measure()
+            used = self._gram_recipe(precision, arithmetic)
+            sums = passes.gram(self.source, used, arithmetic)
+
+        (matrix,), columns = sums, data.measure()
+        # The pass may have run before the scales were known.
+        if data.preparation.scale:
+            rescale = data.factor if used.factor is None else data.factor / used.factor
+            matrix *= rescale
+            matrix *= rescale[:, None]
+        summed = matrix.diagonal() * self._to_shares
+        # About any pivot, Z'Z = Y'Y - n m m' + n c c', where m is Y's mean and c is Z's.
+        m = data.times_factor(columns.mean_less(0 if used.pivot is None else used.pivot))
+        if not data.preparation.center:
+            c = data.times_factor(columns.mean)
+            _core.subtract_outer(matrix, c, -data.rows * c, 1.0, matrix)
+        _core.subtract_outer(matrix, m, data.rows * m, self._to_shares, matrix)
+        return matrix, summed
+
+
+class Dual(DataOperator):
+    """Z Z': samples by samples, with the same non-zero eigenvalues."""
+
+    transposed = True
+
+    @property
+    def is_eight_bit(self) -> bool:
+        preparation = self.data.preparation
+        return super().is_eight_bit and preparation.center and not preparation.scale
+
+    def _form(self, precision: Dtype, arithmetic: str) -> tuple[Array, Array]:
+        data = self.data
+        self._gram_recipe(precision, arithmetic)  # refuses before the first pass
+        data.measure()
+        (matrix,) = passes.gram(self.source, self._gram_recipe(precision, arithmetic), arithmetic)
+        matrix *= self._to_shares
+        summed = matrix.diagonal().copy()
+        if data.preparation.center:  # Z = H Y, where H = I - root root' / n
+            root = np.ones(self.size) if data.root is None else data.root
+            for _ in range(2):
+                means = _core.weighted_sums(matrix, root) / self.size
+                _core.subtract_outer(matrix, root, means, 1.0, matrix)
+                matrix = np.ascontiguousarray(matrix.T)
+        return matrix, summed
+
+    def lift(self, vectors: Array, precision: Dtype) -> Array:
+        """Z'u for each column u: eigenvectors of Z'Z, not yet of unit length."""
+        return passes.times(self.source, self.recipe(precision), vectors, self.offset)

@@ -1,0 +1,69 @@
+"""What a solver sees, and two operators that hold no data."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype
+from rgdfast._linalg import combine, inner
+from rgdfast._runtime.resources import Resources
+
+
+class Operator(ABC):
+    """A symmetric matrix, in units in which its largest eigenvalues are near 1 or below."""
+
+    size: int
+    resources: Resources
+    precision: Dtype = FLOAT64  # the cheapest in which products lose nothing of the input
+    work: float  # multiply-adds in a product with 16 columns
+
+    @abstractmethod
+    def apply(self, block: Array) -> Array:
+        """The product with a block of columns, computed in the block's precision."""
+
+    def passes_to_apply(self) -> int:
+        return 1
+
+    def noise(self, largest: float, precision: Dtype) -> float:
+        """How far rounding can move the product with a unit vector."""
+        return 16 * EPS[precision] * largest
+
+    @property
+    def floor(self) -> float:
+        """Eigenvalues below this are certainly zero."""
+        return 0.0
+
+
+class ExplicitMatrix(Operator):
+    def __init__(self, matrix: Array, resources: Resources) -> None:
+        self.matrix, self.resources, self.size = matrix, resources, len(matrix)
+        self.work = 32.0 * matrix.size
+
+    def apply(self, block: Array) -> Array:
+        return combine(self.matrix, block, self.resources)
+
+    def passes_to_apply(self) -> int:
+        return 0
+
+
+class Deflated(Operator):
+    """P A P, where P removes the orthonormal columns of `locked`. Works in float64."""
+
+    def __init__(self, operator: Operator, locked: Array) -> None:
+        self._operator, self._locked = operator, np.asarray(locked, FLOAT64)
+        self.size, self.resources, self.work = operator.size, operator.resources, operator.work
+
+    def apply(self, block: Array) -> Array:
+        return self._project(self._operator.apply(self._project(block)))
+
+    def _project(self, block: Array) -> Array:
+        overlap = inner(self._locked, block, self.resources)
+        return block - _core.matmul(self._locked, overlap)
+
+    def passes_to_apply(self) -> int:
+        return self._operator.passes_to_apply()
+
+    @property
+    def floor(self) -> float:
+        return self._operator.floor

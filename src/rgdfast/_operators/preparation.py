@@ -1,0 +1,59 @@
+"""The user's choices for centring, scaling, missing values and weights, checked."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast import _checks
+from rgdfast._checks import FLOAT64, Array
+from rgdfast._sources.source import Source
+
+
+class Preparation(NamedTuple):
+    center: bool = True
+    scale: bool | str = False
+    missing: float | None = None
+    weights: Array | None = None
+
+
+def prepare(source: Source, center: Any, scale: Any, missing: Any, weights: Any) -> Preparation:
+    _checks.choice("scale", scale, (False, True, "binomial"))
+    return Preparation(
+        _checks.flag("center", center),
+        scale,
+        missing_code(source, missing),
+        None if weights is None else _frequency_weights(weights, source.shape[0]),
+    )
+
+
+def missing_code(source: Source, missing: Any) -> float | None:
+    """The code as the source stores it."""
+    if missing is None:
+        return None
+    if not _checks.is_number(missing):
+        raise ValueError(f"missing must be None, np.nan or a number, not {missing!r}.")
+    if source.is_sparse and missing == 0:
+        raise ValueError("missing=0 cannot be told from the zeros that a sparse matrix leaves out.")
+    if source.dtype.kind == "f" and abs(missing) <= float(np.finfo(source.dtype).max):
+        return float(source.dtype.type(missing))
+    if source.dtype.kind in "iu" and not math.isnan(missing):
+        limits = np.iinfo(source.dtype)
+        if not (limits.min <= missing <= limits.max and missing == int(missing)):
+            raise ValueError(f"missing={missing!r} cannot occur in data of dtype {source.dtype}.")
+    return float(missing)
+
+
+def _frequency_weights(given: Any, rows: int) -> Array:
+    weights = np.asarray(given, FLOAT64)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if bad.size:
+        raise ValueError(
+            f"sample_weight must be finite and at least 0, but is {weights[bad[0]]} "
+            f"at row {bad[0]}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weights

@@ -1,0 +1,96 @@
+"""A fitted model applied to rows: scores, reconstructions and distances."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._sources import passes
+from rgdfast._sources.dense import ArraySource
+from rgdfast._sources.faults import refuse_non_finite
+from rgdfast._sources.passes import NotFinite, Offset, Recipe
+from rgdfast._sources.source import Source, precision_for
+from rgdfast._sources.sparse import to_dense
+
+FEW_ROWS = 8  # for which repacking the axes would cost more than the product
+FLOAT32_RANGE = 1e5  # of variances, over which float32 keeps four digits of every score
+
+
+class Projection(NamedTuple):
+    """scores = ((x - mean) / scale) axes' gains, with missing values replaced by `fill`."""
+
+    mean: Array
+    scale: Array
+    axes: Array  # k x d
+    variances: Array
+    gains: Array | None = None
+    missing: float | None = None
+    fill: Array | None = None
+
+    def scores(self, source: Source, out: Array | None = None) -> Array:
+        dtype = precision_for(source.dtype)
+        if out is None:
+            out = np.empty((source.shape[0], len(self.axes)), dtype)
+        few = isinstance(source, ArraySource) and source.shape[0] <= FEW_ROWS
+        if few and self.missing is None and _core.project_rows(source.array, *self[:3], self.gains, out):  # type: ignore[attr-defined]
+            return out
+        weights = self.axes.T / self.scale[:, None]
+        if self.gains is not None:
+            weights *= self.gains
+        for precision in dict.fromkeys([self._precision(source, weights), FLOAT64]):
+            recipe, offset = self._recipe(source, precision)
+            try:
+                return passes.times(source, recipe, weights, offset, out)
+            except NotFinite:
+                refuse_non_finite(source, self.missing)
+        raise ValueError(f"The scores of {source.label} are too large for float64.")
+
+    def _precision(self, source: Source, weights: Array) -> Dtype:
+        if precision_for(source.dtype) == FLOAT64 or not 1e-30 < np.abs(weights).max() < 1e30:
+            return FLOAT64
+        largest = self.variances[0]
+        if source.is_sparse:  # the mean comes off after the product
+            largest += np.square(self.mean / self.scale).sum()
+        smallest = self.variances[self.variances > 0].min(initial=math.inf)
+        return FLOAT32 if largest < FLOAT32_RANGE * smallest else FLOAT64
+
+    def _recipe(self, source: Source, precision: Dtype) -> tuple[Recipe, Offset]:
+        pivot = None if source.is_sparse else self.mean.astype(precision)
+        taken = 0 if pivot is None else pivot
+        recipe = Recipe(precision, pivot)
+        if self.missing is not None and self.fill is not None:
+            fill = (self.fill - taken).astype(precision)
+            recipe = recipe._replace(fill=fill, missing=self.missing)
+        return recipe, Offset(None, self.mean - taken)
+
+    def reconstruct(self, scores: Source) -> Array:
+        weights = self.axes * self.scale
+        if self.gains is not None:
+            weights *= np.sqrt(self.variances)[:, None]
+        try:
+            rows = passes.times(scores, Recipe(precision_for(scores.dtype)), weights, None)
+        except NotFinite:
+            refuse_non_finite(scores, None)
+            raise ValueError(f"The reconstruction is too large for {scores.dtype}.") from None
+        rows += self.mean
+        return rows
+
+    def distances(self, source: Source, variances: Array) -> tuple[Array, Array]:
+        """Each row's squared scores over `variances`, summed; and its squared distance from them."""
+        along, across = np.empty((2, source.shape[0]))
+        axes = self.axes.astype(FLOAT64)
+        for first, block in source.scan(lines=source.lines_in_bytes(32 * source.shape[1])):
+            rows = to_dense(block).astype(FLOAT64)
+            if self.missing is not None and self.fill is not None:
+                absent = np.isnan(rows) if math.isnan(self.missing) else rows == self.missing
+                rows = np.where(absent, self.fill, rows)
+            if not np.isfinite(rows).all():
+                refuse_non_finite(source, self.missing)
+            rows = (rows - self.mean) / self.scale
+            scores = _core.matmul(rows, axes.T)
+            rows -= _core.matmul(scores, axes)
+            along[first : first + len(rows)] = (scores * scores / variances).sum(axis=1)
+            across[first : first + len(rows)] = (rows * rows).sum(axis=1)
+        return along, across

@@ -1,0 +1,1 @@
+"""Storage, and where the work runs."""

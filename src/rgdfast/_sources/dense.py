@@ -1,0 +1,17 @@
+"""A NumPy array, read where it lies."""
+
+from rgdfast._checks import Array
+from rgdfast._runtime.resources import Resources
+from rgdfast._sources.source import Source
+
+
+class ArraySource(Source):
+    def __init__(self, array: Array, resources: Resources) -> None:
+        super().__init__(array.shape, array.dtype, resources)
+        self.array = array
+
+    def read(self, axis: int, start: int, stop: int) -> Array:
+        return (self.array.T if axis else self.array)[start:stop]
+
+    def sample(self, rows: int) -> Array:
+        return self.array[:: max(1, self.shape[0] // rows) | 1]  # odd, in case rows alternate

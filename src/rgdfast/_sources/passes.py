@@ -1,0 +1,282 @@
+"""One read of a source: its moments, its Gram matrix, or its product with a thin matrix.
+
+Y is the source put through a recipe, and transposed if the recipe says so.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._sources.source import Block, Compressed, Source
+
+WORK_TO_READ = 20  # a value, in multiply-adds
+SPARSE_SLOWDOWN = 6  # of a product, for each stored value
+WORK_PER_PAIR = 60  # of stored values in a sparse Gram matrix
+
+
+class Recipe(NamedTuple):
+    """y = root * (fill if x is missing else (x - pivot) * factor), in `precision`.
+
+    `root` has an entry for each sample and the others for each feature; None leaves a step out.
+    A sparse source applies the pivot to its stored values alone.
+    """
+
+    precision: Dtype
+    pivot: Array | None = None
+    factor: Array | None = None
+    fill: Array | None = None
+    root: Array | None = None
+    missing: float = math.nan
+    transposed: bool = False
+
+    def flipped(self) -> "Recipe":
+        return self._replace(transposed=not self.transposed)
+
+
+class Offset(NamedTuple):
+    """The rank-one matrix `rows` x `columns` that products take off Y. None stands for ones."""
+
+    rows: Array | None
+    columns: Array | None
+
+    def flipped(self) -> "Offset":
+        return Offset(self.columns, self.rows)
+
+
+class NotFinite(Exception):
+    """A pass met NaN or infinity, in the data or by overflow."""
+
+
+def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
+    kind = _core.SparseRows if isinstance(block, Compressed) else _core.DenseRows
+    return kind(block, recipe, first)
+
+
+def shape_of(source: Source, recipe: Recipe) -> tuple[int, int]:
+    return source.shape[::-1] if recipe.transposed else source.shape
+
+
+def runs_along(source: Source, transposed: bool) -> bool:
+    """Whether Y's rows are cheap to read."""
+    return source.grain is None or source.grain == transposed
+
+
+def product_work(source: Source, columns: int, precision: Dtype) -> float:
+    """The work of one product, for each stored value."""
+    lanes = _core.padded(columns, precision.itemsize) * precision.itemsize / 4
+    return lanes * (SPARSE_SLOWDOWN if source.is_sparse else 1) + WORK_TO_READ / 2
+
+
+def gram_work(source: Source, transposed: bool, precision: Dtype) -> float:
+    if source.is_sparse:
+        return WORK_PER_PAIR * (source.stored / source.shape[transposed] / 2 + 8)
+    return (source.shape[not transposed] / 2 + 8) * precision.itemsize / 4 + WORK_TO_READ
+
+
+def rounded_gram_work(source: Source, transposed: bool) -> float:
+    return (source.shape[not transposed] / 2 + 8) / _core.rounded_speedup() + 1.5 * WORK_TO_READ
+
+
+def new_moments(features: int) -> Array:
+    """For each feature: the sum, squares, magnitudes and, if sparse, count of its values."""
+    return np.zeros((features, 4))
+
+
+def _require_finite(sums: Array) -> None:
+    if not _core.all_finite(sums):
+        raise NotFinite
+
+
+@dataclass
+class _Moments:
+    recipes: list[Recipe]
+    features: int
+    work_per_value: float
+
+    @property
+    def sums_bytes(self) -> int:
+        return 32 * self.features * len(self.recipes)
+
+    def zeros(self) -> list[Array]:
+        return [new_moments(self.features) for _ in self.recipes]
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        for recipe, moments in zip(self.recipes, sums, strict=True):
+            rows_of(block, recipe, first).moments(moments)
+
+
+def moments(source: Source, recipes: list[Recipe]) -> list[Array]:
+    """Each feature's moments under each recipe."""
+    axis = source.grain or 0
+    recipes = [recipe._replace(transposed=bool(axis)) for recipe in recipes]
+    work = len(recipes) * WORK_TO_READ * (SPARSE_SLOWDOWN if source.is_sparse else 1)
+    return source.reduce(axis, _Moments(recipes, source.shape[1], work))
+
+
+@dataclass
+class _Gram:
+    recipe: Recipe
+    size: int
+    arithmetic: str
+    measure: bool
+    work_per_value: float
+
+    @property
+    def sums_bytes(self) -> int:
+        return 8 * _core.padded(self.size) ** 2
+
+    def zeros(self) -> list[Array]:
+        square = _core.aligned_zeros(_core.padded(self.size), _core.padded(self.size), FLOAT64)
+        return [square, new_moments(self.size)] if self.measure else [square]
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        rows = rows_of(block, self.recipe, first)
+        if self.arithmetic == "float":
+            rows.gram(*sums)
+        else:
+            rows.rounded_gram(*sums, exact=self.arithmetic == "integer")
+        if self.measure:
+            _require_finite(sums[1])
+
+
+def gram(source: Source, recipe: Recipe, arithmetic: str, measure: bool = False) -> list[Array]:
+    """[Y'Y], followed by the moments if `measure` is set.
+
+    `arithmetic` is "float", "rounded" (to 8 bits) or "integer" (Y holds 8-bit integers).
+    """
+    size = shape_of(source, recipe)[1]
+    work = gram_work(source, recipe.transposed, recipe.precision)
+    if arithmetic != "float":
+        work = rounded_gram_work(source, recipe.transposed)
+    sums = source.reduce(recipe.transposed, _Gram(recipe, size, arithmetic, measure, work))
+    _core.mirror_lower(sums[0])
+    return [sums[0][:size, :size], *sums[1:]]
+
+
+@dataclass
+class _Product:
+    """Sums Y'T, where T is either given or (Y - offset) W."""
+
+    recipe: Recipe
+    W: Array | None
+    T: Array | None
+    offset: Array | None
+    shift: Array
+    size: int
+    dtype: Dtype
+    measure: bool
+    work_per_value: float
+
+    @property
+    def sums_bytes(self) -> int:
+        return self.size * len(self.shift) * self.dtype.itemsize
+
+    def zeros(self) -> list[Array]:
+        columns = len(self.shift)
+        sums = [_core.aligned_zeros(_core.padded(self.size), columns, self.dtype), np.zeros(columns)]
+        return [*sums, new_moments(self.size)] if self.measure else sums
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        rows = rows_of(block, self.recipe, first)
+        T = None if self.T is None else self.T[first : first + len(rows)]
+        rows.product(self.W, T, sums[0], self.offset, self.shift, *sums[1:])
+
+
+def _cast(vector: Array | None, precision: Dtype) -> Array | None:
+    return None if vector is None else vector.astype(precision, copy=False)
+
+
+def _operands(W: Array, precision: Dtype, offset: Offset | None) -> tuple[Array, Any, Array]:
+    """W padded for the kernels, and the two vectors of T = Y W - rows shift'."""
+    W = _core.pad_columns(W, precision)
+    if offset is None:
+        return W, None, np.zeros(W.shape[1], precision)
+    shift = _core.weighted_sums(W, offset.columns)
+    return W, _cast(offset.rows, precision), shift.astype(precision)
+
+
+def _sum_products(
+    source: Source, recipe: Recipe, W: Any, T: Any, rows: Any, shift: Array, measure: bool
+) -> list[Array]:
+    lines, size = shape_of(source, recipe)
+    # Short sums lose nothing in float32, and a long result is costly in float64.
+    is_short = source.stored <= 256 * size and lines * 8 <= size * 256
+    dtype = recipe.precision if is_short else FLOAT64
+    work = product_work(source, len(shift), recipe.precision) * (1 if W is None else 2)
+    task = _Product(recipe, W, T, rows, shift, size, dtype, measure, work)
+    sums = source.reduce(recipe.transposed, task)
+    sums[0] = sums[0][:size]
+    return sums
+
+
+def fused(
+    source: Source, recipe: Recipe, W: Array, offset: Offset | None, measure: bool = False
+) -> list[Array]:
+    """[Y'T, rows'T] for T = (Y - offset) W, with padded columns; then the moments if `measure`."""
+    W, rows, shift = _operands(W, recipe.precision, offset)
+    return _sum_products(source, recipe, W, None, rows, shift, measure)
+
+
+def transposed_times(source: Source, recipe: Recipe, T: Array, offset: Offset | None) -> Array:
+    """(Y - offset)'T, reading along Y's rows."""
+    columns = T.shape[1]
+    shift = np.zeros(_core.padded(columns, recipe.precision.itemsize), recipe.precision)
+    rows = None if offset is None else _cast(offset.rows, recipe.precision)
+    G, total = _sum_products(source, recipe, None, T, rows, shift, False)
+    if offset is not None:
+        _core.subtract_outer(G, offset.columns, total, 1.0, G)
+    return G[:, :columns]
+
+
+def times(
+    source: Source, recipe: Recipe, W: Array, offset: Offset | None, out: Array | None = None
+) -> Array:
+    """(Y - offset) W. `out` may be any array of that shape, even a part of the source."""
+    precision, columns = recipe.precision, W.shape[1]
+    if not runs_along(source, recipe.transposed):
+        result = transposed_times(source, recipe.flipped(), W, offset and offset.flipped())
+        _require_finite(result)
+        if out is None:
+            return result
+        out[...] = result
+        return out
+
+    W, rows, shift = _operands(W, precision, offset)
+    scores = np.empty((shape_of(source, recipe)[0], columns), precision) if out is None else out
+    in_place = scores.dtype == precision and scores.strides[1] == precision.itemsize
+
+    def write(block: Block, first: int) -> None:
+        lines, total = rows_of(block, recipe, first), np.zeros(len(shift))
+        target = scores[first : first + len(lines)]
+        T = target if in_place else np.empty(target.shape, precision)
+        lines.product(W, T, None, rows, shift, total)
+        _require_finite(total)
+        if not in_place:
+            target[...] = T
+
+    source.map(recipe.transposed, write, product_work(source, columns, precision))
+    return scores
+
+
+def normal_times(
+    source: Source, recipe: Recipe, W: Array, offset: Offset, scale: float
+) -> Array:
+    """scale (Y - offset)'(Y - offset) W, in the recipe's precision."""
+    if not runs_along(source, recipe.transposed):
+        T = times(source, recipe, W, offset)
+        result = times(source, recipe.flipped(), T, offset.flipped())
+        result *= scale
+        return result
+    G, total = fused(source, recipe, W, offset)
+    return finish_product(G, total, offset, scale, recipe.precision)[:, : W.shape[1]]
+
+
+def finish_product(G: Array, total: Array, offset: Offset, scale: float, precision: Dtype) -> Array:
+    """scale (Y - offset)'T, from the sums of `fused`."""
+    out = G if G.dtype == precision else np.empty(G.shape, precision)
+    _core.subtract_outer(G, offset.columns, total, scale, out)
+    return out

@@ -1,0 +1,179 @@
+"""A source hands out blocks of lines: rows along axis 0, columns along axis 1."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._runtime.limits import PROCESSORS
+from rgdfast._runtime.resources import Resources
+from rgdfast._runtime.team import Team
+
+# Work is counted in float32 multiply-adds, of which a core does about 1e11 a second.
+WORK_PER_CALL = 5e9  # between two looks at Ctrl-C
+WORK_TO_START_A_PART = 5e6
+WORK_TO_MERGE_A_BYTE = 30
+BLOCK_BYTES = 16 << 20  # for storage that has to be copied to be read
+
+
+class Compressed(NamedTuple):
+    """Sparse lines. `indptr` need not start at zero."""
+
+    values: Array
+    indices: Array
+    indptr: Array
+    width: int
+
+
+Block: TypeAlias = Array | Compressed
+
+
+class Task(Protocol):
+    """Something summed over lines, in any grouping."""
+
+    @property
+    def work_per_value(self) -> float: ...
+
+    @property
+    def sums_bytes(self) -> int: ...
+
+    def zeros(self) -> list[Array]: ...
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None: ...
+
+
+def precision_for(dtype: Dtype) -> Dtype:
+    """The narrower of float32 and float64 that holds every value."""
+    return FLOAT32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else FLOAT64
+
+
+def rounding_of(dtype: Dtype) -> float:
+    """The relative spacing of a dtype's values, once they are in float64."""
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else EPS[FLOAT64]
+
+
+class Source(ABC):
+    grain: int | None = None  # the only axis along which reading is cheap, if there is one
+    is_sparse = False
+    names: Array | None = None
+    label = "X"
+
+    def __init__(self, shape: tuple[int, int], dtype: Dtype, resources: Resources) -> None:
+        self.shape, self.dtype, self.resources = shape, dtype, resources
+        self.stored = shape[0] * shape[1]
+        self.rounding: float | Array = rounding_of(dtype)
+        self.passes = 0
+
+    @abstractmethod
+    def read(self, axis: int, start: int, stop: int) -> Block:
+        """Lines start..stop, as the rows of a block."""
+
+    def block_lines(self, axis: int) -> int:
+        """The most lines to read at once."""
+        return self.shape[axis]
+
+    def lines_in_bytes(self, line_bytes: float) -> int:
+        budget = min(BLOCK_BYTES, self.resources.memory // 16)
+        return max(1, int(budget / max(line_bytes, 1)))
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        """The bounds of `parts` runs of lines that cost about the same."""
+        return [self.shape[axis] * part // parts for part in range(parts + 1)]
+
+    def sample(self, rows: int) -> Array:
+        """About this many rows, as a dense array."""
+        return self.densified().read(0, 0, min(rows, self.shape[0]))  # type: ignore[return-value]
+
+    def densified(self) -> "Source":
+        """The same data, read as dense blocks."""
+        return self
+
+    def scan(self, axis: int = 0, lines: int | None = None) -> Iterator[tuple[int, Block]]:
+        """Each block in order, with the number of its first line."""
+        self._begin(axis)
+        lines = min(lines or self.shape[axis], self.block_lines(axis))
+        for start in range(0, self.shape[axis], lines):
+            stop = min(start + lines, self.shape[axis])
+            yield start, self.read(axis, start, stop)
+            self._advance(stop - start)
+
+    def map(self, axis: int, write: Callable[[Block, int], None], work_per_value: float) -> None:
+        """Calls `write(block, first)` on every block, in no order."""
+        self.reduce(axis, _Mapping(write, work_per_value))
+
+    def reduce(self, axis: int, task: Task) -> list[Array]:
+        """Sums a task over all lines. The bits do not depend on the number of threads."""
+        self._begin(axis)
+        work = self.stored * task.work_per_value
+        lines = self.shape[axis]
+        parts = min(_count_parts(work, task.sums_bytes), math.ceil(lines / 32))
+        total = task.zeros()
+        if parts == 1 and work <= WORK_PER_CALL and lines <= self.block_lines(axis):
+            task.add(self.read(axis, 0, lines), 0, total)
+            self._advance(lines)
+            return total
+
+        calls = math.ceil(work / parts / WORK_PER_CALL)
+        step = min(self.block_lines(axis), max(math.ceil(lines / parts / calls), 1024))
+        cuts, team = self.cuts(axis, parts), Team(parts)
+
+        def work_on_parts() -> None:
+            own = None
+            for part in team.parts:
+                if part and own:
+                    for partial in own:
+                        partial.fill(0)
+                elif part:
+                    own = task.zeros()
+                sums = own if part and own else total
+                bounds = [*range(cuts[part], cuts[part + 1], step), cuts[part + 1]]
+                for start, stop in itertools.pairwise(bounds):
+                    team.checkpoint()
+                    task.add(self.read(axis, start, stop), start, sums)
+                    self._advance(stop - start)
+                if total:
+                    with team.in_turn(part):
+                        if part:
+                            _merge(total, sums, widen=parts > 2)
+
+        team.run(work_on_parts, min(parts, self.resources.threads(2 * task.sums_bytes)))
+        return total
+
+    def _begin(self, axis: int) -> None:
+        self.passes += 1
+        if self.resources.progress:
+            self.resources.progress.begin(self.passes, self.shape[axis])
+
+    def _advance(self, lines: int) -> None:
+        if self.resources.progress:
+            self.resources.progress.advance(lines)
+
+
+def _count_parts(work: float, sums_bytes: int) -> int:
+    """Enough parts for every processor, and more, to even the load, while they cost under 2%."""
+    affordable = work / (WORK_TO_START_A_PART + WORK_TO_MERGE_A_BYTE * sums_bytes)
+    rounds = max(1, min(int(affordable / 50 / PROCESSORS), 8))
+    return max(1, min(rounds * PROCESSORS, int(affordable / 2)))
+
+
+def _merge(total: list[Array], sums: list[Array], widen: bool) -> None:
+    for index, partial in enumerate(sums):
+        if widen and total[index].dtype != FLOAT64:
+            total[index] = total[index].astype(FLOAT64)
+        total[index] += partial
+
+
+class _Mapping(NamedTuple):
+    write: Any
+    work_per_value: float
+    sums_bytes: int = 0
+
+    def zeros(self) -> list[Array]:
+        return []
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        self.write(block, first)

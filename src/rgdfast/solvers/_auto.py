@@ -1,0 +1,84 @@
+"""solver="auto": a cost model in multiply-adds, which sees only the data's shape and the memory."""
+
+import math
+from dataclasses import dataclass
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT32, Array
+from rgdfast._operators.covariance import DataOperator
+from rgdfast._sources import passes
+from rgdfast._sources.source import Source
+from rgdfast.solvers._base import Solver
+from rgdfast.solvers._davidson import Davidson, block_width
+from rgdfast.solvers._driver import Pairs, Run
+from rgdfast.solvers._exact import Exact
+from rgdfast.solvers._krylov import Krylov, eigensolver_work
+from rgdfast.solvers._lanczos import capacity_for
+
+TINY = 2e7  # multiply-adds; below this, choosing costs as much as any route
+SERIAL = 2  # what work on one thread counts for
+WORK_TO_EXPAND = 300  # a stored value of a sparse block
+
+
+@dataclass(frozen=True)
+class Auto(Solver):
+    def _prefers_dense_blocks(self, source: Source, k: int) -> bool:
+        transposed = source.shape[1] > source.shape[0]
+        size, cells = min(source.shape), math.prod(source.shape)
+        expanded = cells * (size / 2 + 60) + source.stored * WORK_TO_EXPAND
+        sparse = source.stored * passes.gram_work(source, transposed, FLOAT32)
+        krylov = source.stored * 2 * passes.product_work(source, 16, FLOAT32) * (12 + k / 3)
+        return expanded < (sparse if 4 * k > size else min(sparse, krylov))
+
+    def _find(self, operator: DataOperator, k: int, run: Run, start: Array | None = None) -> Pairs:
+        if operator.source.stored * operator.size + operator.size**3 < TINY:
+            return Exact()._find(operator, k, run)
+        direct, work = _best_direct(operator, k, run)
+        steps, step_work = _krylov_cost(operator, k, run)
+        fits = operator.gram_bytes() <= operator.resources.memory
+        if not fits and 3 * k < operator.size:
+            return Krylov()._find(operator, k, run)
+        # Krylov's cost depends on the spectrum: it may spend what the direct route would.
+        allowed = work / step_work
+        if steps < allowed and run.affords((allowed + 2) * operator.passes_to_apply()):
+            pairs = Krylov()._find(operator, k, run, most_steps=allowed)
+            if pairs.converged:
+                return pairs
+        elif 4 * steps < allowed:
+            return Krylov()._find(operator, k, run)
+        return direct._find(operator, k, run)
+
+
+def _best_direct(operator: DataOperator, k: int, run: Run) -> tuple[Solver, float]:
+    source, precision = operator.source, operator.precision
+    decompose = SERIAL * min(eigensolver_work(operator.size, k))
+    gram = source.stored * passes.gram_work(source, operator.transposed, precision)
+    rounded = source.stored * passes.rounded_gram_work(source, operator.transposed)
+    if operator.is_eight_bit:
+        return Exact(), rounded + decompose
+    if source.is_sparse or _core.rounded_speedup() < 1 or not run.affords(4):
+        return Exact(), gram + decompose
+    product = 2 * source.stored * passes.product_work(source, block_width(operator, k), precision)
+    # Each product gains about four digits.
+    products = max(1.2, math.log10(run.tol) / -4)
+    davidson = rounded + products * (product + decompose / 2) + decompose
+    return (Davidson(), davidson) if davidson < gram + decompose else (Exact(), gram + decompose)
+
+
+def _krylov_cost(operator: DataOperator, k: int, run: Run) -> tuple[float, float]:
+    """Steps on a typical, decaying spectrum, and the work of each."""
+    width = _core.padded(1, operator.precision.itemsize)
+    steps = (9 + 4 * k / width) * math.sqrt(math.log10(run.tol) / -4)
+    basis = 0.7 * capacity_for(k, width)
+    product = operator.work * width / 16
+    return steps, product + 150 * operator.size * basis + SERIAL * (10 * basis**3 + 3e7)
+
+
+def gram_is_cheapest(operator: DataOperator, k: int, run: Run) -> bool:
+    """When k is only a lower bound, and a few tries may be needed."""
+    steps, step_work = _krylov_cost(operator, k, run)
+    gram = operator.source.stored * passes.gram_work(
+        operator.source, operator.transposed, operator.precision
+    )
+    work = gram + SERIAL * eigensolver_work(operator.size, k)[0]
+    return operator.gram_bytes() <= operator.resources.memory and work < 8 * steps * step_work

@@ -1,0 +1,84 @@
+"""The whole Gram matrix, and another look at the data for what it cannot resolve."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._linalg import norms
+from rgdfast._operators.covariance import DataOperator, Gram
+from rgdfast.solvers._base import Solver
+from rgdfast.solvers._driver import Pairs, Run
+from rgdfast.solvers._krylov import leading_pairs
+
+SMALL_GRAM = 2e7  # multiply-adds below which float32 saves nothing worth a second try
+
+
+def first_precision(operator: DataOperator) -> Dtype:
+    return FLOAT64 if operator.source.stored * operator.size < SMALL_GRAM else operator.precision
+
+
+@dataclass(frozen=True)
+class Exact(Solver):
+    def _find(self, operator: DataOperator, k: int, run: Run, start: Array | None = None) -> Pairs:
+        run.solver = "exact"
+        run.require(operator.passes_for_gram())
+        # With no pass left for a second try, the first has to count.
+        careful = not run.affords(operator.passes_for_gram() + 1)
+        gram = operator.gram(FLOAT64 if careful else first_precision(operator))
+        pairs, resolved = _decompose(operator, gram, k, run)
+        # A product with m columns costs as much as 4m / size of a Gram matrix.
+        if resolved < k and gram.precision == FLOAT32 and 4 * resolved < 3 * operator.size:
+            if run.affords(1):
+                gram = operator.gram(FLOAT64)
+                pairs, resolved = _decompose(operator, gram, k, run)
+        if resolved < k:
+            if k < operator.size:
+                pairs = _decompose(operator, gram, operator.size, run)[0]
+            pairs = _refine_tail(operator, pairs, resolved, k, run).first(k)
+        run.record(pairs.residuals.max())
+        return pairs
+
+
+def _decompose(operator: DataOperator, gram: Gram, k: int, run: Run) -> tuple[Pairs, int]:
+    """The matrix's top pairs, and how many of the first stand clear of its rounding."""
+    values, vectors, errors, *_ = leading_pairs(
+        gram.matrix, k, k, run, operator.resources, run.tol / 100
+    )
+    noise = _core.weighted_sums(vectors * vectors, gram.noise) + 4 * EPS[FLOAT64] * values[0]
+    pairs = Pairs(values, vectors, errors + noise, True)
+    return pairs, _count_resolved(operator, values, noise, run)
+
+
+def _count_resolved(operator: DataOperator, values: Array, noise: Array | float, run: Run) -> int:
+    resolved = noise <= max(run.tol, 1e-12) * values
+    if not resolved.all():
+        resolved |= values + noise <= operator.floor
+    return len(values) if resolved.all() else int(resolved.argmin())
+
+
+def _refine_tail(operator: DataOperator, pairs: Pairs, first: int, k: int, run: Run) -> Pairs:
+    """Rayleigh-Ritz on all the vectors from `first` on, with products taken from the data.
+
+    Z'(Z v) errs by eps s_1 s_v, not eps s_1^2, so singular values come out as from an SVD.
+    """
+    values, vectors, errors, *_ = pairs
+    while first < k:
+        if not run.affords(operator.passes_to_apply()):
+            return Pairs(values, vectors, errors, converged=False, estimated=True)
+        head, tail = vectors[:, :first], vectors[:, first:]
+        images = operator.apply(tail)
+        # What the tail still holds of the head is removed to first order: a Schur complement.
+        overlap = _core.matmul(head.T, images)
+        leak = overlap / values[:first, None]
+        images -= _core.matmul(head, overlap)
+        projected = _core.matmul(tail.T, images) - _core.matmul(leak.T, overlap)
+        small, rotation = _core.eigh((projected + projected.T) / 2, len(projected))
+        cleaned = _core.matmul(tail - _core.matmul(head, leak), rotation)
+        head += _core.matmul(tail, leak.T)
+        values[first:], tail[:] = small, cleaned
+        errors[first:] = norms(_core.matmul(images, rotation) - cleaned * small)
+        noise = 16 * EPS[FLOAT64] * abs(small[0])
+        first += max(1, _count_resolved(operator, small, noise, run))
+    return Pairs(values, vectors, errors, True)

@@ -1,0 +1,156 @@
+"""Block Lanczos with full reorthogonalisation and thick restarts (Wu and Simon, 2000)."""
+
+import math
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype
+from rgdfast._linalg import combine, extend_basis, norms, random_columns
+from rgdfast._operators.operator import Operator
+from rgdfast.solvers._driver import Pairs, Run
+
+FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
+MOST_STEPS = 2000
+STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
+
+
+def capacity_for(k: int, width: int) -> int:
+    """The columns of the basis at which it restarts."""
+    return (math.ceil(2 * k / width) + (8 if width <= 32 else 4)) * width
+
+
+def is_unresolved(operator: Operator, values: Array, tol: float, precision: Dtype) -> bool:
+    """Whether rounding in products with the largest value swamps the smallest."""
+    sizes = np.abs(values)
+    return bool(operator.noise(sizes.max(), precision) > tol * sizes[-1])
+
+
+class Lanczos:
+    """A Q[:, :m] = Q[:, :m + width] T[:m + width, :m], with orthonormal Q."""
+
+    def __init__(
+        self,
+        operator: Operator,
+        run: Run,
+        k: int,
+        width: int,
+        precision: Dtype,
+        start: Array | None = None,
+    ) -> None:
+        self.operator, self.run, self.k, self.width = operator, run, k, width
+        self.precision, self.resources = precision, operator.resources
+        column_bytes = operator.size * precision.itemsize
+        least = (math.ceil(k / width) + 2) * width
+        self.resources.require(
+            column_bytes * (least + 4 * width + k),
+            f"A basis for {k} components of size {operator.size}",
+            "Ask for fewer components.",
+        )
+        fits = int(self.resources.memory / 2 / column_bytes / width - 1) * width
+        self.capacity = max(least, min(capacity_for(k, width), fits))
+        self.m = self.recent = self.steps = 0
+        self.is_small = operator.size < self.capacity + 2 * width
+        if self.is_small:
+            return
+        self.Q = _core.aligned_zeros(operator.size, self.capacity + width, precision)
+        self.T = np.zeros((self.capacity + width, self.capacity))
+        self.Q[:, :width] = random_columns(operator.size, width, run.rng)
+        if start is not None:
+            self.Q[:, : start.shape[1]] = start
+        extend_basis(self.Q[:, :width], 0, run.rng, self.resources)
+
+    def solve(self, count: int, most_steps: float = MOST_STEPS, guard: bool = False) -> Pairs:
+        """The top `count` Ritz pairs, of which the first k have converged if the budget allows.
+
+        With `guard`, pair k + 1 must also settle: a start at a saddle has no residual either.
+        """
+        if self.is_small:
+            return self._solve_whole(count)
+        cost, due = self.operator.passes_to_apply, math.ceil(count / self.width)
+        self.run.require(cost() + (due - 1) * min(cost(), 2))
+        while True:
+            self._step()
+            is_last = not self.run.affords(cost()) or self.steps >= most_steps
+            is_full = self.m == self.capacity
+            if self.m < count or not (self.steps >= due or is_last or is_full):
+                continue
+            values, errors = self._rayleigh_ritz(count, is_full)
+            excess = float((errors[: self.k] / self._targets(values[: self.k])).max())
+            converged = excess <= 1 and self.steps >= FEWEST_STEPS
+            if converged and guard:
+                converged = self._has_settled(values, errors)
+            self.run.record(Pairs(values, self.S, errors, False).residuals[: self.k].max())
+            if converged or is_last:
+                self.S = self.S[:, :count]
+                vectors = combine(self.Q[:, : self.m], self.S, self.resources)
+                return Pairs(values[:count], vectors, errors[:count], converged)
+            due = self.steps + self._steps_to_skip(excess) + 1
+            if is_full:
+                self._restart(values)
+
+    def believed_images(self, pairs: Pairs, weights: Array) -> Array:
+        """A (vectors @ weights), as the recurrence has it, in float64."""
+        m, width = self.m, self.width
+        images = _core.matmul(pairs.vectors, pairs.values[:, None] * weights)
+        if not self.is_small:
+            coupling = _core.matmul(self.T[m : m + width, :m], _core.matmul(self.S, weights))
+            images += _core.matmul(self.Q[:, m : m + width], coupling)
+        return images
+
+    def _step(self) -> None:
+        m, width = self.m, self.width
+        self.Q[:, m + width : m + 2 * width] = self.operator.apply(self.Q[:, m : m + width])
+        self.T[: m + 2 * width, m : m + width] = extend_basis(
+            self.Q[:, : m + 2 * width], m + width, self.run.rng, self.resources, self.recent
+        )
+        self.recent, self.m, self.steps = m, m + width, self.steps + 1
+
+    def _rayleigh_ritz(self, count: int, for_restart: bool) -> tuple[Array, Array]:
+        m = self.m
+        kept = count + (m - count) // 3 if for_restart else count + 1
+        kept = m - max(1, (m - kept) // self.width) * self.width if for_restart else min(kept, m)
+        upper = np.triu(self.T[:m, :m])
+        values, self.S = _core.eigh(upper + np.triu(upper, 1).T, kept)
+        return values, norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
+
+    def _restart(self, values: Array) -> None:
+        m, width, kept = self.m, self.width, len(values)
+        combine(self.Q[:, :m], self.S, self.resources, out=self.Q[:, :kept])
+        self.Q[:, kept : kept + width] = self.Q[:, m : m + width]
+        self.T[:] = 0
+        self.T[:kept, :kept] = np.diag(values)
+        self.m, self.recent = kept, 0
+
+    def _targets(self, values: Array) -> Array:
+        sizes, tol = np.abs(values), self.run.tol
+        rounding = max(EPS[self.precision] * sizes.max() / 2, self.operator.floor / 4)
+        if self.precision == FLOAT64 and sizes[-1] < STEEP * sizes.max() and (
+            is_unresolved(self.operator, values, tol, FLOAT64)
+        ):  # the large ones are about to be deflated, which needs all their digits
+            return np.full(len(values), 8 * rounding)
+        return np.maximum(tol * sizes, rounding)
+
+    def _has_settled(self, values: Array, errors: Array) -> bool:
+        # A random vector has about 1 / sqrt(size) of any direction that is still hidden.
+        k = self.k
+        gap = (values[k - 1] - values[k]) / (10 * math.sqrt(self.operator.size))
+        return bool(errors[k] <= max(gap, self._targets(values[:k])[-1]))
+
+    def _steps_to_skip(self, excess: float) -> int:
+        """Checks cost too, so leave out those that cannot succeed or cost more than the steps."""
+        if self.run.callback is not None or excess <= 1:
+            return 0
+        step = self.operator.work + 200 * self.operator.size * self.m + 2e7
+        cheap = math.sqrt(60 * self.m**3 / step)
+        return int(max(math.log(excess, 30) - 1, min(cheap, math.log(excess, 2))))
+
+    def _solve_whole(self, count: int) -> Pairs:
+        """A basis would fill the space, so take the identity."""
+        self.run.require(self.operator.passes_to_apply())
+        matrix = self.operator.apply(np.eye(self.operator.size, dtype=self.precision))
+        matrix = (matrix + matrix.T).astype(FLOAT64) / 2
+        values, vectors = _core.eigh(matrix, count)
+        pairs = Pairs(values, vectors, norms(_core.matmul(matrix, vectors) - vectors * values), True)
+        self.run.record(pairs.residuals[: self.k].max())
+        return pairs

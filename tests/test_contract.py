@@ -1,0 +1,94 @@
+"""Every storage, dtype, option and route gives the dense float64 answer."""
+
+import numpy as np
+import pytest
+from oracle import assert_fits, counts, decaying
+from storages import STORAGES
+
+import rgdfast as rf
+
+SOLVERS = ["auto", "exact", "krylov", "davidson"]
+SHAPES = {"tall": (1500, 211), "wide": (203, 900)}
+DTYPES = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 g".split()
+OPTIONS = [
+    {},
+    {"center": False},
+    {"scale": True},
+    {"center": False, "scale": True},
+    {"whiten": True},
+    {"missing": 3},
+    {"missing": 3, "scale": True},
+    {"missing": 3, "center": False},
+]
+
+
+def assert_scores(model, stored, right):
+    scores = np.asarray(model.transform(stored))
+    expected = right.standardised @ model.components_.T
+    if model.whiten:
+        expected /= np.sqrt(np.where(model.explained_variance_, model.explained_variance_, np.inf))
+    assert scores.dtype == model.components_.dtype
+    slack = 300 * np.finfo(scores.dtype).eps * np.abs(expected).max()
+    np.testing.assert_allclose(scores, expected, rtol=0, atol=slack)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("storage", STORAGES)
+def test_storages(storage, shape, solver, tmp_path):
+    X = counts(*SHAPES[shape]).astype(np.float32)
+    stored = STORAGES[storage](X, tmp_path)
+    model = rf.PCA(5, solver=solver).fit(stored)
+    assert_scores(model, stored, assert_fits(model, X))
+
+
+@pytest.mark.parametrize("solver", SOLVERS[1:])
+@pytest.mark.parametrize("storage", ["c", "fortran", "strided", "swapped", "csr"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_dtypes(dtype, storage, solver, tmp_path):
+    if (storage, dtype) in {("csr", "f2"), ("swapped", "g")}:
+        pytest.skip("no such array")
+    X = counts(700, 190).astype(dtype)
+    stored = STORAGES[storage](X, tmp_path)
+    model = rf.PCA(4, solver=solver).fit(stored)
+    assert model.components_.dtype == ("f4" if dtype in "? i1 u1 i2 u2 f2 f4".split() else "f8")
+    assert model.explained_variance_.dtype == model.mean_.dtype == model.scale_.dtype == "f8"
+    assert_scores(model, stored, assert_fits(model, X))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("solver", SOLVERS[1:])
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("storage", "dtype"), [("c", "u1"), ("fortran", "f8"), ("csr", "f4"), ("csc", "i8")])
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_options(options, storage, dtype, shape, solver, weighted, tmp_path):
+    X = counts(*SHAPES[shape], density=0.5).astype(dtype)
+    weights = np.random.default_rng(0).integers(0, 4, len(X)) if weighted else None
+    stored = STORAGES[storage](X, tmp_path)
+    model = rf.PCA(3, solver=solver, **options).fit(stored, sample_weight=weights)
+    assert_scores(model, stored, assert_fits(model, X, weights))
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    n, d = np.exp(rng.uniform(np.log([2, 1]), np.log([4000, 700]))).astype(int)
+    if rng.random() < 0.3:
+        X = counts(n, d, rng.choice([0.02, 0.3, 5]), seed).astype(rng.choice(DTYPES[:9]))
+    else:
+        X = decaying(n, d, rng.choice([0, 0.25, 1, 3]), seed=seed)
+        X *= 10 ** rng.uniform(-2, 2, d) if rng.random() < 0.3 else 1
+        X += rng.choice([0, 1, 100]) * rng.standard_normal(d)
+        X = (X * 10.0 ** rng.choice([0, 0, -20, 15])).astype(rng.choice(["f4", "f8"]))
+    options = {
+        "n_components": int(np.exp(rng.uniform(0, np.log(min(n, d) + 1)))),
+        "center": rng.random() < 0.8,
+        "scale": rng.random() < 0.3,
+        "solver": str(rng.choice(SOLVERS)),
+    }
+    return X, str(rng.choice(["c", "fortran", "strided", "reversed", "csr", "csc"])), options
+
+
+@pytest.mark.parametrize("seed", range(400))
+def test_random_cases(seed, tmp_path):
+    X, storage, options = random_case(seed)
+    assert_fits(rf.PCA(**options).fit(STORAGES[storage](X, tmp_path)), X)
