@@ -36,6 +36,11 @@ def as_float64(X):
     return (X.toarray() if scipy.sparse.issparse(X) else np.asarray(X)).astype(np.float64)
 
 
+def rounding_of(X):
+    dtype = np.dtype(getattr(X, "dtype", float))
+    return max(float(np.finfo(dtype).eps) if dtype.kind == "f" else 0, 1e-14)
+
+
 class Truth(NamedTuple):
     Z: np.ndarray  # Z'Z is the covariance
     standardised: np.ndarray
@@ -45,7 +50,7 @@ class Truth(NamedTuple):
 
 
 def truth(X, center=True, scale=False, missing=None, weights=None):
-    X = as_float64(X)
+    X, rounding = as_float64(X), rounding_of(X)
     w = np.ones(len(X)) if weights is None else np.asarray(weights, float)
     absent = np.zeros(X.shape, bool) if missing is None else np.isnan(X) | (X == missing)  # noqa: SIM300
     origin = np.where(absent, 0, X)[0]
@@ -54,7 +59,7 @@ def truth(X, center=True, scale=False, missing=None, weights=None):
     centred = np.where(absent, 0, X - shift)
     mean, divisor = origin + shift, w.sum() - 1
     spread = np.sqrt(w @ centred**2 / divisor)
-    varies = spread > 1e-14 * np.abs(mean)
+    varies = spread * np.sqrt(divisor / w.sum()) > rounding / 2 * np.abs(mean)
     scales = np.sqrt(mean * (1 - mean / 2)) if scale == "binomial" else spread
     scales = np.where(varies & bool(scale), scales, 1)
     standardised = (centred if center else centred + mean) / scales * (varies | (not scale))
@@ -75,6 +80,8 @@ def assert_eigenpairs(Z, expected, values, vectors, tol):
     # An SVD knows a singular value to a few eps of the largest.
     slack = 100 * np.finfo(float).eps * np.sqrt(expected[0] * expected[:k])
     real = values > 0
+    if not real.all():  # a direction within the input's rounding may fall between two real ones
+        expected = expected[np.abs(values[:, None] - expected[:k]).argmin(axis=1)]
     np.testing.assert_array_less(
         np.abs(values - expected[:k])[real], (tol * expected[:k] + slack)[real]
     )
@@ -90,8 +97,7 @@ def assert_fits(model, X, weights=None):
     assert_eigenpairs(right.Z, right.variances, values, model.components_.T, report.tol)
     assert model.rank_ == np.count_nonzero(values)
     size = np.square(right.standardised + right.mean / right.scale).mean(axis=0).sum()
-    rounding = max(np.finfo(np.result_type(np.float16, getattr(X, "dtype", float))).eps, 1e-14)
-    assert (right.variances[model.rank_ : k] <= 100 * rounding**2 * size).all()
+    assert (right.variances[model.rank_ : k] <= 100 * rounding_of(X) ** 2 * size).all()
     total = right.variances.sum() or 1
     np.testing.assert_allclose(model.explained_variance_ratio_, values / total, rtol=report.tol)
     spread = np.abs(right.standardised * right.scale).max(axis=0)

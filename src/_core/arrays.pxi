@@ -63,8 +63,14 @@ cpdef Index padded(Index count, Index itemsize=4) noexcept:
 
 
 def aligned_zeros(Index rows, Index cols, dtype):
-    """A matrix of zeros that starts on a cache line."""
-    flat = np.zeros(rows * cols + CACHE_LINE, dtype)
+    return on_cache_line(np.zeros(rows * cols + CACHE_LINE, dtype), rows, cols)
+
+
+def aligned_empty(Index rows, Index cols, dtype):
+    return on_cache_line(np.empty(rows * cols + CACHE_LINE, dtype), rows, cols)
+
+
+cdef on_cache_line(flat, Index rows, Index cols):
     cdef Matrix X = view(flat)
     cdef Index skip = (-<size_t>X.data) % CACHE_LINE // X.itemsize
     return flat[skip:skip + rows * cols].reshape(rows, cols)

@@ -84,6 +84,9 @@ typedef struct {
     void (*sparse_gram)(const Compressed *, Index first, Index last, const void *values, double *G,
                         Index pitch);
     int (*ascending)(const Compressed *, Index line);
+
+    int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, double *values, double *V,
+                          double *work);
 } Kernels;
 
 typedef struct {
@@ -107,6 +110,11 @@ static inline Index line_start(const Compressed *X, Index line)
 static inline Index round_up(Index count, Index multiple)
 {
     return (count + multiple - 1) / multiple * multiple;
+}
+
+static inline Index eigen_work(Index n, Index k)
+{
+    return (n + 32) * (round_up(k, 8) + 20);
 }
 
 #endif

@@ -66,6 +66,8 @@ cdef extern from "kernels.h" nogil:
         void (*sparse_gram)(const Compressed *, Index, Index, const void *, double *,
             Index) noexcept nogil
         bint (*ascending)(const Compressed *, Index) noexcept nogil
+        bint (*top_eigenpairs)(double *, Index, Index, Index, double *, double *,
+            double *) noexcept nogil
 
     ctypedef struct InstructionSet:
         const char *name
@@ -76,3 +78,4 @@ cdef extern from "kernels.h" nogil:
     Index integer_at(const void *, bint, Index)
     Index line_start(const Compressed *, Index)
     Index round_up(Index, Index)
+    Index eigen_work(Index, Index)

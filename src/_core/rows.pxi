@@ -1,7 +1,7 @@
 # What dense and sparse blocks share: a recipe, and the tile loop of the two products.
 
 cdef enum:
-    ROWS_BETWEEN_FLUSHES = 4096
+    ROWS_BETWEEN_FLUSHES = 2048
 
 cdef struct Product:
     const char *W  # cols x p
@@ -10,6 +10,31 @@ cdef struct Product:
     Index p
     Centring centring
     double *moments
+
+
+cdef class Sums:
+    """Where a product adds G. The longer a float32 sum, the more it errs, so it may be emptied."""
+
+    cdef char *data
+
+    cdef void flush(self, bint is_last) noexcept nogil:
+        pass
+
+
+cdef class WideSums(Sums):
+    """Short float32 sums, added into a float64 G."""
+
+    cdef Scratch recent
+    cdef double *total
+    cdef Index count
+
+    def __init__(self, G, Index rows, Index p):
+        self.total, self.count = <double *>packed(G, 8, rows, p), rows * p
+        self.recent = Scratch(4 * self.count)
+        self.data = self.recent.data
+
+    cdef void flush(self, bint is_last) noexcept nogil:
+        kernels_for(4).flush(self.data, self.total, self.count)
 
 
 cdef class Rows:
@@ -42,6 +67,13 @@ cdef class Rows:
     cdef double *moments_of(self, moments) except? NULL:
         return <double *>packed(moments, 8, self.cols, MOMENTS)
 
+    cdef Sums sums_into(self, G, Index rows, Index p):
+        if G.itemsize > self.itemsize:
+            return WideSums(G, rows, p)
+        cdef Sums sums = Sums()
+        sums.data = packed(G, self.itemsize, rows, p)
+        return sums
+
     cdef Index start_product(self, const Product *product) except -1:
         """Allocates what `multiply` needs, and returns the rows in a tile."""
         raise NotImplementedError
@@ -72,15 +104,12 @@ cdef class Rows:
                     W is None or has_real_rows(&scores, size)):
                 raise ValueError("T does not match the block")
 
-        cdef Scratch short_sums
-        cdef double *long_sums = NULL
         cdef Index sum_rows = padded(self.cols)
-        if G is not None and G.itemsize > size:
-            long_sums = <double *>packed(G, 8, sum_rows, p)
-            short_sums = Scratch(sum_rows * p * size)
-            job.G = short_sums.data
-        else:
-            job.G = packed(G, size, sum_rows, p)
+        cdef Sums sums = None
+        job.G = NULL
+        if G is not None:
+            sums = self.sums_into(G, sum_rows, p)
+            job.G = sums.data
 
         cdef Index height = self.start_product(&job)
         cdef Scratch tile_scores = Scratch(round_up(height, ROW_GROUP) * p * size)
@@ -101,6 +130,6 @@ cdef class Rows:
                                scores.cols * size)
                 row += rows
                 unflushed += rows
-                if long_sums and (unflushed >= ROWS_BETWEEN_FLUSHES or row == self.rows):
-                    self.kernels.flush(job.G, long_sums, sum_rows * p)
+                if job.G and (unflushed >= ROWS_BETWEEN_FLUSHES or row == self.rows):
+                    sums.flush(row == self.rows)
                     unflushed = 0

@@ -3,6 +3,40 @@
 cdef enum:
     SPARSE_TILE_LINES = 256
     VALUES_AT_A_TIME = 4096
+    SAMPLED_LINES = 256
+    BUSY = 4  # times that an index appears in those lines
+
+
+cdef class BusySums(Sums):
+    """A float32 G too large to widen whole. Only the rows that many lines add to are widened."""
+
+    cdef Scratch busy, totals
+    cdef Index count, p
+
+    cdef find(self, const Compressed *X, Index p):
+        cdef Scratch seen = Scratch(X.width)
+        cdef Index sample, line, e, index
+        self.busy, self.p = Scratch(X.width * sizeof(Index)), p
+        for sample in range(SAMPLED_LINES):
+            line = sample * X.lines // SAMPLED_LINES
+            for e in range(line_start(X, line), line_start(X, line + 1)):
+                index = integer_at(X.indices, X.wide_indices, e)
+                if seen.data[index] == BUSY - 1:
+                    (<Index *>self.busy.data)[self.count] = index
+                    self.count += 1
+                seen.data[index] += seen.data[index] < BUSY
+        self.totals = Scratch(8 * self.count * p)
+
+    cdef void flush(self, bint is_last) noexcept nogil:
+        cdef float *row
+        cdef double *total
+        cdef Index i, c
+        for i in range(self.count):
+            row = <float *>self.data + (<Index *>self.busy.data)[i] * self.p
+            total = <double *>self.totals.data + i * self.p
+            kernels_for(4).flush(row, total, self.p)
+            for c in range(self.p if is_last else 0):
+                row[c] = <float>total[c]
 
 
 cdef class SparseRows(Rows):
@@ -41,6 +75,14 @@ cdef class SparseRows(Rows):
             return (<double *>packed(moments, 8, self.first + self.rows, MOMENTS)
                     + self.first * MOMENTS)
         return Rows.moments_of(self, moments)
+
+    cdef Sums sums_into(self, G, Index rows, Index p):
+        if G.itemsize == 8 or self.rows <= ROWS_BETWEEN_FLUSHES:
+            return Rows.sums_into(self, G, rows, p)
+        cdef BusySums sums = BusySums()
+        sums.data = packed(G, 4, rows, p)
+        sums.find(&self.X, p)
+        return sums
 
     cdef Index start_product(self, const Product *job) except -1:
         return SPARSE_TILE_LINES

@@ -27,9 +27,13 @@ def all_finite(array):
 
 
 def pad_columns(matrix, precision):
-    """An aligned copy in `precision`, with its columns padded with zeros to whole cache lines."""
-    cdef Index rows = matrix.shape[0], cols = matrix.shape[1]
-    copy = aligned_zeros(padded(rows), padded(cols, precision.itemsize), precision)
+    """The matrix in `precision`, with each row on whole cache lines, padded with zeros."""
+    cdef Matrix X = view(matrix)
+    cdef Index rows = X.rows, size = precision.itemsize, cols = padded(X.cols, size)
+    if (has_real_rows(&X, size) and X.cols == cols and X.row_stride == cols * size
+            and <size_t>X.data % CACHE_LINE == 0):
+        return matrix
+    copy = aligned_empty(padded(rows), cols, precision)
     DenseRows(matrix, (precision, None, None, None, None, 0, False)).load_into(copy)
     return copy[:rows]
 

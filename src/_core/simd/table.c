@@ -9,6 +9,9 @@
 #include "products.h"
 #include "rounded.h"
 #include "sparse.h"
+#if BITS == 64
+#include "eigen.h"
+#endif
 
 const Kernels TABLE = {
     .itemsize = sizeof(real),
@@ -26,6 +29,8 @@ const Kernels TABLE = {
     .round = round_tile,
 #if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */
     .rounded_gram = rounded_gram,
+#else
+    .top_eigenpairs = top_eigenpairs,
 #endif
     .load_values = load_values,
     .sparse_product = sparse_product,

@@ -46,6 +46,9 @@ class DataOperator(Operator):
         long_sums = 64 if self.source.is_sparse and precision == FLOAT32 else 1
         return long_sums * super().noise(largest + self.data.offset_share(), precision)
 
+    def sharpen(self) -> None:
+        self.data.sharpen()
+
     def recipe(self, precision: Dtype) -> Recipe:
         recipe = self.data.recipe(FLOAT64 if self.precision == FLOAT64 else precision)
         return recipe.flipped() if self.transposed else recipe
@@ -122,17 +125,14 @@ class Covariance(DataOperator):
     transposed = False
 
     def _measures_in_product(self) -> bool:
-        data = self.data
-        return data.measures_on_the_way and not (data.preparation.scale or self.source.is_sparse)
+        scale, missing = self.data.preparation.scale, self.data.preparation.missing
+        return self.data.columns is None and not (scale or self.source.is_sparse) and missing is None
 
     def apply(self, block: Array) -> Array:
-        if self.data.columns is None and self._measures_in_product():
+        if self._measures_in_product():
             recipe, unshifted = self.recipe(block.dtype), Offset(self.data.root, np.zeros(self.size))
-            sums = self.data.measure_during(
-                recipe, lambda: passes.fused(self.source, recipe, block, unshifted, measure=True)
-            )
-            if sums is not None:  # Y'Y - r (root'Y) is Z'Z too
-                G, total = sums
+            G, total, moments = passes.fused(self.source, recipe, block, unshifted, measure=True)
+            if self.data.learn(recipe, moments):  # Y'Y - r (root'Y) is Z'Z too
                 product = passes.finish_product(G, total, self.offset, self._to_shares, block.dtype)
                 return product[:, : block.shape[1]]
         return super().apply(block)
@@ -142,33 +142,32 @@ class Covariance(DataOperator):
 
     def passes_for_gram(self) -> int:
         reads = super().passes_for_gram()
-        return min(reads, 1) if self.data.measures_on_the_way else reads
+        return min(reads, 1) if self.data.preparation.missing is None else reads
 
     def _form(self, precision: Dtype, arithmetic: str) -> tuple[Array, Array]:
-        data, sums = self.data, None
-        used = self._gram_recipe(precision, arithmetic)
-        if data.columns is None and data.measures_on_the_way:
-            sums = data.measure_during(
-                used,
-                lambda: passes.gram(self.source, used, arithmetic, measure=True),
-                exact=arithmetic == "integer",
-            )
-        if sums is None:
+        data = self.data
+        if data.preparation.missing is not None:
             data.measure()
+        while True:
             used = self._gram_recipe(precision, arithmetic)
-            sums = passes.gram(self.source, used, arithmetic)
+            matrix, moments = passes.gram(self.source, used, arithmetic, measure=True)
+            if data.columns is not None or data.learn(used, moments, exact=arithmetic == "integer"):
+                break
+            data.measure()
 
-        (matrix,), columns = sums, data.measure()
         # The pass may have run before the scales were known.
+        m = moments[:, 0] / data.rows
         if data.preparation.scale:
-            rescale = data.factor if used.factor is None else data.factor / used.factor
+            rescale = data.times_factor(np.ones(self.size))
+            if used.factor is not None:
+                np.divide(rescale, used.factor, out=rescale, where=used.factor > 0)
+            m *= rescale
             matrix *= rescale
             matrix *= rescale[:, None]
         summed = matrix.diagonal() * self._to_shares
         # About any pivot, Z'Z = Y'Y - n m m' + n c c', where m is Y's mean and c is Z's.
-        m = data.times_factor(columns.mean_less(0 if used.pivot is None else used.pivot))
         if not data.preparation.center:
-            c = data.times_factor(columns.mean)
+            c = m if used.pivot is None else m + data.times_factor(used.pivot)
             _core.subtract_outer(matrix, c, -data.rows * c, 1.0, matrix)
         _core.subtract_outer(matrix, m, data.rows * m, self._to_shares, matrix)
         return matrix, summed

@@ -29,6 +29,9 @@ class Operator(ABC):
         """How far rounding can move the product with a unit vector."""
         return 16 * EPS[precision] * largest
 
+    def sharpen(self) -> None:  # noqa: B027
+        """Readies float64 products to resolve tiny eigenvalues, in at most one pass."""
+
     @property
     def floor(self) -> float:
         """Eigenvalues below this are certainly zero."""

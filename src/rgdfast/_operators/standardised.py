@@ -6,7 +6,6 @@ small. Weights are scaled to average 1, and `root` is their square root.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._operators.preparation import Preparation
 from rgdfast._sources import passes
 from rgdfast._sources.faults import refuse_non_finite
-from rgdfast._sources.passes import NotFinite, Offset, Recipe
+from rgdfast._sources.passes import Offset, Recipe
 from rgdfast._sources.source import Source, precision_for
 
 SAFE_SIZE = 2.0**24  # values between this and its inverse can be squared and summed in float32
@@ -124,21 +123,6 @@ class Standardised:
 
     # Measuring the columns.
 
-    @property
-    def measures_on_the_way(self) -> bool:
-        """Whether the first product can bring the moments with it."""
-        return self.preparation.missing is None and self.source.grain != 1
-
-    def measure_during(
-        self, recipe: Recipe, run: Callable[[], list[Array]], exact: bool = False
-    ) -> list[Array] | None:
-        """Runs a pass whose last result is the moments. None if its recipe proved unfit."""
-        try:
-            *results, moments = run()
-        except NotFinite:
-            return None
-        return results if self._learn(recipe, moments, None, exact) else None
-
     def measure(self) -> Columns:
         """Finds the columns' means and deviations, unless they are known."""
         for _ in range(8):
@@ -149,13 +133,13 @@ class Standardised:
                 ones = np.ones(self.features, recipes[0].precision)
                 recipes.append(recipes[0]._replace(factor=0 * ones, fill=ones))
             moments, *absent = passes.moments(self.source, recipes)
-            self._learn(recipes[0], moments, absent[0][:, 0] if absent else None)
+            self.learn(recipes[0], moments, absent[0][:, 0] if absent else None)
         raise ValueError(f"{self.source.label} holds values too large to sum in float64.")
 
-    def _learn(
-        self, recipe: Recipe, moments: Array, absent: Array | None, exact: bool = False
+    def learn(
+        self, recipe: Recipe, moments: Array, absent: Array | None = None, exact: bool = False
     ) -> bool:
-        """Takes in the moments, or improves the recipe so that they can be measured again."""
+        """Takes in a pass's moments. If its recipe was unfit, improves that and returns False."""
         sums, squares, magnitudes, stored = moments.T
         factor = 1.0 if recipe.factor is None else recipe.factor.astype(FLOAT64)
         origin = self.pivot if recipe.pivot is None else recipe.pivot.astype(FLOAT64)
@@ -184,6 +168,13 @@ class Standardised:
                 return False
         self._settle(columns)
         return True
+
+    def sharpen(self) -> None:
+        """Measures the mean again in float64: its error counts as variance, of order eps^2."""
+        if self.precision == FLOAT64 or self.source.is_sparse or not self.preparation.center:
+            return
+        self.precision = FLOAT64
+        self.r = passes.moments(self.source, [self.recipe(FLOAT64)])[0][:, 0] / self.rows
 
     def _move_pivot(self, far: Array, mean: Array) -> bool:
         old = self.pivot
@@ -249,7 +240,7 @@ def column_scales(
     columns: Columns, kind: bool | str, count: float, rounding: float | Array
 ) -> tuple[Array, Array]:
     """Each column's scale, and whether it varies. One that does not has scale 1."""
-    varies = columns.deviation > 4 * rounding * np.abs(columns.mean)
+    varies = columns.deviation > rounding / 2 * np.abs(columns.mean)
     if kind == "binomial":
         outside = np.flatnonzero((columns.mean < 0) | (columns.mean > 2))
         if outside.size:

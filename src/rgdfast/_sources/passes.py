@@ -14,7 +14,6 @@ from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._sources.source import Block, Compressed, Source
 
 WORK_TO_READ = 20  # a value, in multiply-adds
-SPARSE_SLOWDOWN = 6  # of a product, for each stored value
 WORK_PER_PAIR = 60  # of stored values in a sparse Gram matrix
 
 
@@ -65,10 +64,17 @@ def runs_along(source: Source, transposed: bool) -> bool:
     return source.grain is None or source.grain == transposed
 
 
+def _slowdown(source: Source) -> int:
+    """Of a stored value, against a dense one. It is worse once W has outgrown the cache."""
+    if not source.is_sparse:
+        return 1
+    return 6 if source.shape[not source.grain] <= 16384 else 20
+
+
 def product_work(source: Source, columns: int, precision: Dtype) -> float:
     """The work of one product, for each stored value."""
     lanes = _core.padded(columns, precision.itemsize) * precision.itemsize / 4
-    return lanes * (SPARSE_SLOWDOWN if source.is_sparse else 1) + WORK_TO_READ / 2
+    return lanes * _slowdown(source) + WORK_TO_READ / 2
 
 
 def gram_work(source: Source, transposed: bool, precision: Dtype) -> float:
@@ -113,7 +119,7 @@ def moments(source: Source, recipes: list[Recipe]) -> list[Array]:
     """Each feature's moments under each recipe."""
     axis = source.grain or 0
     recipes = [recipe._replace(transposed=bool(axis)) for recipe in recipes]
-    work = len(recipes) * WORK_TO_READ * (SPARSE_SLOWDOWN if source.is_sparse else 1)
+    work = len(recipes) * WORK_TO_READ * _slowdown(source)
     return source.reduce(axis, _Moments(recipes, source.shape[1], work))
 
 
@@ -134,13 +140,13 @@ class _Gram:
         return [square, new_moments(self.size)] if self.measure else [square]
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        if self.measure and first and not _core.all_finite(sums[1]):
+            return  # the caller will refuse these moments, so save the rest of the work
         rows = rows_of(block, self.recipe, first)
         if self.arithmetic == "float":
             rows.gram(*sums)
         else:
             rows.rounded_gram(*sums, exact=self.arithmetic == "integer")
-        if self.measure:
-            _require_finite(sums[1])
 
 
 def gram(source: Source, recipe: Recipe, arithmetic: str, measure: bool = False) -> list[Array]:
@@ -204,7 +210,7 @@ def _sum_products(
 ) -> list[Array]:
     lines, size = shape_of(source, recipe)
     # Short sums lose nothing in float32, and a long result is costly in float64.
-    is_short = source.stored <= 256 * size and lines * 8 <= size * 256
+    is_short = lines <= 256 or (source.is_sparse and source.stored <= 256 * size)
     dtype = recipe.precision if is_short else FLOAT64
     work = product_work(source, len(shift), recipe.precision) * (1 if W is None else 2)
     task = _Product(recipe, W, T, rows, shift, size, dtype, measure, work)
@@ -239,14 +245,16 @@ def times(
     precision, columns = recipe.precision, W.shape[1]
     if not runs_along(source, recipe.transposed):
         result = transposed_times(source, recipe.flipped(), W, offset and offset.flipped())
-        _require_finite(result)
         if out is None:
             return result
+        _require_finite(result)
         out[...] = result
         return out
 
     W, rows, shift = _operands(W, precision, offset)
-    scores = np.empty((shape_of(source, recipe)[0], columns), precision) if out is None else out
+    scores = out
+    if scores is None:
+        scores = _core.aligned_empty(shape_of(source, recipe)[0], columns, precision)
     in_place = scores.dtype == precision and scores.strides[1] == precision.itemsize
 
     def write(block: Block, first: int) -> None:

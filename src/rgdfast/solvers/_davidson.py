@@ -17,7 +17,7 @@ from rgdfast.solvers._lanczos import is_unresolved
 
 PROBES = 4  # random columns that measure the noise
 SPARE = 2  # pairs beyond k, at least
-CAUTION = 4  # on a bound that is typically tens of times too large already
+CAUTION = 4  # on a bound that is typically three times too large already
 MOST_PRODUCTS = 6
 
 
@@ -69,9 +69,7 @@ class _Correction:
         )
         self.precision = FLOAT64 if redo else self.operator.precision
         probes = run.rng.standard_normal((size, PROBES))
-        errors = self._correct(pairs.vectors, probes)[-PROBES:]
-        noise = math.sqrt(float((errors * errors).mean()))  # of a product with a unit vector
-        bound = CAUTION * noise * math.sqrt(size)  # on the Frobenius norm, so on the 2-norm
+        noise, bound = _noise_levels(self._correct(pairs.vectors, probes)[:, -PROBES:])
 
         for products in range(1, MOST_PRODUCTS + 1):
             pairs = self._leading(pairs.vectors)
@@ -103,7 +101,7 @@ class _Correction:
         return leading_pairs(self.M, self.k, self.count, self.run, resources, tol, start)
 
     def _correct(self, block: Array, probes: Array) -> Array:
-        """Makes M exact on new columns. Returns how wrong it was on each, outside the basis."""
+        """Makes M exact on new columns. Returns its errors on them, outside the basis."""
         resources, known = self.operator.resources, self.Q.shape[1]
         for columns in block, probes:
             if columns.size:
@@ -119,4 +117,16 @@ class _Correction:
         # M += D B' + B D' + B (B'D) B', as U B' + B U'.
         U = D + _core.matmul(B, within[known:] + within[known:].T) / 4
         self.M += _core.matmul(np.hstack([U, B]), np.hstack([B, U]).T)
-        return norms(D)
+        return D
+
+
+def _noise_levels(errors: Array) -> tuple[float, float]:
+    """From E g for random unit vectors g: the typical |E g|, and a bound on E's 2-norm.
+
+    |E|^4 <= trace(E^4), which is size^2 times the mean of (g' E^2 h)^2 over pairs of probes.
+    """
+    gram = _core.matmul(errors.T, errors)
+    noise = math.sqrt(gram.trace() / PROBES)
+    pairs = gram[np.triu_indices(PROBES, 1)]
+    fourth_root = math.sqrt(len(errors) * math.sqrt((pairs * pairs).mean()))
+    return noise, CAUTION * max(fourth_root, 2 * noise)

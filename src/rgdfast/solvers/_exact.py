@@ -13,6 +13,7 @@ from rgdfast.solvers._driver import Pairs, Run
 from rgdfast.solvers._krylov import leading_pairs
 
 SMALL_GRAM = 2e7  # multiply-adds below which float32 saves nothing worth a second try
+MOST_REFINEMENTS = 16  # each resolves at least two more powers of ten, of thirty
 
 
 def first_precision(operator: DataOperator) -> Dtype:
@@ -29,10 +30,10 @@ class Exact(Solver):
         gram = operator.gram(FLOAT64 if careful else first_precision(operator))
         pairs, resolved = _decompose(operator, gram, k, run)
         # A product with m columns costs as much as 4m / size of a Gram matrix.
-        if resolved < k and gram.precision == FLOAT32 and 4 * resolved < 3 * operator.size:
-            if run.affords(1):
-                gram = operator.gram(FLOAT64)
-                pairs, resolved = _decompose(operator, gram, k, run)
+        long_tail = resolved < k and 4 * resolved < 3 * operator.size
+        if long_tail and gram.precision == FLOAT32 and run.affords(1):
+            gram = operator.gram(FLOAT64)
+            pairs, resolved = _decompose(operator, gram, k, run)
         if resolved < k:
             if k < operator.size:
                 pairs = _decompose(operator, gram, operator.size, run)[0]
@@ -53,9 +54,9 @@ def _decompose(operator: DataOperator, gram: Gram, k: int, run: Run) -> tuple[Pa
 
 def _count_resolved(operator: DataOperator, values: Array, noise: Array | float, run: Run) -> int:
     resolved = noise <= max(run.tol, 1e-12) * values
-    if not resolved.all():
-        resolved |= values + noise <= operator.floor
-    return len(values) if resolved.all() else int(resolved.argmin())
+    if resolved.all() or (resolved | (values + noise <= operator.floor)).all():
+        return len(values)
+    return int(resolved.argmin())
 
 
 def _refine_tail(operator: DataOperator, pairs: Pairs, first: int, k: int, run: Run) -> Pairs:
@@ -64,9 +65,11 @@ def _refine_tail(operator: DataOperator, pairs: Pairs, first: int, k: int, run: 
     Z'(Z v) errs by eps s_1 s_v, not eps s_1^2, so singular values come out as from an SVD.
     """
     values, vectors, errors, *_ = pairs
-    while first < k:
-        if not run.affords(operator.passes_to_apply()):
-            return Pairs(values, vectors, errors, converged=False, estimated=True)
+    if run.affords(operator.passes_to_apply() + 1):
+        operator.sharpen()
+    for _ in range(MOST_REFINEMENTS):
+        if first >= k or not run.affords(operator.passes_to_apply()):
+            break
         head, tail = vectors[:, :first], vectors[:, first:]
         images = operator.apply(tail)
         # What the tail still holds of the head is removed to first order: a Schur complement.
@@ -79,6 +82,6 @@ def _refine_tail(operator: DataOperator, pairs: Pairs, first: int, k: int, run: 
         head += _core.matmul(tail, leak.T)
         values[first:], tail[:] = small, cleaned
         errors[first:] = norms(_core.matmul(images, rotation) - cleaned * small)
-        noise = 16 * EPS[FLOAT64] * abs(small[0])
-        first += max(1, _count_resolved(operator, small, noise, run))
-    return Pairs(values, vectors, errors, True)
+        noise = 16 * EPS[FLOAT64] * max(abs(small[0]), np.abs(overlap).max(initial=0))
+        first += _count_resolved(operator, small, noise, run)
+    return Pairs(values, vectors, errors, converged=first >= k, estimated=first < k)

@@ -64,8 +64,8 @@ class Krylov(Solver):
                 return pairs
             elif not run.affords(operator.passes_to_apply()):
                 return pairs._replace(converged=False, estimated=True)
-            elif (rounding := _measure_rounding(operator, lanczos, pairs, run)) <= run.tol / 2:
-                return pairs._replace(errors=np.hypot(pairs.errors, rounding * pairs.values))
+            elif (rounding := _measure_rounding(operator, lanczos, pairs, run)) <= run.tol:
+                return pairs._replace(errors=np.maximum(pairs.errors, rounding * pairs.values))
             else:
                 precision, guard = FLOAT64, False
             del lanczos
@@ -81,8 +81,9 @@ class Krylov(Solver):
             return pairs
         if values[large] + noise <= operator.floor or values[0] <= 0:
             return pairs
-        if not run.affords(operator.passes_to_apply() * k):
+        if not run.affords(operator.passes_to_apply() * k + 1):
             return pairs._replace(converged=False, estimated=True)
+        operator.sharpen()
         rest = self._find(Deflated(operator, pairs.vectors[:, :large]), k - large, run)
         vectors = np.hstack([pairs.vectors[:, :large], rest.vectors])
         values = np.concatenate([values[:large], rest.values])
@@ -114,7 +115,7 @@ def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Pairs, run: R
 
 def eigensolver_work(size: int, count: int) -> tuple[float, float]:
     """Multiply-adds for the top pairs of an explicit matrix: by LAPACK, and by Lanczos."""
-    lapack = size**3 * (4 + 10 * count / size) + 300.0 * size * size
+    lapack = size**3 * min(2 + 12 * count / size, 10) + 300.0 * size * size
     basis = min(size, 2 * count + 64)
     step = 20.0 * size * size + 200.0 * size * basis + 2e7
     return lapack, (14 + count / 2) * step + 200.0 * basis**3

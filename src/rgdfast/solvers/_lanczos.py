@@ -49,11 +49,14 @@ class Lanczos:
         )
         fits = int(self.resources.memory / 2 / column_bytes / width - 1) * width
         self.capacity = max(least, min(capacity_for(k, width), fits))
+        self.is_polishing = start is not None
         self.m = self.recent = self.steps = 0
         self.is_small = operator.size < self.capacity + 2 * width
         if self.is_small:
             return
-        self.Q = _core.aligned_zeros(operator.size, self.capacity + width, precision)
+        line = _core.padded(1, precision.itemsize)
+        pitch = (math.ceil((self.capacity + width) / line) | 1) * line  # odd, to spread in cache
+        self.Q = _core.aligned_empty(operator.size, pitch, precision)
         self.T = np.zeros((self.capacity + width, self.capacity))
         self.Q[:, :width] = random_columns(operator.size, width, run.rng)
         if start is not None:
@@ -69,6 +72,7 @@ class Lanczos:
             return self._solve_whole(count)
         cost, due = self.operator.passes_to_apply, math.ceil(count / self.width)
         self.run.require(cost() + (due - 1) * min(cost(), 2))
+        fewest = 1 if self.is_polishing and not guard else FEWEST_STEPS
         while True:
             self._step()
             is_last = not self.run.affords(cost()) or self.steps >= most_steps
@@ -77,7 +81,7 @@ class Lanczos:
                 continue
             values, errors = self._rayleigh_ritz(count, is_full)
             excess = float((errors[: self.k] / self._targets(values[: self.k])).max())
-            converged = excess <= 1 and self.steps >= FEWEST_STEPS
+            converged = excess <= 1 and self.steps >= fewest
             if converged and guard:
                 converged = self._has_settled(values, errors)
             self.run.record(Pairs(values, self.S, errors, False).residuals[: self.k].max())
@@ -110,8 +114,7 @@ class Lanczos:
         m = self.m
         kept = count + (m - count) // 3 if for_restart else count + 1
         kept = m - max(1, (m - kept) // self.width) * self.width if for_restart else min(kept, m)
-        upper = np.triu(self.T[:m, :m])
-        values, self.S = _core.eigh(upper + np.triu(upper, 1).T, kept)
+        values, self.S = _core.eigh(self.T[:m, :m].T, kept)
         return values, norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
 
     def _restart(self, values: Array) -> None:
