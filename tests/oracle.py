@@ -70,7 +70,8 @@ def truth(X, center=True, scale=False, missing=None, weights=None):
 
 def assert_eigenpairs(Z, expected, values, vectors, tol):
     """The accuracy promise, for the d x k `vectors` of Z'Z."""
-    eps = np.finfo(vectors.dtype).eps
+    eps, unit = np.finfo(vectors.dtype).eps, expected[0] or 1
+    Z, expected, values = Z / np.sqrt(unit), expected / unit, values / unit
     V, k = vectors.astype(np.float64), len(values)
     np.testing.assert_allclose(V.T @ V, np.eye(k), atol=40 * eps * np.sqrt(k))
     images = Z.T @ (Z @ V)

@@ -9,7 +9,7 @@ import rgdfast as rf
 
 SOLVERS = ["auto", "exact", "krylov", "davidson"]
 SHAPES = {"tall": (1500, 211), "wide": (203, 900)}
-DTYPES = "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 g".split()
+DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "g"]
 OPTIONS = [
     {},
     {"center": False},
@@ -51,7 +51,9 @@ def test_dtypes(dtype, storage, solver, tmp_path):
     X = counts(700, 190).astype(dtype)
     stored = STORAGES[storage](X, tmp_path)
     model = rf.PCA(4, solver=solver).fit(stored)
-    assert model.components_.dtype == ("f4" if dtype in "? i1 u1 i2 u2 f2 f4".split() else "f8")
+    assert model.components_.dtype == (
+        "f4" if dtype in ["?", "i1", "u1", "i2", "u2", "f2", "f4"] else "f8"
+    )
     assert model.explained_variance_.dtype == model.mean_.dtype == model.scale_.dtype == "f8"
     assert_scores(model, stored, assert_fits(model, X))
 
@@ -59,7 +61,9 @@ def test_dtypes(dtype, storage, solver, tmp_path):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("solver", SOLVERS[1:])
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("storage", "dtype"), [("c", "u1"), ("fortran", "f8"), ("csr", "f4"), ("csc", "i8")])
+@pytest.mark.parametrize(
+    ("storage", "dtype"), [("c", "u1"), ("fortran", "f8"), ("csr", "f4"), ("csc", "i8")]
+)
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_options(options, storage, dtype, shape, solver, weighted, tmp_path):
     X = counts(*SHAPES[shape], density=0.5).astype(dtype)

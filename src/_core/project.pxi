@@ -2,7 +2,7 @@
 
 
 def project_rows(rows, mean, scale, axes, gains, out):
-    """out = ((rows - mean) / scale) axes' gains. Returns False, to no effect, on anything unusual."""
+    """out = ((rows - mean) / scale) axes' gains. Returns False on anything unusual."""
     cdef Matrix X = view(rows), V = view(axes), T = view(out, writing=True)
     cdef Index d = X.cols, k = V.rows, i, j
     if not ((has_real_rows(&V, 4) or has_real_rows(&V, 8)) and V.cols == d

@@ -33,7 +33,7 @@ def pad_columns(matrix, precision):
     if (has_real_rows(&X, size) and X.cols == cols and X.row_stride == cols * size
             and <size_t>X.data % CACHE_LINE == 0):
         return matrix
-    copy = aligned_empty(padded(rows), cols, precision)
+    copy = (aligned_empty if X.cols == cols else aligned_zeros)(padded(rows), cols, precision)
     DenseRows(matrix, (precision, None, None, None, None, 0, False)).load_into(copy)
     return copy[:rows]
 

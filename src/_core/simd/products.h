@@ -24,7 +24,7 @@ INLINE void look_ahead(Lookahead *next, Index multiplies)
             next->run_start += next->run_stride;
             next->offset = 0;
         }
-        __builtin_prefetch(next->run_start + next->offset, 0, 2);
+        __builtin_prefetch(next->run_start + next->offset, 0, 3);
         next->offset += CACHE_LINE;
     }
 }

@@ -60,7 +60,9 @@ class PrincipalComponents(Estimator):
             self._check_features(source)
             missing = missing_code(source, self.missing)
         fill = None if missing is None else self.fill_
-        return Projection(self.mean_, self.scale_, self.components_, variances, gains, missing, fill)
+        return Projection(
+            self.mean_, self.scale_, self.components_, variances, gains, missing, fill
+        )
 
     def transform(self, X: Any, out: Any = None) -> Any:
         """The scores of X's rows, n x k: float32 for float32 and narrower data, else float64.
@@ -90,7 +92,7 @@ class PrincipalComponents(Estimator):
         scores = self._open(X)
         if scores.shape[1] != len(self.components_):
             raise ValueError(
-                f"X has {scores.shape[1]} columns, but there are {len(self.components_)} components."
+                f"X has {scores.shape[1]} columns, for {len(self.components_)} components."
             )
         return self._projection().reconstruct(scores)
 

@@ -126,11 +126,16 @@ class Covariance(DataOperator):
 
     def _measures_in_product(self) -> bool:
         scale, missing = self.data.preparation.scale, self.data.preparation.missing
-        return self.data.columns is None and not (scale or self.source.is_sparse) and missing is None
+        return (
+            self.data.columns is None and not (scale or self.source.is_sparse) and missing is None
+        )
 
     def apply(self, block: Array) -> Array:
         if self._measures_in_product():
-            recipe, unshifted = self.recipe(block.dtype), Offset(self.data.root, np.zeros(self.size))
+            recipe, unshifted = (
+                self.recipe(block.dtype),
+                Offset(self.data.root, np.zeros(self.size)),
+            )
             G, total, moments = passes.fused(self.source, recipe, block, unshifted, measure=True)
             if self.data.learn(recipe, moments):  # Y'Y - r (root'Y) is Z'Z too
                 product = passes.finish_product(G, total, self.offset, self._to_shares, block.dtype)

@@ -33,9 +33,10 @@ class Projection(NamedTuple):
         dtype = precision_for(source.dtype)
         if out is None:
             out = np.empty((source.shape[0], len(self.axes)), dtype)
-        few = isinstance(source, ArraySource) and source.shape[0] <= FEW_ROWS
-        if few and self.missing is None and _core.project_rows(source.array, *self[:3], self.gains, out):  # type: ignore[attr-defined]
-            return out
+        if isinstance(source, ArraySource) and len(out) <= FEW_ROWS and self.missing is None:
+            model = self.mean, self.scale, self.axes, self.gains
+            if _core.project_rows(source.array, *model, out):
+                return out
         weights = self.axes.T / self.scale[:, None]
         if self.gains is not None:
             weights *= self.gains
@@ -78,7 +79,7 @@ class Projection(NamedTuple):
         return rows
 
     def distances(self, source: Source, variances: Array) -> tuple[Array, Array]:
-        """Each row's squared scores over `variances`, summed; and its squared distance from them."""
+        """Each row's squared scores over `variances`, summed; and its squared residual."""
         along, across = np.empty((2, source.shape[0]))
         axes = self.axes.astype(FLOAT64)
         for first, block in source.scan(lines=source.lines_in_bytes(32 * source.shape[1])):

@@ -44,6 +44,7 @@ class Columns(NamedTuple):
 
 class Standardised:
     columns: Columns | None = None
+    factor: Array | None
     centre: Array
     scale: Array
     r: Array

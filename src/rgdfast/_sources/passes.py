@@ -183,7 +183,10 @@ class _Product:
 
     def zeros(self) -> list[Array]:
         columns = len(self.shift)
-        sums = [_core.aligned_zeros(_core.padded(self.size), columns, self.dtype), np.zeros(columns)]
+        sums = [
+            _core.aligned_zeros(_core.padded(self.size), columns, self.dtype),
+            np.zeros(columns),
+        ]
         return [*sums, new_moments(self.size)] if self.measure else sums
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
@@ -270,9 +273,7 @@ def times(
     return scores
 
 
-def normal_times(
-    source: Source, recipe: Recipe, W: Array, offset: Offset, scale: float
-) -> Array:
+def normal_times(source: Source, recipe: Recipe, W: Array, offset: Offset, scale: float) -> Array:
     """scale (Y - offset)'(Y - offset) W, in the recipe's precision."""
     if not runs_along(source, recipe.transposed):
         T = times(source, recipe, W, offset)

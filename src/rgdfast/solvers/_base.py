@@ -124,7 +124,7 @@ class Problem:
         if rank < k:
             order = np.argsort(~real, kind="stable")
             values, errors = (np.where(real, array, 0)[order] for array in (values, errors))
-            pairs = Pairs(values, vectors[:, order], errors, *verdict)  # type: ignore[arg-type]
+            pairs = Pairs(values, vectors[:, order], errors, *verdict)
         return pairs, rank
 
     def _lift(self, dual: Dual, pairs: Pairs, k: int) -> Pairs:

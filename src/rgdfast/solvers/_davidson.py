@@ -13,7 +13,6 @@ from rgdfast.solvers._base import Solver
 from rgdfast.solvers._driver import Pairs, Run
 from rgdfast.solvers._exact import Exact
 from rgdfast.solvers._krylov import leading_pairs
-from rgdfast.solvers._lanczos import is_unresolved
 
 PROBES = 4  # random columns that measure the noise
 SPARE = 2  # pairs beyond k, at least
@@ -63,11 +62,6 @@ class _Correction:
         if not run.affords(1) or 2 * expected > pairs.values[k - 1]:
             return answer.first(k)._replace(converged=False)
 
-        typical = np.sqrt(pairs.values[[0]] * pairs.values[k - 1])
-        redo = is_unresolved(
-            self.operator, np.append(typical, pairs.values[k - 1]), run.tol, self.operator.precision
-        )
-        self.precision = FLOAT64 if redo else self.operator.precision
         probes = run.rng.standard_normal((size, PROBES))
         noise, bound = _noise_levels(self._correct(pairs.vectors, probes)[:, -PROBES:])
 
@@ -81,7 +75,7 @@ class _Correction:
             if bound > CAUTION * values[k - 1] / 2:
                 break  # the noise could hide a whole eigenvalue
             # Any value that the noise could lift above the k-th has to be in the basis too.
-            rivals = values > values[k - 1] - noise
+            rivals = values >= values[k - 1] - noise
             is_enclosed = not rivals[-1] and unknown[rivals].max() < 0.5
             if is_enclosed and answer.residuals.max() <= run.tol:
                 return answer._replace(converged=True)
@@ -107,8 +101,10 @@ class _Correction:
             if columns.size:
                 self.Q = np.hstack([self.Q, columns])
                 if self.Q.shape[1] > columns.shape[1]:  # the first block is orthonormal already
-                    extend_basis(self.Q, self.Q.shape[1] - columns.shape[1], self.run.rng, resources)
-        B = self.Q[:, known:].astype(self.precision)
+                    extend_basis(
+                        self.Q, self.Q.shape[1] - columns.shape[1], self.run.rng, resources
+                    )
+        B = self.Q[:, known:].astype(self.operator.precision)
         images = self.operator.apply(B)
         B = B.astype(FLOAT64)
         D = images - combine(self.M, B, resources)

@@ -94,7 +94,9 @@ class Run:
     ) -> None:
         self.tol = DEFAULT_TOL[precision] if tol is None else _checks.number("tol", tol, below=1)
         self.precision = precision if self.tol >= TIGHTEST_FLOAT32_TOL else FLOAT64
-        self.max_passes = math.inf if max_passes is None else _checks.number("max_passes", max_passes)
+        self.max_passes = (
+            math.inf if max_passes is None else _checks.number("max_passes", max_passes)
+        )
         self.count_passes: Callable[[], float] = lambda: 0
         self.reserved = 0.0  # passes that are promised to what follows the solver
         self.solver = ""

@@ -88,7 +88,9 @@ class Krylov(Solver):
         vectors = np.hstack([pairs.vectors[:, :large], rest.vectors])
         values = np.concatenate([values[:large], rest.values])
         make_orthonormal(vectors, int((values > operator.floor).sum()), run.rng, operator.resources)
-        return Pairs(values, vectors, np.concatenate([pairs.errors[:large], rest.errors]), *rest[3:])
+        return Pairs(
+            values, vectors, np.concatenate([pairs.errors[:large], rest.errors]), *rest[3:]
+        )
 
 
 def _cluster_fills(values: Array, width: int, tol: float) -> bool:

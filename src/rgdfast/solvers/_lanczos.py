@@ -29,6 +29,8 @@ def is_unresolved(operator: Operator, values: Array, tol: float, precision: Dtyp
 class Lanczos:
     """A Q[:, :m] = Q[:, :m + width] T[:m + width, :m], with orthonormal Q."""
 
+    S: Array  # the last Ritz vectors, in the basis
+
     def __init__(
         self,
         operator: Operator,
@@ -128,8 +130,10 @@ class Lanczos:
     def _targets(self, values: Array) -> Array:
         sizes, tol = np.abs(values), self.run.tol
         rounding = max(EPS[self.precision] * sizes.max() / 2, self.operator.floor / 4)
-        if self.precision == FLOAT64 and sizes[-1] < STEEP * sizes.max() and (
-            is_unresolved(self.operator, values, tol, FLOAT64)
+        if (
+            self.precision == FLOAT64
+            and sizes[-1] < STEEP * sizes.max()
+            and (is_unresolved(self.operator, values, tol, FLOAT64))
         ):  # the large ones are about to be deflated, which needs all their digits
             return np.full(len(values), 8 * rounding)
         return np.maximum(tol * sizes, rounding)
@@ -154,6 +158,8 @@ class Lanczos:
         matrix = self.operator.apply(np.eye(self.operator.size, dtype=self.precision))
         matrix = (matrix + matrix.T).astype(FLOAT64) / 2
         values, vectors = _core.eigh(matrix, count)
-        pairs = Pairs(values, vectors, norms(_core.matmul(matrix, vectors) - vectors * values), True)
+        pairs = Pairs(
+            values, vectors, norms(_core.matmul(matrix, vectors) - vectors * values), True
+        )
         self.run.record(pairs.residuals[: self.k].max())
         return pairs

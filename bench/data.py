@@ -116,4 +116,6 @@ def patches(n, side):
     from sklearn.feature_extraction.image import extract_patches_2d
 
     photograph = load_sample_image("china.jpg")
-    return extract_patches_2d(photograph, (side, side), max_patches=n, random_state=0).reshape(n, -1)
+    return extract_patches_2d(photograph, (side, side), max_patches=n, random_state=0).reshape(
+        n, -1
+    )

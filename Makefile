@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BASE ?= HEAD~1
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# These two variables hold OpenBLAS to older kernels, which would flatter us.
+FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+
+.PHONY: demo test lint bench bench-compare clean
+
+demo: .venv/ready
+	@$(FAIRLY) .venv/bin/python -m bench.demo
+
+test: .venv/ready
+	.venv/bin/pytest -q
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/cython-lint src/_core/*.pyx src/_core/*.pxi
+	.venv/bin/mypy
+	MESONPY_EDITABLE_SKIP=$(wildcard $(CURDIR)/build/cp*) PYTHONPATH=src .venv/bin/lint-imports
+
+bench: .venv/ready
+	@$(FAIRLY) .venv/bin/python -m bench.table $(ONLY)
+
+bench-compare: .venv/ready
+	.venv/bin/asv machine --yes
+	$(FAIRLY) .venv/bin/asv continuous --factor 1.1 $(BASE) HEAD $(ASV)
+
+clean:
+	rm -rf .venv .asv build dist
+
+.venv/ready: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install -q "pip>=25.1"
+	.venv/bin/pip install -q --group build --group lint
+	.venv/bin/pip install -q --no-build-isolation -e ".[test,bench]"
+	touch $@

@@ -1,0 +1,1 @@
+"""The side-by-side table, the demo, and asv's benchmarks."""

@@ -1,0 +1,55 @@
+"""What asv tracks from commit to commit, on synthetic data that is quick to make."""
+
+import numpy as np
+
+import rgdfast as rf
+
+from . import data
+
+CASES = {
+    "tall": lambda: data.decaying(60_000, 768),
+    "tall float64": lambda: data.decaying(30_000, 768, dtype=np.float64),
+    "tall Fortran": lambda: np.asfortranarray(data.decaying(60_000, 768)),
+    "narrow": lambda: data.decaying(1_000_000, 64),
+    "uint8": lambda: data.patches(60_000, 16),
+    "large": lambda: data.decaying(8_000, 4_000),
+    "wide": lambda: data.decaying(1_000, 40_000),
+    "sparse": lambda: data.cells(12_000, 4_000),
+}
+
+
+class Fit:
+    params = (list(CASES), [10, 50])
+    param_names = ("data", "k")
+
+    def setup(self, case, k):
+        self.X = CASES[case]()
+
+    def time_fit(self, case, k):
+        rf.PCA(k).fit(self.X)
+
+    def peakmem_fit(self, case, k):
+        rf.PCA(k).fit(self.X)
+
+
+class Transform:
+    params = (1, 100, 50_000)
+    param_names = ("rows",)
+
+    def setup(self, rows):
+        X = data.decaying(50_000, 784)
+        self.model, self.X = rf.PCA(50).fit(X), X[:rows]
+
+    def time_transform(self, rows):
+        self.model.transform(self.X)
+
+
+class Overheads:
+    def setup(self):
+        self.X = data.decaying(150, 4, dtype=np.float64)
+
+    def time_small_fit(self):
+        rf.PCA(2).fit(self.X)
+
+    def timeraw_import(self):
+        return "import rgdfast", "import numpy"

@@ -1,0 +1,98 @@
+"""Each kernel against NumPy, on each instruction set and on sizes that fill no vector."""
+
+import numpy as np
+import pytest
+from oracle import gaussian
+
+from rgdfast import _core
+from rgdfast._runtime.resources import Resources
+from rgdfast._sources import passes
+from rgdfast._sources.opening import open_source
+from rgdfast._sources.passes import Offset, Recipe
+
+pytestmark = pytest.mark.usefixtures("each_instruction_set")
+PRECISIONS = [np.dtype("f4"), np.dtype("f8")]
+
+
+def sparse(X):
+    import scipy.sparse
+
+    return scipy.sparse.csr_array(X)
+
+
+def assert_close(actual, expected, precision):
+    slack = 100 * np.finfo(precision).eps * np.abs(expected).max()
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=slack)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("store", [np.ascontiguousarray, np.asfortranarray, sparse])
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    ("n", "d", "p"), [(1, 1, 1), (17, 3, 2), (2500, 37, 17), (70, 601, 50), (300, 150, 140)]
+)
+def test_products_through_a_recipe(n, d, p, precision, store, transposed):
+    X = gaussian(n, d).astype(precision)
+    X[X > 2] = 9
+    pivot, factor, fill = gaussian(3, d, seed=1).astype(precision)
+    root = np.abs(gaussian(n, seed=2)).astype(precision)
+    Y = np.where(X == 9, fill, (X - pivot.astype(float)) * factor) * root[:, None]
+    recipe = Recipe(precision, pivot, factor, fill, root, 9.0, transposed)
+    source = open_source(store(X), Resources())
+    (moments,) = passes.moments(source, [recipe])
+    assert_close(moments[:, 1], (Y * Y).sum(axis=0), precision)
+    np.testing.assert_allclose(moments[:, 0], root @ Y, atol=n * np.finfo(precision).eps * 10)
+
+    Y = Y.T if transposed else Y
+    if Y.shape[1] < 1000:
+        assert_close(passes.gram(source, recipe, "float")[0], Y.T @ Y, precision)
+    offset = Offset(gaussian(len(Y), seed=3), gaussian(Y.shape[1], seed=4))
+    Z, W = Y - np.outer(*offset), gaussian(Y.shape[1], p, seed=5)
+    assert_close(passes.times(source, recipe, W, offset), Z @ W, precision)
+    assert_close(passes.normal_times(source, recipe, W, offset, 2.0), 2 * Z.T @ (Z @ W), precision)
+
+
+@pytest.mark.parametrize(("n", "d"), [(1, 1), (1031, 67), (2, 130)])
+def test_integer_gram_is_exact(n, d):
+    X = np.random.default_rng(0).choice(np.array([-128, -1, 0, 5, 127], "i1"), (n, d))
+    (gram,) = passes.gram(open_source(X, Resources()), Recipe(np.dtype("f4")), "integer")
+    np.testing.assert_array_equal(gram, X.T.astype(int) @ X)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_rounded_gram_keeps_columns_of_every_size(precision):
+    X = (gaussian(3001, 45) * np.logspace(-8, 8, 45)).astype(precision)
+    (gram,) = passes.gram(open_source(X, Resources()), Recipe(precision), "rounded")
+    sizes = np.linalg.norm(X.astype(float), axis=0)
+    assert np.abs((gram - X.T.astype(float) @ X) / np.outer(sizes, sizes)).max() < 2e-3
+
+
+def test_every_float16_converts_exactly():
+    X = np.arange(1 << 16, dtype="u2").view("f2").reshape(-1, 16)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(_core.pad_columns(X, np.dtype("f4")), X.astype("f4"))
+
+
+SPECTRA = {
+    "decaying": lambda j: 1 / j,
+    "graded": lambda j: j**-8.0,
+    "low rank": lambda j: 1.0 * (j < 4),
+    "identity": np.ones_like,
+    "zero": np.zeros_like,
+    "clusters of both signs": lambda j: j % 4 - 2,
+    "huge": lambda j: 1e200 / j,
+}
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize("spectrum", SPECTRA)
+@pytest.mark.parametrize(("size", "k"), [(1, 1), (2, 2), (9, 3), (33, 33), (130, 21), (130, 130)])
+def test_eigensolver(size, k, spectrum, rotated):
+    expected = SPECTRA[spectrum](np.arange(1.0, size + 1))
+    axes = np.linalg.qr(gaussian(size, size))[0] if rotated else np.eye(size)
+    A = axes * expected @ axes.T
+    values, V = _core.eigh(np.tril(A), k)
+    slack = 1e-13 * np.abs(expected).max()
+    np.testing.assert_allclose(values, np.sort(expected)[::-1][:k], rtol=0, atol=slack)
+    np.testing.assert_allclose(A @ V, V * values, rtol=0, atol=slack)
+    np.testing.assert_allclose(V.T @ V, np.eye(k), atol=1e-13)
