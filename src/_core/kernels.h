@@ -85,8 +85,15 @@ typedef struct {
                         Index pitch);
     int (*ascending)(const Compressed *, Index line);
 
+    /* In the float64 table alone. */
     int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, double *values, double *V,
                           double *work);
+
+    double (*short_dot)(const double *, const double *, Index);
+    void (*short_axpy)(double, const double *, double *, Index);
+    void (*inner_products)(const double *w, const double *g, Index, double sums[3]);
+    void (*blend)(double keep, double *w, double take, const double *g, double *moved, Index);
+    void (*load_sample)(const Matrix *, const Recipe *, const int64_t *order, const Tile *);
 } Kernels;
 
 typedef struct {
@@ -105,6 +112,12 @@ static inline Index integer_at(const void *array, int wide, Index i)
 static inline Index line_start(const Compressed *X, Index line)
 {
     return integer_at(X->indptr, X->wide_indptr, line);
+}
+
+static inline void prefetch_line(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile(""); /* or GCC deletes a loop that does nothing else */
 }
 
 static inline Index round_up(Index count, Index multiple)

@@ -1,6 +1,6 @@
 # Declarations of kernels.h, which documents them.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef extern from "kernels.h" nogil:
     ctypedef Py_ssize_t Index
@@ -68,6 +68,12 @@ cdef extern from "kernels.h" nogil:
         bint (*ascending)(const Compressed *, Index) noexcept nogil
         bint (*top_eigenpairs)(double *, Index, Index, Index, double *, double *,
             double *) noexcept nogil
+        double (*short_dot)(const double *, const double *, Index) noexcept nogil
+        void (*short_axpy)(double, const double *, double *, Index) noexcept nogil
+        void (*inner_products)(const double *, const double *, Index, double *) noexcept nogil
+        void (*blend)(double, double *, double, const double *, double *, Index) noexcept nogil
+        void (*load_sample)(const Matrix *, const Recipe *, const int64_t *,
+            const Tile *) noexcept nogil
 
     ctypedef struct InstructionSet:
         const char *name
@@ -79,3 +85,4 @@ cdef extern from "kernels.h" nogil:
     Index line_start(const Compressed *, Index)
     Index round_up(Index, Index)
     Index eigen_work(Index, Index)
+    void prefetch_line(const void *)

@@ -42,6 +42,7 @@ endforeach
 
 py.extension_module(
   'native', ['native.pyx', 'cpu.c'],
+  c_args: ['-fno-math-errno'],
   link_with: tables,
   dependencies: blas,
   limited_api: '3.11',

@@ -19,7 +19,7 @@ def test_solve_is_uncentred_and_divides_by_n(solver, shape, dtype):
     values, vectors, report = solver.solve(X, 4, callback=seen.append)
     Z = X / np.sqrt(len(X), dtype=float)
     assert_eigenpairs(Z, np.linalg.svd(Z, compute_uv=False) ** 2, values, vectors, report.tol)
-    assert tuple(seen) == report.history
+    assert tuple(snapshot[:2] for snapshot in seen) == report.history
 
 
 @pytest.mark.parametrize("solver", [Krylov(), Davidson()], ids=repr)

@@ -24,7 +24,7 @@ INLINE void look_ahead(Lookahead *next, Index multiplies)
             next->run_start += next->run_stride;
             next->offset = 0;
         }
-        __builtin_prefetch(next->run_start + next->offset, 0, 3);
+        prefetch_line(next->run_start + next->offset);
         next->offset += CACHE_LINE;
     }
 }
@@ -132,7 +132,7 @@ INLINE void gram_group(const int m, const int n, const int rounded, const Tile *
         double *out = G + row * pitch + left;
         for (int i = 0; i < m; i++)
             for (int c = 0; c < n * LANES; c += CACHE_LINE / sizeof(double))
-                __builtin_prefetch(out + i * pitch + c, 1, 2);
+                prefetch_line(out + i * pitch + c);
         Sums sums;
         multiply_down(m, n, rounded, sums, tile->rows, panel_of(tile, top) + row - top,
                       panel_of(tile, left), tile->panel_step, LANES, next);

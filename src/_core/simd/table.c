@@ -11,6 +11,7 @@
 #include "sparse.h"
 #if BITS == 64
 #include "eigen.h"
+#include "samples.h"
 #endif
 
 const Kernels TABLE = {
@@ -31,6 +32,11 @@ const Kernels TABLE = {
     .rounded_gram = rounded_gram,
 #else
     .top_eigenpairs = top_eigenpairs,
+    .short_dot = short_dot,
+    .short_axpy = short_axpy,
+    .inner_products = inner_products,
+    .blend = blend,
+    .load_sample = load_sample,
 #endif
     .load_values = load_values,
     .sparse_product = sparse_product,

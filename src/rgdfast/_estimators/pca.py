@@ -30,7 +30,8 @@ class PCA(PrincipalComponents):
     missing : number, optional
         ``np.nan`` or a code, to be replaced by the column's mean. By default NaN is an error.
     solver : str or solver object
-        "auto", "exact", "krylov", "davidson", or an object from `rgdfast.solvers`.
+        "auto", "exact", "krylov", "davidson", "rgd", "irsrg", "oja", "krasulina", or an object
+        from `rgdfast.solvers`.
     tol : float, optional
         The largest relative residual: 1e-4 for float32 and narrower data, else 1e-8.
     max_passes : number, optional

@@ -48,7 +48,7 @@ class Standardised:
     centre: Array
     scale: Array
     r: Array
-    squares: float  # the sum of Z's squared entries
+    squares: float  # the sum of Z's squared entries; until it is measured, the number of rows
 
     def __init__(self, source: Source, preparation: Preparation, precision: Dtype) -> None:
         self.source, self.preparation = source, preparation
@@ -57,7 +57,7 @@ class Standardised:
         weights = preparation.weights
         self.count = float(self.rows if weights is None else weights.sum())
         self.root = None if weights is None else np.sqrt(weights * (self.rows / self.count))
-        self.pivot, self.factor, self.unit = np.zeros(self.features), None, 1.0
+        self.pivot, self.factor, self.squares = np.zeros(self.features), None, float(self.rows)
         self._recipes: dict[Dtype, Recipe] = {}
         if not source.is_sparse:
             self._guess()
@@ -83,6 +83,11 @@ class Standardised:
     @property
     def offset(self) -> Offset:
         return Offset(self.root, self.r)
+
+    @property
+    def unit(self) -> float:
+        """The size of 1 in Z, in the answer's units."""
+        return 1.0 if self.factor is None or self.preparation.scale else 1 / float(self.factor[0])
 
     def times_factor(self, values: Array) -> Array:
         return values if self.factor is None else values * self.factor
@@ -183,7 +188,7 @@ class Standardised:
         return not np.array_equal(old, self.pivot)
 
     def _settle(self, columns: Columns) -> None:
-        """Fixes the recipe for good. `unit` is then the size of 1 in Z, in the answer's units."""
+        """Fixes the recipe for good."""
         center, scale = self.preparation.center, self.preparation.scale
         self.columns, self._recipes = columns, {}
         self.centre = columns.mean if center else np.zeros(self.features)
@@ -192,7 +197,6 @@ class Standardised:
             self._set_factor(varies / self.scale)
         else:
             self.scale = np.ones(self.features)
-            self.unit = 1.0 if self.factor is None else 1 / float(self.factor[0])
         if not center:
             self._set_pivot(self.centre)
         self.r = self.times_factor(columns.mean_less(self.pivot)) if center else self.centre

@@ -16,8 +16,8 @@ class Progress:
         self._bar: Any = None
         self._label, self._done, self._total = "", 0, 0
 
-    def begin(self, number: int, total: int) -> None:
-        self._label, self._done, self._total = f"pass {number}", 0, total
+    def begin(self, number: float, total: int) -> None:
+        self._label, self._done, self._total = f"pass {number:.0f}", 0, total
         if self._bar is not None:
             self._bar.set_description(self._label, refresh=False)
             self._bar.reset(total)

@@ -66,7 +66,7 @@ class Source(ABC):
         self.shape, self.dtype, self.resources = shape, dtype, resources
         self.stored = shape[0] * shape[1]
         self.rounding: float | Array = rounding_of(dtype)
-        self.passes = 0
+        self.passes: float = 0
 
     @abstractmethod
     def read(self, axis: int, start: int, stop: int) -> Block:
@@ -94,12 +94,12 @@ class Source(ABC):
 
     def scan(self, axis: int = 0, lines: int | None = None) -> Iterator[tuple[int, Block]]:
         """Each block in order, with the number of its first line."""
-        self._begin(axis)
+        self.begin_pass(self.shape[axis])
         lines = min(lines or self.shape[axis], self.block_lines(axis))
         for start in range(0, self.shape[axis], lines):
             stop = min(start + lines, self.shape[axis])
             yield start, self.read(axis, start, stop)
-            self._advance(stop - start)
+            self.advance(stop - start)
 
     def map(self, axis: int, write: Callable[[Block, int], None], work_per_value: float) -> None:
         """Calls `write(block, first)` on every block, in no order."""
@@ -107,14 +107,14 @@ class Source(ABC):
 
     def reduce(self, axis: int, task: Task) -> list[Array]:
         """Sums a task over all lines. The bits do not depend on the number of threads."""
-        self._begin(axis)
+        self.begin_pass(self.shape[axis])
         work = self.stored * task.work_per_value
         lines = self.shape[axis]
         parts = min(_count_parts(work, task.sums_bytes), math.ceil(lines / 32))
         total = task.zeros()
         if parts == 1 and work <= WORK_PER_CALL and lines <= self.block_lines(axis):
             task.add(self.read(axis, 0, lines), 0, total)
-            self._advance(lines)
+            self.advance(lines)
             return total
 
         calls = math.ceil(work / parts / WORK_PER_CALL)
@@ -134,7 +134,7 @@ class Source(ABC):
                 for start, stop in itertools.pairwise(bounds):
                     team.checkpoint()
                     task.add(self.read(axis, start, stop), start, sums)
-                    self._advance(stop - start)
+                    self.advance(stop - start)
                 if total:
                     with team.in_turn(part):
                         if part:
@@ -143,12 +143,12 @@ class Source(ABC):
         team.run(work_on_parts, min(parts, self.resources.threads(2 * task.sums_bytes)))
         return total
 
-    def _begin(self, axis: int) -> None:
-        self.passes += 1
+    def begin_pass(self, lines: int, share: float = 1) -> None:
+        self.passes = round(self.passes + share, 12)
         if self.resources.progress:
-            self.resources.progress.begin(self.passes, self.shape[axis])
+            self.resources.progress.begin(self.passes, lines)
 
-    def _advance(self, lines: int) -> None:
+    def advance(self, lines: int) -> None:
         if self.resources.progress:
             self.resources.progress.advance(lines)
 

@@ -1,7 +1,7 @@
 """What every solver class offers, and the way from a source to principal axes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from rgdfast._operators.standardised import Standardised
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources.opening import open_source
 from rgdfast._sources.source import Source, precision_for
-from rgdfast.solvers._driver import Pairs, Result, Run, Step
+from rgdfast.solvers._driver import Pairs, Result, Run, Snapshot
 
 
 class Solver(ABC):
@@ -33,7 +33,7 @@ class Solver(ABC):
         tol: float | None = None,
         max_passes: float | None = None,
         random_state: Any = 0,
-        callback: Callable[[Step], object] | None = None,
+        callback: Callable[[Snapshot], object] | None = None,
         n_threads: int | None = None,
     ) -> Result:
         """The top k eigenpairs of X'X / n, uncentred.
@@ -41,6 +41,7 @@ class Solver(ABC):
         Parameters
         ----------
         X : n x d data, in any storage that `PCA` takes
+            The stochastic solvers also take an iterator of batches of rows, and read it once.
         k : int
         start : d x k array, optional
         tol : float, optional
@@ -49,19 +50,26 @@ class Solver(ABC):
             The most reads of the data.
         random_state : int, Generator or None
         callback : callable, optional
-            Called with each entry of the report's history as it is made.
+            Called with (passes, residual, vectors) each time that the solver looks at its progress.
         n_threads : int, optional
         """
+        if isinstance(X, Iterator):
+            run = Run(FLOAT64, tol, max_passes, random_state, callback)
+            return self._solve_stream(X, _checks.integer("k", k), start, run)
         source = open_source(X, Resources(n_threads))
         if _checks.integer("k", k) > source.shape[1]:
             raise ValueError(f"k={k} is more than the {source.shape[1]} columns of X.")
         precision = precision_for(source.dtype)
         run = Run(precision, tol, max_passes, random_state, callback)
         start = checked_start(start, source.shape[1], k)
+        run.needs_moments = False
         problem = Problem(self, source, Preparation(center=False), k, run, start)
         pairs, _ = problem.solve(k)
         values = pairs.values * problem.data.total_variance(source.shape[0])
         return Result(values, pairs.vectors.astype(precision, copy=False), run.report(pairs))
+
+    def _solve_stream(self, batches: Iterator[Any], k: int, start: Any, run: Run) -> Result:
+        raise ValueError(f"{type(self).__name__} reads X many times, so X cannot be an iterator.")
 
     def _prefers_dense_blocks(self, source: Source, k: int) -> bool:
         return self._reads_dense_blocks
@@ -118,6 +126,8 @@ class Problem:
     def finish(self, pairs: Pairs, k: int) -> tuple[Pairs, int]:
         if isinstance(self.operator, Dual):
             pairs = self._lift(self.operator, pairs, k)
+        if self.data.columns is None:  # no exact pass was made
+            return pairs, k
         values, vectors, errors, *verdict = pairs
         real = self.data.stands_out(values, vectors)
         rank = int(real.sum())

@@ -26,6 +26,14 @@ class Step(NamedTuple):
     residual: float
 
 
+class Snapshot(NamedTuple):
+    """What a callback is given. `vectors` is the d x k iterate, for the solvers that have one."""
+
+    passes: float
+    residual: float
+    vectors: Array | None
+
+
 @dataclass(frozen=True)
 class Report:
     """How accurate an answer is, and what it cost.
@@ -90,7 +98,7 @@ class Run:
         tol: Any = None,
         max_passes: Any = None,
         random_state: Any = 0,
-        callback: Callable[[Step], object] | None = None,
+        callback: Callable[[Snapshot], object] | None = None,
     ) -> None:
         self.tol = DEFAULT_TOL[precision] if tol is None else _checks.number("tol", tol, below=1)
         self.precision = precision if self.tol >= TIGHTEST_FLOAT32_TOL else FLOAT64
@@ -100,6 +108,8 @@ class Run:
         self.count_passes: Callable[[], float] = lambda: 0
         self.reserved = 0.0  # passes that are promised to what follows the solver
         self.solver = ""
+        self.advice = "Raise max_passes or tol."  # if it does not converge
+        self.needs_moments = True
         self.history: list[Step] = []
         self.callback = callback
         self._seed = _checked_seed(random_state)
@@ -113,7 +123,7 @@ class Run:
         return Run(FLOAT64, tol, None, self.rng)
 
     def affords(self, passes: float) -> bool:
-        return self.count_passes() + passes + self.reserved <= self.max_passes
+        return self.count_passes() + passes + self.reserved <= self.max_passes + 1e-9
 
     def require(self, passes: float) -> None:
         if not self.affords(passes):
@@ -122,12 +132,12 @@ class Run:
                 f"{self.count_passes() + passes + self.reserved:g} to give any answer here."
             )
 
-    def record(self, residual: float) -> None:
+    def record(self, residual: float, vectors: Array | None = None) -> None:
         self.history.append(Step(self.count_passes(), float(residual)))
         if self.callback is not None:
-            self.callback(self.history[-1])
+            self.callback(Snapshot(*self.history[-1], None if vectors is None else vectors.copy()))
 
-    def report(self, pairs: Pairs) -> Report:
+    def report(self, pairs: Pairs, quietly: bool = False) -> Report:
         report = Report(
             bool(pairs.converged),
             pairs.residuals,
@@ -137,12 +147,12 @@ class Run:
             self.tol,
             pairs.estimated,
         )
-        if not report.converged:
+        if not (report.converged or quietly):
             warn(
                 f"{self.solver} stopped after {report.passes:g} passes with "
                 f"{'an unchecked' if report.estimated else 'a'} residual of "
                 f"{report.residuals.max():.1e}, and cannot vouch for tol={self.tol:g}. "
-                "Raise max_passes or tol."
+                + self.advice
             )
         return report
 
