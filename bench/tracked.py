@@ -5,6 +5,7 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
+from .workloads import samples, streams
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -53,3 +54,31 @@ class Overheads:
 
     def timeraw_import(self):
         return "import rgdfast", "import numpy"
+
+
+class PerRow:
+    params = (["Oja", "Krasulina", "RGD", "iRSRG"], [20, 784])
+    param_names = ("rule", "d")
+
+    def setup(self, rule, d):
+        self.ours, self.reference = samples.contestants(rule, data.decaying(20_000, d, dtype=float))
+
+    def time_kernel(self, rule, d):
+        self.ours()
+
+    def time_reference(self, rule, d):
+        self.reference()
+
+
+class Stream:
+    params = (["exact", "history", "oja"], [10, 1000])
+    param_names = ("solver", "rows")
+
+    def setup(self, solver, rows):
+        self.X = data.decaying(20_000, 784)
+
+    def time_stream(self, solver, rows):
+        streams.streamed(rf.StreamingPCA(10, solver=solver), self.X, rows)
+
+    def peakmem_stream(self, solver, rows):
+        self.time_stream(solver, rows)

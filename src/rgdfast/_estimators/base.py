@@ -1,5 +1,7 @@
 """scikit-learn's estimator conventions, without depending on it."""
 
+import functools
+import inspect
 import sys
 import warnings
 from typing import Any, Self
@@ -23,9 +25,8 @@ class Estimator:
     feature_names_in_: Array
 
     @classmethod
+    @functools.cache
     def _defaults(cls) -> dict[str, Any]:
-        import inspect
-
         parameters = inspect.signature(cls).parameters
         return {name: parameter.default for name, parameter in parameters.items()}
 

@@ -39,7 +39,7 @@ class DataOperator(Operator):
 
     @property
     def floor(self) -> float:
-        return max(self.data.own_rounding(), float(self.data.input_rounding().min()))
+        return self.data.rounding().floor
 
     def noise(self, largest: float, precision: Dtype) -> float:
         # A sparse column's sum is as long as the column, where a dense one ends with the tile.

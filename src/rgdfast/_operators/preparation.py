@@ -19,11 +19,11 @@ class Preparation(NamedTuple):
 
 def prepare(source: Source, center: Any, scale: Any, missing: Any, weights: Any) -> Preparation:
     _checks.choice("scale", scale, (False, True, "binomial"))
+    weights = frequency_weights(weights, source.shape[0])
+    if weights is not None and not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
     return Preparation(
-        _checks.flag("center", center),
-        scale,
-        missing_code(source, missing),
-        None if weights is None else _frequency_weights(weights, source.shape[0]),
+        _checks.flag("center", center), scale, missing_code(source, missing), weights
     )
 
 
@@ -44,7 +44,9 @@ def missing_code(source: Source, missing: Any) -> float | None:
     return float(missing)
 
 
-def _frequency_weights(given: Any, rows: int) -> Array:
+def frequency_weights(given: Any, rows: int) -> Array | None:
+    if given is None:
+        return None
     weights = np.asarray(given, FLOAT64)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
@@ -54,6 +56,4 @@ def _frequency_weights(given: Any, rows: int) -> Array:
             f"sample_weight must be finite and at least 0, but is {weights[bad[0]]} "
             f"at row {bad[0]}."
         )
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row.")
     return weights

@@ -10,6 +10,7 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.standardised import Standardised
 from rgdfast._sources.passes import Recipe, rows_of
 from rgdfast._sources.source import Block, Source
+from rgdfast._sources.sparse import to_dense
 
 SAMPLINGS = ("shuffle", "replacement", "order")
 VALUES_PER_DRAW = 1 << 24  # so that Ctrl-C is noticed
@@ -94,3 +95,19 @@ class RowSupply:
             count -= len(draw.order)
             yield draw
             source.advance(len(draw.order))
+
+
+def dense_blocks(data: Standardised) -> Iterator[Array]:
+    """Z itself, in float64, a block at a time."""
+    source, root = data.source, data.root
+    data.sharpen()
+    for first, block in source.scan(
+        lines=max(2 * data.features, source.lines_in_bytes(32 * data.features))
+    ):
+        block = to_dense(block)
+        rows = _core.aligned_empty(
+            _core.padded(len(block)), _core.padded(data.features, 8), FLOAT64
+        )
+        rows_of(block, data.recipe(FLOAT64), first).load_into(rows)
+        weights = 1 if root is None else root[first : first + len(block), None]
+        yield rows[: len(block), : data.features] - weights * data.r

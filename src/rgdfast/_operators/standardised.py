@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._operators.preparation import Preparation
+from rgdfast._operators.rank import Rounding, rounding_for
 from rgdfast._sources import passes
 from rgdfast._sources.faults import refuse_non_finite
 from rgdfast._sources.passes import Offset, Recipe
@@ -215,21 +216,10 @@ class Standardised:
             )
         return total * self.unit * self.unit
 
-    def stands_out(self, shares: Array, vectors: Array) -> Array:
-        """Which directions have more variance than rounding could give them."""
-        own, columns = self.own_rounding(), self.input_rounding()
-        if shares[-1] > max(own, columns.max()):
-            return shares > 0
-        return shares > np.maximum(own, _core.weighted_sums(vectors * vectors, columns))
-
-    def input_rounding(self) -> Array:
-        """The variance, as a share of Z's, that rounding the input could give each column."""
-        sizes = 4 * self.source.rounding * self.times_factor(self.measure().size)
-        return sizes * sizes * (self.rows / (self.squares or 1))
-
-    def own_rounding(self) -> float:
-        """The same for float64's own rounding, in any direction."""
-        return (16 * EPS[FLOAT64]) ** 2 * (1 + self.offset_share())
+    def rounding(self) -> Rounding:
+        sizes = self.times_factor(self.measure().size)
+        total = self.squares / self.rows
+        return rounding_for(sizes, self.source.rounding, total, self.offset_share())
 
     def offset_share(self) -> float:
         """The sum of the offset's squared entries, over Z's."""

@@ -10,6 +10,7 @@ from rgdfast._sources.source import Compressed, Source
 
 def refuse_non_finite(source: Source, missing: float | None) -> None:
     """Raises an error that names the first infinity, or NaN that is not missing, if any."""
+    source = source.whole or source
     if source.dtype.kind != "f" and source.names is None:
         return
     axis = source.grain or 0
@@ -19,8 +20,7 @@ def refuse_non_finite(source: Source, missing: float | None) -> None:
             values = block.values[block.indptr[0] : block.indptr[-1]]
         else:
             values = block
-        bad = _is_bad(values, missing)
-        if not bad.any():
+        if np.isfinite(values).all() or not (bad := _is_bad(values, missing)).any():
             continue
         place = np.unravel_index(bad.argmax(), bad.shape)
         if isinstance(block, Compressed):

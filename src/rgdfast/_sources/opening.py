@@ -8,18 +8,28 @@ import numpy as np
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources.dense import ArraySource
-from rgdfast._sources.source import Source
-from rgdfast._sources.sparse import SparseSource
+from rgdfast._sources.source import Block, Compressed, Source
+from rgdfast._sources.sparse import SparseSource, as_csr
 
 
-def open_source(data: Any, resources: Resources, label: str = "X") -> Source:
+def open_source(
+    data: Any, resources: Resources, label: str = "X", may_be_empty: bool = False
+) -> Source:
     source = _open(data, resources, label)
     source.label = label
     for count, noun in zip(source.shape, ("sample", "feature"), strict=True):
-        if not count:
+        if not count and not (may_be_empty and noun == "sample"):
             raise ValueError(
                 f"{label} has 0 {noun}(s) (shape={source.shape}) while a minimum of 1 is required."
             )
+    return source
+
+
+def source_of_block(block: Block, parent: Source) -> Source:
+    """Some rows of a source, as a source of their own."""
+    data = as_csr(block) if isinstance(block, Compressed) else block
+    source = open_source(data, parent.resources.quiet(), parent.label)
+    source.rounding, source.whole = parent.rounding, parent
     return source
 
 

@@ -61,6 +61,7 @@ class Source(ABC):
     is_sparse = False
     names: Array | None = None
     label = "X"
+    whole: "Source | None" = None  # what this is a part of, for error messages
 
     def __init__(self, shape: tuple[int, int], dtype: Dtype, resources: Resources) -> None:
         self.shape, self.dtype, self.resources = shape, dtype, resources

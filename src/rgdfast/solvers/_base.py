@@ -128,14 +128,7 @@ class Problem:
             pairs = self._lift(self.operator, pairs, k)
         if self.data.columns is None:  # no exact pass was made
             return pairs, k
-        values, vectors, errors, *verdict = pairs
-        real = self.data.stands_out(values, vectors)
-        rank = int(real.sum())
-        if rank < k:
-            order = np.argsort(~real, kind="stable")
-            values, errors = (np.where(real, array, 0)[order] for array in (values, errors))
-            pairs = Pairs(values, vectors[:, order], errors, *verdict)
-        return pairs, rank
+        return pairs.within_rank(self.data.rounding())
 
     def _lift(self, dual: Dual, pairs: Pairs, k: int) -> Pairs:
         """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._checks import FLOAT32, FLOAT64, Array, ConvergenceWarning, Dtype
+from rgdfast._operators.rank import Rounding
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 DEFAULT_TOL = {FLOAT32: 1e-4, FLOAT64: 1e-8}
@@ -84,6 +85,15 @@ class Pairs(NamedTuple):
     def first(self, k: int) -> "Pairs":
         return Pairs(self.values[:k], self.vectors[:, :k], self.errors[:k], *self[3:])
 
+    def within_rank(self, rounding: Rounding) -> tuple["Pairs", int]:
+        """With the pairs that rounding explains set to zero and moved last; and how many are not."""
+        real = rounding.is_exceeded(self.values, self.vectors)
+        if real.all():
+            return self, len(real)
+        order = np.argsort(~real, kind="stable")
+        values, errors = (np.where(real, array, 0)[order] for array in (self.values, self.errors))
+        return Pairs(values, self.vectors[:, order], errors, *self[3:]), int(real.sum())
+
     @property
     def residuals(self) -> Array:
         return self.errors / np.maximum(np.abs(self.values), 1e-300)
@@ -121,6 +131,12 @@ class Run:
     def inner(self, tol: float) -> "Run":
         """For a solve within this one that does not read the data."""
         return Run(FLOAT64, tol, None, self.rng)
+
+    def aside(self) -> "Run":
+        """For a solve that shares this one's budget, but not its record."""
+        other = Run(FLOAT64, self.tol, None, self.rng)
+        other.max_passes, other.count_passes = self.max_passes, self.count_passes
+        return other
 
     def affords(self, passes: float) -> bool:
         return self.count_passes() + passes + self.reserved <= self.max_passes + 1e-9

@@ -100,6 +100,10 @@ class Epochs:
         self.caution = 1.0
 
     @property
+    def iterate(self) -> Array:
+        return self.walk.iterate
+
+    @property
     def outer_batch(self) -> int:
         return math.ceil(self.outer_size)
 

@@ -128,7 +128,9 @@ class RGD(Oja):
 
         def perturbations() -> Array:
             if not callable(noise):
-                return _core.pad_columns(rng.standard_normal((steps * k, size)) * (noise / unit), FLOAT64)
+                return _core.pad_columns(
+                    rng.standard_normal((steps * k, size)) * (noise / unit), FLOAT64
+                )
             given = np.asarray(noise(walk.iterate.copy()), FLOAT64)
             if given.shape not in ((size, k), (size,) * (k == 1)) or not np.isfinite(given).all():
                 raise ValueError(f"noise must return finite values of shape ({size}, {k}).")
@@ -137,7 +139,9 @@ class RGD(Oja):
         return perturbations if noise else None
 
     def _follower(self, start: Array, unit: float, rng: Any) -> Any:
-        raise ValueError("RGD reads X many times. On a stream, use Krasulina: its step is the same.")
+        raise ValueError(
+            "RGD reads X many times. On a stream, use Krasulina: its step is the same."
+        )
 
     def _descend(self, descent: Descent, start: Array) -> Pairs:
         if self.batch_size is not None:
@@ -151,7 +155,8 @@ class RGD(Oja):
             images = descent.images(walk.iterate)
             pairs = descent.judge(walk.iterate, images)
             descent.record(pairs, walk)
-            if pairs.converged or not descent.affords_check():
+            is_shaken = noise is None or len(run.history) > 1
+            if (pairs.converged and is_shaken) or not descent.affords_check():
                 return pairs
             if noise is not None:
                 images += noise()[:, : walk.size].T

@@ -19,6 +19,7 @@ from rgdfast._sources.faults import refuse_non_finite
 from rgdfast._sources.opening import open_source
 from rgdfast.solvers._base import Solver, checked_start
 from rgdfast.solvers._driver import Pairs, Result, Run
+from rgdfast.solvers._lanczos import Lanczos
 from rgdfast.solvers._walk import STEPS, Walk, rayleigh_ritz, starting_point
 
 
@@ -49,10 +50,17 @@ class Stochastic(Solver):
         if run.needs_moments and operator.data.columns is None:
             run.require(1 + 1 / operator.data.rows)
             operator.data.measure()
-        start = starting_point(start, operator.size, self._width(k, operator.size, start), run.rng)
+        point = starting_point(start, operator.size, self._width(k, operator.size, start), run.rng)
         descent = Descent(operator, k, run, self)
-        pairs = self._descend(descent, start).first(k)
-        return pairs._replace(values=pairs.values / descent.share, errors=pairs.errors / descent.share)
+        pairs = self._descend(descent, point).first(k)
+        pairs = pairs._replace(
+            values=pairs.values / descent.share, errors=pairs.errors / descent.share
+        )
+        return (
+            _ruling_out_saddles(operator, pairs, run)
+            if start is not None and pairs.converged
+            else pairs
+        )
 
     @abstractmethod
     def _descend(self, descent: "Descent", start: Array) -> Pairs:
@@ -63,9 +71,9 @@ class Stochastic(Solver):
         run.count_passes = lambda: 1
         follower: Any = None
         for number, batch in enumerate(batches):
-            if np.shape(batch)[:1] == (0,):
+            source = open_source(batch, Resources(), f"Batch {number}", may_be_empty=True)
+            if not source.shape[0]:
                 continue
-            source = open_source(batch, Resources(), f"Batch {number}")
             if follower is None:
                 size = source.shape[1]
                 if k > size:
@@ -82,12 +90,28 @@ class Stochastic(Solver):
         if follower is None:
             raise ValueError("The iterator gave no rows. Has it been used up already?")
         pairs = follower.estimate(run.rng).first(k)
-        run.record(pairs.residuals.max(), pairs.vectors)
+        run.record(pairs.residuals.max(), follower.iterate)
         return Result(pairs.values * data.unit**2, pairs.vectors, run.report(pairs, quietly=True))
 
     @abstractmethod
     def _follower(self, start: Array, unit: float, rng: Any) -> Any:
         """Something to `feed` a stream to, and ask for an `estimate`. Variances are in `unit`s."""
+
+
+def _ruling_out_saddles(operator: Covariance, pairs: Pairs, run: Run) -> Pairs:
+    """A random start leaves a saddle, but a chosen one may sit on it, with no residual."""
+    k = len(pairs.values)
+    run.advice = "No pass was left to show that `start` did not lead to a saddle."
+    if run.affords(operator.passes_to_apply()):
+        check = run.aside()
+        top = Lanczos(operator, check, k, _core.padded(k + 8, 8), FLOAT64, pairs.vectors).solve(
+            k, guard=True
+        )
+        if (top.values > pairs.values * (1 + 2 * run.tol) + 16 * EPS[FLOAT64]).any():
+            run.advice = "It stopped at a saddle: `start` has nothing of a top eigenvector."
+        elif top.converged:
+            return pairs
+    return pairs._replace(converged=False)
 
 
 class Descent:
@@ -144,7 +168,10 @@ class Descent:
     def record(self, pairs: Pairs, walk: Walk) -> None:
         """Notes progress, and whether a given step is too long for the iterate to settle."""
         self.run.record(pairs.residuals[: self.k].max(), walk.iterate)
-        steps, self._steps_seen = walk.arrays.counters[STEPS] - self._steps_seen, walk.arrays.counters[STEPS]
+        steps, self._steps_seen = (
+            walk.arrays.counters[STEPS] - self._steps_seen,
+            walk.arrays.counters[STEPS],
+        )
         if not steps or self.solver.step is None:
             walk.turn(steps)
             return

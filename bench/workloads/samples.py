@@ -1,0 +1,46 @@
+"""One row at a time, in float64, against the NumPy reference. The error is their difference."""
+
+import warnings
+
+import numpy as np
+
+import rgdfast as rf
+from rgdfast.solvers import IRSRG, RGD, Krasulina, Oja
+
+from .. import data
+from ..race import Race
+
+STEP = 1e-3
+
+
+def contestants(name, X):
+    """Ours and the reference's last iterate, after one pass over the rows in order."""
+    start = rf.reference.retraction(np.ones(X.shape[1]))
+    solver, rule = {
+        "Oja": (Oja(STEP, 1, "order"), rf.reference.oja),
+        "Krasulina": (Krasulina(STEP, 1, "order"), rf.reference.krasulina),
+        "RGD": (RGD(STEP, 1, "order"), rf.reference.rgd),
+        "iRSRG": (
+            IRSRG(STEP, 1, len(X), sampling="order"),
+            lambda X, *rest: rf.reference.irsrg_epoch(X[:100], X[100:], *rest),
+        ),
+    }[name]
+
+    def ours():
+        with warnings.catch_warnings(action="ignore"):
+            return solver.solve(X, start=start, max_passes=1).vectors[:, 0]
+
+    return ours, lambda: rule(X, start, STEP)
+
+
+def per_row(name, d):
+    ours, theirs = contestants(name, data.decaying(200_000 if d < 100 else 50_000, d, dtype=float))
+    right = theirs()
+    return Race(ours, {"NumPy loop": theirs}, lambda w: np.abs(w - right).max(), 1e-9)
+
+
+WORKLOADS = {
+    f"per row: {name}, d={d}": (target, lambda name=name, d=d: per_row(name, d))
+    for d, target in [(20, 60), (784, 8)]
+    for name in ["Oja", "Krasulina", "iRSRG"]
+}

@@ -1,0 +1,45 @@
+"""PCA in one pass. The error is the share of the top k's variance that the answer misses."""
+
+import numpy as np
+from sklearn.decomposition import IncrementalPCA
+
+import rgdfast as rf
+
+from .. import data
+from ..race import Race
+
+
+def streamed(model, X, rows):
+    for start in range(0, len(X), rows):
+        model.partial_fit(X[start : start + rows])
+    return model.components_
+
+
+def variance_lost(X, k):
+    centred = X - X.mean(axis=0, dtype=np.float64)
+    gram = centred.T @ centred if X.shape[1] < len(X) else centred @ centred.T
+    best = np.linalg.eigvalsh(gram)[-k:].sum()
+
+    def lost(components):
+        basis = np.linalg.qr(components.T.astype(np.float64))[0]
+        return abs(1 - np.square(centred @ basis).sum() / best)
+
+    return lost
+
+
+def stream(X, k, sizes):
+    """We take the first size of batch. IncrementalPCA takes whichever suits it best."""
+    rivals = {
+        f"IncrementalPCA, {rows} rows": lambda rows=rows: streamed(IncrementalPCA(k), X, rows)
+        for rows in sizes
+    }
+    return Race(lambda: streamed(rf.StreamingPCA(k), X, sizes[0]), rivals, variance_lost(X, k), 1)
+
+
+WORKLOADS = {
+    "stream: Fashion-MNIST, k=10": (
+        20,
+        lambda: stream(data.fashion_mnist().astype(np.float32), 10, [1000, 100, 3920]),
+    ),
+    "stream: 5k x 20k, k=10": (5, lambda: stream(data.decaying(5000, 20_000), 10, [500, 100])),
+}

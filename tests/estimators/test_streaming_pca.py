@@ -1,0 +1,201 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from oracle import assert_fits, counts, decaying, gaussian, truth, with_singular_values
+from sklearn.utils.estimator_checks import check_estimator
+
+import rgdfast as rf
+
+each_solver = pytest.mark.parametrize("solver", ["exact", "history", "oja", "krasulina"])
+
+
+def pieces(X, seed):
+    """Batches of very uneven sizes: the first has one row, and the second none."""
+    rng = np.random.default_rng(seed)
+    cuts = np.cumsum([1, 0, *(len(X) ** rng.random(60) / 4).astype(int)])
+    return np.split(X, cuts[cuts < len(X)])
+
+
+def lost_share(model, X):
+    right = truth(X, model.center, model.scale)
+    captured = np.square(right.Z @ model.components_.T).sum()
+    return 1 - captured / right.variances[: model.n_components_].sum()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": True}, {"center": False}, {"center": False, "scale": True}], ids=str
+)
+@pytest.mark.parametrize(("dtype", "mean"), [("f4", 100), ("f8", 1e8)])
+@pytest.mark.parametrize("seed", range(3))
+def test_exact_is_pca_for_any_split_order_and_merge_tree(seed, dtype, mean, options):
+    X, rng = (decaying(20_000, 120) + mean).astype(dtype), np.random.default_rng(seed)
+    batches = pieces(X, seed)
+    assert_fits(rf.StreamingPCA(5, **options).fit(iter(batches)), X)
+    models = [rf.StreamingPCA(5, **options) for _ in range(7)]
+    for index in rng.permutation(len(batches)):
+        models[rng.integers(6)].partial_fit(batches[index])
+    while len(models) > 1:
+        other = models.pop(rng.integers(len(models)))
+        models[rng.integers(len(models))].merge(other)
+    assert_fits(models[0], X)
+    assert models[0].n_samples_seen_ == len(X)
+
+
+@pytest.mark.parametrize(("dtype", "smallest"), [("f4", 1e-5), ("f8", 1e-10)])
+@pytest.mark.parametrize("k", [20, 30])
+def test_graded_and_low_rank(k, dtype, smallest):
+    X = with_singular_values(np.geomspace(1, smallest, 20), 20_000, 100, dtype)
+    model = rf.StreamingPCA(k).fit(pieces(X, 0))
+    assert_fits(model, X)
+    assert model.rank_ == 20
+
+
+def test_batches_of_mixed_storage_and_dtype():
+    X = counts(900, 20)
+    stores = [sp.csr_array, np.float32, sp.csc_array, pd.DataFrame, np.uint8, np.ndarray.tolist]
+    model = rf.StreamingPCA(3)
+    for store, batch in zip(stores, np.split(X, 6), strict=True):
+        model.partial_fit(store(batch))
+    np.testing.assert_allclose(model.components_, rf.PCA(3).fit(X).components_, atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["exact", "history"])
+@pytest.mark.parametrize("d", [2, 300])
+def test_rows_sorted_by_source(d, solver):
+    X = np.pad(
+        np.vstack([gaussian(100, 2) * [3, 0.01], gaussian(2000, 2) * [0.01, 2]]),
+        [(0, 0), (0, d - 2)],
+    )
+    model = rf.StreamingPCA(1, solver=solver).fit(np.split(X, 21))
+    assert model.explained_variance_[0] == pytest.approx(truth(X).variances[0])
+    assert model.components_[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}], ids=str)
+@pytest.mark.parametrize(
+    ("solver", "loss"), [("history", 1e-5), ("oja", 5e-3), ("krasulina", 5e-3)]
+)
+def test_small_summaries_come_close(solver, loss, options, store):
+    X = (decaying(20_000, 100) + 0.1) * np.linspace(1, 2, 100)
+    model = rf.StreamingPCA(3, solver=solver, **options).fit(map(store, pieces(X, 1)))
+    assert lost_share(model, X) < loss
+    right = truth(X, **options)
+    np.testing.assert_allclose(model.explained_variance_, right.variances[:3], rtol=20 * loss)
+    np.testing.assert_allclose(model.mean_, right.mean, atol=1e-12)
+    assert model.report_.estimated
+
+
+def test_history_merges():
+    X = decaying(6000, 200)
+    X[3000:] += 0.1
+    first, second = (rf.StreamingPCA(4, solver="history").fit(half) for half in np.split(X, 2))
+    assert lost_share(first.merge(second), X) < 1e-4
+
+
+@pytest.mark.parametrize("solver", ["exact", "history", "oja"])
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_extreme_units(unit, solver):
+    X = decaying(5000, 50, 1)
+    usual, scaled = (rf.StreamingPCA(2, solver=solver).fit(X * u) for u in (1, unit))
+    np.testing.assert_allclose(
+        scaled.explained_variance_, usual.explained_variance_ * unit**2, rtol=1e-3
+    )
+
+
+def test_auto_keeps_a_small_state_when_wide():
+    d, model = 20_000, rf.StreamingPCA(5)
+    for seed in range(12):
+        model.partial_fit(gaussian(50, d, seed=seed).astype("f4"))
+        assert len(pickle.dumps(model)) < 8 * d * 5 * 30
+    assert model.report_.solver == "history"
+    assert rf.StreamingPCA(5).fit(gaussian(9, 100)).report_.solver == "exact"
+
+
+@pytest.mark.parametrize("solver", ["exact", "history"])
+def test_forgetting_weights_rows_by_age(solver):
+    X = decaying(9000, 10) + np.linspace(0, 3, 9000)[:, None]
+    expected = rf.PCA(3).fit(X, sample_weight=0.999 ** np.arange(9000)[::-1])
+    streamed = rf.StreamingPCA(3, solver=solver, forget=0.999).fit(pieces(X, 0))
+    early, late = (
+        rf.StreamingPCA(3, solver=solver, forget=0.999).fit(part) for part in (X[:8500], X[8500:])
+    )
+    for model in streamed, early.merge(late):
+        np.testing.assert_allclose(model.explained_variance_, expected.explained_variance_)
+        np.testing.assert_allclose(model.mean_, expected.mean_)
+
+
+def test_weights():
+    X, weights, model = decaying(6000, 8), np.arange(6000) // 1000, rf.StreamingPCA(3)
+    for batch, own in zip(pieces(X, 0), pieces(weights, 0), strict=True):
+        model.partial_fit(batch, sample_weight=own)
+    assert_fits(model, X, weights)
+
+
+@each_solver
+@pytest.mark.parametrize("rows", [3, 9000])
+def test_a_rejected_batch_changes_nothing(rows, solver):
+    model = (
+        rf.StreamingPCA(2, solver=solver).partial_fit(gaussian(5000, 6)).partial_fit(gaussian(5, 6))
+    )
+    before, bad = pickle.dumps(model), gaussian(rows, 6)
+    bad[-1, 4] = np.inf
+    for batch, message in [
+        (bad, f"row {rows - 1}, column 4"),
+        (gaussian(rows, 7), "7 features"),
+        (gaussian(rows, 6) * 1e200, "cannot hold"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(batch)
+        assert pickle.dumps(model) == before
+
+
+@each_solver
+def test_pickling_and_reading_in_mid_stream_change_nothing(solver):
+    batches = pieces(decaying(9000, 60), 2)
+    model = rf.StreamingPCA(3, solver=solver).partial_fit(np.vstack(batches[:3]))
+    plain = pickle.loads(pickle.dumps(model))
+    for batch in batches[3:]:
+        reused = batch.copy()
+        model.partial_fit(reused)
+        reused[:] = np.nan
+        assert "components_" not in vars(model)
+        model.transform(batches[0])
+        model = pickle.loads(pickle.dumps(model))
+        plain.partial_fit(batch)
+    np.testing.assert_array_equal(model.components_, plain.components_)
+
+
+def test_refusals():
+    X = gaussian(50, 4)
+    oja = rf.StreamingPCA(2, solver="oja").fit(X)
+    with pytest.raises(ValueError, match="'oja' cannot merge"):
+        oja.merge(oja)
+    with pytest.raises(ValueError, match="same settings"):
+        rf.StreamingPCA(2).fit(X).merge(rf.StreamingPCA(2, scale=True).fit(X))
+    with pytest.raises(ValueError, match="columns differ"):
+        rf.StreamingPCA(2).fit(X).merge(rf.StreamingPCA(2).fit(X[:, :3]))
+    with pytest.raises(ValueError, match="Call fit to start afresh"):
+        rf.StreamingPCA(2).fit(X).set_params(n_components=3).partial_fit(X)
+    with pytest.raises(ValueError, match="used up"):
+        rf.StreamingPCA(2).fit(iter([]))
+    with pytest.raises(ValueError, match="In batch 1: X has 3 features"):
+        rf.StreamingPCA(2).fit([X, X[:, :3]])
+    with pytest.raises(ValueError, match="more than 1 sample"):
+        rf.StreamingPCA(2).partial_fit(X[:1]).transform(X)
+    with pytest.raises(ValueError, match="Intervals need"):
+        rf.StreamingPCA(2).fit(X).confidence_intervals()
+
+
+@pytest.mark.filterwarnings(
+    "ignore:.*does not inherit", "ignore::sklearn.exceptions.SkipTestWarning"
+)
+def test_check_estimator():
+    reason = "compares arbitrary null directions"
+    excused = {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+    check_estimator(rf.StreamingPCA(), expected_failed_checks=excused)
