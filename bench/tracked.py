@@ -5,7 +5,7 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
-from .workloads import samples, streams
+from .workloads import pairs, samples, streams
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -57,7 +57,7 @@ class Overheads:
 
 
 class PerRow:
-    params = (["Oja", "Krasulina", "RGD", "iRSRG"], [20, 784])
+    params = (["Oja", "Krasulina", "RGD", "iRSRG", "SSGD"], [20, 784])
     param_names = ("rule", "d")
 
     def setup(self, rule, d):
@@ -82,3 +82,21 @@ class Stream:
 
     def peakmem_stream(self, solver, rows):
         self.time_stream(solver, rows)
+
+
+class Pairs:
+    def setup(self):
+        self.views = np.hsplit(data.decaying(40_000, 784), 2)
+        self.sparse, self.dense = pairs.graph(50_000), pairs.kernel_matrix(2500)
+
+    def time_cca(self):
+        rf.CCA(4).fit(*self.views)
+
+    def time_streaming_cca(self):
+        rf.StreamingCCA(solver="quotient").fit(*self.views)
+
+    def time_sparse_eigh(self):
+        rf.eigh(self.sparse, 10)
+
+    def time_dense_eigh(self):
+        rf.eigh(self.dense, 10)

@@ -1,5 +1,5 @@
 """Each row of the table: name -> (target ratio, function that loads the data and gives a Race)."""
 
-from . import pca, samples, streams
+from . import pairs, pca, samples, streams
 
-WORKLOADS = {**pca.WORKLOADS, **streams.WORKLOADS, **samples.WORKLOADS}
+WORKLOADS = {**pca.WORKLOADS, **pairs.WORKLOADS, **streams.WORKLOADS, **samples.WORKLOADS}

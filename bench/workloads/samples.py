@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 import rgdfast as rf
-from rgdfast.solvers import IRSRG, RGD, Krasulina, Oja
+from rgdfast.solvers import IRSRG, RGD, SSGD, Krasulina, Oja
 
 from .. import data
 from ..race import Race
@@ -13,9 +13,24 @@ from ..race import Race
 STEP = 1e-3
 
 
+def quietly(solve):
+    def last_iterate():
+        with warnings.catch_warnings(action="ignore"):
+            return solve().vectors[:, 0]
+
+    return last_iterate
+
+
 def contestants(name, X):
     """Ours and the reference's last iterate, after one pass over the rows in order."""
     start = rf.reference.retraction(np.ones(X.shape[1]))
+    if name == "SSGD":
+        x, y = np.hsplit(X, 2)
+        solver = SSGD(STEP, 1, "order", average=False)
+        return (
+            quietly(lambda: solver.solve(x, y, start=start, max_passes=1)),
+            lambda: rf.reference.ssgd(zip(x[::2], y[::2], x[1::2], y[1::2], strict=True), start, STEP),
+        )
     solver, rule = {
         "Oja": (Oja(STEP, 1, "order"), rf.reference.oja),
         "Krasulina": (Krasulina(STEP, 1, "order"), rf.reference.krasulina),
@@ -25,11 +40,7 @@ def contestants(name, X):
             lambda X, *rest: rf.reference.irsrg_epoch(X[:100], X[100:], *rest),
         ),
     }[name]
-
-    def ours():
-        with warnings.catch_warnings(action="ignore"):
-            return solver.solve(X, start=start, max_passes=1).vectors[:, 0]
-
+    ours = quietly(lambda: solver.solve(X, start=start, max_passes=1))
     return ours, lambda: rule(X, start, STEP)
 
 
@@ -42,5 +53,5 @@ def per_row(name, d):
 WORKLOADS = {
     f"per row: {name}, d={d}": (target, lambda name=name, d=d: per_row(name, d))
     for d, target in [(20, 60), (784, 8)]
-    for name in ["Oja", "Krasulina", "iRSRG"]
+    for name in ["Oja", "Krasulina", "iRSRG", "SSGD"]
 }

@@ -30,14 +30,37 @@ cdef class StepSizes:
 
 
 @cython.final
+cdef class Noise:
+    """Perturbations of the gradient. `draw()` returns those of the next few steps, stacked."""
+
+    cdef object draw, drawn
+    cdef const double *upcoming
+    cdef Index rows, pitch, left
+
+    def __init__(self, draw, Index rows, Index pitch):
+        self.draw, self.rows, self.pitch = draw, rows, pitch
+
+    cdef int add_to(self, double *gradient) except -1 nogil:
+        if not self.left:
+            with gil:
+                self.drawn = self.draw()
+                self.left = len(self.drawn) // self.rows
+                self.upcoming = <double *>packed(self.drawn, 8, self.rows, self.pitch)
+        axpy(1, self.upcoming, gradient, self.rows * self.pitch)
+        self.upcoming += self.rows * self.pitch
+        self.left -= 1
+        return 0
+
+
+@cython.final
 cdef class Ascent:
     """W <- qr(W + step G), with G first projected onto the tangent space if `projects`.
 
-    Every array is the caller's, so that the state can be copied and saved. `noise()` returns
-    the perturbations of G for the next few steps, stacked.
+    Every array is the caller's, so that the state can be copied and saved.
     """
 
-    cdef object owners, noise, noises
+    cdef object owners
+    cdef Noise noise
     cdef double *W
     cdef double *G
     cdef double *moved    # the last change in W
@@ -45,8 +68,7 @@ cdef class Ascent:
     cdef double *H        # the sum of W G', k x k
     cdef double *statistics
     cdef double *counters
-    cdef const double *next_noise
-    cdef Index k, size, pitch, noises_left
+    cdef Index k, size, pitch
     cdef bint projects, averages
     cdef StepSizes sizes
     cdef Scratch small, spare
@@ -59,7 +81,8 @@ cdef class Ascent:
         self.H = <double *>packed(H, 8, self.k, self.k)
         self.statistics = <double *>packed(statistics, 8, self.k, STATISTICS)
         self.counters = <double *>packed(counters, 8, COUNTERS)
-        self.projects, self.averages, self.sizes, self.noise = projects, averages, sizes, noise
+        self.projects, self.averages, self.sizes = projects, averages, sizes
+        self.noise = noise and Noise(noise, self.k, self.pitch)
         self.small = Scratch(8 * self.k * (max(self.k, SAMPLE_ROWS) + 2))
         self.spare = Scratch(8 * self.k * self.pitch)
 
@@ -92,24 +115,13 @@ cdef class Ascent:
                     break
             scipy_cblas_dscal(self.size, 1 / sqrt(after), w, 1)
 
-    cdef int perturb(self) except -1 nogil:
-        if not self.noises_left:
-            with gil:
-                self.noises = self.noise()
-                self.noises_left = len(self.noises) // self.k
-                self.next_noise = self.vectors(self.noises)
-        axpy(1, self.next_noise, self.G, self.k * self.pitch)
-        self.next_noise += self.k * self.pitch
-        self.noises_left -= 1
-        return 0
-
     cdef int take_step(self) except -1 nogil:
         cdef Index k = self.k, pitch = self.pitch, i, j
         cdef double *H = <double *>self.small.data
         cdef double *tangent = <double *>self.spare.data
         cdef double step, keep, length, squares, normal
         if self.noise is not None:
-            self.perturb()
+            self.noise.add_to(self.G)
         self.counters[STEPS] += 1
         if k == 1:  # the new length follows from w'w, w'g and g'g
             active.twice.inner_products(self.W, self.G, self.size, H)

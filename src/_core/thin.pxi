@@ -94,6 +94,31 @@ def subtract_outer(matrix, left, right, double scale, out):
                 subtract_from_row(<double *>row, weight, v, scale, <double *>result, X.cols)
 
 
+cdef inline void recur_row(floating *x, floating a, const floating *y, floating b, const floating *z,
+                           floating c, Index count) noexcept nogil:
+    cdef Index j
+    for j in range(count):
+        x[j] = a * x[j] + b * y[j] + c * z[j]
+
+
+def recur(first, double a, second, double b, third, double c):
+    """first = a first + b second + c third."""
+    cdef Matrix X = real_matrix(first, writing=True), Y = real_matrix(second), Z = real_matrix(third)
+    cdef Index i
+    cdef char *x
+    cdef char *y
+    cdef char *z
+    if not (first.shape == second.shape == third.shape and X.itemsize == Y.itemsize == Z.itemsize):
+        raise ValueError("the three matrices have to be alike")
+    with nogil:
+        for i in range(X.rows):
+            x, y, z = X.data + i * X.row_stride, Y.data + i * Y.row_stride, Z.data + i * Z.row_stride
+            if X.itemsize == 4:
+                recur_row(<float *>x, <float>a, <float *>y, <float>b, <float *>z, <float>c, X.cols)
+            else:
+                recur_row(<double *>x, a, <double *>y, b, <double *>z, c, X.cols)
+
+
 cdef void orient_row(floating *row, Index count) noexcept nogil:
     cdef floating largest = 0
     cdef Index j

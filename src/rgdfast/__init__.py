@@ -5,10 +5,23 @@ from typing import Any
 from rgdfast import solvers
 from rgdfast._checks import ConvergenceWarning
 from rgdfast._config import __version__, show_config
+from rgdfast._estimators.cca import CCA
+from rgdfast._estimators.eigh import eigh
 from rgdfast._estimators.pca import PCA
+from rgdfast._estimators.streaming_cca import StreamingCCA
 from rgdfast._estimators.streaming_pca import StreamingPCA
 
-__all__ = ["PCA", "ConvergenceWarning", "StreamingPCA", "__version__", "show_config", "solvers"]
+__all__ = [
+    "CCA",
+    "PCA",
+    "ConvergenceWarning",
+    "StreamingCCA",
+    "StreamingPCA",
+    "__version__",
+    "eigh",
+    "show_config",
+    "solvers",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -70,6 +70,24 @@ def rsvrg_epoch(X: Array, batches: Iterable[Array], W: Array, step: float) -> Ar
     return W
 
 
+def ssgd(samples: Iterable[tuple[Array, Array, Array, Array]], v: Array, step: float) -> Array:
+    """CCA by SSGD, from independent pairs (x, y, x2, y2) of single rows or of batches."""
+    for x, y, x2, y2 in samples:
+        vx, vy = v[: x.shape[-1]], v[x.shape[-1] :]
+        Av = np.concatenate([np.dot(y @ vy, x), np.dot(x @ vx, y)]) / (len(x) if x.ndim == 2 else 1)
+        Bv = np.concatenate([gradient(x2, vx), gradient(y2, vy)])
+        v = retraction(v + step * ((v @ Bv) * Av - (v @ Av) * Bv))
+    return v
+
+
+def ssgd_pencil(samples: Iterable[tuple[Array, Array]], v: Array, step: float) -> Array:
+    """SSGD for A = mean(a a') and B = mean(b b'), from pairs (a, b) of rows or of batches."""
+    for a, b in samples:
+        Av, Bv = gradient(a, v), gradient(b, v)
+        v = retraction(v + step * ((v @ Bv) * Av - (v @ Av) * Bv))
+    return v
+
+
 def in_batches(rows: Iterator[Array], size: int, count: int) -> Iterator[Array]:
     """The next `count` batches of `size` rows."""
     return (np.array(list(islice(rows, size))) for _ in range(count))

@@ -20,6 +20,8 @@ class NotFittedError(ValueError, AttributeError):
 class Estimator:
     """Parameters are the arguments of `__init__`, stored unchanged and checked by `fit`."""
 
+    _takes_two_views = False
+
     n_features_in_: int
     n_components_: int
     feature_names_in_: Array
@@ -61,7 +63,7 @@ class Estimator:
         missing = getattr(self, "missing", None)
         return Tags(
             estimator_type=None,
-            target_tags=TargetTags(required=False),
+            target_tags=TargetTags(required=self._takes_two_views),
             transformer_tags=TransformerTags(preserves_dtype=["float64", "float32"]),
             input_tags=InputTags(sparse=True, allow_nan=missing is not None and missing != missing),
         )

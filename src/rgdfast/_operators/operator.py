@@ -16,6 +16,7 @@ class Operator(ABC):
     size: int
     resources: Resources
     precision: Dtype = FLOAT64  # the cheapest in which products lose nothing of the input
+    norm = 0.0  # set where every product errs by eps times it, however small its result
     work: float  # multiply-adds in a product with 16 columns
 
     @abstractmethod
@@ -27,7 +28,7 @@ class Operator(ABC):
 
     def noise(self, largest: float, precision: Dtype) -> float:
         """How far rounding can move the product with a unit vector."""
-        return 16 * EPS[precision] * largest
+        return 16 * EPS[precision] * max(largest, self.norm)
 
     def sharpen(self) -> None:  # noqa: B027
         """Readies float64 products to resolve tiny eigenvalues, in at most one pass."""

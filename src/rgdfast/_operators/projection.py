@@ -8,11 +8,11 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._sources import passes
+from rgdfast._sources.blocks import to_dense
 from rgdfast._sources.dense import ArraySource
 from rgdfast._sources.faults import refuse_non_finite
 from rgdfast._sources.passes import NotFinite, Offset, Recipe
 from rgdfast._sources.source import Source, precision_for
-from rgdfast._sources.sparse import to_dense
 
 FEW_ROWS = 8  # for which repacking the axes would cost more than the product
 FLOAT32_RANGE = 1e5  # of variances, over which float32 keeps four digits of every score
@@ -28,6 +28,7 @@ class Projection(NamedTuple):
     gains: Array | None = None
     missing: float | None = None
     fill: Array | None = None
+    is_delicate: bool = False  # whether the axes cancel, so that float32 will not do
 
     def scores(self, source: Source, out: Array | None = None) -> Array:
         dtype = precision_for(source.dtype)
@@ -49,7 +50,9 @@ class Projection(NamedTuple):
         raise ValueError(f"The scores of {source.label} are too large for float64.")
 
     def _precision(self, source: Source, weights: Array) -> Dtype:
-        if precision_for(source.dtype) == FLOAT64 or not 1e-30 < np.abs(weights).max() < 1e30:
+        if self.is_delicate or precision_for(source.dtype) == FLOAT64:
+            return FLOAT64
+        if not 1e-30 < np.abs(weights).max() < 1e30:
             return FLOAT64
         largest = self.variances[0]
         if source.is_sparse:  # the mean comes off after the product

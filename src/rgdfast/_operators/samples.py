@@ -8,9 +8,9 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.standardised import Standardised
+from rgdfast._sources.blocks import Block, to_dense
 from rgdfast._sources.passes import Recipe, rows_of
-from rgdfast._sources.source import Block, Source
-from rgdfast._sources.sparse import to_dense
+from rgdfast._sources.source import Source
 
 SAMPLINGS = ("shuffle", "replacement", "order")
 VALUES_PER_DRAW = 1 << 24  # so that Ctrl-C is noticed
@@ -60,9 +60,8 @@ def standardised_rows(data: Standardised) -> RowRecipe:
     return row_recipe(data.source, data.recipe(FLOAT64), data.r if data.columns else None)
 
 
-def row_orders(source: Source, sampling: str, rng: Any) -> Iterator[tuple[int, int, Array]]:
-    """Endless (start, stop, order within them). Storage read in blocks is shuffled in blocks."""
-    rows, lines = source.shape[0], source.block_lines(0)
+def row_orders(rows: int, lines: int, sampling: str, rng: Any) -> Iterator[tuple[int, int, Array]]:
+    """Endless (start, stop, order within them). Rows are shuffled within blocks of `lines`."""
     starts = np.arange(0, rows, lines)
     while True:
         for start in (starts if sampling == "order" else rng.permutation(starts)).tolist():
@@ -79,10 +78,16 @@ def row_orders(source: Source, sampling: str, rng: Any) -> Iterator[tuple[int, i
 class RowSupply:
     """A source's rows without end. Each row taken adds its share of a pass."""
 
-    def __init__(self, source: Source, rows: RowRecipe, orders: Iterator[tuple[int, int, Array]]):
+    def __init__(
+        self,
+        source: Source,
+        rows: RowRecipe,
+        orders: Iterator[tuple[int, int, Array]],
+        most: int = 0,
+    ):
         self.source, self._rows, self._orders = source, rows, orders
         self._left: Draw | None = None
-        self._most = max(1024, VALUES_PER_DRAW * source.shape[0] // max(source.stored, 1))
+        self._most = most or max(1024, VALUES_PER_DRAW * source.shape[0] // max(source.stored, 1))
 
     def take(self, count: int) -> Iterator[Draw]:
         source = self.source

@@ -5,13 +5,16 @@ import math
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._sources.source import Compressed, Source
+from rgdfast._sources.blocks import Compressed
+from rgdfast._sources.source import Source
 
 
-def refuse_non_finite(source: Source, missing: float | None) -> None:
+def refuse_non_finite(source: Source, missing: float | None, advise: bool = True) -> None:
     """Raises an error that names the first infinity, or NaN that is not missing, if any."""
     source = source.whole or source
-    if source.dtype.kind != "f" and source.names is None:
+    for part in source.parts:
+        refuse_non_finite(part, missing, advise)
+    if source.parts or (source.dtype.kind != "f" and source.names is None):
         return
     axis = source.grain or 0
     lines = source.lines_in_bytes(8 * source.stored / source.shape[axis])
@@ -29,7 +32,7 @@ def refuse_non_finite(source: Source, missing: float | None) -> None:
         else:
             line, index = place
         row, column = (index, first + line) if axis else (first + line, index)
-        raise ValueError(_describe(source, float(values[place]), int(row), int(column)))
+        raise ValueError(_describe(source, float(values[place]), int(row), int(column), advise))
 
 
 def _is_bad(values: Array, missing: float | None) -> Array:
@@ -38,10 +41,11 @@ def _is_bad(values: Array, missing: float | None) -> Array:
     return np.isinf(values) if math.isnan(missing) else ~np.isfinite(values) & (values != missing)
 
 
-def _describe(source: Source, value: float, row: int, column: int) -> str:
+def _describe(source: Source, value: float, row: int, column: int, advise: bool) -> str:
     place = f"at row {row}, column {column}"
     if source.names is not None:
         place += f" ({source.names[column]!r})"
     if math.isnan(value):
-        return f"{source.label} holds NaN {place}. Pass missing=np.nan to fill in column means."
+        advice = " PCA and CCA take missing=np.nan, to fill in column means." if advise else ""
+        return f"{source.label} holds NaN {place}.{advice}"
     return f"{source.label} holds {value} (infinity) {place}."

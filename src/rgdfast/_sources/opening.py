@@ -7,9 +7,10 @@ import numpy as np
 
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._runtime.resources import Resources
+from rgdfast._sources.blocks import Block, Compressed, as_csr
 from rgdfast._sources.dense import ArraySource
-from rgdfast._sources.source import Block, Compressed, Source
-from rgdfast._sources.sparse import SparseSource, as_csr
+from rgdfast._sources.source import Source
+from rgdfast._sources.sparse import SparseSource
 
 
 def open_source(

@@ -11,7 +11,8 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array, Dtype
-from rgdfast._sources.source import Block, Compressed, Source
+from rgdfast._sources.blocks import Block, Compressed
+from rgdfast._sources.source import Source
 
 WORK_TO_READ = 20  # a value, in multiply-adds
 WORK_PER_PAIR = 60  # of stored values in a sparse Gram matrix
@@ -231,7 +232,9 @@ def fused(
 
 
 def transposed_times(source: Source, recipe: Recipe, T: Array, offset: Offset | None) -> Array:
-    """(Y - offset)'T, reading along Y's rows."""
+    """(Y - offset)'T."""
+    if not runs_along(source, recipe.transposed):
+        return times(source, recipe.flipped(), T, offset and offset.flipped())
     columns = T.shape[1]
     shift = np.zeros(_core.padded(columns, recipe.precision.itemsize), recipe.precision)
     rows = None if offset is None else _cast(offset.rows, recipe.precision)

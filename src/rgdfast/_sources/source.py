@@ -4,7 +4,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,24 +12,13 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._runtime.limits import PROCESSORS
 from rgdfast._runtime.resources import Resources
 from rgdfast._runtime.team import Team
+from rgdfast._sources.blocks import Block, to_dense
 
 # Work is counted in float32 multiply-adds, of which a core does about 1e11 a second.
 WORK_PER_CALL = 5e9  # between two looks at Ctrl-C
 WORK_TO_START_A_PART = 5e6
 WORK_TO_MERGE_A_BYTE = 30
 BLOCK_BYTES = 16 << 20  # for storage that has to be copied to be read
-
-
-class Compressed(NamedTuple):
-    """Sparse lines. `indptr` need not start at zero."""
-
-    values: Array
-    indices: Array
-    indptr: Array
-    width: int
-
-
-Block: TypeAlias = Array | Compressed
 
 
 class Task(Protocol):
@@ -61,6 +50,7 @@ class Source(ABC):
     is_sparse = False
     names: Array | None = None
     label = "X"
+    parts: tuple["Source", ...] = ()  # what this is made of, for error messages
     whole: "Source | None" = None  # what this is a part of, for error messages
 
     def __init__(self, shape: tuple[int, int], dtype: Dtype, resources: Resources) -> None:
@@ -87,11 +77,12 @@ class Source(ABC):
 
     def sample(self, rows: int) -> Array:
         """About this many rows, as a dense array."""
-        return self.densified().read(0, 0, min(rows, self.shape[0]))  # type: ignore[return-value]
+        dense = self.densified()
+        return dense.read(0, 0, min(rows, self.shape[0], dense.block_lines(0)))  # type: ignore[return-value]
 
     def densified(self) -> "Source":
         """The same data, read as dense blocks."""
-        return self
+        return DensifiedSource(self) if self.is_sparse else self
 
     def scan(self, axis: int = 0, lines: int | None = None) -> Iterator[tuple[int, Block]]:
         """Each block in order, with the number of its first line."""
@@ -152,6 +143,22 @@ class Source(ABC):
     def advance(self, lines: int) -> None:
         if self.resources.progress:
             self.resources.progress.advance(lines)
+
+
+class DensifiedSource(Source):
+    """A sparse source, expanded one block at a time."""
+
+    def __init__(self, sparse: Source) -> None:
+        super().__init__(sparse.shape, sparse.dtype, sparse.resources)
+        self._sparse, self.names, self.label = sparse, sparse.names, sparse.label
+        self.rounding, self.parts = sparse.rounding, sparse.parts
+
+    def read(self, axis: int, start: int, stop: int) -> Array:
+        return to_dense(self._sparse.read(axis, start, stop))
+
+    def block_lines(self, axis: int) -> int:
+        lines = self.lines_in_bytes(self.shape[1 - axis] * self.dtype.itemsize)
+        return min(lines, self._sparse.block_lines(axis))
 
 
 def _count_parts(work: float, sums_bytes: int) -> int:

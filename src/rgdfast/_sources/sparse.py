@@ -5,25 +5,9 @@ from typing import Any
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import Array
 from rgdfast._runtime.resources import Resources
-from rgdfast._sources.source import Block, Compressed, Source
-
-
-def compress(matrix: Any) -> Compressed:
-    """The arrays of a CSR or CSC matrix."""
-    width = matrix.shape[matrix.format == "csr"]
-    indices, indptr = np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.indptr)
-    return Compressed(matrix.data, indices, indptr, width)
-
-
-def as_csr(block: Compressed) -> Any:
-    """A copy of a block, for SciPy to work on."""
-    from scipy.sparse import csr_array
-
-    start, stop = block.indptr[0], block.indptr[-1]
-    arrays = block.values[start:stop], block.indices[start:stop], block.indptr - start
-    return csr_array(arrays, shape=(len(block.indptr) - 1, block.width), copy=True)
+from rgdfast._sources.blocks import Compressed, as_csr, compress
+from rgdfast._sources.source import Source
 
 
 class SparseSource(Source):
@@ -69,27 +53,6 @@ class SparseSource(Source):
         indptr = self._lines.indptr
         shares = np.linspace(indptr[0], indptr[-1], parts + 1)[1:-1].astype(indptr.dtype)
         return [0, *np.searchsorted(indptr, shares).tolist(), self.shape[axis]]
-
-    def densified(self) -> Source:
-        return DensifiedSource(self)
-
-
-class DensifiedSource(Source):
-    """A sparse source, expanded one block at a time."""
-
-    def __init__(self, sparse: Source) -> None:
-        super().__init__(sparse.shape, sparse.dtype, sparse.resources)
-        self._sparse, self.names, self.label = sparse, sparse.names, sparse.label
-
-    def read(self, axis: int, start: int, stop: int) -> Array:
-        return to_dense(self._sparse.read(axis, start, stop))
-
-    def block_lines(self, axis: int) -> int:
-        return self.lines_in_bytes(self.shape[1 - axis] * self.dtype.itemsize)
-
-
-def to_dense(block: Block) -> Array:
-    return as_csr(block).toarray() if isinstance(block, Compressed) else block
 
 
 def _checked_csr(matrix: Any) -> Any:

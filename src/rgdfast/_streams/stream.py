@@ -7,9 +7,9 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._runtime.resources import Resources
+from rgdfast._sources.blocks import Compressed, as_csr
 from rgdfast._sources.opening import open_source
-from rgdfast._sources.source import BLOCK_BYTES, Compressed, Source
-from rgdfast._sources.sparse import as_csr
+from rgdfast._sources.source import BLOCK_BYTES, Source
 from rgdfast._streams.summary import Summary
 
 S = TypeVar("S", bound=Summary)

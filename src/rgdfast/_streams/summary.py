@@ -7,7 +7,6 @@ from rgdfast._checks import Array
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources.source import Source
 from rgdfast._streams.moments import Moments
-from rgdfast.solvers._driver import Pairs, Run
 
 
 class Aim(NamedTuple):
@@ -36,7 +35,3 @@ class Summary(ABC):
 
     def merged(self, other: Self, resources: Resources) -> Self:
         raise ValueError(f"solver={self.name!r} cannot merge. solver='exact' can.")
-
-    @abstractmethod
-    def eigenpairs(self, run: Run, resources: Resources) -> Pairs:
-        """Of the scatter matrix, centred and scaled as the aim says."""

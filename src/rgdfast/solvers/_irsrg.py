@@ -70,8 +70,7 @@ class IRSRG(Stochastic):
                 pairs = descent.judge(walk.iterate, images)
                 descent.record(pairs, walk)
                 if pairs.converged or descent.spare_rows(checks) < epochs.batch_size:
-                    if pairs.converged or checks or not descent.spare_rows(0):
-                        return pairs
+                    return pairs
                 if pairs.values.sum() < best * (1 - 1e-12):
                     epochs.caution *= 2
                 best = pairs.values.sum()

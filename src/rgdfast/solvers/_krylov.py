@@ -11,7 +11,7 @@ from rgdfast._operators.operator import Deflated, ExplicitMatrix, Operator
 from rgdfast._runtime.resources import Resources
 from rgdfast.solvers._base import Solver
 from rgdfast.solvers._driver import Pairs, Run
-from rgdfast.solvers._lanczos import MOST_STEPS, STEEP, Lanczos, is_unresolved
+from rgdfast.solvers._lanczos import MOST_STEPS, STEEP, Lanczos, is_unresolved, needs_deflation
 
 PROBES = 8
 
@@ -65,7 +65,7 @@ class Krylov(Solver):
             elif not run.affords(operator.passes_to_apply()):
                 return pairs._replace(converged=False, estimated=True)
             elif (rounding := _measure_rounding(operator, lanczos, pairs, run)) <= run.tol:
-                return pairs._replace(errors=np.maximum(pairs.errors, rounding * pairs.values))
+                return pairs._replace(errors=np.maximum(pairs.errors, rounding * abs(pairs.values)))
             else:
                 precision, guard = FLOAT64, False
             del lanczos
@@ -75,10 +75,9 @@ class Krylov(Solver):
     def _resolve_small(self, operator: Operator, pairs: Pairs, run: Run) -> Pairs:
         """Solves again for values that the largest swamps, with the large ones projected out."""
         values, k = pairs.values, len(pairs.values)
-        large = int((np.abs(values) >= STEEP * np.abs(values).max()).sum())
-        noise = operator.noise(values[0], FLOAT64)
-        if large == k or not is_unresolved(operator, values, run.tol, FLOAT64):
+        if not needs_deflation(operator, values, run.tol):
             return pairs
+        large, noise = int((values >= STEEP * values[0]).sum()), operator.noise(values[0], FLOAT64)
         if values[large] + noise <= operator.floor or values[0] <= 0:
             return pairs
         if not run.affords(operator.passes_to_apply() * k + 1):
@@ -95,7 +94,7 @@ class Krylov(Solver):
 
 def _cluster_fills(values: Array, width: int, tol: float) -> bool:
     """A block finds at most `width` copies of a value; more would displace the values after it."""
-    closeness = 10 * max(tol, 1e-12) * np.abs(values)
+    closeness = 10 * tol * np.abs(values) + 1e-13
     runs = len(values) - width
     if runs <= 0:
         return False
@@ -106,7 +105,7 @@ def _cluster_fills(values: Array, width: int, tol: float) -> bool:
 def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Pairs, run: Run) -> float:
     """The root sum of squares of what float32 hid from the residuals, by one float64 product."""
     k = len(pairs.values)
-    if pairs.values[-1] <= 0:
+    if np.abs(pairs.values).min() < 1e-30:
         return np.inf
     signs = np.eye(k) if k <= PROBES else run.rng.choice([-1, 1], (k, PROBES)) / np.sqrt(PROBES)
     weights = signs / pairs.values[:, None]

@@ -23,7 +23,13 @@ def capacity_for(k: int, width: int) -> int:
 def is_unresolved(operator: Operator, values: Array, tol: float, precision: Dtype) -> bool:
     """Whether rounding in products with the largest value swamps the smallest."""
     sizes = np.abs(values)
-    return bool(operator.noise(sizes.max(), precision) > tol * sizes[-1])
+    return bool(operator.noise(sizes.max(), precision) > tol * sizes.min())
+
+
+def needs_deflation(operator: Operator, values: Array, tol: float) -> bool:
+    """Whether the smallest values are swamped, but would not be with the largest projected out."""
+    is_steep = not operator.norm and values[-1] < STEEP * values[0]
+    return is_steep and is_unresolved(operator, values, tol, FLOAT64)
 
 
 class Lanczos:
@@ -104,6 +110,12 @@ class Lanczos:
             images += _core.matmul(self.Q[:, m : m + width], coupling)
         return images
 
+    def lowest_bound(self) -> float:
+        """Very likely at or just below the smallest eigenvalue."""
+        m = self.m
+        values, S = _core.eigh(-self.T[:m, :m].T, 1)
+        return -float(values[0] + norms(_core.matmul(self.T[m : m + self.width, :m], S))[0])
+
     def _step(self) -> None:
         m, width = self.m, self.width
         self.Q[:, m + width : m + 2 * width] = self.operator.apply(self.Q[:, m : m + width])
@@ -129,13 +141,10 @@ class Lanczos:
 
     def _targets(self, values: Array) -> Array:
         sizes, tol = np.abs(values), self.run.tol
-        rounding = max(EPS[self.precision] * sizes.max() / 2, self.operator.floor / 4)
-        if (
-            self.precision == FLOAT64
-            and sizes[-1] < STEEP * sizes.max()
-            and (is_unresolved(self.operator, values, tol, FLOAT64))
-        ):  # the large ones are about to be deflated, which needs all their digits
-            return np.full(len(values), 8 * rounding)
+        largest = max(sizes.max(), self.operator.norm)
+        rounding = max(EPS[self.precision] * largest / 2, self.operator.floor / 4)
+        if self.precision == FLOAT64 and needs_deflation(self.operator, values, tol):
+            return np.full(len(values), 8 * rounding)  # which needs all the large ones' digits
         return np.maximum(tol * sizes, rounding)
 
     def _has_settled(self, values: Array, errors: Array) -> bool:

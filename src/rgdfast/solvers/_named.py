@@ -7,8 +7,8 @@ from rgdfast.solvers._auto import Auto
 from rgdfast.solvers._base import Solver
 from rgdfast.solvers._davidson import Davidson
 from rgdfast.solvers._exact import Exact
-from rgdfast.solvers._krylov import Krylov
 from rgdfast.solvers._irsrg import IRSRG
+from rgdfast.solvers._krylov import Krylov
 from rgdfast.solvers._oja import RGD, Krasulina, Oja
 
 SOLVERS: dict[str, Solver] = {

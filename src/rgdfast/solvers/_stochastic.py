@@ -121,7 +121,7 @@ class Descent:
         self.operator, self.k, self.run, self.solver = operator, k, run, solver
         data = operator.data
         self.rows, self.unit = data.rows, data.unit**2
-        orders = row_orders(data.source, solver.sampling, run.rng)
+        orders = row_orders(data.rows, data.source.block_lines(0), solver.sampling, run.rng)
         self.supply = RowSupply(data.source, standardised_rows(data), orders)
         self._steps_seen = 0.0
 

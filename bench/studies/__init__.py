@@ -1,0 +1,1 @@
+"""Experiments behind the docs. Run one as python -m bench.studies.<name>."""

@@ -1,0 +1,106 @@
+"""CCA, and the eigenpairs of a given matrix."""
+
+import importlib.util
+from functools import partial
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+from scipy.sparse.linalg import eigsh, lobpcg
+from scipy.spatial import KDTree
+
+import rgdfast as rf
+
+from .. import data, peers
+from ..race import Race
+
+
+def numpy_cca(X, Y, k, dtype):
+    X, Y = X.astype(dtype, copy=False), Y.astype(dtype, copy=False)
+    x, y = peers.column_means(X), peers.column_means(Y)
+    Lx = np.linalg.cholesky(X.T @ X - len(X) * np.outer(x, x))
+    Ly = np.linalg.cholesky(Y.T @ Y - len(X) * np.outer(y, y))
+    Wx, Wy = np.linalg.inv(Lx).T, np.linalg.inv(Ly).T
+    M = Wx.T @ (X.T @ Y - len(X) * np.outer(x, y)) @ Wy
+    left = np.linalg.eigh(M @ M.T)[1][:, : -k - 1 : -1]
+    right = M.T @ left
+    return Wx @ left, Wy @ (right / np.linalg.norm(right, axis=0))
+
+
+def zoo_cca(X, Y, k):
+    from cca_zoo.linear import CCA
+
+    return CCA(k).fit([X, Y]).weights_
+
+
+def cca_residual(X, Y, answer):
+    wx, wy = (answer.x_weights_, answer.y_weights_) if isinstance(answer, rf.CCA) else answer
+    X, Y = (view - view.mean(axis=0, dtype=np.float64) for view in (X, Y))
+    a, b = X @ wx, Y @ wy
+    a, b = a / np.linalg.norm(a, axis=0), b / np.linalg.norm(b, axis=0)
+    own = np.vstack([X.T @ a, Y.T @ b]) * (a * b).sum(axis=0)
+    errors = np.vstack([X.T @ b, Y.T @ a]) - own
+    return (np.linalg.norm(errors, axis=0) / np.linalg.norm(own, axis=0)).max()
+
+
+def cca(X, Y, k):
+    rivals = {
+        "NumPy": partial(numpy_cca, X, Y, k, np.float32),
+        "NumPy in float64": partial(numpy_cca, X, Y, k, np.float64),
+    }
+    if importlib.util.find_spec("cca_zoo"):
+        rivals["cca-zoo"] = partial(zoo_cca, X, Y, k)
+    error = partial(cca_residual, X, Y)
+    return Race(lambda: rf.CCA(k).fit(X, Y), rivals, error, 1e-3)
+
+
+def fashion_halves(dtype):
+    pictures = data.fashion_mnist().reshape(-1, 28, 2, 14)
+    return [pictures[:, :, side].reshape(-1, 392).astype(dtype) for side in (0, 1)]
+
+
+def graph(n, neighbours=10, dimensions=6):
+    """The normalised adjacency of a nearest-neighbour graph, as spectral embedding uses."""
+    points = np.random.default_rng(0).standard_normal((n, dimensions)) * np.linspace(1, 2, dimensions)
+    nearest = KDTree(points).query(points, neighbours + 1, workers=-1)[1][:, 1:].astype(np.int32)
+    starts = np.arange(n + 1, dtype=np.int32) * neighbours
+    edges = sp.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (n, n))
+    edges = edges + edges.T
+    scale = sp.diags_array(edges.sum(axis=1) ** -0.5)
+    return sp.csr_array(scale @ edges @ scale)
+
+
+def kernel_matrix(n):
+    """A Gaussian kernel between rows with a slowly decaying spectrum."""
+    X = data.decaying(n, 200, 0.25, np.float64)
+    products = X @ X.T
+    distances = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    return np.exp(-2 * distances / distances.mean())
+
+
+def eigen_residual(A, vectors):
+    images = A @ vectors
+    values = np.einsum("ij,ij->j", vectors, images)
+    return (np.linalg.norm(images - vectors * values, axis=0) / np.abs(values)).max()
+
+
+def eigh(A, k):
+    size = A.shape[0]
+    start = np.random.default_rng(0).standard_normal((size, k))
+    tol = 1e-8 * rf.eigh(A, k).values[-1]
+    rivals = {
+        "eigsh": lambda: eigsh(A, k, which="LA", tol=1e-8, rng=0)[1],
+        "eigsh, 40 vectors": lambda: eigsh(A, k, which="LA", tol=1e-8, ncv=40, rng=0)[1],
+        "lobpcg": lambda: lobpcg(A, start.copy(), tol=tol, maxiter=300)[1],
+    }
+    if not sp.issparse(A):
+        rivals["LAPACK"] = lambda: scipy.linalg.eigh(A, subset_by_index=(size - k, size - 1))[1]
+    return Race(lambda: rf.eigh(A, k).vectors, rivals, partial(eigen_residual, A), 1e-7)
+
+
+WORKLOADS = {
+    "CCA: Fashion-MNIST halves, k=4": (2, lambda: cca(*fashion_halves(np.float32), 4)),
+    "CCA: the same as uint8": (2, lambda: cca(*fashion_halves(np.uint8), 4)),
+    "eigh: graph of 200k nodes, k=10": (2, lambda: eigh(graph(200_000), 10)),
+    "eigh: dense kernel 8k x 8k, k=10": (2, lambda: eigh(kernel_matrix(8000), 10)),
+}

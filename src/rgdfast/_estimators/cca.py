@@ -1,0 +1,156 @@
+"""Canonical correlation analysis of data that can be read more than once."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from rgdfast import _checks
+from rgdfast._checks import FLOAT32, FLOAT64
+from rgdfast._estimators.pairs import CanonicalPairs, checked_pair_count, checked_ridges, open_views
+from rgdfast._operators.preparation import prepare
+from rgdfast._operators.views import View
+from rgdfast._runtime.resources import Resources
+from rgdfast._sources.joined import JoinedSource
+from rgdfast._sources.source import Source, precision_for
+from rgdfast.solvers import _canonical
+from rgdfast.solvers._driver import Run
+from rgdfast.solvers._significance import Significance, permutation_tests
+
+LARGEST_DENSE = 8000  # the size of matrix that "auto" will decompose
+
+
+class CCA(CanonicalPairs):
+    """The pairs of directions along which two views of the same rows correlate most.
+
+    Parameters
+    ----------
+    n_components : int
+    ridge : float, or a pair of them
+        Added to the diagonal of each view's covariance, after any scaling.
+    scale : bool
+        Whether to give each column unit variance. Without a ridge it changes only the weights' units.
+    solver : "auto", "exact" or "davidson"
+        "davidson" forms no matrix, for views that are both wide and tall.
+    missing, tol, max_passes, n_threads, memory, random_state, progress
+        As for `PCA`.
+
+    Attributes
+    ----------
+    correlations_ : ndarray, k
+        Descending. With a ridge, they are the regularised pencil's eigenvalues.
+    x_weights_, y_weights_ : ndarray, d x k
+        Without a ridge, they give scores of unit variance. Beyond a view's rank they are zero.
+    x_loadings_, y_loadings_ : ndarray, d x k
+        Each column's correlation with its own view's scores.
+    x_mean_, y_mean_, x_scale_, y_scale_ : ndarray, d
+    direction_ : ndarray, dx + dy
+        The top pair's weights, stacked into a unit vector.
+    all_correlations_, ranks_
+        Every correlation, and the two views' ranks; None with solver "davidson".
+    report_ : rgdfast.solvers.Report
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        ridge: float | tuple[float, float] = 0.0,
+        scale: bool = False,
+        missing: float | None = None,
+        solver: str = "auto",
+        tol: float | None = None,
+        max_passes: float | None = None,
+        n_threads: int | None = None,
+        memory: int | str | None = None,
+        random_state: Any = 0,
+        progress: bool | str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+        self.scale = scale
+        self.missing = missing
+        self.solver = solver
+        self.tol = tol
+        self.max_passes = max_passes
+        self.n_threads = n_threads
+        self.memory = memory
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
+        """Finds the pairs. Each view is anything that `PCA` takes, and Y may be a vector."""
+        with Resources(self.n_threads, self.memory, self.progress) as resources:
+            self._fit(*open_views(X, Y, resources), sample_weight)
+        return self
+
+    def _view(self, source: Source, weights: Any, ridge: float = 0.0, **options: Any) -> View:
+        scale = _checks.flag("scale", self.scale)
+        view = View(source, prepare(source, True, scale, self.missing, weights), ridge, **options)
+        if view.data.count <= 1:
+            raise ValueError(
+                f"A correlation needs more than 1 sample, but there are {view.data.count:g}."
+            )
+        return view
+
+    def _views(self, x: Source, y: Source, weights: Any) -> list[View]:
+        pairs = zip((x, y), checked_ridges(self.ridge), strict=True)
+        return [self._view(source, weights, ridge, equalise=not ridge) for source, ridge in pairs]
+
+    def _fit(self, x: Source, y: Source, weights: Any) -> None:
+        _checks.choice("solver", self.solver, ("auto", "exact", "davidson"))
+        k, ridges = checked_pair_count(self.n_components, x, y), checked_ridges(self.ridge)
+        joined, rows = JoinedSource(x, y), x.shape[0]
+        is_narrow = precision_for(x.dtype) == precision_for(y.dtype) == FLOAT32
+        precision = FLOAT32 if is_narrow else FLOAT64
+        run = Run(precision, self.tol, self.max_passes, self.random_state)
+        run.count_passes = lambda: joined.passes + max(x.passes, y.passes)
+
+        size = min(rows, max(x.shape[1], y.shape[1]))
+        is_large = size > LARGEST_DENSE or 200 * size * size > x.resources.memory
+        found = None
+        if self.solver == "davidson" or (self.solver == "auto" and is_large):
+            views = self._views(x, y, weights)
+            found = _canonical.from_products(views[0], views[1], k, run)
+        elif joined.shape[1] < max(2 * rows, 500):
+            views = [self._view(joined, weights, precision=run.precision)]
+            found = _canonical.from_joint_view(views[0], x.shape[1], ridges, k, run)
+        if found is None or (
+            run.solver == "exact" and not found.pairs.converged and run.affords(20)
+        ):
+            views = self._views(x, y, weights)
+            found = _canonical.from_each_view(views[0], views[1], k, run)
+
+        report = run.report(found.pairs)
+        self._remember_views(x, y)
+        self.report_, self.n_samples_, self.total_weight_ = report, rows, views[0].data.count
+        columns = ([view.data.centre, view.scale, view.variances] for view in views)
+        mean, scale, variances = np.hstack(list(columns))
+        self._set_pairs(found, mean, scale, variances, precision)
+
+    def significance(
+        self, X: Any = None, Y: Any = None, *, permutations: int = 999
+    ) -> Significance:
+        """Sequential tests that the correlations from each one on are all zero.
+
+        With no arguments, Wilks' tests. Given the views again, a permutation test of the first
+        `n_components`, which allows a ridge and does not assume normal data. It holds both views'
+        scores in memory.
+        """
+        if X is None and Y is None:
+            return super().significance()
+        self._require_fitted()
+        resources = Resources(self.n_threads, self.memory)
+        x, y = open_views(X, Y, resources)
+        self._check_features(x)
+        self._check_targets(y)
+        if self.total_weight_ != self.n_samples_:
+            raise ValueError("A permutation test needs unweighted rows.")
+        columns = sum(min(source.shape) for source in (x, y))
+        resources.require(
+            24 * x.shape[0] * columns, "A permutation test", "Test a sample of the rows."
+        )
+        run = Run(FLOAT64, random_state=self.random_state)
+        whitened = [_canonical.Whitened(view, run) for view in self._views(x, y, None)]
+        U, V = (view.scores(np.eye(view.rank)) for view in whitened)
+        count = _checks.integer("permutations", permutations)
+        return permutation_tests(U, V, self.n_components_, count, run.rng, resources)

@@ -1,0 +1,75 @@
+"""Extreme eigenpairs of a symmetric matrix or pencil."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rgdfast import _checks, _core
+from rgdfast._checks import EPS, FLOAT32, FLOAT64
+from rgdfast._operators.matrices import SymmetricMatrix
+from rgdfast._runtime.resources import Resources
+from rgdfast.solvers._base import checked_start
+from rgdfast.solvers._driver import Result, Run
+from rgdfast.solvers._symmetric import largest_pairs
+
+
+def eigh(
+    A: Any,
+    k: int,
+    *,
+    B: Any = None,
+    which: str = "largest",
+    start: Any = None,
+    tol: float | None = None,
+    max_passes: float | None = None,
+    n_threads: int | None = None,
+    memory: int | str | None = None,
+    random_state: Any = 0,
+) -> Result:
+    """The k largest or smallest solutions of A v = t B v, most extreme first.
+
+    Parameters
+    ----------
+    A : array, sparse matrix or LinearOperator
+        Symmetric. It may be indefinite.
+    k : int
+    B : the same, optional
+        Symmetric and positive semi-definite. If it is singular, the problem is solved in its range.
+    which : "largest" or "smallest"
+        By signed value.
+    start : d x k array, optional
+    tol : float, optional
+        The largest ``|A v - t B v| / |t B v|``: 1e-4 for float32 input, else 1e-8.
+    max_passes : number, optional
+        The most products with A.
+    n_threads, memory, random_state
+        As for `PCA`.
+
+    Returns
+    -------
+    Result
+        `values`, B-orthonormal `vectors` (d x k), and a `report`.
+    """
+    _checks.choice("which", which, ("largest", "smallest"))
+    resources, sign = Resources(n_threads, memory), 1 if which == "largest" else -1
+    matrix = SymmetricMatrix(A, "A", resources, sign)
+    metric = None if B is None else SymmetricMatrix(B, "B", resources)
+    if metric is not None and metric.size != matrix.size:
+        raise ValueError(f"A has size {matrix.size}, but B has size {metric.size}.")
+    if _checks.integer("k", k) > matrix.size:
+        raise ValueError(f"k={k} is more than the size of A, which is {matrix.size}.")
+    is_narrow = all(m.stored_precision == FLOAT32 for m in (matrix, metric) if m is not None)
+    precision = FLOAT32 if is_narrow else FLOAT64
+    run = Run(precision, tol, max_passes, random_state)
+    run.count_passes = lambda: matrix.passes
+    if run.precision == FLOAT64:
+        matrix.precision = FLOAT64
+
+    pairs = largest_pairs(matrix, metric, k, run, checked_start(start, matrix.size, k))
+    is_zero = np.abs(pairs.values) + pairs.errors <= 64 * EPS[FLOAT64] * math.sqrt(matrix.size)
+    pairs = pairs._replace(errors=np.where(is_zero, 0, pairs.errors))
+    unit = 1.0 if metric is None else metric.unit
+    rows = np.array(pairs.vectors.T / math.sqrt(unit), precision, order="C")
+    _core.orient(rows)
+    return Result(pairs.values * (sign * matrix.unit / unit), rows.T, run.report(pairs))

@@ -1,0 +1,105 @@
+"""A user's symmetric matrix: an array, a sparse matrix or a LinearOperator."""
+
+from typing import Any
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT32, FLOAT64, Array
+from rgdfast._linalg import norms, random_columns
+from rgdfast._operators.operator import Operator
+from rgdfast._runtime.resources import Resources
+from rgdfast._sources import passes
+from rgdfast._sources.blocks import Compressed, as_csr, to_dense
+from rgdfast._sources.faults import refuse_non_finite
+from rgdfast._sources.opening import open_source
+from rgdfast._sources.source import Source, precision_for
+
+ASYMMETRY = {FLOAT32: 1e-5, FLOAT64: 1e-10}  # in the Frobenius norm; rounding stays below it
+
+
+class SymmetricMatrix(Operator):
+    """sign matrix / unit, where the unit is the root mean square of the eigenvalues."""
+
+    def __init__(self, matrix: Any, label: str, resources: Resources, sign: int = 1) -> None:
+        self.label, self.resources, self.sign, self.passes = label, resources, sign, 0
+        self.source: Source | None = None
+        if hasattr(matrix, "matmat"):
+            if np.dtype(matrix.dtype).kind == "c":
+                raise ValueError(f"Complex data not supported: {label} has dtype {matrix.dtype}.")
+            self._matmat = matrix.matmat
+        else:
+            matrix = self.source = open_source(matrix, resources, label)
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"{label} must be square, but has shape {matrix.shape}.")
+        self.size, self.precision = matrix.shape[0], precision_for(np.dtype(matrix.dtype))
+        self.stored_precision = self.precision
+        self.work = 1000.0 * self.size
+        if self.source is not None:
+            self.work = self.source.stored * passes.product_work(self.source, 16, self.precision)
+        self.unit, self.norm = 1.0, 1.0
+        self._probe()
+
+    def _probe(self) -> None:
+        """One product finds the matrix's size, and shows whether x'A y = y'A x."""
+        probes = random_columns(self.size, 8, np.random.default_rng(0)).astype(FLOAT64)
+        probes /= norms(probes)
+        images = self.apply(probes)
+        peak = float(np.abs(images).max()) or 1.0
+        images /= peak
+        typical = float(np.sqrt(np.mean(norms(images) ** 2))) or 1.0
+        forms = _core.matmul(probes.T, images)
+        if (
+            np.abs(forms - forms.T).max() * np.sqrt(self.size)
+            > 4 * ASYMMETRY[self.precision] * typical
+        ):
+            raise ValueError(f"{self.label} is not symmetric{self._worst_entry()}.")
+        self.unit = peak * typical
+        if not 1e-15 < self.unit < 1e15:
+            self.precision = FLOAT64
+
+    def _worst_entry(self) -> str:
+        if self.source is None or (not self.source.is_sparse and self.size > 8000):
+            return ""
+        matrix = self.explicit()
+        row, column = divmod(int(abs(matrix - matrix.T).argmax()), self.size)
+        return (
+            f": entry ({row}, {column}) is {matrix[row, column] * self.sign:g}, "
+            f"but ({column}, {row}) is {matrix[column, row] * self.sign:g}"
+        )
+
+    def apply(self, block: Array) -> Array:
+        self.passes += 1
+        scale = self.sign / self.unit
+        if self.source is None:
+            images = np.asarray(self._matmat(np.array(block)), block.dtype) * scale
+            if images.shape != block.shape or not np.isfinite(images).all():
+                raise ValueError(
+                    f"{self.label} gave a product that is not finite, or has the wrong shape."
+                )
+            return images
+        try:
+            recipe = passes.Recipe(block.dtype, transposed=self.source.grain == 1)
+            images = passes.times(self.source, recipe, block, None)
+        except passes.NotFinite:
+            refuse_non_finite(self.source, None, advise=False)
+            raise ValueError(f"{self.label} holds values too large to multiply.") from None
+        images *= scale
+        return images
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.source is not None and self.source.is_sparse
+
+    def explicit(self) -> Any:
+        """A float64 copy: sparse if the matrix is."""
+        if self.source is None:
+            return self.apply(np.eye(self.size))
+        block = self.source.read(self.source.grain or 0, 0, self.size)
+        matrix = as_csr(block) if isinstance(block, Compressed) else to_dense(block)
+        matrix = matrix.T if self.source.grain else matrix
+        return matrix.astype(FLOAT64, copy=False) * (self.sign / self.unit)
+
+    def dense(self) -> Array:
+        self.resources.require(32 * self.size**2, f"A dense copy of {self.label}", "Lower k.")
+        return self.explicit().toarray() if self.is_sparse else self.explicit()

@@ -1,0 +1,47 @@
+"""Two views of the same rows, side by side."""
+
+import numpy as np
+
+from rgdfast._sources.blocks import Block, Compressed, as_csr, compress, to_dense
+from rgdfast._sources.source import Source
+
+
+def require_same_rows(first: Source, second: Source) -> None:
+    if first.shape[0] != second.shape[0]:
+        raise ValueError(
+            f"The views have inconsistent numbers of samples: {first.label} has {first.shape[0]} "
+            f"rows, and {second.label} has {second.shape[0]}."
+        )
+
+
+class JoinedSource(Source):
+    grain = 0
+
+    def __init__(self, first: Source, second: Source) -> None:
+        require_same_rows(first, second)
+        shape = first.shape[0], first.shape[1] + second.shape[1]
+        super().__init__(shape, np.result_type(first.dtype, second.dtype), first.resources)
+        self.parts = first, second
+        self.rounding = np.concatenate(
+            [np.broadcast_to(p.rounding, p.shape[1]) for p in self.parts]
+        )
+        self.is_sparse = first.is_sparse and second.is_sparse
+        if self.is_sparse:
+            self.stored = first.stored + second.stored
+
+    def read(self, axis: int, start: int, stop: int) -> Block:
+        blocks = [part.read(0, start, stop) for part in self.parts]
+        if not self.is_sparse:
+            return np.concatenate([to_dense(block) for block in blocks], axis=1)
+        from scipy.sparse import hstack
+
+        return compress(
+            hstack([as_csr(b) for b in blocks if isinstance(b, Compressed)], format="csr")
+        )
+
+    def block_lines(self, axis: int) -> int:
+        row_bytes = (
+            self.stored / max(self.shape[0], 1) * (self.dtype.itemsize + 24 * self.is_sparse)
+        )
+        own = max(min(1024, self.lines_in_bytes(row_bytes)), self.lines_in_bytes(4 * row_bytes))
+        return min(own, *(part.block_lines(0) for part in self.parts))

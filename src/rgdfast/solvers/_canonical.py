@@ -1,0 +1,204 @@
+"""Canonical pairs, by three routes: the joint covariance, each view's own PCA, or products alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._linalg import inner, make_orthonormal, norms
+from rgdfast._operators.covariance import Covariance, Dual
+from rgdfast._operators.pencil import Pencil
+from rgdfast._operators.views import GramPencil, View, ViewPencil
+from rgdfast._runtime.resources import Resources
+from rgdfast.solvers._driver import Pairs, Run
+from rgdfast.solvers._exact import Exact
+from rgdfast.solvers._pencil import pencil_errors, solve_pencil
+from rgdfast.solvers._whitening import whitening
+
+NO_CORRELATION = 1e-7  # its square is lost in rounding
+
+
+class Canonical(NamedTuple):
+    """`pairs.vectors` stacks the two views' weights, each of unit length in its own B."""
+
+    pairs: Pairs
+    covariances: Array  # of each column with its own view's score
+    spectrum: Array | None  # every correlation, if they were all found
+    ranks: tuple[int, int] | None
+
+
+def require_enough_rows(count: float, ranks: tuple[int, int], ridges: tuple[float, float]) -> None:
+    """Without a ridge, views that span too much of the rows' space correlate whatever the data."""
+    free = [rank for rank, ridge in zip(ranks, ridges, strict=True) if not ridge]
+    if sum(free) + (len(free) == 1) > count - 1 and all(ranks):
+        raise ValueError(
+            f"{count:g} sample(s) are too few for views of rank {ranks[0]} and {ranks[1]}: they "
+            "would correlate perfectly by chance alone. Pass a ridge, such as ridge=0.1 with "
+            "scale=True, or reduce the views with PCA."
+        )
+
+
+def singular_pairs(M: Array, k: int, run: Run) -> tuple[Array, Array, Array]:
+    """All of M's singular values, and its first k left and right vectors; zeros beyond its rank."""
+    if M.shape[0] > M.shape[1]:
+        spectrum, right, left = singular_pairs(M.T, k, run)
+        return spectrum, left, right
+    left, right = np.zeros((M.shape[0], k)), np.zeros((M.shape[1], k))
+    if not M.size:
+        return np.zeros(0), left, right
+    square, found = _core.matmul(M, M.T), min(k, len(M))
+    values, left[:, :found] = _core.eigh(square, found)
+    spectrum = values if found == len(M) else _core.eigenvalues(square)
+    right[:, :found] = _core.matmul(M.T, left[:, :found])
+    real = int((values > NO_CORRELATION**2 * max(values[0], 1e-16)).sum())
+    make_orthonormal(right[:, :found], real, run.rng, Resources())
+    return np.sqrt(spectrum.clip(0, 1)), left, right
+
+
+def _judged(
+    pencil: Pencil, vectors: Array, run: Run, noise: Array | float = 0
+) -> tuple[Pairs, Array]:
+    images, own = pencil.apply(vectors)
+    lengths = np.einsum("ij,ij->j", vectors, own)
+    values = (np.einsum("ij,ij->j", vectors, images) / np.maximum(lengths, 1e-300)).clip(0, 1)
+    is_real = values > NO_CORRELATION * values.max(initial=1e-8)
+    errors = (pencil_errors(values, images, own) + noise * (1 + values)) * is_real
+    # A correlation can only be known to a few eps of the largest possible, which is 1.
+    converged = (errors <= run.tol * values + 64 * EPS[FLOAT64]).all()
+    pairs = Pairs(values * is_real, vectors, errors, bool(converged))
+    run.record(pairs.residuals.max())
+    return pairs, own - pencil.ridge[:, None] * vectors
+
+
+def from_covariance(
+    pencil: GramPencil, noise: Array, floor: float, count: float, k: int, run: Run
+) -> Canonical:
+    """Rounding has moved v' covariance v by at most sum(noise v^2).
+
+    `floor` is the share of a column's variance that rounding the input could have made.
+    """
+    C, split, variances = pencil.covariance, pencil.split, pencil.covariance.diagonal()
+    relative = float((noise / np.where(variances > 0, variances + pencil.ridge, np.inf)).max())
+    x, y = (
+        whitening(C[part, part] + np.diag(pencil.ridge[part]), max(relative, EPS[FLOAT64]), floor)
+        for part in (slice(split), slice(split, None))
+    )
+    ranks = x.W.shape[1], y.W.shape[1]
+    is_rank_sure = (
+        relative < 1e-10
+        or x.null.shape[1] + y.null.shape[1] == (variances + pencil.ridge == 0).sum()
+    )
+    if is_rank_sure:
+        require_enough_rows(count, ranks, (pencil.ridge[0], pencil.ridge[-1]))
+    M = _core.matmul(x.W.T, _core.matmul(C[:split, split:], y.W))
+    spectrum, left, right = singular_pairs(M, k, run)
+    vectors = np.vstack([_core.matmul(x.W, left), _core.matmul(y.W, right)])
+    pairs, covariances = _judged(pencil, vectors, run, _core.weighted_sums(vectors**2, noise) / 2)
+    is_sure = is_rank_sure and relative * max(x.amplification, y.amplification) < 0.1
+    return Canonical(
+        pairs._replace(converged=pairs.converged and is_sure), covariances, spectrum, ranks
+    )
+
+
+def from_joint_view(
+    joint: View, split: int, ridges: tuple[float, float], k: int, run: Run
+) -> Canonical:
+    """One pass for both views; a second, in float64, if float32 does not resolve them."""
+    operator, data = Covariance(joint.data), joint.data
+    run.solver = "exact"
+    run.require(operator.passes_for_gram())
+    is_small = data.rows * joint.size**2 < 1e8 or not run.affords(operator.passes_for_gram() + 1)
+    for precision in dict.fromkeys([FLOAT64 if is_small else data.precision, FLOAT64]):
+        gram = operator.gram(precision)
+        gain = joint.gain * np.sqrt(data.squares)
+        pencil = GramPencil(gram.matrix * gain * gain[:, None], split, ridges)
+        floor = float(
+            (
+                data.rounding().columns
+                * gain**2
+                / np.maximum(joint.variances + pencil.ridge, 1e-300)
+            ).max()
+        )
+        found = from_covariance(pencil, gram.noise * gain**2, min(floor, 1e-6), data.count, k, run)
+        if found.pairs.converged or gram.precision == FLOAT64:
+            break
+    return found
+
+
+class Whitened:
+    """A view in the coordinates of its own exact PCA, in which Z'Z + ridge is the identity."""
+
+    def __init__(self, view: View, run: Run) -> None:
+        data = view.data
+        self.view, self.is_wide = view, view.size > data.rows
+        operator = (Dual if self.is_wide else Covariance)(data)
+        own = run.aside()
+        own.tol = 1e-12
+        pairs = Exact()._find(operator, operator.size, own)
+        rounding = data.rounding()
+        floor = max(rounding.own, float(rounding.columns.mean()))
+        real = (
+            pairs.values > floor
+            if self.is_wide
+            else rounding.is_exceeded(pairs.values, pairs.vectors)
+        )
+        # Without a ridge the tiles may be scaled, which changes no score.
+        self._gain = view.gain / view.gain.max()
+        self._variances = pairs.values[real] * (data.squares * view.gain.max() ** 2)
+        self._axes = pairs.vectors[:, real] / np.sqrt(self._variances + view.ridge)
+        self.rank = int(real.sum())
+
+    def weights(self, coordinates: Array) -> Array:
+        if not self.is_wide:
+            return _core.matmul(self._axes, coordinates) / self._gain[:, None]
+        images = self.view.images(_core.matmul(self._axes / np.sqrt(self._variances), coordinates))
+        return images / (self._gain**2)[:, None]
+
+    def scores(self, coordinates: Array) -> Array:
+        if self.is_wide:
+            return _core.matmul(self._axes * np.sqrt(self._variances), coordinates)
+        return self.view.scores(self.weights(coordinates))
+
+    def against(self, scores: Array) -> Array:
+        """The covariances of the coordinates with some scores."""
+        if self.is_wide:
+            return inner(self._axes * np.sqrt(self._variances), scores, self.view.source.resources)
+        return _core.matmul(self._axes.T, self.view.images(scores) / self._gain[:, None])
+
+
+def from_each_view(x: View, y: View, k: int, run: Run) -> Canonical:
+    """For views wider than they are tall, or too ill-conditioned for a covariance matrix."""
+    run.solver, run.reserved = "exact", 4
+    first, second = Whitened(x, run), Whitened(y, run)
+    ranks = first.rank, second.rank
+    require_enough_rows(x.data.count, ranks, (x.ridge, y.ridge))
+    M, identity = np.zeros(ranks), np.eye(second.rank)
+    width = max(64, (1 << 23) // x.data.rows)
+    run.reserved = 0
+    run.require(3 + 2 * -(-second.rank // width))
+    for start in range(0, second.rank * bool(first.rank), width):
+        M[:, start : start + width] = first.against(
+            second.scores(identity[:, start : start + width])
+        )
+    spectrum, left, right = singular_pairs(M, k, run)
+    vectors = np.vstack([first.weights(left), second.weights(right)])
+    pencil = ViewPencil(x, y)
+    pairs, covariances = _judged(pencil, vectors, run)
+    # Storing weights that cancel costs eps times their size, as it does for any method.
+    sizes = norms(vectors / np.where(pencil.units > 0, pencil.units, np.inf)[:, None])
+    converged = (pairs.errors <= run.tol * pairs.values + 64 * EPS[FLOAT64] * sizes).all()
+    return Canonical(pairs._replace(converged=bool(converged)), covariances, spectrum, ranks)
+
+
+def from_products(x: View, y: View, k: int, run: Run) -> Canonical:
+    run.solver = "davidson"
+    require_enough_rows(x.data.count, (x.size, y.size), (x.ridge, y.ridge))
+    run.require(5)
+    pencil, run.reserved = ViewPencil(x, y), 2
+    found = solve_pencil(pencil, k, run)
+    vectors = np.zeros((pencil.size, k))
+    real = int((found.values > NO_CORRELATION).sum())
+    vectors[:, :real] = found.vectors[:, :real] * np.sqrt(2)  # each view has half of v'B v
+    pairs, covariances = _judged(pencil, vectors, run)
+    return Canonical(pairs._replace(converged=found.converged), covariances, None, None)

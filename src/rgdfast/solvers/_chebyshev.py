@@ -1,0 +1,80 @@
+"""Lanczos on a Chebyshev polynomial of a matrix whose products cost less than orthogonalising."""
+
+import math
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._linalg import combine, inner, norms
+from rgdfast._operators.operator import Operator
+from rgdfast.solvers._driver import Pairs, Run
+from rgdfast.solvers._krylov import Krylov
+from rgdfast.solvers._lanczos import Lanczos
+
+SURVEY_STEPS = 10
+MOST_DEGREE = 40
+MOST_GROWTH = 1e3  # of the largest value over those that are damped
+
+
+class Chebyshev(Operator):
+    """T_degree of the operator, with low..high mapped to -1..1. The degree is odd, so that
+    anything below `low` stays out of the way."""
+
+    def __init__(self, operator: Operator, low: float, high: float, degree: int) -> None:
+        self._operator, self._degree = operator, degree
+        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        self.size, self.resources, self.precision = (
+            operator.size,
+            operator.resources,
+            operator.precision,
+        )
+        self.work, self.norm = operator.work * degree, 1.0
+
+    def apply(self, block: Array) -> Array:
+        before, current = block, _core.pad_columns(block, block.dtype)[:, : block.shape[1]]
+        for order in range(self._degree):  # T_n+1 = 2 x T_n - T_n-1
+            gain = (2 if order else 1) / self._radius
+            following = self._operator.apply(current)
+            _core.recur(
+                following, gain, current, -gain * self._centre, before, -1.0 if order else 0.0
+            )
+            before, current = current, following
+        return current
+
+    def passes_to_apply(self) -> int:
+        return self._degree
+
+
+def filtered_pairs(operator: Operator, k: int, run: Run) -> Pairs:
+    """The k largest pairs. A short survey finds what to damp; plain Lanczos has the last word."""
+    width = _core.padded(1, operator.precision.itemsize)
+    survey = Lanczos(operator, run, k, width, operator.precision)
+    if survey.is_small or operator.work > 1.5e4 * operator.size or not run.affords(500):
+        return Krylov()._find(operator, k, run)
+    pairs = survey.solve(k + width, max(SURVEY_STEPS, 2 * math.ceil(k / width) + 4))
+    low, high, top = survey.lowest_bound(), pairs.values[-1], pairs.values[0] + pairs.errors[0]
+    del survey
+    reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, 1e-300), 1 + 1e-9))
+    degree = min(MOST_DEGREE, int(math.log(2 * MOST_GROWTH) / reach)) - 1 | 1
+    if pairs.residuals[:k].max() < math.sqrt(run.tol) or degree < 3 or high - low < 1e-6:
+        return Krylov()._find(operator, k, run)
+
+    filtered, tol, start = Chebyshev(operator, low, high, degree), run.tol, None
+    for _ in range(4):
+        check = run.aside()
+        check.tol, check.reserved = tol, 1
+        vectors = Krylov()._find(filtered, k, check, start).vectors.astype(FLOAT64)
+        images = operator.apply(vectors)
+        H = inner(vectors, images, operator.resources)
+        values, rotation = _core.eigh((H + H.T) / 2, k)
+        start = combine(vectors, rotation, operator.resources)
+        errors = norms(combine(images, rotation, operator.resources) - start * values)
+        targets = run.tol * np.abs(values) + 16 * EPS[FLOAT64] * max(abs(top), abs(low))
+        pairs = Pairs(values, start, errors, bool((errors <= targets).all()))
+        run.solver = "krylov"
+        run.record(pairs.residuals.max())
+        if pairs.converged or not run.affords(4 * degree):
+            break
+        tol /= 4 * float((errors / targets).max())
+    return pairs

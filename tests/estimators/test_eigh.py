@@ -1,0 +1,173 @@
+import numpy as np
+import pytest
+import scipy.io
+import scipy.linalg
+import scipy.sparse as sp
+from oracle import as_float64, gaussian
+from scipy.sparse.linalg import aslinearoperator
+
+import rgdfast as rf
+
+both_ends = pytest.mark.parametrize("which", ["largest", "smallest"])
+each_storage = pytest.mark.parametrize("store", [np.asarray, sp.csr_array, sp.csc_array, aslinearoperator])
+
+
+def with_spectrum(values, seed=0):
+    axes = np.linalg.qr(gaussian(len(values), len(values), seed=seed))[0]
+    matrix = axes * values @ axes.T
+    return (matrix + matrix.T) / 2
+
+
+def assert_solves(result, A, B, spectrum, which):
+    values, vectors, report = result
+    V, k, eps = vectors.astype(float), len(values), np.finfo(vectors.dtype).eps
+    expected = np.sort(spectrum)[:: -1 if which == "largest" else 1][:k]
+    assert report.converged
+    np.testing.assert_allclose(values, expected, rtol=report.tol, atol=1e-13 * abs(spectrum).max())
+    own = V if B is None else B @ V
+    np.testing.assert_allclose(V.T @ own, np.eye(k), atol=max(100 * eps, 1e-8))
+    size = abs(A).sum(axis=1).max() + abs(values) * (0 if B is None else abs(B).sum(axis=1).max())
+    allowed = 2 * report.tol * abs(values) * np.linalg.norm(own, axis=0)
+    allowed += 16 * eps * size * np.linalg.norm(V, axis=0)
+    np.testing.assert_array_less(np.linalg.norm(A @ V - own * values, axis=0), allowed)
+
+
+@both_ends
+@each_storage
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("size", "k"), [(1, 1), (30, 30), (700, 6)])
+def test_indefinite_matrices(size, k, dtype, store, which):
+    A = with_spectrum(gaussian(size) ** 3).astype(dtype)
+    result = rf.eigh(store(A), k, which=which)
+    assert result.vectors.dtype == dtype
+    assert_solves(result, as_float64(A), None, np.linalg.eigvalsh(as_float64(A)), which)
+
+
+@both_ends
+@each_storage
+@pytest.mark.parametrize("definite", [False, True])
+@pytest.mark.parametrize("size", [40, 500])
+def test_pencils(size, definite, store, which):
+    A = with_spectrum(np.exp(gaussian(size)) if definite else gaussian(size) ** 3)
+    B = with_spectrum(np.geomspace(1, 20, size), seed=1)
+    result = rf.eigh(store(A), 4, B=store(B), which=which)
+    assert_solves(result, A, B, scipy.linalg.eigvalsh(A, B), which)
+
+
+@both_ends
+@pytest.mark.parametrize("size", [50, 500])
+def test_ill_conditioned_b(size, which):
+    A, B = with_spectrum(np.linspace(1, 2, size)), with_spectrum(np.geomspace(1, 1e-10, size), 1)
+    values, _, report = rf.eigh(A, 3, B=B, which=which)
+    inverses = scipy.linalg.eigvalsh(B, A)
+    assert report.converged
+    if which == "smallest":
+        np.testing.assert_allclose(values, 1 / inverses[:-4:-1], rtol=1e-8)
+    else:  # B's own rounding moves these by eps times its condition number
+        np.testing.assert_allclose(values, 1 / inverses[:3], rtol=1e-4)
+
+
+@both_ends
+def test_coordinates_in_very_different_units(which):
+    A, B = with_spectrum(gaussian(60)), with_spectrum(np.linspace(1, 5, 60), 1)
+    units = np.outer(*[np.geomspace(1e-6, 1e6, 60)] * 2)
+    values = rf.eigh(A * units, 3, B=B * units, which=which).values
+    np.testing.assert_allclose(values, rf.eigh(A, 3, B=B, which=which).values, rtol=1e-8)
+
+
+@each_storage
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_singular_b(dtype, store):
+    X = gaussian(500, 8)
+    X -= X.mean(axis=1, keepdims=True)
+    A, B = X[:250].T @ X[:250], X.T @ X
+    values, vectors, _ = rf.eigh(store(A.astype(dtype)), 7, B=store(B.astype(dtype)))
+    np.testing.assert_allclose(values, scipy.linalg.eigvalsh(A[:7, :7], B[:7, :7])[::-1], rtol=1e-5)
+    np.testing.assert_allclose(vectors.T @ B @ vectors, np.eye(7), atol=1e-5)
+    with pytest.raises(ValueError, match="rank of B, which is 7"):
+        rf.eigh(A, 8, B=B)
+
+
+def test_a_large_singular_b_as_an_operator():
+    X = gaussian(3000, 500) @ np.linalg.qr(gaussian(600, 500))[0].T
+    A, B = X[:1500].T @ X[:1500], X.T @ X
+    values = rf.eigh(aslinearoperator(A), 2, B=aslinearoperator(B)).values
+    np.testing.assert_allclose(values, rf.eigh(A, 2, B=B).values, rtol=1e-8)
+
+
+def path_laplacian(size):
+    return sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(size, size), format="csr")
+
+
+@both_ends
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_grid_with_repeated_values(dtype, which):
+    line = 2 - 2 * np.cos(np.pi * np.arange(1, 71) / 71)
+    A = sp.kronsum(path_laplacian(70), path_laplacian(70), format="csr").astype(dtype)
+    assert_solves(rf.eigh(A, 10, which=which), A, None, np.add.outer(line, line).ravel(), which)
+
+
+@both_ends
+def test_a_large_sparse_pencil(which):
+    size = 4000
+    scales = sp.diags_array(1 + np.arange(size) ** 0.5 * (np.arange(size) > size - 20))
+    A, B = scales @ path_laplacian(size) @ scales, sp.eye_array(size) - path_laplacian(size) / 6
+    banded = scipy.linalg.eigvalsh(A.toarray(), B.toarray(), driver="gv")
+    assert_solves(rf.eigh(A, 3, B=B, which=which), A, B, banded, which)
+
+
+def test_a_graph_with_many_components():
+    A = sp.block_diag([sp.csgraph.laplacian(np.ones((n, n))) for n in [20] * 12 + [30] * 20], "csr")
+    values, _, report = rf.eigh(A, 34, which="smallest")
+    np.testing.assert_allclose(values, [0] * 32 + [20] * 2, atol=1e-9)
+    assert report.residuals.max() < 1e-8
+
+
+@pytest.mark.parametrize("B", [None, aslinearoperator(sp.eye_array(900))])
+def test_a_start_at_a_saddle(B):
+    A = aslinearoperator(sp.diags_array(np.r_[3, 2, np.linspace(1, 0, 898)]))
+    assert rf.eigh(A, 1, B=B, start=np.eye(900)[1]).values == pytest.approx([3])
+
+
+@both_ends
+@pytest.mark.parametrize("names", [("ELSES_MATRIX_BNZ30_A", "ELSES_MATRIX_BNZ30_B"), ("lund_a", "lund_b")])
+def test_published_pencils(names, which, reference_data):
+    A, B = (scipy.io.mmread(reference_data / f"{name}.mtx", spmatrix=False) for name in names)
+    result = rf.eigh(A, 8, B=B, which=which)
+    if "lund" in names[0]:
+        published = [2204623.635] if which == "largest" else [208.236649516, 574.256137708]
+        np.testing.assert_allclose(result.values[: len(published)], published, rtol=1e-9)
+        spectrum = scipy.linalg.eigvalsh(A.toarray(), B.toarray())
+    else:
+        spectrum = np.loadtxt(reference_data / "ELSES_MATRIX_BNZ30_ev.txt", usecols=-1)
+    assert_solves(result, A.tocsr(), B.tocsr(), spectrum, which)
+
+
+@each_storage
+@pytest.mark.parametrize("size", [5, 600])
+def test_refusals(size, store):
+    A = with_spectrum(np.linspace(1, 2, size))
+    skewed = A.copy()
+    skewed[1, 3] += 1e-4
+    with pytest.raises(ValueError, match="A is not symmetric"):
+        rf.eigh(store(skewed), 1)
+    with pytest.raises(ValueError, match="B is not symmetric"):
+        rf.eigh(A, 1, B=store(skewed))
+    with pytest.raises(ValueError, match="indefinite"):
+        rf.eigh(A, 1, B=store(with_spectrum(np.r_[-0.1, np.linspace(1, 2, size - 1)])))
+    with pytest.raises(ValueError, match="must be square"):
+        rf.eigh(store(A[1:]), 1)
+    with pytest.raises(ValueError, match="more than the size"):
+        rf.eigh(store(A), size + 1)
+    with pytest.raises(ValueError, match=r"NaN at row 0|not finite"):
+        rf.eigh(store(A * np.nan), 1)
+
+
+def test_a_large_sparse_b_that_is_indefinite():
+    with pytest.raises(ValueError, match="indefinite"):
+        rf.eigh(sp.eye_array(5000), 1, B=path_laplacian(5000) - sp.eye_array(5000) / 2)
+
+
+def test_running_out_of_passes_warns():
+    with pytest.warns(rf.ConvergenceWarning):
+        assert rf.eigh(path_laplacian(5000), 2, max_passes=6).report.passes == 6
