@@ -87,7 +87,7 @@ def random_case(seed):
         "n_components": int(np.exp(rng.uniform(0, np.log(min(n, d) + 1)))),
         "center": rng.random() < 0.8,
         "scale": rng.random() < 0.3,
-        "solver": str(rng.choice(SOLVERS)),
+        "solver": [*SOLVERS, rf.solvers.Davidson(16)][rng.integers(5)],
     }
     return X, str(rng.choice(["c", "fortran", "strided", "reversed", "csr", "csc"])), options
 

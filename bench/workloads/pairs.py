@@ -61,7 +61,9 @@ def fashion_halves(dtype):
 
 def graph(n, neighbours=10, dimensions=6):
     """The normalised adjacency of a nearest-neighbour graph, as spectral embedding uses."""
-    points = np.random.default_rng(0).standard_normal((n, dimensions)) * np.linspace(1, 2, dimensions)
+    points = np.random.default_rng(0).standard_normal((n, dimensions)) * np.linspace(
+        1, 2, dimensions
+    )
     nearest = KDTree(points).query(points, neighbours + 1, workers=-1)[1][:, 1:].astype(np.int32)
     starts = np.arange(n + 1, dtype=np.int32) * neighbours
     edges = sp.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (n, n))

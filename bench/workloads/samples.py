@@ -29,7 +29,9 @@ def contestants(name, X):
         solver = SSGD(STEP, 1, "order", average=False)
         return (
             quietly(lambda: solver.solve(x, y, start=start, max_passes=1)),
-            lambda: rf.reference.ssgd(zip(x[::2], y[::2], x[1::2], y[1::2], strict=True), start, STEP),
+            lambda: rf.reference.ssgd(
+                zip(x[::2], y[::2], x[1::2], y[1::2], strict=True), start, STEP
+            ),
         )
     solver, rule = {
         "Oja": (Oja(STEP, 1, "order"), rf.reference.oja),

@@ -1,6 +1,10 @@
 /* Which builds of the kernels this processor can run. */
 #include "kernels.h"
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #define OFFER(name)                                                   \
     do {                                                              \
         extern const Kernels name##_32, name##_64;                    \
@@ -21,6 +25,11 @@ int usable_instruction_sets(InstructionSet sets[8])
     OFFER(avx512);
     if (__builtin_cpu_supports("avx512vnni"))
         OFFER(avx512vnni);
+#elif defined(__aarch64__) && defined(__linux__)
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        OFFER(dotprod);
+#elif defined(__aarch64__) && defined(__APPLE__)
+    OFFER(dotprod);
 #endif
     return count;
 }

@@ -113,6 +113,40 @@ cdef class DenseRows(Rows):
         else:
             gemm(self.itemsize, True, False, Y.cols, p, Y.rows, Y.data, Y.row_step, T, p, 1, G, p)
 
+    def symmetric_product(self, W, G):
+        """Adds these rows' part of G = A W, for a symmetric A of which only the lower half is read."""
+        cdef Index p = W.shape[1], size = self.itemsize, width = self.cols, row = 0, rows, col, i
+        cdef const char *factor = packed(W, size, width, p)
+        cdef Sums sums = self.sums_into(G, padded(width), p)
+        if p != padded(p, size) or self.first + self.rows > width:
+            raise ValueError("expected rows of a square matrix, and padded columns")
+        self.allocate(16 if width * size > 16384 else 48, SLAB, self.kernels.beats_blas and p <= WIDEST_PANEL_PRODUCT)
+        cdef Scratch T = Scratch(round_up(self.height, ROW_GROUP) * p * size)
+        cdef Lookahead ahead
+        cdef Tile slab
+        with nogil:
+            while row < self.rows:
+                rows = min(self.height, self.rows - row)
+                self.cols = min(self.first + row + 2 * rows, width)
+                ahead = self.lookahead(row + rows, 2 * rows * self.cols * p // self.kernels.lanes)
+                self.cols = self.first + row  # left of the diagonal block, each entry counts twice
+                memset(T.data, 0, round_up(rows, ROW_GROUP) * p * size)
+                for col from 0 <= col < self.cols by SLAB:
+                    slab = self.load(row, rows, col, SLAB, False, NULL)
+                    self.forward(&slab, factor + col * p * size, T.data, p, &ahead)
+                    self.backward(&slab, factor + self.cols * p * size, sums.data + col * p * size,
+                                  p, &ahead)
+                col, self.cols = self.cols, width
+                slab = self.load(row, rows, col, rows, False, NULL)
+                self.forward(&slab, factor + col * p * size, T.data, p, &ahead)
+                for i in range(rows * p):
+                    if size == 4:
+                        (<float *>sums.data)[col * p + i] += (<float *>T.data)[i]
+                    else:
+                        (<double *>sums.data)[col * p + i] += (<double *>T.data)[i]
+                row += rows
+            sums.flush(True)
+
     def moments(self, moments):
         """Adds each column's sum, squares and magnitudes."""
         cdef double *sums = self.moments_of(moments)
@@ -150,30 +184,36 @@ cdef class DenseRows(Rows):
                     self.kernels.flush(short_sums.data, G, pitch * pitch)
                     unflushed = 0
 
-    def rounded_gram(self, gram, moments=None, bint exact=False):
-        """As `gram`, with Y rounded to 8 bits. With `exact`, Y holds 8-bit integers already."""
+    def rounded_gram(self, arithmetic, gram, step_squares, moments=None):
+        """As `gram`, with Y rounded to integers. Adds each value's squared step to its column's."""
+        cdef Arithmetic kind = arithmetic_named(arithmetic)
         cdef const Kernels *integer = kernels_for(4)
-        cdef Index pitch = padded(self.cols), row = 0, rows, col
+        cdef Index pitch = padded(self.cols), per_word = integer.rows_per_word[<int>kind]
+        cdef Index row = 0, rows, col
         cdef double *G = <double *>packed(gram, 8, pitch, pitch)
+        cdef double *coarseness = <double *>packed(step_squares, 8, self.cols)
         cdef double *sums = self.moments_of(moments)
-        self.allocate(WORD_ROWS * integer.rows_per_word, ROUNDED_SLAB, True)
-        cdef Index depth = round_up(self.height, 4) // integer.rows_per_word + 1
+        self.allocate(WORD_ROWS * per_word, ROUNDED_SLAB, True)
+        cdef Index depth = round_up(self.height, 4) // per_word + 1
         cdef Scratch words = Scratch(depth * pitch * 4)
         cdef Scratch steps = Scratch(pitch * 8), totals = Scratch(pitch * 4)
-        cdef Tile slab, Y = Tile(words.data, 0, self.cols, integer.lanes, depth * integer.lanes)
+        cdef Rounded Y = Rounded(
+            Tile(words.data, 0, self.cols, integer.lanes, depth * integer.lanes),
+            <double *>steps.data, <int32_t *>totals.data, 0)
+        cdef Tile slab
         cdef Lookahead ahead
         with nogil:
             while row < self.rows:
-                rows = min(self.height, self.rows - row)
+                rows, Y.seed = min(self.height, self.rows - row), self.first + row
                 for col from 0 <= col < self.cols by ROUNDED_SLAB:
                     slab = self.load(row, rows, col, ROUNDED_SLAB, False, sums)
-                    self.kernels.round(&slab, exact, &Y, col, <double *>steps.data,
-                                       <int32_t *>totals.data)
+                    self.kernels.round(kind, &slab, &Y, col)
+                for col in range(self.cols):
+                    coarseness[col] += rows * Y.steps[col] * Y.steps[col]
                 row += rows
-                Y.rows = round_up(rows, 4) // integer.rows_per_word
-                ahead = self.lookahead(row, Y.rows * pitch * pitch // (2 * integer.lanes))
-                integer.rounded_gram(&Y, <double *>steps.data, <int32_t *>totals.data, G, pitch,
-                                     &ahead)
+                Y.words.rows = round_up(rows, 4) // per_word
+                ahead = self.lookahead(row, Y.words.rows * pitch * pitch // (2 * integer.lanes))
+                integer.rounded_gram(kind, &Y, G, pitch, &ahead)
 
     def load_into(self, out):
         """Writes Y itself, into a matrix with padded rows and columns."""

@@ -24,11 +24,13 @@ def use_instruction_set(name):
     active = usable[names.index(name)]
 
 
-def rounded_speedup():
-    """How many times faster than in float32 the 8-bit Gram matrix is formed, roughly."""
-    if not active.single.beats_blas:
-        return 0.5
-    return 4.0 if active.single.rows_per_word == 4 else 1.5
+cdef Arithmetic arithmetic_named(name) except *:
+    return <Arithmetic><int>("floats", "shorts", "bytes", "integers").index(name)
+
+
+def speedup(arithmetic):
+    """How many times faster than in float32 a Gram matrix is formed, roughly."""
+    return active.single.speedup[<int>arithmetic_named(arithmetic)]
 
 
 cdef inline const Kernels *kernels_for(Index itemsize) noexcept nogil:

@@ -12,6 +12,10 @@ enum { CACHE_LINE = 64, ROW_GROUP = 16 };
 enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
 typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
 
+/* How a Gram matrix is multiplied: in floating point; rounded at random to 16 bits; rounded to
+ * 8 bits; or exactly, for values that are 8-bit integers already. */
+typedef enum { FLOATS, SHORTS, BYTES, INTEGERS, ARITHMETICS } Arithmetic;
+
 /* A strided array of any real dtype. Strides are in bytes. */
 typedef struct {
     char *data;
@@ -43,6 +47,14 @@ typedef struct {
     Index rows, cols, row_step, panel_step;
 } Tile;
 
+/* A tile as integers. Its rows are 32-bit words; `totals` are the columns' sums. */
+typedef struct {
+    Tile words;
+    double *steps;
+    int32_t *totals;
+    Index seed;
+} Rounded;
+
 /* The memory of the next tile, fetched a little at a time while this one is multiplied. */
 typedef struct {
     const char *run_start;
@@ -59,7 +71,8 @@ typedef struct {
 typedef struct {
     Index itemsize, lanes;
     int beats_blas;       /* whether forward, backward and gram are worth calling */
-    Index rows_per_word;  /* rounded values in 32 bits */
+    Index rows_per_word[ARITHMETICS];
+    double speedup[ARITHMETICS]; /* over float32, roughly */
 
     void (*load)(const Matrix *, const Recipe *, Index row, Index col, const Tile *);
     void (*moments)(const Tile *, const void *root, double *moments);
@@ -71,10 +84,8 @@ typedef struct {
     void (*dots)(const Matrix *V, const void *z, double *out);
     void (*gram)(const Tile *, double *G, Index pitch, Lookahead *);
 
-    void (*round)(const Tile *, int exact, const Tile *words, Index col, double *steps,
-                  int32_t *sums);
-    void (*rounded_gram)(const Tile *words, const double *steps, const int32_t *sums, double *G,
-                         Index pitch, Lookahead *);
+    void (*round)(Arithmetic, const Tile *, const Rounded *, Index col);
+    void (*rounded_gram)(Arithmetic, const Rounded *, double *G, Index pitch, Lookahead *);
 
     void (*load_values)(const Compressed *, const Recipe *, Index first, Index last, void *values);
     void (*sparse_product)(const Compressed *, Index first, Index last, const void *values,

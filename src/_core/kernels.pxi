@@ -8,6 +8,8 @@ cdef extern from "kernels.h" nogil:
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
     ctypedef enum Dtype:
         BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
+    ctypedef enum Arithmetic:
+        FLOATS, SHORTS, BYTES, INTEGERS
 
     ctypedef struct Matrix:
         char *data
@@ -34,6 +36,12 @@ cdef extern from "kernels.h" nogil:
         void *data
         Index rows, cols, row_step, panel_step
 
+    ctypedef struct Rounded:
+        Tile words
+        double *steps
+        int32_t *totals
+        Index seed
+
     ctypedef struct Lookahead:
         const char *run_start
         Index offset, run_bytes, run_stride, runs, credit, rate
@@ -46,7 +54,8 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Kernels:
         Index itemsize, lanes
         bint beats_blas
-        Index rows_per_word
+        Index rows_per_word[4]
+        double speedup[4]
         void (*load)(const Matrix *, const Recipe *, Index, Index, const Tile *) noexcept nogil
         void (*moments)(const Tile *, const void *, double *) noexcept nogil
         void (*centre)(void *, Index, Index, const Centring *, Index) noexcept nogil
@@ -55,8 +64,8 @@ cdef extern from "kernels.h" nogil:
         void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
         void (*dots)(const Matrix *, const void *, double *) noexcept nogil
         void (*gram)(const Tile *, double *, Index, Lookahead *) noexcept nogil
-        void (*round)(const Tile *, bint, const Tile *, Index, double *, int32_t *) noexcept nogil
-        void (*rounded_gram)(const Tile *, const double *, const int32_t *, double *, Index,
+        void (*round)(Arithmetic, const Tile *, const Rounded *, Index) noexcept nogil
+        void (*rounded_gram)(Arithmetic, const Rounded *, double *, Index,
             Lookahead *) noexcept nogil
         void (*load_values)(const Compressed *, const Recipe *, Index, Index, void *) noexcept nogil
         void (*sparse_product)(const Compressed *, Index, Index, const void *, const void *, void *,

@@ -28,6 +28,8 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': avx512,
     'avx512vnni': avx512 + ['-mavx512vnni'],
   }
+elif host_machine.cpu_family() == 'aarch64'
+  instruction_sets += {'dotprod': ['-march=armv8.2-a+dotprod']}
 endif
 tables = []
 foreach name, flags : instruction_sets

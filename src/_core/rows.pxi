@@ -124,7 +124,9 @@ cdef class Rows:
                     given.rows = rows
                     self.kernels.load(&scores, &unchanged, row, 0, &given)
                 self.multiply(&job, row, rows)
-                if not job.G:
+                if not job.G and scores.row_stride == p * size and scores.cols == p:
+                    memcpy(scores.data + row * p * size, job.T, rows * p * size)
+                elif not job.G:
                     for i in range(rows):
                         memcpy(scores.data + (row + i) * scores.row_stride, job.T + i * p * size,
                                scores.cols * size)

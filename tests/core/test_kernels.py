@@ -45,7 +45,7 @@ def test_products_through_a_recipe(n, d, p, precision, store, transposed):
 
     Y = Y.T if transposed else Y
     if Y.shape[1] < 1000:
-        assert_close(passes.gram(source, recipe, "float")[0], Y.T @ Y, precision)
+        assert_close(passes.gram(source, recipe, "floats")[0], Y.T @ Y, precision)
     offset = Offset(gaussian(len(Y), seed=3), gaussian(Y.shape[1], seed=4))
     Z, W = Y - np.outer(*offset), gaussian(Y.shape[1], p, seed=5)
     assert_close(passes.times(source, recipe, W, offset), Z @ W, precision)
@@ -55,16 +55,37 @@ def test_products_through_a_recipe(n, d, p, precision, store, transposed):
 @pytest.mark.parametrize(("n", "d"), [(1, 1), (1031, 67), (2, 130)])
 def test_integer_gram_is_exact(n, d):
     X = np.random.default_rng(0).choice(np.array([-128, -1, 0, 5, 127], "i1"), (n, d))
-    (gram,) = passes.gram(open_source(X, Resources()), Recipe(np.dtype("f4")), "integer")
+    gram, _ = passes.gram(open_source(X, Resources()), Recipe(np.dtype("f4")), "integers")
     np.testing.assert_array_equal(gram, X.T.astype(int) @ X)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_rounded_gram_keeps_columns_of_every_size(precision):
     X = (gaussian(3001, 45) * np.logspace(-8, 8, 45)).astype(precision)
-    (gram,) = passes.gram(open_source(X, Resources()), Recipe(precision), "rounded")
+    gram, _ = passes.gram(open_source(X, Resources()), Recipe(precision), "bytes")
     sizes = np.linalg.norm(X.astype(float), axis=0)
     assert np.abs((gram - X.T.astype(float) @ X) / np.outer(sizes, sizes)).max() < 2e-3
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("kind", ["normal", "two values", "copies", "lone peaks", "tiny"])
+def test_dithered_errors_are_as_small_as_claimed(kind, precision):
+    X = gaussian(20_001, 40)
+    X = {
+        "normal": X,
+        "two values": np.where(X > 0, 0.3, -0.1),
+        "copies": np.full_like(X, 0.37),
+        "lone peaks": X * (np.abs(X) > 3.2),
+        "tiny": X * 1e-25,
+    }[kind].astype(precision)
+    gram, steps = passes.gram(open_source(X, Resources()), Recipe(precision), "shorts")
+    exact = X.T.astype(float) @ X
+    spread = np.sqrt(np.outer(exact.diagonal(), steps / 4 / len(X)))
+    bias = np.diag(steps / 4) + 2 * np.finfo(precision).eps * np.abs(exact)
+    errors = np.maximum(np.abs(gram - exact) - bias, 0) / (spread + spread.T)
+    assert errors.max() < 5
+    assert np.sqrt(np.mean(errors**2)) < 1
+    assert (steps < 1e-5 * exact.diagonal()).all()
 
 
 def test_every_float16_converts_exactly():

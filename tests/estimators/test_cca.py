@@ -15,7 +15,9 @@ each_solver = pytest.mark.parametrize("solver", ["exact", "davidson"])
 def two_views(n, dx, dy, seed=0):
     shared = gaussian(n, 3, seed=seed) * [1, 0.6, 0.3]
     return [
-        shared @ gaussian(3, d, seed=seed + d) / d**0.5 + decaying(n, d, 0.1, seed=seed + 2 * i + 5) + 3
+        shared @ gaussian(3, d, seed=seed + d) / d**0.5
+        + decaying(n, d, 0.1, seed=seed + 2 * i + 5)
+        + 3
         for i, d in enumerate([dx, dy])
     ]
 
@@ -63,7 +65,10 @@ def test_linnerud_matches_sas():
 @each_solver
 @pytest.mark.parametrize("options", [{}, {"ridge": 0.3}, {"ridge": (0, 2), "scale": True}], ids=str)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("stores", [(np.asarray, np.asfortranarray), (sp.csr_array, sp.csc_array), (sp.csc_array, np.asarray)])
+@pytest.mark.parametrize(
+    "stores",
+    [(np.asarray, np.asfortranarray), (sp.csr_array, sp.csc_array), (sp.csc_array, np.asarray)],
+)
 def test_against_the_svd(stores, dtype, options, solver):
     views = two_views(9000, 90, 37)
     X, Y = (store(view.astype(dtype)) for store, view in zip(stores, views, strict=True))
@@ -83,7 +88,8 @@ def test_views_too_wide_for_any_matrix():
     rng, n, d = np.random.default_rng(0), 30_000, 40_000
     topics = rng.integers(0, 3, n)
     X, Y = (
-        sp.csr_array((np.ones(n), (np.arange(n), topics)), (n, d)) + sp.random_array((n, d), density=1e-4, rng=seed)
+        sp.csr_array((np.ones(n), (np.arange(n), topics)), (n, d))
+        + sp.random_array((n, d), density=1e-4, rng=seed)
         for seed in (1, 2)
     )
     model = rf.CCA(2, ridge=0.01).fit(X, Y)
@@ -99,14 +105,20 @@ def test_pairs_descend(solver):
     np.testing.assert_allclose(rf.CCA(solver=solver).fit(X, Y).correlations_, [0.9, 0.3])
 
 
-@pytest.mark.parametrize("model", [rf.CCA(), rf.CCA(solver="davidson"), rf.CCA(ridge=(0, 1)), rf.StreamingCCA()], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [rf.CCA(), rf.CCA(solver="davidson"), rf.CCA(ridge=(0, 1)), rf.StreamingCCA()],
+    ids=repr,
+)
 @pytest.mark.parametrize("dx", [50, 900])
 def test_too_few_rows_asks_for_a_ridge(dx, model):
     with pytest.raises(ValueError, match="Pass a ridge"):
         model.fit(gaussian(30, dx), gaussian(30, 40, seed=1))
 
 
-@pytest.mark.parametrize("model", [rf.CCA(4), rf.CCA(4, solver="davidson"), rf.StreamingCCA(4)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [rf.CCA(4), rf.CCA(4, solver="davidson"), rf.StreamingCCA(4)], ids=repr
+)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_singular_views(dtype, model):
     X = two_views(30_000, 60, 3)[0].astype(dtype)
@@ -177,7 +189,9 @@ def test_grid_search_and_errors():
 @pytest.mark.parametrize("options", [{}, {"ridge": 0.5, "scale": True}], ids=str)
 def test_exact_stream_merges_to_the_batch_answer(options):
     X, Y = two_views(9000, 12, 7)
-    first = rf.StreamingCCA(3, **options).fit(iter([(X[:1], Y[:1]), (X[:0], Y[:0]), (X[1:50], Y[1:50])]))
+    first = rf.StreamingCCA(3, **options).fit(
+        iter([(X[:1], Y[:1]), (X[:0], Y[:0]), (X[1:50], Y[1:50])])
+    )
     second = rf.StreamingCCA(3, **options).fit([X[50:8000], X[8000:]], [Y[50:8000], Y[8000:]])
     assert_canonical(pickle.loads(pickle.dumps(second)).merge(first), X, Y)
     with pytest.raises(ValueError, match="Y ends after 1 batches"):

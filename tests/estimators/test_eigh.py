@@ -9,7 +9,9 @@ from scipy.sparse.linalg import aslinearoperator
 import rgdfast as rf
 
 both_ends = pytest.mark.parametrize("which", ["largest", "smallest"])
-each_storage = pytest.mark.parametrize("store", [np.asarray, sp.csr_array, sp.csc_array, aslinearoperator])
+each_storage = pytest.mark.parametrize(
+    "store", [np.asarray, sp.csr_array, sp.csc_array, aslinearoperator]
+)
 
 
 def with_spectrum(values, seed=0):
@@ -130,7 +132,9 @@ def test_a_start_at_a_saddle(B):
 
 
 @both_ends
-@pytest.mark.parametrize("names", [("ELSES_MATRIX_BNZ30_A", "ELSES_MATRIX_BNZ30_B"), ("lund_a", "lund_b")])
+@pytest.mark.parametrize(
+    "names", [("ELSES_MATRIX_BNZ30_A", "ELSES_MATRIX_BNZ30_B"), ("lund_a", "lund_b")]
+)
 def test_published_pencils(names, which, reference_data):
     A, B = (scipy.io.mmread(reference_data / f"{name}.mtx", spmatrix=False) for name in names)
     result = rf.eigh(A, 8, B=B, which=which)

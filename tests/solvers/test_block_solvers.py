@@ -69,6 +69,7 @@ HOSTILE_TO_ROUNDING = {
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("kind", HOSTILE_TO_ROUNDING)
 @pytest.mark.parametrize("k", [1, 10, 26])
-def test_rounding_to_eight_bits_never_costs_accuracy(k, kind, dtype):
+@pytest.mark.parametrize("bits", [8, 16])
+def test_rounding_never_costs_accuracy(bits, k, kind, dtype):
     X = HOSTILE_TO_ROUNDING[kind](decaying(12_000, 160), np.random.default_rng(k)).astype(dtype)
-    assert_fits(rf.PCA(k, solver="davidson").fit(X), X)
+    assert_fits(rf.PCA(k, solver=Davidson(bits)).fit(X), X)

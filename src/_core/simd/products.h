@@ -33,19 +33,19 @@ INLINE void look_ahead(Lookahead *next, Index multiplies)
     UNROLLED for (int i = 0; i < (m); i++) UNROLLED for (int v = 0; v < (n); v++)
 
 /* sums[i][v] += sum over k < depth of a[i a_i + k a_k] b[v b_v + k b_k], for i < m and v < n. */
-INLINE void multiply(const int m, const int n, const int rounded, Sums sums, Index depth,
+INLINE void multiply(const int m, const int n, const Arithmetic kind, Sums sums, Index depth,
                      const real *a, Index a_i, Index a_k, const real *b, Index b_v, Index b_k)
 {
     _Pragma("GCC unroll 1") for (Index k = 0; k < depth; k++, a += a_k, b += b_k) {
         vec row[WIDEST];
         UNROLLED for (int v = 0; v < n; v++) {
             row[v] = AT(b + v * b_v);
-            if (rounded && DOT_BIAS)
+            if (kind != FLOATS && DOT_BIAS(kind))
                 row[v] = (vec)((mask)row[v] ^ (real_bits)0x80808080);
         }
         EACH_SUM(m, n) {
-            if (rounded)
-                sums[i][v] = dot(sums[i][v], (vec)((mask){0} + ((const real_bits *)a)[i * a_i]), row[v]);
+            if (kind != FLOATS)
+                sums[i][v] = dot(kind, sums[i][v], (vec)((mask){0} + ((const real_bits *)a)[i * a_i]), row[v]);
             else
                 sums[i][v] += a[i * a_i] * row[v];
         }
@@ -53,13 +53,13 @@ INLINE void multiply(const int m, const int n, const int rounded, Sums sums, Ind
 }
 
 /* sums = (m columns of a panel)' b, over the panel's rows. */
-INLINE void multiply_down(const int m, const int n, const int rounded, Sums sums, Index rows,
+INLINE void multiply_down(const int m, const int n, const Arithmetic kind, Sums sums, Index rows,
                           const real *a, const real *b, Index b_v, Index b_k, Lookahead *next)
 {
     EACH_SUM(m, n) sums[i][v] = (vec){0};
     for (Index k = 0; k < rows; k += STEPS) {
         look_ahead(next, STEPS * m * n);
-        multiply(m, n, rounded, sums, smaller(STEPS, rows - k), a + k * LANES, 1, LANES,
+        multiply(m, n, kind, sums, smaller(STEPS, rows - k), a + k * LANES, 1, LANES,
                  b + k * b_k, b_v, b_k);
     }
 }
@@ -81,7 +81,7 @@ INLINE void forward_group(const int m, const int n, const Tile *tile, const real
         EACH_SUM(m, n) sums[i][v] = (vec){0};
         for (Index j = 0; j < tile->cols; j += LANES) {
             look_ahead(next, LANES * m * n);
-            multiply(m, n, 0, sums, smaller(LANES, tile->cols - j), panel_of(tile, j) + row * LANES,
+            multiply(m, n, FLOATS, sums, smaller(LANES, tile->cols - j), panel_of(tile, j) + row * LANES,
                      LANES, 1, W + j * p, LANES, p);
         }
         EACH_SUM(m, n) AT(T + (row + i) * p + v * LANES) += sums[i][v];
@@ -104,7 +104,7 @@ INLINE void backward_group(const int m, const int n, const real *panel, Index ro
 {
     for (Index col = 0; col < LANES; col += m) {
         Sums sums;
-        multiply_down(m, n, 0, sums, rows, panel + col, T, LANES, p, next);
+        multiply_down(m, n, FLOATS, sums, rows, panel + col, T, LANES, p, next);
         EACH_SUM(m, n) AT(G + (col + i) * p + v * LANES) += sums[i][v];
     }
 }
@@ -123,7 +123,7 @@ static void backward(const Tile *tile, const void *T, void *G, Index p, Lookahea
 }
 
 /* One panel, from column `top`, against n panels from column `left`. */
-INLINE void gram_group(const int m, const int n, const int rounded, const Tile *tile, Index top,
+INLINE void gram_group(const int m, const int n, const Arithmetic kind, const Tile *tile, Index top,
                        Index left, const double *steps, const int32_t *totals, double *G,
                        Index pitch, Lookahead *next)
 {
@@ -134,12 +134,12 @@ INLINE void gram_group(const int m, const int n, const int rounded, const Tile *
             for (int c = 0; c < n * LANES; c += CACHE_LINE / sizeof(double))
                 prefetch_line(out + i * pitch + c);
         Sums sums;
-        multiply_down(m, n, rounded, sums, tile->rows, panel_of(tile, top) + row - top,
+        multiply_down(m, n, kind, sums, tile->rows, panel_of(tile, top) + row - top,
                       panel_of(tile, left), tile->panel_step, LANES, next);
         EACH_SUM(m, n) {
             wide *entries = (wide *)(out + i * pitch + v * LANES);
-            if (rounded)
-                *entries += __builtin_convertvector((mask)sums[i][v] - DOT_BIAS * totals[row + i], wide) *
+            if (kind != FLOATS)
+                *entries += __builtin_convertvector((mask)sums[i][v] - DOT_BIAS(kind) * totals[row + i], wide) *
                             steps[row + i] * *(const wide *)(steps + left + v * LANES);
             else
                 *entries += __builtin_convertvector(sums[i][v], wide);
@@ -148,14 +148,14 @@ INLINE void gram_group(const int m, const int n, const int rounded, const Tile *
 }
 
 /* G += tile'tile on and below the diagonal. G is square, padded to whole panels. */
-INLINE void lower_gram(const int rounded, const Tile *tile, const double *steps,
+INLINE void lower_gram(const Arithmetic kind, const Tile *tile, const double *steps,
                        const int32_t *totals, double *G, Index pitch, Lookahead *lookahead)
 {
     Lookahead next = *lookahead;
     for (Index left = 0; left < tile->cols; left += WIDEST * LANES)
         for (Index top = left; top < tile->cols; top += LANES) {
             const Index n = smaller((top - left) / LANES + 1, WIDEST);
-            WITH_SHAPE(n, MANY_COLUMNS, FEW_COLUMNS, gram_group, rounded, tile, top, left, steps,
+            WITH_SHAPE(n, MANY_COLUMNS, FEW_COLUMNS, gram_group, kind, tile, top, left, steps,
                        totals, G, pitch, &next);
         }
     *lookahead = next;
@@ -163,5 +163,5 @@ INLINE void lower_gram(const int rounded, const Tile *tile, const double *steps,
 
 static void gram(const Tile *tile, double *G, Index pitch, Lookahead *next)
 {
-    lower_gram(0, tile, NULL, NULL, G, pitch, next);
+    lower_gram(FLOATS, tile, NULL, NULL, G, pitch, next);
 }

@@ -1,58 +1,85 @@
-/* The Gram matrix of values rounded to 8 bits: y = step * integer, with a step for each column of
+/* The Gram matrix of values rounded to integers: y = step * integer, with a step for each column of
  * each tile. Consecutive rows share a 32-bit word, which the dot instruction multiplies at once. */
 
-INLINE vec column_peaks(const real *panel, Index rows)
+INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+
+/* The smallest steps that keep each integer in range. For shorts, so does Cauchy and Schwarz's
+ * inequality keep each sum of products: the columns' lengths stay below sqrt(2^31). */
+INLINE vec column_steps(const Arithmetic kind, const real *panel, Index rows)
 {
-    vec peaks[4] = {{0}};
+    vec peaks[4] = {{0}}, squares[4] = {{0}};
     for (Index i = 0; i < rows; i += 4)
         UNROLLED for (int r = 0; r < 4; r++) {
-            vec size = magnitude(AT(panel + (i + r) * LANES));
-            peaks[r] = choose(size > peaks[r], size, peaks[r]);
+            const vec y = AT(panel + (i + r) * LANES);
+            peaks[r] = larger(magnitude(y), peaks[r]);
+            squares[r] += y * y;
         }
-    UNROLLED for (int r = 1; r < 4; r++) peaks[0] = choose(peaks[r] > peaks[0], peaks[r], peaks[0]);
-    return peaks[0];
+    const vec peak = larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3]));
+    if (kind == BYTES)
+        return larger(peak / 127, splat(0x1p-120));
+    vec length = (squares[0] + squares[1]) + (squares[2] + squares[3]);
+    for (int lane = 0; lane < LANES; lane++) /* where squares underflow, bound them by the peak */
+        length[lane] = peak[lane] > 0x1p-50 ? sqrt(length[lane]) : peak[lane] * sqrt(rows);
+    return larger(larger(peak / 32700, length / 46200), splat(0x1p-120));
 }
 
-/* Rounds a tile into `packed` from column `col` on. With `exact`, it holds 8-bit integers already. */
-static void round_tile(const Tile *tile, int exact, const Tile *packed, Index col, double *steps,
-                       int32_t *totals)
+INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out, Index col)
 {
     typedef VECTOR(uint32_t, LANES) fields;
-    enum { FIELD = 32 / ROWS_PER_WORD };
+    const int count = ROWS_PER_WORD(kind), bits = 32 / count;
     /* Adding 1.5 * 2^(mantissa bits) leaves the nearest integer in the low bits. */
     const vec rounder = splat(BITS == 32 ? 0x1.8p23 : 0x1.8p52);
     const Index rows = round_up(tile->rows, 4);
     for (Index j = 0; j < tile->cols; j += LANES, col += LANES) {
         real *panel = panel_of(tile, j);
         memset(panel + tile->rows * LANES, 0, (rows - tile->rows) * sizeof(vec));
-        vec step = splat(1);
-        if (!exact) {
-            step = column_peaks(panel, rows) / 127;
-            step = choose(step > (real)0x1p-120, step, splat(0x1p-120));
-        }
-        const vec inverse = 1 / step;
-        uint32_t *out = (uint32_t *)packed->data + col / WORD_LANES * packed->panel_step + col % WORD_LANES;
-        fields total = {0};
-        for (Index i = 0; i < rows; i += ROWS_PER_WORD, out += WORD_LANES) {
-            fields word = {0};
-            UNROLLED for (int r = 0; r < ROWS_PER_WORD; r++) {
-                vec shifted = AT(panel + (i + r) * LANES) * inverse + rounder;
-                fields integer = __builtin_convertvector((mask)shifted - (mask)rounder, fields);
+        const vec step = kind == INTEGERS ? splat(1) : column_steps(kind, panel, rows), inverse = 1 / step;
+        uint32_t *word = (uint32_t *)out->words.data + col / WORD_LANES * out->words.panel_step + col % WORD_LANES;
+        fields total = {0}, random;
+        UNROLLED for (int lane = 0; lane < LANES; lane++) random[lane] = col + lane;
+        random = (random + 1) * 0x9e3779b9u ^ (uint32_t)(out->seed * 0x85ebca6bu);
+        random = (random ^ random >> 16) * 0x7feb352du;
+        random = (random ^ random >> 15) * 0x846ca68bu;
+        random = (random ^ random >> 16) | 1;
+        for (Index i = 0; i < rows; i += count, word += WORD_LANES) {
+            fields packed = {0};
+            UNROLLED for (int r = 0; r < count; r++) {
+                vec scaled = AT(panel + (i + r) * LANES) * inverse;
+                if (kind == SHORTS) { /* dither in (-1/2, 1/2) makes the errors unbiased, whatever the data */
+                    typedef VECTOR(int32_t, LANES) dithers;
+                    if (r == 0) /* Marsaglia's xorshift; each row takes half of the bits */
+                        random ^= random << 13, random ^= random >> 17, random ^= random << 5;
+                    scaled += __builtin_convertvector((dithers)(random << 16 * r), vec) * (real)0x1.fffp-33;
+                }
+                const fields integer = __builtin_convertvector((mask)(scaled + rounder) - (mask)rounder, fields);
                 total += integer;
-                word |= (integer & UINT32_MAX >> (32 - FIELD)) << r * FIELD;
+                packed |= (integer & UINT32_MAX >> (32 - bits)) << r * bits;
             }
-            *(fields *)out = word;
+            *(fields *)word = packed;
         }
-        *(fields *)(totals + col) = total;
+        *(fields *)(out->totals + col) = total;
         for (int lane = 0; lane < LANES; lane++)
-            steps[col + lane] = step[lane];
+            out->steps[col + lane] = step[lane];
     }
 }
 
-#if BITS == 32
-static void rounded_gram(const Tile *packed, const double *steps, const int32_t *totals, double *G,
-                         Index pitch, Lookahead *next)
+/* Rounds a tile into `out`, from column `col` on. */
+static void round_tile(Arithmetic kind, const Tile *tile, const Rounded *out, Index col)
 {
-    lower_gram(1, packed, steps, totals, G, pitch, next);
+    if (kind == SHORTS)
+        round_as(SHORTS, tile, out, col);
+    else if (kind == BYTES)
+        round_as(BYTES, tile, out, col);
+    else
+        round_as(INTEGERS, tile, out, col);
+}
+
+#if BITS == 32
+static void rounded_gram(Arithmetic kind, const Rounded *Y, double *G, Index pitch, Lookahead *next)
+{
+    if (kind == SHORTS)
+        lower_gram(SHORTS, &Y->words, Y->steps, Y->totals, G, pitch, next);
+    else
+        lower_gram(BYTES, &Y->words, Y->steps, Y->totals, G, pitch, next);
 }
 #endif

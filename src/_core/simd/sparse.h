@@ -28,18 +28,29 @@ static void load_values(const Compressed *X, const Recipe *recipe, Index first, 
         }
 }
 
-/* t = x W, for n vectors of W's columns. Four sums hide the multiply-add's latency. */
+enum { AHEAD = 32 }; /* entries: short lines end before the processor would look ahead by itself */
+
+/* t = x W, for n vectors of W's columns. Four sums hide the multiply-add's latency. The last few
+ * entries are padded with zeros, since a loop over them would be one more branch to mispredict. */
 INLINE void gather(const int wide, const int n, const void *indices, const real *values, Index count,
-                   const real *W, Index p, vec t[4])
+                   const real *W, Index p, int looks_ahead, vec t[4])
 {
     const int ways = 4 / n;
     vec sums[4] = {{0}};
     Index e = 0;
-    for (; e + ways <= count; e += ways)
-        EACH_SUM(ways, n)
-            sums[i * n + v] += values[e + i] * AT(W + integer_at(indices, wide, e + i) * p + v * LANES);
-    for (; e < count; e++)
-        EACH_SUM(1, n) sums[v] += values[e] * AT(W + integer_at(indices, wide, e) * p + v * LANES);
+    if (!looks_ahead)
+        for (; e + ways <= count; e += ways)
+            EACH_SUM(ways, n)
+                sums[i * n + v] += values[e + i] * AT(W + integer_at(indices, wide, e + i) * p + v * LANES);
+    for (; e < count; e += ways)
+        EACH_SUM(ways, n) {
+            const Index entry = smaller(e + i, count - 1);
+            static const real counts[2] = {0, 1};
+            if (looks_ahead && v * VECTOR_BYTES % CACHE_LINE == 0)
+                prefetch_line(W + integer_at(indices, wide, e + i + AHEAD) * p + v * LANES);
+            sums[i * n + v] += values[entry] * counts[e + i < count] *
+                               AT(W + integer_at(indices, wide, entry) * p + v * LANES);
+        }
     EACH_SUM(1, n) t[v] = sums[v];
     EACH_SUM(ways - 1, n) t[v] += sums[(i + 1) * n + v];
 }
@@ -50,13 +61,16 @@ INLINE void product_group(const int wide, const int n, const Compressed *X, Inde
 {
     const real *offset = centring->offset, *shift = centring->shift;
     vec total[4] = {{0}};
+    const Index end = line_start(X, X->lines);
+    const int is_far = X->width * p * sizeof(real) > 2 << 20;
     for (Index line = first; line < last; line++) {
         const Index start = line_start(X, line), count = line_start(X, line + 1) - start;
         const void *indices = (const char *)X->indices + start * (wide ? 8 : 4);
         const real u = offset ? offset[line] : 1;
         vec t[4];
+        const int looks_ahead = is_far && start + count + AHEAD + 4 <= end;
         if (W) {
-            gather(wide, n, indices, values, count, W + c, p, t);
+            gather(wide, n, indices, values, count, W + c, p, looks_ahead, t);
             EACH_SUM(1, n) t[v] -= u * AT(shift + c + v * LANES);
         } else {
             EACH_SUM(1, n) t[v] = AT(T + (line - first) * p + c + v * LANES);
@@ -66,6 +80,8 @@ INLINE void product_group(const int wide, const int n, const Compressed *X, Inde
             _Pragma("GCC unroll 4") for (Index e = 0; e < count; e++) {
                 real *row = G + integer_at(indices, wide, e) * p + c;
                 const real x = values[e];
+                if (looks_ahead)
+                    prefetch_line(G + integer_at(indices, wide, e + AHEAD) * p + c);
                 EACH_SUM(1, n) AT(row + v * LANES) += x * t[v];
             }
         } else {

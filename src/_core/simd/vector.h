@@ -10,6 +10,9 @@
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
 #define REGISTERS 16
+#elif defined(__aarch64__)
+#define VECTOR_BYTES 16
+#define REGISTERS 32
 #else
 #define VECTOR_BYTES 16
 #define REGISTERS 16
@@ -81,33 +84,57 @@ INLINE void transpose(vec x[LANES])
     }
 }
 
-/* dot(sum, a, b) adds, in each 32-bit lane, the products of the ROWS_PER_WORD integers packed in
- * a and in b. Where the instruction wants b unsigned, b carries a bias of DOT_BIAS. */
+/* dot(sum, a, b) adds, in each 32-bit lane, the products of the integers packed in a and in b.
+ * Where the instruction wants b unsigned, b carries a bias. */
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 #if defined(__AVX512VNNI__)
-#define ROWS_PER_WORD 4
-#define DOT_BIAS 128
-INLINE vec dot(vec sum, vec a, vec b)
+#define ROWS_PER_WORD(kind) ((kind) == SHORTS ? 2 : 4)
+#define DOT_BIAS(kind) ((kind) == SHORTS ? 0 : 128)
+#define SPEEDUP(kind) ((kind) == SHORTS ? 2 : 4)
+INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
 {
-    /* With the intrinsic, GCC copies every accumulator on every step. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
+    /* With the intrinsics, GCC copies every accumulator on every step. */
+    if (kind == SHORTS)
+        __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
+    else
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
     return sum;
 }
 #elif defined(__x86_64__)
-#include <immintrin.h>
-#define ROWS_PER_WORD 2
-#define DOT_BIAS 0
-INLINE vec dot(vec sum, vec a, vec b)
+#define ROWS_PER_WORD(kind) 2
+#define DOT_BIAS(kind) 0
+#define SPEEDUP(kind) (VECTOR_BYTES > 16 ? 1.5 : 0.5)
+INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
 {
 #if VECTOR_BYTES == 64
-    return (vec)_mm512_add_epi32((__m512i)sum, _mm512_madd_epi16((__m512i)a, (__m512i)b));
+    sum = (vec)_mm512_add_epi32((__m512i)sum, _mm512_madd_epi16((__m512i)a, (__m512i)b));
 #elif VECTOR_BYTES == 32
-    return (vec)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
+    sum = (vec)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
 #else
-    return (vec)_mm_add_epi32((__m128i)sum, _mm_madd_epi16((__m128i)a, (__m128i)b));
+    sum = (vec)_mm_add_epi32((__m128i)sum, _mm_madd_epi16((__m128i)a, (__m128i)b));
 #endif
+    __asm__("" : "+v"(sum)); /* or GCC puts off the additions, and spills the products */
+    return sum;
+}
+#elif defined(__ARM_FEATURE_DOTPROD)
+#include <arm_neon.h>
+#define ROWS_PER_WORD(kind) ((kind) == SHORTS ? 1 : 4)
+#define DOT_BIAS(kind) 0
+#define SPEEDUP(kind) ((kind) == SHORTS ? 0.5 : 3)
+INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
+{
+    if (kind == SHORTS)
+        return (vec)((mask)sum + (mask)a * (mask)b);
+    return (vec)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
 }
 #else
-#define ROWS_PER_WORD 1
-#define DOT_BIAS 0
-INLINE vec dot(vec sum, vec a, vec b) { return (vec)((mask)sum + (mask)a * (mask)b); }
+#define ROWS_PER_WORD(kind) 1
+#define DOT_BIAS(kind) 0
+#define SPEEDUP(kind) 0.5
+INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
+{
+    return (vec)((mask)sum + (mask)a * (mask)b);
+}
 #endif

@@ -10,6 +10,7 @@ from rgdfast import _checks
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._estimators.pairs import CanonicalPairs, checked_pair_count, checked_ridges, open_views
 from rgdfast._estimators.streaming import Streaming, batches_in
+from rgdfast._operators.covariance import Gram
 from rgdfast._operators.views import GramPencil
 from rgdfast._sources.joined import JoinedSource
 from rgdfast._sources.source import Source, precision_for
@@ -143,8 +144,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
         factors = (equalising > 0) / scale / np.sqrt(moments.weight - 1)
         pencil = GramPencil(summary.whole(factors, True), self.n_features_in_, ridges)
         floor = float(((4 * moments.rounding * moments.columns.size * equalising) ** 2).max())
-        noise = summary.noise * factors**2
-        return from_covariance(pencil, noise, floor, moments.weight, self.n_components, run)
+        gram = Gram(pencil.covariance, summary.noise * factors**2, FLOAT64)
+        return from_covariance(pencil, gram, floor, moments.weight, self.n_components, run)
 
 
 def _paired(first: Any, second: Any) -> Iterator[tuple[Any, Any]]:

@@ -14,11 +14,34 @@ from rgdfast._sources.passes import Offset, Recipe
 
 
 class Gram(NamedTuple):
-    """Rounding moves v' matrix v by at most about sum(noise * v**2)."""
+    """A whole matrix, and what rounding has done to it."""
 
     matrix: Array
-    noise: Array
+    noise: Array  # v' matrix v has moved by at most about sum(noise * v**2),
     precision: Dtype
+    dither: Array | None = None  # and at random: each column's error has this variance, over n
+
+    def scaled(self, gain: Array) -> "Gram":
+        """In place, for the columns multiplied by `gain`."""
+        np.multiply(self.matrix, gain, out=self.matrix)
+        np.multiply(self.matrix, gain[:, None], out=self.matrix)
+        dither = None if self.dither is None else self.dither * gain**2
+        return Gram(self.matrix, self.noise * gain**2, self.precision, dither)
+
+    def errors(self, values: Array, vectors: Array) -> Array:
+        """A bound on |E v| + |v'E v| for the matrix's eigenpairs, where E is its error."""
+        squares = vectors * vectors
+        errors = _core.weighted_sums(squares, self.noise)
+        if self.dither is None:
+            return errors
+        # With errors N in the data Z, E = Z'N + N'Z. Each term's length has a known mean square,
+        # and strays from it less the more directions share it. 12 is six deviations of v'E v.
+        along, values = _core.weighted_sums(squares, self.dither), np.abs(values)
+        spread, trace = self.dither.sum(), self.matrix.trace()
+        first = spread * (1 + 2 * np.sqrt(self.dither.max() / spread)) ** 2
+        second = trace * (1 + 2 * np.sqrt(values[0] / (trace or 1))) ** 2
+        residual = np.sqrt(values * first + second * along)
+        return errors + np.maximum(residual, 12 * np.sqrt(values * along))
 
 
 class DataOperator(Operator):
@@ -86,7 +109,7 @@ class DataOperator(Operator):
             and not self.source.is_sparse
             and preparation.missing is None
             and preparation.weights is None
-            and _core.rounded_speedup() > 1
+            and _core.speedup("integers") > 1
         )
 
     def gram(self, precision: Dtype) -> Gram:
@@ -95,13 +118,26 @@ class DataOperator(Operator):
             self._gram = None
             exact = self.is_eight_bit
             precision = FLOAT64 if exact or self.source.is_sparse else precision
-            matrix, summed = self._form(precision, "integer" if exact else "float")
-            self._gram = Gram(matrix, summed * (16 * EPS[precision]), precision)
+            self._gram = self._form(precision, "integers" if exact else "floats")
         return self._gram
 
-    def rounded_gram(self) -> Array:
-        """A noisy copy of the whole matrix, from values rounded to 8 bits."""
-        return self._form(self.precision, "rounded")[0]
+    def rounded_gram(self, arithmetic: str) -> Gram:
+        """A noisy copy of the whole matrix, from "shorts" or "bytes"."""
+        return self._form(self.precision, arithmetic)
+
+    def dither_level(self) -> float:
+        """About the error that "shorts" leave in each value, over the square root of their number."""
+        return 2.5e-4 * (self.size / self.source.stored) ** 0.5
+
+    def _finished(
+        self, matrix: Array, summed: Array, steps: Array, precision: Dtype, arithmetic: str
+    ) -> Gram:
+        """`summed` is the diagonal before centring, and `steps` are in the same units."""
+        if arithmetic != "shorts":
+            return Gram(matrix, summed * (16 * EPS[precision]), precision)
+        variances = steps / 4  # at most; they also add to the diagonal
+        lines = self.source.stored / self.size
+        return Gram(matrix, summed * (2 * EPS[precision]) + variances, FLOAT32, variances / lines)
 
     def _gram_recipe(self, precision: Dtype, arithmetic: str) -> Recipe:
         self.resources.require(
@@ -109,14 +145,13 @@ class DataOperator(Operator):
             f"A {self.size} x {self.size} Gram matrix",
             "Ask for fewer components, with solver='krylov'.",
         )
-        if arithmetic != "integer":
+        if arithmetic != "integers":
             return self.recipe(precision)
         pivot = np.full(self.data.features, 128 * (self.source.dtype.kind == "u"), FLOAT32)
         return Recipe(FLOAT32, pivot, transposed=self.transposed)
 
     @abstractmethod
-    def _form(self, precision: Dtype, arithmetic: str) -> tuple[Array, Array]:
-        """The matrix, and its diagonal as it was summed, before centring."""
+    def _form(self, precision: Dtype, arithmetic: str) -> Gram: ...
 
 
 class Covariance(DataOperator):
@@ -149,14 +184,16 @@ class Covariance(DataOperator):
         reads = super().passes_for_gram()
         return min(reads, 1) if self.data.preparation.missing is None else reads
 
-    def _form(self, precision: Dtype, arithmetic: str) -> tuple[Array, Array]:
+    def _form(self, precision: Dtype, arithmetic: str) -> Gram:
         data = self.data
         if data.preparation.missing is not None:
             data.measure()
         while True:
             used = self._gram_recipe(precision, arithmetic)
-            matrix, moments = passes.gram(self.source, used, arithmetic, measure=True)
-            if data.columns is not None or data.learn(used, moments, exact=arithmetic == "integer"):
+            matrix, steps, moments = passes.gram(self.source, used, arithmetic, measure=True)
+            if data.columns is not None or data.learn(
+                used, moments, exact=arithmetic == "integers"
+            ):
                 break
             data.measure()
 
@@ -167,6 +204,7 @@ class Covariance(DataOperator):
             if used.factor is not None:
                 np.divide(rescale, used.factor, out=rescale, where=used.factor > 0)
             m *= rescale
+            steps *= rescale * rescale
             matrix *= rescale
             matrix *= rescale[:, None]
         summed = matrix.diagonal() * self._to_shares
@@ -175,7 +213,7 @@ class Covariance(DataOperator):
             c = m if used.pivot is None else m + data.times_factor(used.pivot)
             _core.subtract_outer(matrix, c, -data.rows * c, 1.0, matrix)
         _core.subtract_outer(matrix, m, data.rows * m, self._to_shares, matrix)
-        return matrix, summed
+        return self._finished(matrix, summed, steps * self._to_shares, precision, arithmetic)
 
 
 class Dual(DataOperator):
@@ -188,11 +226,13 @@ class Dual(DataOperator):
         preparation = self.data.preparation
         return super().is_eight_bit and preparation.center and not preparation.scale
 
-    def _form(self, precision: Dtype, arithmetic: str) -> tuple[Array, Array]:
+    def _form(self, precision: Dtype, arithmetic: str) -> Gram:
         data = self.data
         self._gram_recipe(precision, arithmetic)  # refuses before the first pass
         data.measure()
-        (matrix,) = passes.gram(self.source, self._gram_recipe(precision, arithmetic), arithmetic)
+        matrix, steps = passes.gram(
+            self.source, self._gram_recipe(precision, arithmetic), arithmetic
+        )
         matrix *= self._to_shares
         summed = matrix.diagonal().copy()
         if data.preparation.center:  # Z = H Y, where H = I - root root' / n
@@ -201,7 +241,7 @@ class Dual(DataOperator):
                 means = _core.weighted_sums(matrix, root) / self.size
                 _core.subtract_outer(matrix, root, means, 1.0, matrix)
                 matrix = np.ascontiguousarray(matrix.T)
-        return matrix, summed
+        return self._finished(matrix, summed, steps * self._to_shares, precision, arithmetic)
 
     def lift(self, vectors: Array, precision: Dtype) -> Array:
         """Z'u for each column u: eigenvectors of Z'Z, not yet of unit length."""

@@ -11,6 +11,7 @@ from rgdfast._operators.operator import Operator
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources import passes
 from rgdfast._sources.blocks import Compressed, as_csr, to_dense
+from rgdfast._sources.dense import ArraySource, LowerTriangle
 from rgdfast._sources.faults import refuse_non_finite
 from rgdfast._sources.opening import open_source
 from rgdfast._sources.source import Source, precision_for
@@ -38,7 +39,9 @@ class SymmetricMatrix(Operator):
         if self.source is not None:
             self.work = self.source.stored * passes.product_work(self.source, 16, self.precision)
         self.unit, self.norm = 1.0, 1.0
+        self._is_checked = False
         self._probe()
+        self._is_checked = True
 
     def _probe(self) -> None:
         """One product finds the matrix's size, and shows whether x'A y = y'A x."""
@@ -69,23 +72,39 @@ class SymmetricMatrix(Operator):
         )
 
     def apply(self, block: Array) -> Array:
+        source = self.source
+        if not (self._is_checked and isinstance(source, ArraySource)):
+            return self.recur(block, 1.0, 0.0, block, 0.0)
         self.passes += 1
-        scale = self.sign / self.unit
+        by_columns = abs(source.array.strides[0]) < abs(source.array.strides[1])
+        return passes.symmetric_times(
+            LowerTriangle(source.array, self.resources), by_columns, block
+        ) * (self.sign / self.unit)
+
+    def recur(self, block: Array, gain: float, own: float, before: Array, past: float) -> Array:
+        """gain A block + own block + past before."""
+        self.passes += 1
+        gain *= self.sign / self.unit
+        block, before = (np.ascontiguousarray(array) for array in (block, before))
+
+        def finish(images: Array, first: int) -> None:
+            rows = slice(first, first + len(images))
+            _core.recur(images, gain, block[rows], own, before[rows], past)
+
         if self.source is None:
-            images = np.asarray(self._matmat(np.array(block)), block.dtype) * scale
+            images = np.array(self._matmat(block.copy()), block.dtype, order="C")
             if images.shape != block.shape or not np.isfinite(images).all():
                 raise ValueError(
                     f"{self.label} gave a product that is not finite, or has the wrong shape."
                 )
+            finish(images, 0)
             return images
         try:
             recipe = passes.Recipe(block.dtype, transposed=self.source.grain == 1)
-            images = passes.times(self.source, recipe, block, None)
+            return passes.times(self.source, recipe, block, None, finish=finish)
         except passes.NotFinite:
             refuse_non_finite(self.source, None, advise=False)
             raise ValueError(f"{self.label} holds values too large to multiply.") from None
-        images *= scale
-        return images
 
     @property
     def is_sparse(self) -> bool:

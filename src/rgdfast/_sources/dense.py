@@ -15,3 +15,10 @@ class ArraySource(Source):
 
     def sample(self, rows: int) -> Array:
         return self.array[:: max(1, self.shape[0] // rows) | 1]  # odd, in case rows alternate
+
+
+class LowerTriangle(ArraySource):
+    """A square array whose rows are read only as far as the diagonal."""
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        return [round(self.shape[0] * (part / parts) ** 0.5) for part in range(parts + 1)]

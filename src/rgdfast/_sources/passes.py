@@ -4,6 +4,7 @@ Y is the source put through a recipe, and transposed if the recipe says so.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -78,14 +79,15 @@ def product_work(source: Source, columns: int, precision: Dtype) -> float:
     return lanes * _slowdown(source) + WORK_TO_READ / 2
 
 
-def gram_work(source: Source, transposed: bool, precision: Dtype) -> float:
+def gram_work(
+    source: Source, transposed: bool, precision: Dtype, arithmetic: str = "floats"
+) -> float:
     if source.is_sparse:
         return WORK_PER_PAIR * (source.stored / source.shape[transposed] / 2 + 8)
-    return (source.shape[not transposed] / 2 + 8) * precision.itemsize / 4 + WORK_TO_READ
-
-
-def rounded_gram_work(source: Source, transposed: bool) -> float:
-    return (source.shape[not transposed] / 2 + 8) / _core.rounded_speedup() + 1.5 * WORK_TO_READ
+    products = source.shape[not transposed] / 2 + 8
+    if arithmetic == "floats":
+        return products * precision.itemsize / 4 + WORK_TO_READ
+    return products / _core.speedup(arithmetic) + 1.5 * WORK_TO_READ * precision.itemsize / 4
 
 
 def new_moments(features: int) -> Array:
@@ -138,27 +140,26 @@ class _Gram:
 
     def zeros(self) -> list[Array]:
         square = _core.aligned_zeros(_core.padded(self.size), _core.padded(self.size), FLOAT64)
-        return [square, new_moments(self.size)] if self.measure else [square]
+        return [square, np.zeros(self.size), *([new_moments(self.size)] if self.measure else [])]
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
-        if self.measure and first and not _core.all_finite(sums[1]):
+        if self.measure and first and not _core.all_finite(sums[2]):
             return  # the caller will refuse these moments, so save the rest of the work
         rows = rows_of(block, self.recipe, first)
-        if self.arithmetic == "float":
-            rows.gram(*sums)
+        if self.arithmetic == "floats":
+            rows.gram(sums[0], *sums[2:])
         else:
-            rows.rounded_gram(*sums, exact=self.arithmetic == "integer")
+            rows.rounded_gram(self.arithmetic, *sums)
 
 
 def gram(source: Source, recipe: Recipe, arithmetic: str, measure: bool = False) -> list[Array]:
-    """[Y'Y], followed by the moments if `measure` is set.
+    """Y'Y; each column's sum of squared rounding steps; and the moments if `measure` is set.
 
-    `arithmetic` is "float", "rounded" (to 8 bits) or "integer" (Y holds 8-bit integers).
+    `arithmetic` is "floats", "shorts" (rounded at random to 16 bits), "bytes" (rounded to 8 bits)
+    or "integers" (exact, for a Y that holds 8-bit integers).
     """
     size = shape_of(source, recipe)[1]
-    work = gram_work(source, recipe.transposed, recipe.precision)
-    if arithmetic != "float":
-        work = rounded_gram_work(source, recipe.transposed)
+    work = gram_work(source, recipe.transposed, recipe.precision, arithmetic)
     sums = source.reduce(recipe.transposed, _Gram(recipe, size, arithmetic, measure, work))
     _core.mirror_lower(sums[0])
     return [sums[0][:size, :size], *sums[1:]]
@@ -245,9 +246,17 @@ def transposed_times(source: Source, recipe: Recipe, T: Array, offset: Offset | 
 
 
 def times(
-    source: Source, recipe: Recipe, W: Array, offset: Offset | None, out: Array | None = None
+    source: Source,
+    recipe: Recipe,
+    W: Array,
+    offset: Offset | None,
+    out: Array | None = None,
+    finish: Callable[[Array, int], None] | None = None,
 ) -> Array:
-    """(Y - offset) W. `out` may be any array of that shape, even a part of the source."""
+    """(Y - offset) W. `out` may be any array of that shape, even a part of the source.
+
+    `finish(rows, first)` may change each piece of the result while it is still in cache.
+    """
     precision, columns = recipe.precision, W.shape[1]
     if not runs_along(source, recipe.transposed):
         result = transposed_times(source, recipe.flipped(), W, offset and offset.flipped())
@@ -269,11 +278,36 @@ def times(
         T = target if in_place else np.empty(target.shape, precision)
         lines.product(W, T, None, rows, shift, total)
         _require_finite(total)
+        if finish is not None:
+            finish(T, first)
         if not in_place:
             target[...] = T
 
     source.map(recipe.transposed, write, product_work(source, columns, precision))
     return scores
+
+
+@dataclass
+class _SymmetricProduct:
+    W: Array
+    work_per_value: float
+
+    @property
+    def sums_bytes(self) -> int:
+        return 8 * self.W.size
+
+    def zeros(self) -> list[Array]:
+        return [_core.aligned_zeros(_core.padded(len(self.W)), self.W.shape[1], FLOAT64)]
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        rows_of(block, Recipe(self.W.dtype), first).symmetric_product(self.W, sums[0])
+
+
+def symmetric_times(source: Source, axis: int, W: Array) -> Array:
+    """A W, for a dense, symmetric source. Memory is the limit, so only half of it is read."""
+    work = product_work(source, W.shape[1], W.dtype)
+    (G,) = source.reduce(axis, _SymmetricProduct(_core.pad_columns(W, W.dtype), work))
+    return G[: len(W), : W.shape[1]].astype(W.dtype, copy=False)
 
 
 def normal_times(source: Source, recipe: Recipe, W: Array, offset: Offset, scale: float) -> Array:

@@ -40,7 +40,10 @@ class Online(Summary):
     @classmethod
     def empty(cls, aim: Aim, size: int, solver: Oja, is_sparse: bool) -> Self:
         rng = np.random.default_rng(aim.seed)
-        start = starting_point(None, size, solver._width(aim.k, size, None), rng)
+        # Spare vectors even for one component: without them its intervals cover too seldom.
+        start = starting_point(
+            None, size, solver._width(max(aim.k, 1 + (solver.step is None)), size, None), rng
+        )
         return cls(aim, no_moments(size), solver._walk(start, 1.0, is_sparse))
 
     @property

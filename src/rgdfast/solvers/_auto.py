@@ -52,17 +52,25 @@ class Auto(Solver):
 def _best_direct(operator: DataOperator, k: int, run: Run) -> tuple[Solver, float]:
     source, precision = operator.source, operator.precision
     decompose = SERIAL * min(eigensolver_work(operator.size, k))
-    gram = source.stored * passes.gram_work(source, operator.transposed, precision)
-    rounded = source.stored * passes.rounded_gram_work(source, operator.transposed)
+
+    def gram(arithmetic: str) -> float:
+        work = passes.gram_work(source, operator.transposed, precision, arithmetic)
+        return source.stored * work + decompose
+
     if operator.is_eight_bit:
-        return Exact(), rounded + decompose
-    if source.is_sparse or _core.rounded_speedup() < 1 or not run.affords(4):
-        return Exact(), gram + decompose
-    product = 2 * source.stored * passes.product_work(source, block_width(operator, k), precision)
-    # Each product gains about four digits.
-    products = max(1.2, math.log10(run.tol) / -4)
-    davidson = rounded + products * (product + decompose / 2) + decompose
-    return (Davidson(), davidson) if davidson < gram + decompose else (Exact(), gram + decompose)
+        return Exact(), gram("integers")
+    routes: dict[Solver, float] = {Exact(): gram("floats")}
+    if not source.is_sparse and run.affords(4) and 2 * block_width(operator, k) <= operator.size:
+        width = block_width(operator, k)
+        product = 2 * source.stored * passes.product_work(source, width, precision) + decompose
+        # Residuals start near the noise level times sqrt(trace / k-th value), which grows with k.
+        start = 1.5 * operator.dither_level() * math.sqrt(operator.size * (0.5 + k / 50))
+        for bits, arithmetic, error in (8, "bytes", 60 * start), (16, "shorts", start):
+            products = max(0, math.log(run.tol / error) / math.log(min(error, 0.1)))
+            if bits == 8 or products:
+                products = max(1.1, products + 0.6)
+            routes[Davidson(bits)] = gram(arithmetic) + products * product
+    return min(routes.items(), key=lambda route: route[1])
 
 
 def _krylov_cost(operator: DataOperator, k: int, run: Run) -> tuple[float, float]:

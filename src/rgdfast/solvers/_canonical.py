@@ -7,7 +7,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._linalg import inner, make_orthonormal, norms
-from rgdfast._operators.covariance import Covariance, Dual
+from rgdfast._operators.covariance import Covariance, Dual, Gram
 from rgdfast._operators.pencil import Pencil
 from rgdfast._operators.views import GramPencil, View, ViewPencil
 from rgdfast._runtime.resources import Resources
@@ -57,13 +57,16 @@ def singular_pairs(M: Array, k: int, run: Run) -> tuple[Array, Array, Array]:
 
 
 def _judged(
-    pencil: Pencil, vectors: Array, run: Run, noise: Array | float = 0
+    pencil: Pencil, vectors: Array, run: Run, gram: Gram | None = None
 ) -> tuple[Pairs, Array]:
     images, own = pencil.apply(vectors)
     lengths = np.einsum("ij,ij->j", vectors, own)
     values = (np.einsum("ij,ij->j", vectors, images) / np.maximum(lengths, 1e-300)).clip(0, 1)
     is_real = values > NO_CORRELATION * values.max(initial=1e-8)
-    errors = (pencil_errors(values, images, own) + noise * (1 + values)) * is_real
+    errors = pencil_errors(values, images, own)
+    if gram is not None:
+        errors += _gram_errors(gram, vectors, own)
+    errors *= is_real
     # A correlation can only be known to a few eps of the largest possible, which is 1.
     converged = (errors <= run.tol * values + 64 * EPS[FLOAT64]).all()
     pairs = Pairs(values * is_real, vectors, errors, bool(converged))
@@ -71,15 +74,22 @@ def _judged(
     return pairs, own - pencil.ridge[:, None] * vectors
 
 
-def from_covariance(
-    pencil: GramPencil, noise: Array, floor: float, count: float, k: int, run: Run
-) -> Canonical:
-    """Rounding has moved v' covariance v by at most sum(noise v^2).
+def _gram_errors(gram: Gram, vectors: Array, own: Array) -> Array:
+    """What the matrix's rounding adds to a pair's error. Each view's scores have variance 1 or less."""
+    errors = _core.weighted_sums(vectors * vectors, gram.noise)
+    if gram.dither is None:
+        return errors
+    along = _core.weighted_sums(vectors * vectors, gram.dither)
+    residual = 3 * np.sqrt(2 * gram.dither.sum() + 2 * gram.matrix.trace() * along)
+    return errors + np.maximum(residual / np.maximum(norms(own), 1e-300), 12 * np.sqrt(along))
 
-    `floor` is the share of a column's variance that rounding the input could have made.
-    """
+
+def from_covariance(
+    pencil: GramPencil, gram: Gram, floor: float, count: float, k: int, run: Run
+) -> Canonical:
+    """`floor` is the share of a column's variance that rounding the input could have made."""
     C, split, variances = pencil.covariance, pencil.split, pencil.covariance.diagonal()
-    relative = float((noise / np.where(variances > 0, variances + pencil.ridge, np.inf)).max())
+    relative = float((gram.noise / np.where(variances > 0, variances + pencil.ridge, np.inf)).max())
     x, y = (
         whitening(C[part, part] + np.diag(pencil.ridge[part]), max(relative, EPS[FLOAT64]), floor)
         for part in (slice(split), slice(split, None))
@@ -94,7 +104,7 @@ def from_covariance(
     M = _core.matmul(x.W.T, _core.matmul(C[:split, split:], y.W))
     spectrum, left, right = singular_pairs(M, k, run)
     vectors = np.vstack([_core.matmul(x.W, left), _core.matmul(y.W, right)])
-    pairs, covariances = _judged(pencil, vectors, run, _core.weighted_sums(vectors**2, noise) / 2)
+    pairs, covariances = _judged(pencil, vectors, run, gram)
     is_sure = is_rank_sure and relative * max(x.amplification, y.amplification) < 0.1
     return Canonical(
         pairs._replace(converged=pairs.converged and is_sure), covariances, spectrum, ranks
@@ -109,18 +119,23 @@ def from_joint_view(
     run.solver = "exact"
     run.require(operator.passes_for_gram())
     is_small = data.rows * joint.size**2 < 1e8 or not run.affords(operator.passes_for_gram() + 1)
-    for precision in dict.fromkeys([FLOAT64 if is_small else data.precision, FLOAT64]):
-        gram = operator.gram(precision)
+    attempts = [] if is_small or data.precision == FLOAT64 or operator.is_eight_bit else ["floats"]
+    is_long = (
+        30 * operator.dither_level() < run.tol and joint.size > 100 and not joint.source.is_sparse
+    )
+    if attempts and is_long and _core.speedup("shorts") > 1:
+        attempts = ["shorts"]
+    for attempt in [*attempts, "float64"]:
+        if attempt == "shorts":
+            gram = operator.rounded_gram(attempt)
+        else:
+            gram = operator.gram(data.precision if attempt == "floats" else FLOAT64)
         gain = joint.gain * np.sqrt(data.squares)
-        pencil = GramPencil(gram.matrix * gain * gain[:, None], split, ridges)
-        floor = float(
-            (
-                data.rounding().columns
-                * gain**2
-                / np.maximum(joint.variances + pencil.ridge, 1e-300)
-            ).max()
-        )
-        found = from_covariance(pencil, gram.noise * gain**2, min(floor, 1e-6), data.count, k, run)
+        gram = gram.scaled(gain)
+        pencil = GramPencil(gram.matrix, split, ridges)
+        sizes = np.maximum(joint.variances + pencil.ridge, 1e-300)
+        floor = min(float((data.rounding().columns * gain**2 / sizes).max()), 1e-6)
+        found = from_covariance(pencil, gram, floor, data.count, k, run)
         if found.pairs.converged or gram.precision == FLOAT64:
             break
     return found

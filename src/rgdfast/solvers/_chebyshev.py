@@ -7,12 +7,13 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._linalg import combine, inner, norms
+from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
 from rgdfast.solvers._driver import Pairs, Run
 from rgdfast.solvers._krylov import Krylov
 from rgdfast.solvers._lanczos import Lanczos
 
-SURVEY_STEPS = 10
+SURVEY_STEPS = 6
 MOST_DEGREE = 40
 MOST_GROWTH = 1e3  # of the largest value over those that are damped
 
@@ -21,7 +22,7 @@ class Chebyshev(Operator):
     """T_degree of the operator, with low..high mapped to -1..1. The degree is odd, so that
     anything below `low` stays out of the way."""
 
-    def __init__(self, operator: Operator, low: float, high: float, degree: int) -> None:
+    def __init__(self, operator: SymmetricMatrix, low: float, high: float, degree: int) -> None:
         self._operator, self._degree = operator, degree
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
         self.size, self.resources, self.precision = (
@@ -32,21 +33,20 @@ class Chebyshev(Operator):
         self.work, self.norm = operator.work * degree, 1.0
 
     def apply(self, block: Array) -> Array:
-        before, current = block, _core.pad_columns(block, block.dtype)[:, : block.shape[1]]
+        before = current = _core.pad_columns(block, block.dtype)[:, : block.shape[1]]
         for order in range(self._degree):  # T_n+1 = 2 x T_n - T_n-1
-            gain = (2 if order else 1) / self._radius
-            following = self._operator.apply(current)
-            _core.recur(
-                following, gain, current, -gain * self._centre, before, -1.0 if order else 0.0
+            gain, past = (2 / self._radius, -1.0) if order else (1 / self._radius, 0.0)
+            before, current = (
+                current,
+                self._operator.recur(current, gain, -gain * self._centre, before, past),
             )
-            before, current = current, following
         return current
 
     def passes_to_apply(self) -> int:
         return self._degree
 
 
-def filtered_pairs(operator: Operator, k: int, run: Run) -> Pairs:
+def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Pairs:
     """The k largest pairs. A short survey finds what to damp; plain Lanczos has the last word."""
     width = _core.padded(1, operator.precision.itemsize)
     survey = Lanczos(operator, run, k, width, operator.precision)

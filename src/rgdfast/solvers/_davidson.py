@@ -32,33 +32,53 @@ class Davidson(Solver):
     corrected to be exact on a basis Q, and its top vectors join that basis. For a vector with a
     part u outside Q, the true residual differs from M's by at most |C - M| |u|, and random probes
     measure |C - M|. Where the noise is too large for that, the exact route takes over.
+
+    Parameters
+    ----------
+    bits : 8 or 16
+        What the values are rounded to. At 16 they are rounded at random, so the size of the noise is
+        known beforehand, and with many rows it is often small enough to need no exact pass.
     """
 
+    bits: int = 8
+
     _reads_dense_blocks = True
+
+    def __post_init__(self) -> None:
+        if self.bits not in (8, 16):
+            raise ValueError(f"bits must be 8 or 16, not {self.bits!r}.")
 
     def _find(self, operator: DataOperator, k: int, run: Run, start: Array | None = None) -> Pairs:
         run.solver = "davidson"
         if 2 * block_width(operator, k) <= operator.size:
             run.require(operator.passes_for_gram())
-            pairs = _Correction(operator, k, run).solve()
+            pairs = _Correction(operator, k, run, "bytes" if self.bits == 8 else "shorts").solve()
             if pairs.converged or not run.affords(1):
                 return pairs
         return Exact()._find(operator, k, run)
 
 
 class _Correction:
-    def __init__(self, operator: DataOperator, k: int, run: Run) -> None:
+    def __init__(self, operator: DataOperator, k: int, run: Run, arithmetic: str) -> None:
         self.operator, self.k, self.run = operator, k, run
-        self.M = operator.rounded_gram()
-        self.Q = np.empty((operator.size, 0))
+        self.gram = operator.rounded_gram(arithmetic)
+        self.M, self.Q = self.gram.matrix, np.empty((operator.size, 0))
         self.count = block_width(operator, k) - PROBES
 
     def solve(self) -> Pairs:
         k, run, size = self.k, self.run, self.operator.size
         pairs = self._leading(None)
-        # Rounding to 8 bits leaves a relative error near 1% in each value.
-        expected = 0.01 * math.sqrt(2 * size / self.operator.source.stored)
-        answer = pairs._replace(errors=pairs.errors + expected / math.sqrt(size), estimated=True)
+        expected = self.operator.dither_level()  # the noise's Frobenius norm, roughly
+        if self.gram.dither is None:
+            expected *= 60
+            answer = pairs._replace(
+                errors=pairs.errors + expected / math.sqrt(size), estimated=True
+            )
+        else:
+            answer = pairs._replace(errors=pairs.errors + self.gram.errors(*pairs[:2]))
+            run.record(answer.residuals[:k].max())
+            if run.history[-1].residual <= run.tol:
+                return answer.first(k)
         if not run.affords(1) or 2 * expected > pairs.values[k - 1]:
             return answer.first(k)._replace(converged=False)
 

@@ -47,7 +47,7 @@ def _decompose(operator: DataOperator, gram: Gram, k: int, run: Run) -> tuple[Pa
     values, vectors, errors, *_ = leading_pairs(
         gram.matrix, k, k, run, operator.resources, run.tol / 100
     )
-    noise = _core.weighted_sums(vectors * vectors, gram.noise) + 4 * EPS[FLOAT64] * values[0]
+    noise = gram.errors(values, vectors) + 4 * EPS[FLOAT64] * values[0]
     pairs = Pairs(values, vectors, errors + noise, True)
     return pairs, _count_resolved(operator, values, noise, run)
 

@@ -60,7 +60,9 @@ def solve_pencil(
         images, own = combine(AQ[:, :m], S, resources), combine(BQ[:, :m], S, resources)
         residuals = images - own * values
         # What rounding in the products leaves, however exact the vector.
-        is_noise = norms(residuals) <= 8 * EPS[FLOAT64] * (norm_A + abs(values) * norm_B) * norms(S)
+        is_noise = norms(residuals) <= 32 * EPS[FLOAT64] * (norm_A + abs(values) * norm_B) * norms(
+            S
+        )
         errors = pencil_errors(values, images * to_basis, own * to_basis)
         done = is_noise | (errors <= run.tol * np.abs(values))
         errors[is_noise & (np.abs(values) * norms(own) < 1e3 * norms(residuals))] = 0  # t is zero
