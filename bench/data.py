@@ -1,9 +1,12 @@
 """Benchmark data. Real sets are built once and kept in a cache folder."""
 
+import atexit
 import functools
 import gzip
 import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +37,14 @@ def cached(build):
         return X
 
     return load
+
+
+def scratch_folder(name):
+    """An empty folder on the cache's disk, removed at exit."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    folder = tempfile.mkdtemp(prefix=f"{name}-", dir=CACHE)
+    atexit.register(shutil.rmtree, folder)
+    return Path(folder)
 
 
 def debian_file(path, package):

@@ -5,7 +5,7 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
-from .workloads import pairs, samples, streams
+from .workloads import pairs, samples, storage, streams
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -100,3 +100,32 @@ class Pairs:
 
     def time_dense_eigh(self):
         rf.eigh(self.dense, 10)
+
+
+class Storage:
+    def setup(self):
+        self.paths = storage.write_shards(data.scratch_folder("shards"), 4, rows=20_000)
+        self.calls = storage.simulated_calls(1000, 30_000)
+
+    def time_shards(self):
+        rf.PCA(10).fit(self.paths)
+
+    def time_genotypes(self):
+        rf.PCA(10, scale="binomial", missing=-1).fit(self.calls)
+
+    def peakmem_genotypes(self):
+        self.time_genotypes()
+
+
+class Batches:
+    def setup(self):
+        self.X = data.decaying(250_000, 64)
+
+    def time_batch(self):
+        rf.batch_pca(self.X.reshape(-1, 250, 64), 5)
+
+    def time_rolling(self):
+        rf.rolling_pca(self.X[:3000], 250, 3)
+
+    def time_private(self):
+        rf.PrivatePCA(5, epsilon=1, delta=1e-6, row_norm=4).fit(self.X)

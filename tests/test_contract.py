@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracle import assert_fits, counts, decaying
-from storages import STORAGES
+from storages import FILES, STORAGES
 
 import rgdfast as rf
 
@@ -71,6 +71,48 @@ def test_options(options, storage, dtype, shape, solver, weighted, tmp_path):
     stored = STORAGES[storage](X, tmp_path)
     model = rf.PCA(3, solver=solver, **options).fit(stored, sample_weight=weights)
     assert_scores(model, stored, assert_fits(model, X, weights))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("storage", FILES)
+def test_files(storage, shape, tmp_path):
+    """With so little memory that they are read in pieces, and with enough to load them."""
+    X = counts(*SHAPES[shape]).astype(np.float64 if storage in ("csv", "mtx") else np.float32)
+    stored = FILES[storage](X, tmp_path)
+    weights = np.arange(len(X)) % 3
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rgdfast._sources.files.collection.SMALL_FILES", 0)
+        patch.setattr("rgdfast._sources.source.BLOCK_BYTES", 300_000)
+        for solver in SOLVERS[1:]:
+            model = rf.PCA(5, solver=solver).fit(stored)
+            assert_scores(model, stored, assert_fits(model, X))
+        model = rf.PCA(3, scale=True, missing=2).fit(stored, sample_weight=weights)
+        assert_scores(model, stored, assert_fits(model, X, weights))
+    assert_fits(rf.PCA(5).fit(stored), X)
+
+
+@pytest.mark.parametrize(
+    "storage", ["npy shards", "h5ad-csc", "parquet-lists", "dask", "dask-sparse"]
+)
+def test_every_estimator_takes_every_storage(storage, tmp_path, monkeypatch):
+    monkeypatch.setattr("rgdfast._sources.files.collection.SMALL_FILES", 0)
+    monkeypatch.setattr("rgdfast._sources.source.BLOCK_BYTES", 100_000)
+    X, Y = np.hsplit(counts(3000, 30, 0.8).astype(float), [22])
+    (tmp_path / "y").mkdir()
+    store = (FILES | STORAGES)[storage]
+    x, y = store(X, tmp_path), store(Y, tmp_path / "y")
+    assert_fits(rf.StreamingPCA(3).fit(x), X)
+    assert_fits(rf.PCA(2, solver="irsrg").fit(x), X)
+    expected = rf.CCA().fit(X, Y)
+    for model in rf.CCA(), rf.CCA(solver="davidson", tol=1e-6), rf.StreamingCCA(2):
+        np.testing.assert_allclose(model.fit(x, y).correlations_, expected.correlations_)
+        np.testing.assert_allclose(model.transform(x), expected.transform(X), atol=1e-3)
+    np.testing.assert_allclose(
+        rf.solvers.Krylov().solve(x).values, np.linalg.norm(X, 2) ** 2 / 3000
+    )
+    for solver in "history", "oja":
+        stored, plain = (rf.StreamingPCA(1, solver=solver).fit(data) for data in (x, X))
+        np.testing.assert_allclose(stored.components_, plain.components_, atol=0.05)
 
 
 def random_case(seed):

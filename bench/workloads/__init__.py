@@ -1,5 +1,9 @@
 """Each row of the table: name -> (target ratio, function that loads the data and gives a Race)."""
 
-from . import pairs, pca, samples, streams
+from . import batches, pairs, pca, samples, storage, streams
 
-WORKLOADS = {**pca.WORKLOADS, **pairs.WORKLOADS, **streams.WORKLOADS, **samples.WORKLOADS}
+WORKLOADS = {
+    name: row
+    for module in (pca, storage, streams, samples, pairs, batches)
+    for name, row in module.WORKLOADS.items()
+}

@@ -13,7 +13,7 @@ cdef enum:
 
 cdef class DenseRows(Rows):
     cdef Matrix X
-    cdef Scratch memory
+    cdef Scratch memory, clips
     cdef Tile tile
     cdef Index height
     cdef bint panels
@@ -22,6 +22,9 @@ cdef class DenseRows(Rows):
         self.X = view(block)
         self.rows, self.cols, self.owners = self.X.rows, self.X.cols, (block, recipe)
         self.read_recipe(recipe, first)
+        if self.recipe.radius:
+            self.clips = Scratch(self.rows * self.itemsize)
+            self.recipe.root = self.clips.data
 
     cdef bint is_column_major(self) noexcept nogil:
         return labs(self.X.row_stride) < labs(self.X.col_stride)
@@ -44,8 +47,15 @@ cdef class DenseRows(Rows):
         if keep:
             slab.data = self.memory.data + (col // self.kernels.lanes * slab.panel_step
                                             * self.itemsize)
+        if self.recipe.radius and col == 0:
+            self.kernels.clip_rows(&self.X, &self.recipe, row, rows, self.clips.data)
         self.kernels.load(&self.X, &self.recipe, row, col, &slab)
-        if moments:
+        if self.recipe.radius:
+            root = NULL  # clipping is no weight
+        if moments and self.recipe.transposed:
+            self.kernels.row_moments(&slab, root + col * self.itemsize if root else NULL,
+                                     moments + row * MOMENTS)
+        elif moments:
             self.kernels.moments(&slab, root + row * self.itemsize if root else NULL,
                                  moments + col * MOMENTS)
         return slab

@@ -38,6 +38,7 @@ typedef struct {
     const void *pivot, *factor, *fill, *root;
     double missing;
     int transposed;
+    double radius; /* if not 0, each row is divided by it, and cut back to length 1 */
 } Recipe;
 
 /* Entry (i, j) is at data[i * row_step + j / lanes * panel_step + j % lanes]. Micro-kernels take
@@ -75,7 +76,9 @@ typedef struct {
     double speedup[ARITHMETICS]; /* over float32, roughly */
 
     void (*load)(const Matrix *, const Recipe *, Index row, Index col, const Tile *);
+    void (*clip_rows)(const Matrix *, const Recipe *, Index row, Index rows, void *roots);
     void (*moments)(const Tile *, const void *root, double *moments);
+    void (*row_moments)(const Tile *, const void *root, double *moments);
     void (*centre)(void *T, Index rows, Index p, const Centring *, Index first);
     void (*flush)(void *partial, double *total, Index count);
 

@@ -31,6 +31,7 @@ cdef extern from "kernels.h" nogil:
         const void *root
         double missing
         bint transposed
+        double radius
 
     ctypedef struct Tile:
         void *data
@@ -57,7 +58,9 @@ cdef extern from "kernels.h" nogil:
         Index rows_per_word[4]
         double speedup[4]
         void (*load)(const Matrix *, const Recipe *, Index, Index, const Tile *) noexcept nogil
+        void (*clip_rows)(const Matrix *, const Recipe *, Index, Index, void *) noexcept nogil
         void (*moments)(const Tile *, const void *, double *) noexcept nogil
+        void (*row_moments)(const Tile *, const void *, double *) noexcept nogil
         void (*centre)(void *, Index, Index, const Centring *, Index) noexcept nogil
         void (*flush)(void *, double *, Index) noexcept nogil
         void (*forward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil

@@ -1,6 +1,16 @@
 # Scores of a few rows, straight from a model's attributes: the case where latency is all.
 
 
+cdef inline void store_row(const Matrix *out, Index row, const double *values) noexcept nogil:
+    cdef char *place = out.data + row * out.row_stride
+    cdef Index j
+    for j in range(out.cols):
+        if out.itemsize == 4:
+            (<float *>place)[j] = <float>values[j]
+        else:
+            (<double *>place)[j] = values[j]
+
+
 def project_rows(rows, mean, scale, axes, gains, out):
     """out = ((rows - mean) / scale) axes' gains. Returns False on anything unusual."""
     cdef Matrix X = view(rows), V = view(axes), T = view(out, writing=True)
@@ -11,7 +21,7 @@ def project_rows(rows, mean, scale, axes, gains, out):
     cdef const double *spread = <const double *>packed(scale, 8, d)
     cdef const double *gain = <const double *>packed(gains, 8, k)
     cdef const Kernels *kernels = kernels_for(8)
-    cdef Recipe centred = Recipe(packed(mean, 8, d), NULL, NULL, NULL, 0, False)
+    cdef Recipe centred = Recipe(packed(mean, 8, d), NULL, NULL, NULL, 0, False, 0)
     cdef Scratch memory = Scratch(8 * (padded(d) + X.rows * k))
     cdef double *z = <double *>memory.data
     cdef double *scores = z + padded(d)
@@ -29,9 +39,5 @@ def project_rows(rows, mean, scale, axes, gains, out):
         if not fabs(scores[i]) < (3e38 if T.itemsize == 4 else 1e308):
             return False
     for i in range(X.rows):
-        for j in range(k):
-            if T.itemsize == 4:
-                (<float *>(T.data + i * T.row_stride))[j] = <float>scores[i * k + j]
-            else:
-                (<double *>(T.data + i * T.row_stride))[j] = scores[i * k + j]
+        store_row(&T, i, scores + i * k)
     return True

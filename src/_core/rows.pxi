@@ -49,7 +49,10 @@ cdef class Rows:
         return self.rows
 
     cdef read_recipe(self, recipe, Index first):
-        precision, pivot, factor, fill, root, missing, transposed = recipe
+        precision, pivot, factor, fill, root, missing, transposed, radius = recipe
+        if radius and (transposed or pivot is not None or factor is not None or root is not None):
+            raise ValueError("only plain rows can be clipped")
+        self.recipe.radius = radius
         self.itemsize, self.first = precision.itemsize, first
         self.kernels = kernels_for(self.itemsize)
         self.recipe.missing, self.recipe.transposed = missing, transposed
@@ -65,6 +68,9 @@ cdef class Rows:
         return packed(values, self.itemsize, self.cols)
 
     cdef double *moments_of(self, moments) except? NULL:
+        if self.recipe.transposed and moments is not None:
+            return (<double *>packed(moments, 8, self.first + self.rows, MOMENTS)
+                    + self.first * MOMENTS)
         return <double *>packed(moments, 8, self.cols, MOMENTS)
 
     cdef Sums sums_into(self, G, Index rows, Index p):
@@ -114,7 +120,7 @@ cdef class Rows:
         cdef Index height = self.start_product(&job)
         cdef Scratch tile_scores = Scratch(round_up(height, ROW_GROUP) * p * size)
         cdef Tile given = Tile(tile_scores.data, 0, scores.cols, p, self.kernels.lanes)
-        cdef Recipe unchanged = Recipe(NULL, NULL, NULL, NULL, 0, False)
+        cdef Recipe unchanged = Recipe(NULL, NULL, NULL, NULL, 0, False, 0)
         job.T = tile_scores.data
         with nogil:
             row = 0

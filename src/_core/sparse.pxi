@@ -52,6 +52,7 @@ cdef class SparseRows(Rows):
         cdef Matrix *values = &self.X.values
         cdef Index stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
         if (self.recipe.pivot or self.recipe.factor or self.recipe.fill or self.recipe.root
+                or self.recipe.radius != 0
                 or not has_real_rows(values, self.itemsize) or values.row_stride != self.itemsize):
             self.loaded = Scratch(min(stored, VALUES_AT_A_TIME + self.cols) * self.itemsize)
 
@@ -69,12 +70,6 @@ cdef class SparseRows(Rows):
         if moments:
             self.kernels.sparse_moments(&self.X, &self.recipe, first, last, values[0], moments)
         return last
-
-    cdef double *moments_of(self, moments) except? NULL:
-        if self.recipe.transposed and moments is not None:
-            return (<double *>packed(moments, 8, self.first + self.rows, MOMENTS)
-                    + self.first * MOMENTS)
-        return Rows.moments_of(self, moments)
 
     cdef Sums sums_into(self, G, Index rows, Index p):
         if G.itemsize == 8 or self.rows <= ROWS_BETWEEN_FLUSHES:

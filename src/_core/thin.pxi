@@ -34,7 +34,7 @@ def pad_columns(matrix, precision):
             and <size_t>X.data % CACHE_LINE == 0):
         return matrix
     copy = (aligned_empty if X.cols == cols else aligned_zeros)(padded(rows), cols, precision)
-    DenseRows(matrix, (precision, None, None, None, None, 0, False)).load_into(copy)
+    DenseRows(matrix, (precision, None, None, None, None, 0, False, 0)).load_into(copy)
     return copy[:rows]
 
 

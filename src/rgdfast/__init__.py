@@ -1,32 +1,68 @@
-"""Fast top-k PCA on CPUs, with measured accuracy."""
+"""Fast top-k PCA, generalized eigenvectors and CCA on CPUs, with measured accuracy."""
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from rgdfast import solvers
 from rgdfast._checks import ConvergenceWarning
-from rgdfast._config import __version__, show_config
-from rgdfast._estimators.cca import CCA
-from rgdfast._estimators.eigh import eigh
-from rgdfast._estimators.pca import PCA
-from rgdfast._estimators.streaming_cca import StreamingCCA
-from rgdfast._estimators.streaming_pca import StreamingPCA
 
+if TYPE_CHECKING:
+    from rgdfast import plot, reference, solvers, theory
+    from rgdfast._config import show_config
+    from rgdfast._estimators.batch import BatchResult, batch_pca, rolling_pca
+    from rgdfast._estimators.cca import CCA
+    from rgdfast._estimators.eigh import eigh
+    from rgdfast._estimators.pca import PCA
+    from rgdfast._estimators.private_pca import PrivatePCA
+    from rgdfast._estimators.saving import load
+    from rgdfast._estimators.streaming_cca import StreamingCCA
+    from rgdfast._estimators.streaming_pca import StreamingPCA
+    from rgdfast._sources.files import open_data
+
+__version__ = "0.1.0"
 __all__ = [
     "CCA",
     "PCA",
+    "BatchResult",
     "ConvergenceWarning",
+    "PrivatePCA",
     "StreamingCCA",
     "StreamingPCA",
-    "__version__",
+    "batch_pca",
     "eigh",
+    "load",
+    "open_data",
+    "plot",
+    "reference",
+    "rolling_pca",
     "show_config",
     "solvers",
+    "theory",
 ]
+
+# Each name's module loads on first use, so that a short job pays only for what it needs.
+_HOMES = {
+    "BatchResult": "_estimators.batch",
+    "CCA": "_estimators.cca",
+    "PCA": "_estimators.pca",
+    "PrivatePCA": "_estimators.private_pca",
+    "StreamingCCA": "_estimators.streaming_cca",
+    "StreamingPCA": "_estimators.streaming_pca",
+    "batch_pca": "_estimators.batch",
+    "eigh": "_estimators.eigh",
+    "load": "_estimators.saving",
+    "open_data": "_sources.files",
+    "rolling_pca": "_estimators.batch",
+    "show_config": "_config",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("reference", "theory"):  # loaded on first use, to keep the import light
-        import importlib
+    if name not in __all__:
+        raise AttributeError(f"module 'rgdfast' has no attribute {name!r}")
+    module = importlib.import_module(f"rgdfast.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
 
-        return importlib.import_module(f"rgdfast.{name}")
-    raise AttributeError(f"module 'rgdfast' has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,5 +1,6 @@
 """Shared types, and checks of the arguments that users pass."""
 
+import importlib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -51,3 +52,14 @@ def flag(name: str, value: Any) -> bool:
     if value is not True and value is not False:
         choice(name, value, (True, False))
     return bool(value)
+
+
+def optional(module: str, extra: str) -> Any:
+    """Imports a library that an extra provides."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {module.partition('.')[0]}, which comes with the '{extra}' extra. "
+            f'In a clone of rgdfast, run: pip install ".[{extra}]"'
+        ) from error

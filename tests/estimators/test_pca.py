@@ -19,6 +19,7 @@ from sklearn.utils import estimator_checks
 from storages import named_columns
 
 import rgdfast as rf
+from rgdfast import _core
 
 
 def test_iris_matches_prcomp():
@@ -274,4 +275,4 @@ def test_progress(capsys):
 
 def test_show_config_names_the_kernels(capsys):
     rf.show_config()
-    assert f"kernels  {rf._core.instruction_set()} " in capsys.readouterr().out
+    assert f"kernels  {_core.instruction_set()} " in capsys.readouterr().out

@@ -79,7 +79,7 @@ def test_import_is_light_and_starts_no_threads():
         import os, sys, numpy
         count = lambda: len(os.listdir("/proc/self/task")) if sys.platform == "linux" else 0
         threads, environment = count(), dict(os.environ)
-        import rgdfast
+        from rgdfast import PCA
         assert count() == threads and dict(os.environ) == environment
         assert not {"scipy", "narwhals", "tqdm", "sklearn", "pandas"} & set(sys.modules)
     """)

@@ -3,13 +3,6 @@
 
 static const real ROUNDING = 0x1p-52;
 
-INLINE real lane_sum(vec x)
-{
-    UNROLLED for (int half = LANES / 2; half; half /= 2)
-        UNROLLED for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
-    return x[0];
-}
-
 INLINE real dot_product(const real *x, const real *y, Index count)
 {
     vec sum = {0};

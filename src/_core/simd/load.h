@@ -52,7 +52,7 @@ INLINE void place(const Recipe *recipe, Index row, Index col, Index rows, Index 
         vec x = AT(source + i * stride), y = (x - pivot) * factor;
         if (r.fill)
             y = choose(nan_is_missing ? x != x : x == (real)r.missing, fill, y);
-        AT(out + i * step) = (vec)(valid & (mask)(y * root));
+        AT(out + i * step) = (vec)(valid & (root != 0) & (mask)(y * root));
     }
 }
 
@@ -127,4 +127,44 @@ static void load(const Matrix *X, const Recipe *recipe, Index row, Index col, co
         load_by_rows(X, recipe, row, col, tile);
     else
         load_by_columns(X, recipe, row, col, tile);
+}
+
+/* What takes a row of this squared length to length / radius, or to 1 if that is less. It is zero
+ * for a row that is not finite, or too long for its inverse length to be a normal number. */
+INLINE real clipping_root(double squares, double radius)
+{
+    const double length = sqrt(squares), margin = 1 - (BITS == 32 ? 0x1p-21 : 0x1p-40);
+    return length < (BITS == 32 ? 1e30 : 1e150) ? margin / (length > radius ? length : radius) : 0;
+}
+
+INLINE double sum_of_squares(const real *x, Index count, const Recipe *recipe)
+{
+    typedef VECTOR(double, LANES) wide;
+    const real missing = recipe->fill ? recipe->missing : NAN;
+    wide sums = {0};
+    for (Index j = 0; j < count; j += LANES) {
+        const vec values = load_some(x + j, count - j);
+        const wide y = __builtin_convertvector(choose(values == missing, (vec){0}, values), wide);
+        sums += y * y;
+    }
+    double total = 0;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) total += sums[lane];
+    return total;
+}
+
+static void clip_rows(const Matrix *X, const Recipe *recipe, Index row, Index rows, void *roots)
+{
+    real staged[RUN];
+    for (Index i = row; i < row + rows; i++) {
+        const char *source = X->data + i * X->row_stride;
+        double squares = 0;
+        if (is_real(X, X->col_stride))
+            squares = sum_of_squares((const real *)source, X->cols, recipe);
+        else
+            for (Index j = 0; j < X->cols; j += RUN) {
+                convert(X, source + j * X->col_stride, X->col_stride, smaller(RUN, X->cols - j), staged);
+                squares += sum_of_squares(staged, smaller(RUN, X->cols - j), recipe);
+            }
+        ((real *)roots)[i] = clipping_root(squares, recipe->radius);
+    }
 }

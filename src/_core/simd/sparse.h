@@ -13,6 +13,13 @@ static void load_values(const Compressed *X, const Recipe *recipe, Index first, 
     const real *root = recipe->root, missing = recipe->missing;
     real *values = out;
     convert(&X->values, X->values.data + start * stride, stride, line_start(X, last) - start, values);
+    for (Index line = first; recipe->radius && line < last; line++) {
+        real *own = values + line_start(X, line) - start;
+        const Index count = line_start(X, line + 1) - line_start(X, line);
+        const real clip = clipping_root(sum_of_squares(own, count, recipe), recipe->radius);
+        for (Index e = 0; e < count; e++)
+            own[e] = clip ? own[e] * clip : 0;
+    }
     if (!pivot && !factor && !fill && !root)
         return;
     for (Index line = first; line < last; line++)

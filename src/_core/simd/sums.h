@@ -25,6 +25,24 @@ static void moments(const Tile *tile, const void *roots, double *out)
     }
 }
 
+/* The same, where the features are the tile's rows. It is at most a slab wide. */
+static void row_moments(const Tile *tile, const void *root, double *out)
+{
+    for (Index i = 0; i < tile->rows; i++, out += MOMENTS) {
+        vec sum = {0}, squares = {0}, size = {0};
+        for (Index j = 0; j < tile->cols; j += LANES) {
+            const vec y = AT(panel_of(tile, j) + i * tile->row_step);
+            const vec weighted = y * per_column(root, 1, j, tile->cols - j);
+            sum += weighted;
+            squares += y * y;
+            size += magnitude(weighted);
+        }
+        out[SUM] += lane_sum(sum);
+        out[SQUARES] += lane_sum(squares);
+        out[MAGNITUDE] += lane_sum(size);
+    }
+}
+
 INLINE void add_lanes(double *total, vec x)
 {
     for (int lane = 0; lane < LANES; lane++)

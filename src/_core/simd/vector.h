@@ -44,6 +44,13 @@ INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec magnitude(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
 
+INLINE real lane_sum(vec x)
+{
+    UNROLLED for (int half = LANES / 2; half; half /= 2)
+        UNROLLED for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
+    return x[0];
+}
+
 /* The first `count` lanes from memory, and zeros. */
 INLINE vec load_some(const real *source, Index count)
 {

@@ -96,6 +96,18 @@ class Estimator:
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{index}" for index in range(self.n_components_)], dtype=object)
 
+    def save(self, path: Any) -> None:
+        """Writes the fitted model to an .npz file, which `rgdfast.load` opens."""
+        from rgdfast._estimators.saving import save
+
+        save(self, path)
+
+    def _state_to_save(self) -> dict[str, Any]:
+        return vars(self)
+
+    def _after_loading(self) -> None:
+        """Checks that the attributes fit together, and sets those that are not saved."""
+
     def set_output(self, *, transform: str | None = None) -> Self:
         """Makes `transform` return a "pandas" or "polars" frame, or an array ("default")."""
         if transform is not None:
@@ -107,11 +119,18 @@ class Estimator:
         library = vars(self).get("_sklearn_output_config", {}).get("transform")
         if library is None and "sklearn" in sys.modules:
             library = sys.modules["sklearn"].get_config()["transform_output"]
-        if library in (None, "default"):
+        if library in (None, "default") or not isinstance(scores, np.ndarray):
             return scores
         from rgdfast._sources.frames import make_frame
 
         return make_frame(library, scores, self.get_feature_names_out(), like)
+
+
+def require_shapes(estimator: Estimator, **shapes: tuple[int, ...]) -> None:
+    for name, shape in shapes.items():
+        array = getattr(estimator, name)
+        if array.shape != shape or array.dtype.kind != "f":
+            raise ValueError(f"{name} is not a float array of shape {shape}")
 
 
 def check_features(estimator: Estimator, source: Source, count: int, names: Array | None) -> None:
@@ -124,7 +143,7 @@ def check_features(estimator: Estimator, source: Source, count: int, names: Arra
             f"{source.label} has {source.shape[1]} features, but {kind} is expecting {count} "
             "features as input."
         )
-    if names is not None and given is None:
+    if names is not None and given is None and not source.paths:
         message = f"{source.label} does not have valid feature names, but {kind} was fitted with "
         warnings.warn(message + "feature names.", UserWarning, stacklevel=5)
 

@@ -7,10 +7,10 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._checks import FLOAT32, FLOAT64
 from rgdfast._estimators.pairs import CanonicalPairs, checked_pair_count, checked_ridges, open_views
-from rgdfast._operators.preparation import prepare
+from rgdfast._operators.preparation import missing_code, prepare
 from rgdfast._operators.views import View
 from rgdfast._runtime.resources import Resources
-from rgdfast._sources.joined import JoinedSource
+from rgdfast._sources.joined import join
 from rgdfast._sources.source import Source, precision_for
 from rgdfast.solvers import _canonical
 from rgdfast.solvers._driver import Run
@@ -99,7 +99,7 @@ class CCA(CanonicalPairs):
     def _fit(self, x: Source, y: Source, weights: Any) -> None:
         _checks.choice("solver", self.solver, ("auto", "exact", "davidson"))
         k, ridges = checked_pair_count(self.n_components, x, y), checked_ridges(self.ridge)
-        joined, rows = JoinedSource(x, y), x.shape[0]
+        joined, rows = join(x, y), x.shape[0]
         is_narrow = precision_for(x.dtype) == precision_for(y.dtype) == FLOAT32
         precision = FLOAT32 if is_narrow else FLOAT64
         run = Run(precision, self.tol, self.max_passes, self.random_state)
@@ -111,7 +111,7 @@ class CCA(CanonicalPairs):
         if self.solver == "davidson" or (self.solver == "auto" and is_large):
             views = self._views(x, y, weights)
             found = _canonical.from_products(views[0], views[1], k, run)
-        elif joined.shape[1] < max(2 * rows, 500):
+        elif joined.shape[1] < max(2 * rows, 500) and _codes_agree(x, y, self.missing):
             views = [self._view(joined, weights, precision=run.precision)]
             found = _canonical.from_joint_view(views[0], x.shape[1], ridges, k, run)
         if found is None or (
@@ -154,3 +154,8 @@ class CCA(CanonicalPairs):
         U, V = (view.scores(np.eye(view.rank)) for view in whitened)
         count = _checks.integer("permutations", permutations)
         return permutation_tests(U, V, self.n_components_, count, run.rng, resources)
+
+
+def _codes_agree(x: Source, y: Source, missing: Any) -> bool:
+    """A code like -999.9 is a different number in each float dtype."""
+    return repr(missing_code(x, missing)) == repr(missing_code(y, missing))

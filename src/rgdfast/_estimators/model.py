@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
-from rgdfast._estimators.base import Estimator
+from rgdfast._estimators.base import Estimator, require_shapes
 from rgdfast._operators.preparation import missing_code
 from rgdfast._operators.projection import Projection
 from rgdfast._runtime.resources import Resources
@@ -46,9 +46,19 @@ class PrincipalComponents(Estimator):
         rest = max(0.0, 1 - float(shares.sum())) * total if shares[-1] else 0.0
         self.noise_variance_ = rest / left_out if left_out > 0 else 0.0
 
+    def _after_loading(self) -> None:
+        k, d = self.n_components_, self.n_features_in_
+        require_shapes(self, components_=(k, d), explained_variance_=(k,), mean_=(d,), scale_=(d,))
+
     def _open(self, X: Any, label: str = "X") -> Source:
         self._require_fitted()
-        return open_source(X, Resources(self.n_threads, self.memory), label)
+        return open_source(
+            X,
+            Resources(self.n_threads, self.memory),
+            label,
+            as_stored=True,
+            names=vars(self).get("feature_names_in_"),
+        )
 
     def _projection(self, source: Source | None = None) -> Projection:
         """Built on each call, so that it follows any change to the attributes."""
@@ -61,7 +71,14 @@ class PrincipalComponents(Estimator):
             missing = missing_code(source, self.missing)
         fill = None if missing is None else self.fill_
         return Projection(
-            self.mean_, self.scale_, self.components_, variances, gains, missing, fill
+            self.mean_,
+            self.scale_,
+            self.components_,
+            variances,
+            gains,
+            missing,
+            fill,
+            self.get_feature_names_out,
         )
 
     def transform(self, X: Any, out: Any = None) -> Any:
@@ -70,22 +87,15 @@ class PrincipalComponents(Estimator):
         Parameters
         ----------
         X : n x d data, in any storage that `fit` takes
-        out : n x k float array, optional
-            Receives the scores, and is returned.
+            For a Dask array, the scores are a lazy Dask array.
+        out : n x k float array, or a path ending in .npy, .csv or .tsv, optional
+            Receives the scores, and is returned. A file appears only once it is complete.
         """
         return self._transform(self._open(X), X, out)
 
     def _transform(self, source: Source, X: Any, out: Any = None) -> Any:
-        projection = self._projection(source)
-        if out is None:
-            return self._as_output(projection.scores(source), X)
-        shape = source.shape[0], len(self.components_)
-        is_array = isinstance(out, np.ndarray) and out.flags.writeable and out.dtype.kind == "f"
-        if not is_array or out.shape != shape:
-            raise ValueError(f"out must be a writable float array of shape {shape}.")
-        if isinstance(X, np.ndarray) and np.may_share_memory(X, out):
-            raise ValueError("out must not overlap X.")
-        return projection.scores(source, out)
+        scores = self._projection(source).scores(source, out)
+        return self._as_output(scores, X) if out is None else scores
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, in the original units, that have the scores X."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._checks import Array, Dtype
-from rgdfast._estimators.base import Estimator, check_features
+from rgdfast._estimators.base import Estimator, check_features, require_shapes
 from rgdfast._operators.preparation import missing_code
 from rgdfast._operators.projection import Projection
 from rgdfast._runtime.resources import Resources
@@ -17,22 +17,20 @@ from rgdfast.solvers._canonical import Canonical
 from rgdfast.solvers._significance import Significance, wilks_tests
 
 
+def _as_columns(Y: Any) -> Any:
+    """Y may be a single column, given as a vector."""
+    if Y is None:
+        raise ValueError("CCA needs two views, but Y is None.")
+    is_numbers = isinstance(Y, list | tuple) and bool(Y) and _checks.is_number(Y[0])
+    is_vector = len(getattr(Y, "shape", ())) == 1 and not is_sparse(Y)
+    return np.asarray(Y)[:, None] if is_numbers or is_vector else Y
+
+
 def open_views(
     X: Any, Y: Any, resources: Resources, may_be_empty: bool = False
 ) -> tuple[Source, Source]:
-    """Y may be a single column, given as a vector."""
-    if Y is None:
-        raise ValueError("CCA requires y to be passed, but the target y is None: pass two views.")
-    is_vector = getattr(Y, "ndim", 2) == 1 or (
-        isinstance(Y, list) and Y and _checks.is_number(Y[0])
-    )
-    if (
-        is_vector or (hasattr(Y, "__array__") and not hasattr(Y, "ndim") and np.ndim(Y) == 1)
-    ) and not is_sparse(Y):
-        Y = np.asarray(Y)[:, None]
-    x, y = (
-        open_source(data, resources, label, may_be_empty) for data, label in ((X, "X"), (Y, "Y"))
-    )
+    x = open_source(X, resources, "X", may_be_empty)
+    y = open_source(_as_columns(Y), resources, "Y", may_be_empty)
     require_same_rows(x, y)
     return x, y
 
@@ -84,6 +82,11 @@ class CanonicalPairs(Estimator):
         if y.names is not None:
             self.target_names_in_ = y.names
 
+    def _after_loading(self) -> None:
+        k, dx, dy = self.n_components_, self.n_features_in_, self.n_targets_in_
+        require_shapes(self, x_weights_=(dx, k), x_mean_=(dx,), x_scale_=(dx,), correlations_=(k,))
+        require_shapes(self, y_weights_=(dy, k), y_mean_=(dy,), y_scale_=(dy,))
+
     def _check_targets(self, y: Source) -> None:
         check_features(self, y, self.n_targets_in_, vars(self).get("target_names_in_"))
 
@@ -113,23 +116,33 @@ class CanonicalPairs(Estimator):
     ) -> Any:
         missing = missing_code(source, self.missing)
         ones = np.ones(weights.shape[1])
-        return Projection(mean, scale, weights.T, ones, None, missing, mean, True).scores(
-            source, out
-        )
+        return Projection(
+            mean, scale, weights.T, ones, None, missing, mean, self.get_feature_names_out, True
+        ).scores(source, out)
 
-    def transform(self, X: Any, Y: Any = None) -> Any:
-        """X's canonical scores, n x k; or, given Y too, both views' scores as a pair."""
+    def transform(self, X: Any, Y: Any = None, out: Any = None) -> Any:
+        """X's canonical scores, n x k; or, given Y too, both views' scores as a pair.
+
+        `out` is as for `PCA.transform`, and is a pair if Y is given.
+        """
         self._require_fitted()
-        resources = Resources(self.n_threads, self.memory)
-        x, y = (open_source(X, resources), None) if Y is None else open_views(X, Y, resources)
+        resources, names = Resources(self.n_threads, self.memory), vars(self)
+        x = open_source(X, resources, as_stored=True, names=names.get("feature_names_in_"))
         self._check_features(x)
-        scores = self._as_output(self._scores(x, self.x_mean_, self.x_scale_, self.x_weights_), X)
-        if y is None:
-            return scores
-        self._check_targets(y)
-        return scores, self._as_output(
-            self._scores(y, self.y_mean_, self.y_scale_, self.y_weights_), Y
+        if Y is None:
+            scores = self._scores(x, self.x_mean_, self.x_scale_, self.x_weights_, out)
+            return self._as_output(scores, X) if out is None else scores
+        y = open_source(
+            _as_columns(Y), resources, "Y", as_stored=True, names=names.get("target_names_in_")
         )
+        require_same_rows(x, y)
+        self._check_targets(y)
+        if out is not None and not (isinstance(out, list | tuple) and len(out) == 2):
+            raise ValueError("With two views, out must be a pair.")
+        x_out, y_out = out or (None, None)
+        first = self._scores(x, self.x_mean_, self.x_scale_, self.x_weights_, x_out)
+        second = self._scores(y, self.y_mean_, self.y_scale_, self.y_weights_, y_out)
+        return (first, second) if out else (self._as_output(first, X), self._as_output(second, Y))
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
         """`fit`, then both views' scores."""

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from rgdfast import _checks
 from rgdfast._estimators.model import PrincipalComponents
-from rgdfast._operators.preparation import prepare
+from rgdfast._operators.preparation import prepare, require_possible
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources.opening import open_source
 from rgdfast._sources.source import Source, precision_for
@@ -97,25 +97,27 @@ class PCA(PrincipalComponents):
         Parameters
         ----------
         X : n x d data
-            An array of any real dtype and layout, a SciPy sparse matrix or a data frame.
+            An array of any real dtype and layout, a SciPy sparse matrix, a data frame, an HDF5,
+            Zarr or Dask array, a path, a glob, a list of paths, or what `open_data` returns.
         y : ignored
         sample_weight : n numbers, optional
             Frequency weights: a weight of 2 counts a row twice.
         """
         with Resources(self.n_threads, self.memory, self.progress) as resources:
-            self._fit(open_source(X, resources), sample_weight)
+            self._fit(open_source(X, resources, as_stored=True), sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`."""
         with Resources(self.n_threads, self.memory, self.progress) as resources:
-            source = open_source(X, resources)
+            source = open_source(X, resources, as_stored=True)
             self._fit(source, sample_weight)
             return self._transform(source, X)
 
     def _fit(self, source: Source, sample_weight: Any) -> None:
         _checks.flag("whiten", self.whiten)
         preparation = prepare(source, self.center, self.scale, self.missing, sample_weight)
+        require_possible(source, self.missing)
         k, share = _wanted(self.n_components, source)
         precision = precision_for(source.dtype)
         run = Run(precision, self.tol, self.max_passes, self.random_state)

@@ -1,5 +1,6 @@
 """What the streaming estimators share: a stream, and attributes worked out when asked for."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._estimators.base import Estimator, NotFittedError
 from rgdfast._runtime.resources import Resources
+from rgdfast._sources.opening import is_path
 from rgdfast._streams.stream import Stream
 from rgdfast.solvers._driver import Run
 
@@ -39,12 +41,23 @@ class Streaming(Estimator):
             return getattr(self, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
+    def _state_to_save(self) -> dict[str, Any]:
+        self._require_same_settings(self, "Set it back before saving.")
+        with contextlib.suppress(ValueError):  # too few rows so far: the stream is saved alone
+            self.report_  # noqa: B018
+        return vars(self)
+
+    def _after_loading(self) -> None:
+        self._started_with = self._settings()
+        if self._solved:
+            super()._after_loading()
+
     def _resources(self) -> Resources:
         return Resources(self.n_threads, self.memory)
 
     def _settings(self) -> dict[str, str]:
         parameters = self.get_params().items()
-        return {name: repr(value) for name, value in parameters if name not in FREE_TO_CHANGE}
+        return {name: _as_text(value) for name, value in parameters if name not in FREE_TO_CHANGE}
 
     def _seed(self) -> int:
         return int(Run(_checks.FLOAT64, random_state=self.random_state).rng.integers(2**63))
@@ -114,19 +127,23 @@ class Streaming(Estimator):
         return self
 
 
+def _as_text(value: Any) -> str:
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
 def _is_fitted_state(name: str) -> bool:
     return name.endswith("_") or name in ("_stream", "_started_with", "_is_narrow", "_solved")
 
 
 def batches_in(data: Any) -> Iterable[Any]:
     """An iterable's batches; or one batch, if `data` is itself a table."""
-    if isinstance(data, list | tuple):
+    if type(data) in (list, tuple):
         return (
             data
             if data and getattr(data[0], "ndim", len(getattr(data[0], "shape", ()))) == 2
             else [data]
         )
-    is_table = isinstance(data, str) or any(hasattr(data, name) for name in ("shape", "__array__"))
+    is_table = is_path(data) or any(hasattr(data, name) for name in ("shape", "__array__"))
     return (
         data
         if isinstance(data, Iterator) or (isinstance(data, Iterable) and not is_table)

@@ -12,7 +12,8 @@ from rgdfast._estimators.pairs import CanonicalPairs, checked_pair_count, checke
 from rgdfast._estimators.streaming import Streaming, batches_in
 from rgdfast._operators.covariance import Gram
 from rgdfast._operators.views import GramPencil
-from rgdfast._sources.joined import JoinedSource
+from rgdfast._sources.joined import join
+from rgdfast._sources.opening import is_path
 from rgdfast._sources.source import Source, precision_for
 from rgdfast._streams.scaled import Scaled
 from rgdfast._streams.scatter import Scatter
@@ -78,7 +79,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
             self._check_features(x)
             self._check_targets(y)
             stream = self._stream
-        self._advance(stream.with_batch(JoinedSource(x, y), None))
+        self._advance(stream.with_batch(join(x, y), None))
         if is_first:
             self._remember_views(x, y)
             self._started_with, self._is_narrow = self._settings(), True
@@ -89,7 +90,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
 
     def fit(self, X: Any, Y: Any = None) -> Self:
         """Starts afresh on two views, two iterables of batches, or one iterable of (X, Y) batches."""
-        if Y is None and isinstance(X, Iterator | list):
+        if Y is None and isinstance(X, Iterator | list) and not is_path(X):
             return self._refit(X)
         return self._refit(_paired(batches_in(X), batches_in(Y)))
 

@@ -58,7 +58,20 @@ class DataOperator(Operator):
 
     @property
     def work(self) -> float:  # type: ignore[override]
-        return 2 * self.source.stored * passes.product_work(self.source, 16, self.precision)
+        return self.product_work(16)
+
+    def product_work(self, columns: int) -> float:
+        source = self.source
+        reads = 1 if passes.runs_along(source, self.transposed) else 2
+        arithmetic = 2 * passes.product_work(source, columns, self.precision)
+        return source.stored * (arithmetic + reads * source.read_work)
+
+    @property
+    def block_width(self) -> int:
+        """When reading costs more than multiplying, wider blocks, and so fewer passes, are better."""
+        line = super().block_width
+        ratio = self.source.read_work / (2 * passes.product_work(self.source, line, self.precision))
+        return line * max(1, min(4, round(ratio)))
 
     @property
     def floor(self) -> float:

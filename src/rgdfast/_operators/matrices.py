@@ -37,7 +37,9 @@ class SymmetricMatrix(Operator):
         self.stored_precision = self.precision
         self.work = 1000.0 * self.size
         if self.source is not None:
-            self.work = self.source.stored * passes.product_work(self.source, 16, self.precision)
+            self.work = self.source.stored * (
+                passes.product_work(self.source, 16, self.precision) + self.source.read_work
+            )
         self.unit, self.norm = 1.0, 1.0
         self._is_checked = False
         self._probe()

@@ -23,6 +23,11 @@ class Operator(ABC):
     def apply(self, block: Array) -> Array:
         """The product with a block of columns, computed in the block's precision."""
 
+    @property
+    def block_width(self) -> int:
+        """A cache line of columns costs little more than one column."""
+        return _core.padded(1, self.precision.itemsize)
+
     def passes_to_apply(self) -> int:
         return 1
 

@@ -27,20 +27,25 @@ def prepare(source: Source, center: Any, scale: Any, missing: Any, weights: Any)
     )
 
 
+def require_possible(source: Source, missing: Any) -> None:
+    """A code that the dtype cannot hold is a mistake, such as -1 for what is stored as 255."""
+    code = missing_code(source, missing)
+    if code is not None and source.dtype.kind in "iu" and not math.isnan(code):
+        limits = np.iinfo(source.dtype)
+        if not (limits.min <= code <= limits.max and code == int(code)):
+            raise ValueError(f"missing={missing!r} cannot occur in data of dtype {source.dtype}.")
+
+
 def missing_code(source: Source, missing: Any) -> float | None:
     """The code as the source stores it."""
-    if missing is None:
-        return None
+    if source.missing is not None or missing is None:
+        return source.missing
     if not _checks.is_number(missing):
         raise ValueError(f"missing must be None, np.nan or a number, not {missing!r}.")
     if source.is_sparse and missing == 0:
         raise ValueError("missing=0 cannot be told from the zeros that a sparse matrix leaves out.")
     if source.dtype.kind == "f" and abs(missing) <= float(np.finfo(source.dtype).max):
         return float(source.dtype.type(missing))
-    if source.dtype.kind in "iu" and not math.isnan(missing):
-        limits = np.iinfo(source.dtype)
-        if not (limits.min <= missing <= limits.max and missing == int(missing)):
-            raise ValueError(f"missing={missing!r} cannot occur in data of dtype {source.dtype}.")
     return float(missing)
 
 

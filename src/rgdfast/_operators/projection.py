@@ -1,7 +1,9 @@
 """A fitted model applied to rows: scores, reconstructions and distances."""
 
 import math
-from typing import NamedTuple
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,23 +30,53 @@ class Projection(NamedTuple):
     gains: Array | None = None
     missing: float | None = None
     fill: Array | None = None
+    names: Callable[[], Array] | None = None  # of the scores, for a file with a header
     is_delicate: bool = False  # whether the axes cancel, so that float32 will not do
 
-    def scores(self, source: Source, out: Array | None = None) -> Array:
-        dtype = precision_for(source.dtype)
+    def scores(self, source: Source, out: Any = None) -> Any:
+        """As an array; or in `out`, an array or a path; or, for a Dask array, lazily."""
+        shape, dtype = (source.shape[0], len(self.axes)), precision_for(source.dtype)
+        if isinstance(out, str | os.PathLike):
+            from rgdfast._sources.files.writing import score_file
+
+            with score_file(out, shape, dtype, source, self.names) as file:
+                self._write_scores(source, file)
+            return out
+        if out is None and hasattr(source, "lazily"):
+            weights = self._weights()
+            recipe, offset = self._recipe(source, self._precision(source, weights))
+            return source.lazily(
+                passes.product_rule(source, recipe, weights, offset), shape[1], dtype, self.missing
+            )
         if out is None:
-            out = np.empty((source.shape[0], len(self.axes)), dtype)
+            out = np.empty(shape, dtype)
+        elif not (
+            isinstance(out, np.ndarray)
+            and out.flags.writeable
+            and out.dtype.kind == "f"
+            and out.shape == shape
+        ):
+            raise ValueError(f"out must be a path, or a writable float array of shape {shape}.")
+        elif isinstance(source, ArraySource) and np.may_share_memory(source.array, out):
+            raise ValueError("out must not overlap X.")
         if isinstance(source, ArraySource) and len(out) <= FEW_ROWS and self.missing is None:
             model = self.mean, self.scale, self.axes, self.gains
             if _core.project_rows(source.array, *model, out):
                 return out
+        self._write_scores(source, out)
+        return out
+
+    def _weights(self) -> Array:
         weights = self.axes.T / self.scale[:, None]
-        if self.gains is not None:
-            weights *= self.gains
+        return weights if self.gains is None else weights * self.gains
+
+    def _write_scores(self, source: Source, out: Any) -> None:
+        weights = self._weights()
         for precision in dict.fromkeys([self._precision(source, weights), FLOAT64]):
             recipe, offset = self._recipe(source, precision)
             try:
-                return passes.times(source, recipe, weights, offset, out)
+                passes.times(source, recipe, weights, offset, out)
+                return
             except NotFinite:
                 refuse_non_finite(source, self.missing)
         raise ValueError(f"The scores of {source.label} are too large for float64.")

@@ -31,6 +31,10 @@ class Resources:
                 f"{format_bytes(self.memory)}. {advice}"
             )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process works on one thread, since its scheduler fills the cores."""
+        return Resources, (1, self.memory)
+
     def __enter__(self) -> Self:
         return self
 

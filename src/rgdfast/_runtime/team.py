@@ -1,6 +1,7 @@
 """Python threads over kernels that release the GIL."""
 
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -76,3 +77,20 @@ class Team:
             if self._failure is None or isinstance(error, KeyboardInterrupt):
                 self._failure = error
             self._changed.notify_all()
+
+
+def in_ranges(
+    count: int, work: float, call: Callable[[int, int], None], threads: int, multiple: int = 1
+) -> None:
+    """Shares out `call(start, stop)` over items that each cost `work` multiply-adds."""
+    each = max(min(1e9 / work, count / (8 * threads)), 3e7 / work)
+    step = multiple * math.ceil(each / multiple)
+    parts = math.ceil(count / step)
+    team = Team(parts)
+
+    def work_on_parts() -> None:
+        for part in team.parts:
+            team.checkpoint()
+            call(part * step, min(count, (part + 1) * step))
+
+    team.run(work_on_parts, min(threads, parts))

@@ -1,9 +1,11 @@
 """Blocks of lines: dense arrays, or compressed sparse ones."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from rgdfast import _core
 from rgdfast._checks import Array
 
 
@@ -37,3 +39,38 @@ def as_csr(block: Compressed) -> Any:
 
 def to_dense(block: Block) -> Array:
     return as_csr(block).toarray() if isinstance(block, Compressed) else block
+
+
+def length(block: Block) -> int:
+    return len(block.indptr) - 1 if isinstance(block, Compressed) else len(block)
+
+
+def lines_of(block: Block, start: int, stop: int) -> Block:
+    if isinstance(block, Compressed):
+        return block._replace(indptr=block.indptr[start : stop + 1])
+    return block[start:stop]
+
+
+def across(block: Block, start: int, stop: int, is_sorted: bool = False) -> Block:
+    """Entries start..stop of every line, as the lines of a new block."""
+    if isinstance(block, Compressed):
+        return Compressed(*_core.cross_section(block, start, stop, is_sorted))
+    return block.T[start:stop]
+
+
+def stitch(blocks: Sequence[Block], axis: int) -> Block:
+    """One after another along axis 0, or side by side along axis 1. Sparse if they all are."""
+    if not all(isinstance(block, Compressed) for block in blocks):
+        dense = [to_dense(block) for block in blocks]
+        return dense[0] if len(dense) == 1 else np.concatenate(dense, axis)
+    if len(blocks) == 1:
+        return blocks[0]
+    from scipy.sparse import hstack, vstack
+
+    return compress((hstack if axis else vstack)([as_csr(b) for b in blocks], format="csr"))  # type: ignore[arg-type]
+
+
+def without_repeats(block: Compressed) -> Compressed:
+    matrix = as_csr(block)
+    matrix.sum_duplicates()
+    return compress(matrix)

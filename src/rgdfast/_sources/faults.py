@@ -14,7 +14,7 @@ def refuse_non_finite(source: Source, missing: float | None, advise: bool = True
     source = source.whole or source
     for part in source.parts:
         refuse_non_finite(part, missing, advise)
-    if source.parts or (source.dtype.kind != "f" and source.names is None):
+    if source.parts or (source.dtype.kind != "f" and source.names is None and not source.paths):
         return
     axis = source.grain or 0
     lines = source.lines_in_bytes(8 * source.stored / source.shape[axis])
@@ -42,10 +42,11 @@ def _is_bad(values: Array, missing: float | None) -> Array:
 
 
 def _describe(source: Source, value: float, row: int, column: int, advise: bool) -> str:
-    place = f"at row {row}, column {column}"
+    label, row, own_column = source.locate(row, column)
+    place = f"at row {row}, column {own_column}"
     if source.names is not None:
         place += f" ({source.names[column]!r})"
     if math.isnan(value):
         advice = " PCA and CCA take missing=np.nan, to fill in column means." if advise else ""
-        return f"{source.label} holds NaN {place}.{advice}"
-    return f"{source.label} holds {value} (infinity) {place}."
+        return f"{label} holds NaN {place}.{advice}"
+    return f"{label} holds {value} (infinity) {place}."

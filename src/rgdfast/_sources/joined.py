@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rgdfast._sources.blocks import Block, Compressed, as_csr, compress, to_dense
+from rgdfast._sources.blocks import Block, stitch
 from rgdfast._sources.source import Source
 
 
@@ -25,19 +25,13 @@ class JoinedSource(Source):
         self.rounding = np.concatenate(
             [np.broadcast_to(p.rounding, p.shape[1]) for p in self.parts]
         )
+        self.read_work = max(first.read_work, second.read_work)
         self.is_sparse = first.is_sparse and second.is_sparse
         if self.is_sparse:
             self.stored = first.stored + second.stored
 
     def read(self, axis: int, start: int, stop: int) -> Block:
-        blocks = [part.read(0, start, stop) for part in self.parts]
-        if not self.is_sparse:
-            return np.concatenate([to_dense(block) for block in blocks], axis=1)
-        from scipy.sparse import hstack
-
-        return compress(
-            hstack([as_csr(b) for b in blocks if isinstance(b, Compressed)], format="csr")
-        )
+        return stitch([part.read(0, start, stop) for part in self.parts], axis=1)
 
     def block_lines(self, axis: int) -> int:
         row_bytes = (
@@ -45,3 +39,16 @@ class JoinedSource(Source):
         )
         own = max(min(1024, self.lines_in_bytes(row_bytes)), self.lines_in_bytes(4 * row_bytes))
         return min(own, *(part.block_lines(0) for part in self.parts))
+
+    def verify(self) -> None:
+        for part in self.parts:
+            part.verify()
+
+
+def join(first: Source, second: Source) -> Source:
+    """On the workers, if both views are there."""
+    joined = JoinedSource(first, second)
+    remote = first.beside(second)
+    if remote is not None:
+        remote.parts, remote.rounding = joined.parts, joined.rounding
+    return remote or joined

@@ -1,6 +1,8 @@
 """From whatever a user passes, to a source."""
 
+import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,28 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources.blocks import Block, Compressed, as_csr
 from rgdfast._sources.dense import ArraySource
+from rgdfast._sources.files import Files, open_data
 from rgdfast._sources.source import Source
 from rgdfast._sources.sparse import SparseSource
 
 
 def open_source(
-    data: Any, resources: Resources, label: str = "X", may_be_empty: bool = False
+    data: Any,
+    resources: Resources,
+    label: str = "X",
+    may_be_empty: bool = False,
+    as_stored: bool = False,
+    names: Array | None = None,
 ) -> Source:
-    source = _open(data, resources, label)
+    """Without `as_stored`, values that the storage marks as missing become column means.
+
+    A table on disk that has all of `names` gives just those columns, in that order.
+    """
+    source = _open(data, resources, label, names)
+    if source.missing is not None and not as_stored:
+        from rgdfast._sources.filled import FilledSource
+
+        source = FilledSource(source)
     source.label = label
     for count, noun in zip(source.shape, ("sample", "feature"), strict=True):
         if not count and not (may_be_empty and noun == "sample"):
@@ -39,11 +55,39 @@ def is_sparse(data: Any) -> bool:
     return sparse is not None and sparse.issparse(data)
 
 
-def _open(data: Any, resources: Resources, label: str) -> Source:
+def is_path(data: Any) -> bool:
+    """Whether this names files: a path, a glob, a list of them, or `open_data`'s result."""
+    if type(data) in (list, tuple):
+        return bool(data) and all(isinstance(item, str | os.PathLike) for item in data)
+    return isinstance(data, str | os.PathLike | Files)
+
+
+def _open(data: Any, resources: Resources, label: str, names: Array | None) -> Source:
     if type(data) is not np.ndarray:
         if is_sparse(data):
-            _check_table(data, label)
+            check_table(data, label)
             return SparseSource(data, resources)
+        if is_path(data):
+            from rgdfast._sources.files.collection import open_files
+
+            return open_files(
+                data if isinstance(data, Files) else open_data(data), resources, names
+            )
+        library = type(data).__module__.partition(".")[0]
+        if library in ("h5py", "zarr", "anndata"):
+            from rgdfast._sources.files.collection import open_stored
+
+            return open_stored(data, resources)
+        if hasattr(data, "dask") and hasattr(data, "chunks"):
+            from rgdfast._sources.remote import DaskSource
+
+            check_table(data, label)
+            return DaskSource(data, resources)
+        if isinstance(data, Iterator):
+            raise ValueError(
+                f"{label} is an iterator, which is spent after one reading. Use StreamingPCA or "
+                "StreamingCCA, or pass the batches' paths."
+            )
         if hasattr(data, "columns"):
             from rgdfast._sources import frames
 
@@ -52,7 +96,7 @@ def _open(data: Any, resources: Resources, label: str) -> Source:
         data = _as_array(data, label)
     if data.dtype == object and data.ndim == 2:
         data = _from_objects(data, label)
-    _check_table(data, label)
+    check_table(data, label)
     return ArraySource(data, resources)
 
 
@@ -72,7 +116,7 @@ def _from_objects(array: Array, label: str) -> Array:
     return array.astype(FLOAT64)
 
 
-def _check_table(table: Any, label: str) -> None:
+def check_table(table: Any, label: str) -> None:
     if table.ndim != 2:
         raise ValueError(
             f"{label} must have 2 dimensions, rows and columns, but has shape {table.shape}. "

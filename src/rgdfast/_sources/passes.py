@@ -13,7 +13,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._sources.blocks import Block, Compressed
-from rgdfast._sources.source import Source
+from rgdfast._sources.source import Rule, Source
 
 WORK_TO_READ = 20  # a value, in multiply-adds
 WORK_PER_PAIR = 60  # of stored values in a sparse Gram matrix
@@ -23,7 +23,8 @@ class Recipe(NamedTuple):
     """y = root * (fill if x is missing else (x - pivot) * factor), in `precision`.
 
     `root` has an entry for each sample and the others for each feature; None leaves a step out.
-    A sparse source applies the pivot to its stored values alone.
+    A sparse source applies the pivot to its stored values alone. A `radius` divides each row,
+    and cuts it back to length 1; a row that is not finite then becomes zero.
     """
 
     precision: Dtype
@@ -33,6 +34,7 @@ class Recipe(NamedTuple):
     root: Array | None = None
     missing: float = math.nan
     transposed: bool = False
+    radius: float = 0.0
 
     def flipped(self) -> "Recipe":
         return self._replace(transposed=not self.transposed)
@@ -82,12 +84,15 @@ def product_work(source: Source, columns: int, precision: Dtype) -> float:
 def gram_work(
     source: Source, transposed: bool, precision: Dtype, arithmetic: str = "floats"
 ) -> float:
+    fetch = source.read_work * (1 if runs_along(source, transposed) else 8)
     if source.is_sparse:
-        return WORK_PER_PAIR * (source.stored / source.shape[transposed] / 2 + 8)
+        return WORK_PER_PAIR * (source.stored / source.shape[transposed] / 2 + 8) + fetch
     products = source.shape[not transposed] / 2 + 8
     if arithmetic == "floats":
-        return products * precision.itemsize / 4 + WORK_TO_READ
-    return products / _core.speedup(arithmetic) + 1.5 * WORK_TO_READ * precision.itemsize / 4
+        return products * precision.itemsize / 4 + WORK_TO_READ + fetch
+    return (
+        products / _core.speedup(arithmetic) + 1.5 * WORK_TO_READ * precision.itemsize / 4 + fetch
+    )
 
 
 def new_moments(features: int) -> Array:
@@ -120,10 +125,10 @@ class _Moments:
 
 def moments(source: Source, recipes: list[Recipe]) -> list[Array]:
     """Each feature's moments under each recipe."""
-    axis = source.grain or 0
+    axis = 0 if recipes[0].radius else source.grain or 0
     recipes = [recipe._replace(transposed=bool(axis)) for recipe in recipes]
     work = len(recipes) * WORK_TO_READ * _slowdown(source)
-    return source.reduce(axis, _Moments(recipes, source.shape[1], work))
+    return source.reduce(axis, _Moments(recipes, source.shape[1], work + source.read_work))
 
 
 @dataclass
@@ -217,7 +222,10 @@ def _sum_products(
     # Short sums lose nothing in float32, and a long result is costly in float64.
     is_short = lines <= 256 or (source.is_sparse and source.stored <= 256 * size)
     dtype = recipe.precision if is_short else FLOAT64
-    work = product_work(source, len(shift), recipe.precision) * (1 if W is None else 2)
+    work = (
+        product_work(source, len(shift), recipe.precision) * (1 if W is None else 2)
+        + source.read_work
+    )
     task = _Product(recipe, W, T, rows, shift, size, dtype, measure, work)
     sums = source.reduce(recipe.transposed, task)
     sums[0] = sums[0][:size]
@@ -245,46 +253,62 @@ def transposed_times(source: Source, recipe: Recipe, T: Array, offset: Offset | 
     return G[:, :columns]
 
 
+@dataclass
+class _Scores:
+    recipe: Recipe
+    columns: int
+    W: Array
+    offset: Array | None
+    shift: Array
+    finish: Callable[[Array, int], None] | None
+    work_per_value: float
+
+    def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
+        lines, precision = rows_of(block, self.recipe, first), self.recipe.precision
+        if room is None or room.dtype != precision or room.strides[1] != precision.itemsize:
+            room = np.empty((len(lines), self.columns), precision)
+        total = np.zeros(len(self.shift))
+        lines.product(self.W, room, None, self.offset, self.shift, total)
+        _require_finite(total)
+        if self.finish is not None:
+            self.finish(room, first)
+        return room
+
+
+def product_rule(
+    source: Source,
+    recipe: Recipe,
+    W: Array,
+    offset: Offset | None,
+    finish: Callable[[Array, int], None] | None = None,
+) -> Rule:
+    work = product_work(source, W.shape[1], recipe.precision) + source.read_work
+    return _Scores(recipe, W.shape[1], *_operands(W, recipe.precision, offset), finish, work)
+
+
 def times(
     source: Source,
     recipe: Recipe,
     W: Array,
     offset: Offset | None,
-    out: Array | None = None,
+    out: Any = None,
     finish: Callable[[Array, int], None] | None = None,
 ) -> Array:
     """(Y - offset) W. `out` may be any array of that shape, even a part of the source.
 
     `finish(rows, first)` may change each piece of the result while it is still in cache.
     """
-    precision, columns = recipe.precision, W.shape[1]
     if not runs_along(source, recipe.transposed):
         result = transposed_times(source, recipe.flipped(), W, offset and offset.flipped())
         if out is None:
             return result
         _require_finite(result)
-        out[...] = result
+        out[0 : len(result)] = result
         return out
-
-    W, rows, shift = _operands(W, precision, offset)
-    scores = out
-    if scores is None:
-        scores = _core.aligned_empty(shape_of(source, recipe)[0], columns, precision)
-    in_place = scores.dtype == precision and scores.strides[1] == precision.itemsize
-
-    def write(block: Block, first: int) -> None:
-        lines, total = rows_of(block, recipe, first), np.zeros(len(shift))
-        target = scores[first : first + len(lines)]
-        T = target if in_place else np.empty(target.shape, precision)
-        lines.product(W, T, None, rows, shift, total)
-        _require_finite(total)
-        if finish is not None:
-            finish(T, first)
-        if not in_place:
-            target[...] = T
-
-    source.map(recipe.transposed, write, product_work(source, columns, precision))
-    return scores
+    if out is None:
+        out = _core.aligned_empty(shape_of(source, recipe)[0], W.shape[1], recipe.precision)
+    source.map(recipe.transposed, product_rule(source, recipe, W, offset, finish), out)
+    return out
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """A source hands out blocks of lines: rows along axis 0, columns along axis 1."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._runtime.limits import PROCESSORS
 from rgdfast._runtime.resources import Resources
 from rgdfast._runtime.team import Team
-from rgdfast._sources.blocks import Block, to_dense
+from rgdfast._sources.blocks import Block, length, to_dense
 
 # Work is counted in float32 multiply-adds, of which a core does about 1e11 a second.
 WORK_PER_CALL = 5e9  # between two looks at Ctrl-C
@@ -35,6 +34,16 @@ class Task(Protocol):
     def add(self, block: Block, first: int, sums: list[Array]) -> None: ...
 
 
+class Rule(Protocol):
+    """Something worked out for each line by itself."""
+
+    @property
+    def work_per_value(self) -> float: ...
+
+    def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
+        """The result, which is `room` if it could be written there."""
+
+
 def precision_for(dtype: Dtype) -> Dtype:
     """The narrower of float32 and float64 that holds every value."""
     return FLOAT32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else FLOAT64
@@ -48,7 +57,13 @@ def rounding_of(dtype: Dtype) -> float:
 class Source(ABC):
     grain: int | None = None  # the only axis along which reading is cheap, if there is one
     is_sparse = False
+    is_remote = False  # whether other processes do the work
+    missing: float | None = None  # a code that the storage itself reserves
+    read_work = 0.0  # to fetch each stored value
+    paths: tuple[str, ...] = ()
     names: Array | None = None
+    left_out: tuple[str, ...] = ()  # a table's other columns
+    row_labels: Callable[[], tuple[str, Array] | None] | None = None
     label = "X"
     parts: tuple["Source", ...] = ()  # what this is made of, for error messages
     whole: "Source | None" = None  # what this is a part of, for error messages
@@ -84,18 +99,34 @@ class Source(ABC):
         """The same data, read as dense blocks."""
         return DensifiedSource(self) if self.is_sparse else self
 
-    def scan(self, axis: int = 0, lines: int | None = None) -> Iterator[tuple[int, Block]]:
-        """Each block in order, with the number of its first line."""
-        self.begin_pass(self.shape[axis])
-        lines = min(lines or self.shape[axis], self.block_lines(axis))
-        for start in range(0, self.shape[axis], lines):
-            stop = min(start + lines, self.shape[axis])
-            yield start, self.read(axis, start, stop)
-            self.advance(stop - start)
+    def beside(self, other: "Source") -> "Source | None":
+        """Both sources' columns, where there is a better way than reading them here."""
+        return None
 
-    def map(self, axis: int, write: Callable[[Block, int], None], work_per_value: float) -> None:
-        """Calls `write(block, first)` on every block, in no order."""
-        self.reduce(axis, _Mapping(write, work_per_value))
+    def locate(self, row: int, column: int) -> tuple[str, int, int]:
+        """What holds a cell, and its place there."""
+        return self.label, row, column
+
+    def verify(self) -> None:  # noqa: B027
+        """Raises an error if the data is no longer what was opened."""
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[tuple[int, Block]]:
+        """Lines start..stop in order, at most `step` at a time, each block with its first's number."""
+        for first in range(start, stop, step):
+            yield first, self.read(axis, first, min(first + step, stop))
+
+    def scan(self, axis: int = 0, lines: int | None = None) -> Iterator[tuple[int, Block]]:
+        """One pass, in order."""
+        self.begin_pass(self.shape[axis])
+        step = max(1, min(lines or self.shape[axis], self.block_lines(axis)))
+        for first, block in self.blocks(axis, 0, self.shape[axis], step):
+            yield first, block
+            self.advance(length(block))
+        self.verify()
+
+    def map(self, axis: int, rule: Rule, out: Any) -> None:
+        """Sets `out`'s rows to the rule's result for each line, in no order."""
+        self.reduce(axis, _Mapping(rule, out))
 
     def reduce(self, axis: int, task: Task) -> list[Array]:
         """Sums a task over all lines. The bits do not depend on the number of threads."""
@@ -104,7 +135,12 @@ class Source(ABC):
         lines = self.shape[axis]
         parts = min(_count_parts(work, task.sums_bytes), math.ceil(lines / 32))
         total = task.zeros()
-        if parts == 1 and work <= WORK_PER_CALL and lines <= self.block_lines(axis):
+        if (
+            parts == 1
+            and work <= WORK_PER_CALL
+            and lines <= self.block_lines(axis)
+            and not self.paths
+        ):
             task.add(self.read(axis, 0, lines), 0, total)
             self.advance(lines)
             return total
@@ -122,18 +158,31 @@ class Source(ABC):
                 elif part:
                     own = task.zeros()
                 sums = own if part and own else total
-                bounds = [*range(cuts[part], cuts[part + 1], step), cuts[part + 1]]
-                for start, stop in itertools.pairwise(bounds):
+                for first, block in self.blocks(axis, cuts[part], cuts[part + 1], step):
                     team.checkpoint()
-                    task.add(self.read(axis, start, stop), start, sums)
-                    self.advance(stop - start)
+                    task.add(block, first, sums)
+                    self.advance(length(block))
                 if total:
                     with team.in_turn(part):
                         if part:
-                            _merge(total, sums, widen=parts > 2)
+                            merge_sums(total, sums, widen=parts > 2)
 
-        team.run(work_on_parts, min(parts, self.resources.threads(2 * task.sums_bytes)))
+        team.run(
+            work_on_parts,
+            min(parts, self.resources.threads(2 * task.sums_bytes + self._block_bytes(axis))),
+        )
+        self.verify()
         return total
+
+    def _block_bytes(self, axis: int) -> float:
+        return (
+            3
+            * self.dtype.itemsize
+            * self.stored
+            * self.block_lines(axis)
+            / self.shape[axis]
+            * bool(self.read_work)
+        )
 
     def begin_pass(self, lines: int, share: float = 1) -> None:
         self.passes = round(self.passes + share, 12)
@@ -151,10 +200,26 @@ class DensifiedSource(Source):
     def __init__(self, sparse: Source) -> None:
         super().__init__(sparse.shape, sparse.dtype, sparse.resources)
         self._sparse, self.names, self.label = sparse, sparse.names, sparse.label
-        self.rounding, self.parts = sparse.rounding, sparse.parts
+        self.rounding, self.parts, self.paths = sparse.rounding, sparse.parts, sparse.paths
+        self.read_work = sparse.read_work * sparse.stored / max(self.stored, 1)
 
     def read(self, axis: int, start: int, stop: int) -> Array:
         return to_dense(self._sparse.read(axis, start, stop))
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[tuple[int, Block]]:
+        return (
+            (first, to_dense(block))
+            for first, block in self._sparse.blocks(axis, start, stop, step)
+        )
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        return self._sparse.cuts(axis, parts)
+
+    def locate(self, row: int, column: int) -> tuple[str, int, int]:
+        return self._sparse.locate(row, column)
+
+    def verify(self) -> None:
+        self._sparse.verify()
 
     def block_lines(self, axis: int) -> int:
         lines = self.lines_in_bytes(self.shape[1 - axis] * self.dtype.itemsize)
@@ -168,7 +233,7 @@ def _count_parts(work: float, sums_bytes: int) -> int:
     return max(1, min(rounds * PROCESSORS, int(affordable / 2)))
 
 
-def _merge(total: list[Array], sums: list[Array], widen: bool) -> None:
+def merge_sums(total: list[Array], sums: list[Array], widen: bool) -> None:
     for index, partial in enumerate(sums):
         if widen and total[index].dtype != FLOAT64:
             total[index] = total[index].astype(FLOAT64)
@@ -176,12 +241,20 @@ def _merge(total: list[Array], sums: list[Array], widen: bool) -> None:
 
 
 class _Mapping(NamedTuple):
-    write: Any
-    work_per_value: float
+    rule: Rule
+    out: Any
     sums_bytes: int = 0
+
+    @property
+    def work_per_value(self) -> float:
+        return self.rule.work_per_value
 
     def zeros(self) -> list[Array]:
         return []
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
-        self.write(block, first)
+        place = slice(first, first + length(block))
+        room = self.out[place] if isinstance(self.out, np.ndarray) else None
+        result = self.rule(block, first, room)
+        if result is not room:
+            self.out[place] = result

@@ -6,7 +6,13 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._runtime.resources import Resources
-from rgdfast._sources.blocks import Compressed, as_csr, compress
+from rgdfast._sources.blocks import (
+    Block,
+    across,
+    compress,
+    lines_of,
+    without_repeats,
+)
 from rgdfast._sources.source import Source
 
 
@@ -29,16 +35,12 @@ class SparseSource(Source):
             raise ValueError(f"The sparse matrix is damaged: {error}.") from None
         self.stored = int(self._lines.indptr[-1] - self._lines.indptr[0])
 
-    def read(self, axis: int, start: int, stop: int) -> Compressed:
+    def read(self, axis: int, start: int, stop: int) -> Block:
         if axis == self.grain:
-            block = self._lines._replace(indptr=self._lines.indptr[start : stop + 1])
+            block = lines_of(self._lines, start, stop)
         else:
-            block = Compressed(*_core.cross_section(self._lines, start, stop, self._sorted))
-        if self._repeats:
-            matrix = as_csr(block)
-            matrix.sum_duplicates()
-            return compress(matrix)
-        return block
+            block = across(self._lines, start, stop, self._sorted)
+        return without_repeats(block) if self._repeats else block  # type: ignore[arg-type]
 
     def block_lines(self, axis: int) -> int:
         if axis == self.grain and not self._repeats:

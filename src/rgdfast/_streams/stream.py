@@ -32,7 +32,11 @@ class Stream(Generic[S]):
             return self
         row_bytes = source.dtype.itemsize * (source.stored / count + 1)
         room = min(self.summary.batch_rows(), max(256, int(2 * BLOCK_BYTES / row_bytes)))
-        piece = _copy_of(source) if 2 * count <= room and count <= source.block_lines(0) else None
+        piece = (
+            _copy_of(source)
+            if 2 * count <= room and count <= source.block_lines(0) and not source.is_remote
+            else None
+        )
         if piece is None:
             return replace(
                 self.flushed(resources)._absorbed(source, weights), rows=self.rows + count

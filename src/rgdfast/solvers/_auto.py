@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from rgdfast import _core
 from rgdfast._checks import FLOAT32, Array
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._sources import passes
@@ -27,7 +26,8 @@ class Auto(Solver):
         size, cells = min(source.shape), math.prod(source.shape)
         expanded = cells * (size / 2 + 60) + source.stored * WORK_TO_EXPAND
         sparse = source.stored * passes.gram_work(source, transposed, FLOAT32)
-        krylov = source.stored * 2 * passes.product_work(source, 16, FLOAT32) * (12 + k / 3)
+        product = 2 * passes.product_work(source, 16, FLOAT32) + source.read_work
+        krylov = source.stored * product * (12 + k / 3)
         return expanded < (sparse if 4 * k > size else min(sparse, krylov))
 
     def _find(self, operator: DataOperator, k: int, run: Run, start: Array | None = None) -> Pairs:
@@ -62,7 +62,7 @@ def _best_direct(operator: DataOperator, k: int, run: Run) -> tuple[Solver, floa
     routes: dict[Solver, float] = {Exact(): gram("floats")}
     if not source.is_sparse and run.affords(4) and 2 * block_width(operator, k) <= operator.size:
         width = block_width(operator, k)
-        product = 2 * source.stored * passes.product_work(source, width, precision) + decompose
+        product = operator.product_work(width) + decompose
         # Residuals start near the noise level times sqrt(trace / k-th value), which grows with k.
         start = 1.5 * operator.dither_level() * math.sqrt(operator.size * (0.5 + k / 50))
         for bits, arithmetic, error in (8, "bytes", 60 * start), (16, "shorts", start):
@@ -75,10 +75,10 @@ def _best_direct(operator: DataOperator, k: int, run: Run) -> tuple[Solver, floa
 
 def _krylov_cost(operator: DataOperator, k: int, run: Run) -> tuple[float, float]:
     """Steps on a typical, decaying spectrum, and the work of each."""
-    width = _core.padded(1, operator.precision.itemsize)
+    width = operator.block_width
     steps = (9 + 4 * k / width) * math.sqrt(math.log10(run.tol) / -4)
     basis = 0.7 * capacity_for(k, width)
-    product = operator.work * width / 16
+    product = operator.product_work(width)
     return steps, product + 150 * operator.size * basis + SERIAL * (10 * basis**3 + 3e7)
 
 

@@ -104,12 +104,17 @@ class Problem:
         run: Run,
         start: Array | None = None,
     ) -> None:
-        if source.is_sparse and solver._prefers_dense_blocks(source, k):
+        if source.is_sparse and not source.is_remote and solver._prefers_dense_blocks(source, k):
             source = source.densified()
         self.solver, self.run, self.start = solver, run, start
         self.data = Standardised(source, preparation, run.precision)
         rows, features = source.shape
-        is_wide = features > rows and start is None and solver._works_in_either_dimension
+        is_wide = (
+            features > rows
+            and not source.is_remote
+            and start is None
+            and solver._works_in_either_dimension
+        )
         self.operator: DataOperator = (Dual if is_wide else Covariance)(self.data)
         run.count_passes = lambda: source.passes
         run.reserved = is_wide

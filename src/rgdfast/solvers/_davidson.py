@@ -50,7 +50,7 @@ class Davidson(Solver):
 
     def _find(self, operator: DataOperator, k: int, run: Run, start: Array | None = None) -> Pairs:
         run.solver = "davidson"
-        if 2 * block_width(operator, k) <= operator.size:
+        if 2 * block_width(operator, k) <= operator.size and not operator.source.is_sparse:
             run.require(operator.passes_for_gram())
             pairs = _Correction(operator, k, run, "bytes" if self.bits == 8 else "shorts").solve()
             if pairs.converged or not run.affords(1):

@@ -45,7 +45,7 @@ class Krylov(Solver):
     ) -> Pairs:
         run.solver = "krylov"
         precision = operator.precision
-        width = self.block_size or _core.padded(1, precision.itemsize)
+        width = self.block_size or operator.block_width
         guard = start is not None
         while True:
             if start is not None:

@@ -1,0 +1,150 @@
+"""The command line's grammar."""
+
+import argparse
+from typing import Any, NoReturn
+
+from rgdfast import __version__
+
+EXIT_CODES = """exit codes:
+  0  done      2  bad input or usage    3  did not converge (outputs are written)
+  1  the system failed, as on a full disk"""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+def count_or_share(text: str) -> int | float:
+    return int(text) if text.isdecimal() else float(text)
+
+
+def names(text: str) -> list[str]:
+    import csv
+
+    return next(csv.reader([text], skipinitialspace=True))
+
+
+def _reading(parser: Any) -> None:
+    group = parser.add_argument_group("reading")
+    group.add_argument("--columns", type=names, metavar="A,B", help="the columns of a table to use")
+    group.add_argument(
+        "--exclude", type=names, default=(), metavar="A,B", help="columns to leave out"
+    )
+    group.add_argument("--key", help="the array in an HDF5, Zarr, .npz or .h5ad file")
+    group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether a table has a row of names"
+    )
+    group.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark: . or ,"
+    )
+    group.add_argument(
+        "--encoding", default="utf-8-sig", help="a table's encoding (default: UTF-8)"
+    )
+
+
+def _running(parser: Any, solves: bool = True) -> None:
+    group = parser.add_argument_group("running")
+    if solves:
+        group.add_argument("--tol", type=float, help="the largest relative residual")
+        group.add_argument(
+            "--max-passes", type=float, metavar="N", help="the most reads of the data"
+        )
+        group.add_argument("--seed", type=int, default=0, dest="random_state", metavar="N")
+    group.add_argument("--threads", type=int, dest="n_threads", metavar="N")
+    group.add_argument("--memory", metavar="SIZE", help="a cap on working memory, such as 2GB")
+    group.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _fitting(parser: Any) -> None:
+    parser.add_argument("--scale", action="store_true", help="give each column unit variance")
+    parser.add_argument(
+        "--missing", type=float, metavar="CODE", help="nan, or a code, to fill with column means"
+    )
+    parser.add_argument("--solver", default="auto")
+
+
+def _pca(parser: Any) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="files or globs")
+    parser.add_argument(
+        "-k",
+        type=count_or_share,
+        dest="n_components",
+        metavar="K",
+        help="how many components, or the share of variance to keep (default: all)",
+    )
+    _fitting(parser)
+    parser.add_argument(
+        "--binomial",
+        action="store_const",
+        const="binomial",
+        dest="scale",
+        help="scale genotypes by sqrt(2p(1-p))",
+    )
+    parser.add_argument("--no-center", action="store_false", dest="center", help="a truncated SVD")
+    parser.add_argument("--whiten", action="store_true", help="give the scores unit variance")
+
+
+def _outputs(parser: Any) -> None:
+    parser.add_argument("-o", "--output", metavar="MODEL.npz", help="save the model")
+    parser.add_argument("--plot", metavar="FILE", help="draw the fit, as .png, .pdf or .svg")
+
+
+def build_parser() -> Parser:
+    top = Parser(
+        prog="rgdfast",
+        description="Fast PCA, CCA and eigenvectors.",
+        epilog=EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> Any:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    pca = command("pca", "the principal components of the files' rows, taken together")
+    _pca(pca)
+    _outputs(pca)
+    pca.add_argument("--scores", metavar="FILE", help="write the scores, as .npy, .csv or .tsv")
+
+    cca = command("cca", "the canonical correlations of two views")
+    cca.add_argument("x", metavar="X", help="a file, or a quoted glob")
+    cca.add_argument("y", metavar="Y")
+    cca.add_argument("-k", type=int, default=2, dest="n_components", metavar="K")
+    cca.add_argument("--ridge", type=float, default=0.0)
+    cca.add_argument("--y-columns", type=names, metavar="A,B", help="as --columns, which is for X")
+    cca.add_argument("--y-key", help="as --key, which is for X")
+    _fitting(cca)
+    _outputs(cca)
+    cca.add_argument("--scores", nargs=2, metavar=("X_FILE", "Y_FILE"), help="write the scores")
+
+    eigh = command("eigh", "extreme eigenpairs of A v = t B v")
+    eigh.add_argument("a", metavar="A")
+    eigh.add_argument("b", metavar="B", nargs="?")
+    eigh.add_argument("-k", type=int, required=True)
+    eigh.add_argument("--which", choices=["largest", "smallest"], default="largest")
+    eigh.add_argument("-o", "--output", metavar="FILE.npz", help="save values and vectors")
+
+    transform = command("transform", "the scores of new rows under a saved model")
+    transform.add_argument("model", metavar="MODEL")
+    transform.add_argument("inputs", nargs="+", metavar="INPUT")
+    transform.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help=".npy, .csv or .tsv"
+    )
+
+    batch = command("batch", "a PCA of each file by itself; run it again to resume")
+    _pca(batch)
+    batch.add_argument("--out-dir", required=True, metavar="DIR")
+    batch.add_argument(
+        "--scores", choices=["npy", "csv", "tsv"], help="write each file's scores too"
+    )
+
+    for parser in pca, cca, eigh, transform, batch:
+        _reading(parser)
+        _running(parser, solves=parser is not transform)
+
+    info = command("info", "describe a saved model, or this installation")
+    info.add_argument("model", metavar="MODEL", nargs="?")
+    info.add_argument("--json", action="store_true", help="print one JSON object")
+    return top

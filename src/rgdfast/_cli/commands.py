@@ -1,0 +1,198 @@
+"""One function for each command. Each returns the exit code."""
+
+import os
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+import rgdfast as rf
+from rgdfast._checks import optional
+from rgdfast._cli import display
+from rgdfast._runtime.resources import Resources
+from rgdfast._sources.files.formats import expand
+from rgdfast._sources.files.writing import SCORE_SUFFIXES, atomically, refuse_overwriting
+from rgdfast._sources.opening import open_source
+
+NOT_CONVERGED = 3
+PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def files(paths: Any, arguments: Namespace, **changes: Any) -> Any:
+    names = "columns", "exclude", "key", "header", "decimal", "encoding"
+    return rf.open_data(paths, **{name: getattr(arguments, name) for name in names} | changes)
+
+
+def estimator(kind: Any, arguments: Namespace) -> Any:
+    return kind(
+        **{name: value for name, value in vars(arguments).items() if name in kind._defaults()}
+    )
+
+
+def _check_outputs(inputs: list[str], *outputs: tuple[str | None, tuple[str, ...]]) -> None:
+    """Before any work is done, so that none is lost."""
+    paths, seen = tuple(expand(tuple(inputs))), set()
+    for path, suffixes in outputs:
+        if path is None:
+            continue
+        refuse_overwriting(path, paths)
+        real = os.path.realpath(path)
+        if not path.lower().endswith(suffixes):
+            raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
+        if not os.path.isdir(os.path.dirname(real)):
+            raise ValueError(f"Cannot write {path}: its folder does not exist.")
+        if real in seen:
+            raise ValueError(f"{path} is named for two outputs.")
+        if suffixes == PLOT_SUFFIXES:
+            optional("matplotlib", "plot")
+        seen.add(real)
+
+
+def _draw(path: str, model: Any, scores: Any, groups: Any) -> None:
+    figure = optional("matplotlib.figure", "plot").Figure((10, 7.5), layout="constrained")
+    axes = figure.subplots(2, 2).ravel()
+    rf.plot.scree(model, axes[0])
+    rf.plot.scores(scores, ax=axes[1], color=groups)
+    rf.plot.loadings(model, axes[2])
+    if model.n_components_ > 1 and len(model.report_.history) < 3:
+        rf.plot.loadings(model, axes[3], component=1)
+    else:
+        rf.plot.convergence(model, axes[3])
+    with atomically(path) as file:
+        figure.savefig(file, format=path[-3:].lower(), dpi=110)
+
+
+def _groups(source: Any) -> Any:
+    """Row labels, if they name a few groups."""
+    labels = source.row_labels() if source.row_labels and source.shape[0] <= 10**6 else None
+    return labels[1] if labels and 1 < len(set(labels[1])) <= min(12, len(labels[1]) // 2) else None
+
+
+def _finish(model: Any, arguments: Namespace, left_out: tuple[str, ...]) -> int:
+    if arguments.json:
+        display.print_json(display.attributes(model) | {"columns_left_out": left_out})
+    else:
+        display.print_model(model, left_out)
+    return 0 if model.report_.converged else NOT_CONVERGED
+
+
+def _resources(arguments: Namespace) -> Resources:
+    return Resources(arguments.n_threads, arguments.memory, "auto")
+
+
+def pca(arguments: Namespace) -> int:
+    outputs = (
+        (arguments.output, (".npz",)),
+        (arguments.scores, SCORE_SUFFIXES),
+        (arguments.plot, PLOT_SUFFIXES),
+    )
+    _check_outputs(arguments.inputs, *outputs)
+    model = estimator(rf.PCA, arguments)
+    with _resources(arguments) as resources:
+        source = open_source(files(arguments.inputs, arguments), resources, as_stored=True)
+        model._fit(source, None)
+        if arguments.output:
+            model.save(arguments.output)
+        if arguments.scores:
+            model._transform(source, None, arguments.scores)
+        if arguments.plot:
+            _draw(arguments.plot, model, _first_scores(model, source), _groups(source))
+    return _finish(model, arguments, source.left_out)
+
+
+def _first_scores(model: Any, source: Any) -> Any:
+    whole = model._projection(source)
+    gains = None if whole.gains is None else whole.gains[:2]
+    return whole._replace(axes=whole.axes[:2], variances=whole.variances[:2], gains=gains).scores(
+        source
+    )
+
+
+def cca(arguments: Namespace) -> int:
+    scores = [(path, SCORE_SUFFIXES) for path in arguments.scores or ()]
+    _check_outputs(
+        [arguments.x, arguments.y],
+        (arguments.output, (".npz",)),
+        (arguments.plot, PLOT_SUFFIXES),
+        *scores,
+    )
+    X = files(arguments.x, arguments)
+    Y = files(arguments.y, arguments, columns=arguments.y_columns, key=arguments.y_key)
+    model = estimator(rf.CCA, arguments)
+    with _resources(arguments) as resources:
+        x, y = open_source(X, resources, arguments.x), open_source(Y, resources, arguments.y)
+        model._fit(x, y, None)
+    if arguments.output:
+        model.save(arguments.output)
+    if arguments.scores:
+        model.transform(X, Y, out=arguments.scores)
+    if arguments.plot:
+        _draw(arguments.plot, model, model.transform(X), _groups(x))
+    return _finish(model, arguments, (*x.left_out, *y.left_out))
+
+
+def eigh(arguments: Namespace) -> int:
+    _check_outputs(
+        [path for path in (arguments.a, arguments.b) if path], (arguments.output, (".npz",))
+    )
+    options = {
+        name: getattr(arguments, name)
+        for name in ("which", "tol", "max_passes", "n_threads", "memory", "random_state")
+    }
+    result = rf.eigh(
+        files(arguments.a, arguments),
+        arguments.k,
+        B=arguments.b and files(arguments.b, arguments),
+        **options,
+    )
+    if arguments.output:
+        with atomically(arguments.output) as file:
+            np.savez(file, values=result.values, vectors=result.vectors)
+    if arguments.json:
+        display.print_json(result._asdict())
+    else:
+        values, residuals = (
+            display.formatted(result.values, "#.10g"),
+            display.formatted(result.report.residuals, ".1e"),
+        )
+        display.print_table(
+            {"pair": range(1, len(values) + 1), "eigenvalue": values, "residual": residuals}
+        )
+        display.print_outcome(result.report)
+    return 0 if result.report.converged else NOT_CONVERGED
+
+
+def transform(arguments: Namespace) -> int:
+    _check_outputs([arguments.model, *arguments.inputs], (arguments.output, SCORE_SUFFIXES))
+    model = rf.load(arguments.model).set_params(
+        n_threads=arguments.n_threads, memory=arguments.memory
+    )
+    model.transform(files(arguments.inputs, arguments), out=arguments.output)
+    if arguments.json:
+        display.print_json({"output": arguments.output, "n_components": model.n_components_})
+    else:
+        display.print_names("Columns", getattr(model, "feature_names_in_", None))
+        print(f"Wrote {model.n_components_} scores for each row to {arguments.output}")
+    return 0
+
+
+def batch(arguments: Namespace) -> int:
+    from rgdfast._cli.jobs import run_batch
+
+    return run_batch(arguments)
+
+
+def info(arguments: Namespace) -> int:
+    if arguments.model is None:
+        from rgdfast._config import configuration
+
+        display.print_json(configuration()) if arguments.json else rf.show_config()
+        return 0
+    model = rf.load(arguments.model)
+    if arguments.json:
+        described = {"estimator": type(model).__name__, "parameters": model.get_params()}
+        display.print_json(described | display.attributes(model))
+    else:
+        print(repr(model))
+        display.print_model(model)
+    return 0

@@ -1,0 +1,216 @@
+"""rgdfast batch: a model for each file, in as many processes as there are cores."""
+
+import csv
+import hashlib
+import json
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import threading
+import warnings
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import rgdfast as rf
+from rgdfast._cli import display
+from rgdfast._cli.commands import NOT_CONVERGED, estimator, files
+from rgdfast._estimators.saving import load_with_stamp, save
+from rgdfast._runtime.resources import Resources
+from rgdfast._sources.files.formats import expand
+from rgdfast._sources.files.shard import signature
+from rgdfast._sources.files.writing import as_text, atomically, refuse_overwriting
+from rgdfast._sources.opening import open_source
+
+NOT_IN_THE_ANSWER = ("inputs", "out_dir", "n_threads", "memory", "json")
+
+
+class Outcome(NamedTuple):
+    input: str
+    status: str  # "ok", "not converged" or "failed"
+    model: str = ""
+    reused: bool = False
+    rows: int | None = None
+    columns: int | None = None
+    variance_share: float | None = None
+    residual: float | None = None
+    left_out: str = ""
+    error: str = ""
+
+
+def output_stem(path: str) -> str:
+    """The name and a digest of the whole path, so that it is the same whatever else is in the batch."""
+    name = re.sub(r"[^\w.-]+", "_", os.path.basename(os.path.normpath(path)).partition(".")[0])[:50]
+    return f"{name}-{hashlib.sha256(os.fsencode(os.path.abspath(path))).hexdigest()[:12]}"
+
+
+def _fingerprint(*things: Any) -> str:
+    return hashlib.sha256(json.dumps(things).encode()).hexdigest()
+
+
+def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
+    stem = os.path.join(arguments.out_dir, output_stem(path))
+    scores = arguments.scores and f"{stem}.scores.{arguments.scores}"
+
+    def stamp(state: object) -> str:
+        return _fingerprint(settings, state, scores and signature(scores))
+
+    try:
+        state, model = signature(path), None
+        with suppress(OSError, ValueError, TypeError):
+            found, (before, left_out) = load_with_stamp(stem + ".npz")
+            model = found if before == stamp(state) else None
+        reused = model is not None
+        if model is None:
+            for stale in (
+                stem + ".npz",
+                *(f"{stem}.scores.{kind}" for kind in ("npy", "csv", "tsv")),
+            ):
+                with suppress(FileNotFoundError):
+                    os.unlink(stale)
+            model = estimator(rf.PCA, arguments)
+            source = open_source(
+                files(path, arguments),
+                Resources(arguments.n_threads, arguments.memory),
+                as_stored=True,
+            )
+            with warnings.catch_warnings(action="ignore", category=rf.ConvergenceWarning):
+                model._fit(source, None)
+            if scores:
+                model._transform(source, None, scores)
+            # The model goes last, and vouches for the scores. Its checksums stand in for a sync.
+            left_out = ", ".join(source.left_out)
+            save(model, stem + ".npz", [stamp(state), left_out], durable=False)
+    except (ValueError, MemoryError, ImportError, OSError) as error:
+        return Outcome(path, "failed", error=display.describe_error(error))
+    report, share = model.report_, float(model.explained_variance_ratio_.sum())
+    status = "ok" if report.converged else "not converged"
+    sizes = model.n_samples_, model.n_features_in_
+    return Outcome(
+        path,
+        status,
+        os.path.basename(stem) + ".npz",
+        reused,
+        *sizes,
+        share,
+        float(report.residuals.max()),
+        left_out,
+    )
+
+
+def _end_with_parent() -> None:
+    def wait() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
+    resources = Resources(arguments.n_threads, arguments.memory)
+    workers = min(resources.threads(), len(paths))
+    options = {
+        name: value for name, value in vars(arguments).items() if name not in NOT_IN_THE_ANSWER
+    }
+    each = {
+        "n_threads": resources.threads() // workers,
+        "memory": resources.memory // workers,
+        "inputs": None,
+    }
+    fit = partial(
+        _fit_file, Namespace(**vars(arguments) | each), _fingerprint(options, rf.__version__)
+    )
+    if workers == 1:
+        yield from map(fit, paths)
+        return
+    context, done = multiprocessing.get_context("fork" if sys.platform == "linux" else None), 0
+    pool = ProcessPoolExecutor(workers, context, _end_with_parent)
+    try:
+        for outcome in pool.map(
+            fit, paths, chunksize=max(1, min(32, len(paths) // (16 * workers)))
+        ):
+            done += 1
+            yield outcome
+    except BrokenExecutor:  # something killed a worker: go on alone past the file that it had
+        for path in paths[done:]:
+            with ProcessPoolExecutor(1, context, _end_with_parent) as alone:
+                try:
+                    yield alone.submit(fit, path).result()
+                except BrokenExecutor:
+                    yield Outcome(
+                        path, "failed", error="Its process was killed, perhaps for want of memory."
+                    )
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _inputs(patterns: list[str], folder: str) -> list[str]:
+    """Without repeats, or this batch's own outputs. A path that matches nothing fails by itself."""
+    paths: dict[str, str] = {}
+    for pattern in patterns:
+        try:
+            matches = expand((pattern,))
+        except FileNotFoundError:
+            matches = [pattern]
+        paths.update({os.path.abspath(path): path for path in matches})
+    stems, folder = set(map(output_stem, paths)), os.path.abspath(folder)
+    for name in os.listdir(folder):
+        if name.lstrip(".").partition(".")[0] in stems:
+            paths.pop(os.path.join(folder, name), None)
+            if name.endswith(".partial"):  # left by a run that was killed
+                os.unlink(os.path.join(folder, name))
+    return list(paths.values())
+
+
+def _check_settings(arguments: Namespace) -> None:
+    """Once, on a table that is fine, so that a mistake is not reported for every file."""
+    model, wanted = estimator(rf.PCA, arguments), arguments.n_components
+    count = min(wanted, 1) if isinstance(wanted, int) else wanted
+    with warnings.catch_warnings(action="ignore"):
+        model.set_params(n_components=count).fit(np.array([[0.25, 1], [1.5, 0.5], [1, 1.75]]))
+
+
+def run_batch(arguments: Namespace) -> int:
+    _check_settings(arguments)
+    os.makedirs(arguments.out_dir, exist_ok=True)
+    paths, summary = (
+        _inputs(arguments.inputs, arguments.out_dir),
+        os.path.join(arguments.out_dir, "summary.csv"),
+    )
+    refuse_overwriting(summary, tuple(paths))
+    with suppress(FileNotFoundError):
+        os.unlink(summary)  # it is there only when a run has finished
+    progress: Any = _outcomes(arguments, paths)
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        progress = tqdm(progress, total=len(paths), unit="file", leave=False)
+    outcomes: list[Outcome] = list(progress)
+    with atomically(summary, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(Outcome._fields)
+        writer.writerows(
+            [as_text(cell) if isinstance(cell, str) else cell for cell in outcome]
+            for outcome in outcomes
+        )
+
+    counts = Counter(outcome.status for outcome in outcomes)
+    if arguments.json:
+        display.print_json({"summary": summary, "counts": dict(counts), "files": outcomes})
+    else:
+        for outcome in [outcome for outcome in outcomes if outcome.error][:10]:
+            print(display.printable(f"{outcome.input}: {outcome.error}"), file=sys.stderr)
+        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+        print(
+            f"{len(outcomes)} files: {tally}; {sum(o.reused for o in outcomes)} already done. See {summary}"
+        )
+    return 2 if counts["failed"] else NOT_CONVERGED if counts["not converged"] else 0

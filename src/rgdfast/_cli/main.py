@@ -1,0 +1,36 @@
+"""From arguments to a command, and from its errors to one line and an exit code."""
+
+import errno
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from rgdfast._cli import commands
+from rgdfast._cli.arguments import build_parser
+from rgdfast._cli.display import describe_error
+
+USERS_FAULTS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, None)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            code: int = getattr(commands, arguments.command)(arguments)
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return 130
+    except (ValueError, MemoryError, ImportError, OSError) as error:
+        _say("error", describe_error(error))
+        return 1 if isinstance(error, OSError) and error.errno not in USERS_FAULTS else 2
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"rgdfast: {kind}: {message}", file=sys.stderr)

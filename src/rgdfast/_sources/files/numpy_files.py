@@ -1,0 +1,143 @@
+""".npy and .npz. Blocks are read, not mapped, so that they do not stay in resident memory."""
+
+import math
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._sources.blocks import Block
+from rgdfast._sources.files import Files
+from rgdfast._sources.files.shard import DECODED_READ, Shard, SparseShard, check_matrix, spans
+
+
+class StoredArray:
+    """An open .npy stream, sliced as a flat vector."""
+
+    def __init__(self, file: Any) -> None:
+        formats = np.lib.format
+        version = formats.read_magic(file)
+        read = formats.read_array_header_1_0 if version == (1, 0) else formats.read_array_header_2_0
+        self.shape, self.is_fortran, self.dtype = read(file)
+        self.file, self.offset, self.size = file, file.tell(), math.prod(self.shape)
+
+    def __getitem__(self, entries: slice) -> Array:
+        values = np.empty(entries.stop - entries.start, self.dtype)
+        self.read_into(values, entries.start)
+        return values
+
+    def read_into(self, values: Array, first: int) -> None:
+        self.file.seek(self.offset + first * self.dtype.itemsize)
+        if self.file.readinto(values.view(np.uint8)) != values.nbytes:
+            raise ValueError("it is truncated")
+
+
+class NpyShard(Shard):
+    crosses = True
+
+    def __init__(self, path: str, options: Files | None = None) -> None:
+        super().__init__(path)
+        with self._open() as array:
+            self.shape, self.dtype = check_matrix(array.shape, array.dtype), array.dtype
+            self.grain, needed = (
+                int(array.is_fortran),
+                array.offset + array.size * array.dtype.itemsize,
+            )
+        if self.crosses and (size := os.path.getsize(path)) != needed:
+            fault = "is truncated" if size < needed else "has more after its array"
+            raise ValueError(f"it {fault}: its header calls for {needed} bytes, and it has {size}")
+
+    @contextmanager
+    def _open(self) -> Iterator[StoredArray]:
+        with open(self.path, "rb") as file:
+            yield StoredArray(file)
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        width = self.shape[1 - self.grain]
+        with self._open() as array:
+            for lines in spans(start, stop, step):
+                if axis == self.grain:
+                    self._read_ahead(
+                        array, lines.stop * width, min(step, stop - lines.stop) * width
+                    )
+                    yield array[lines.start * width : lines.stop * width].reshape(-1, width)
+                    continue
+                block = np.empty((self.shape[self.grain], lines.stop - lines.start), self.dtype)
+                for line, piece in enumerate(block):
+                    array.read_into(piece, line * width + lines.start)
+                yield block.T
+
+    def _read_ahead(self, array: StoredArray, first: int, count: int) -> None:
+        """The system fetches the next block while this one is multiplied."""
+        if self.crosses and count and hasattr(os, "posix_fadvise"):
+            size = self.dtype.itemsize
+            os.posix_fadvise(
+                array.file.fileno(),
+                array.offset + first * size,
+                count * size,
+                os.POSIX_FADV_WILLNEED,
+            )
+
+
+@contextmanager
+def _member(path: str, name: str) -> Iterator[StoredArray]:
+    with zipfile.ZipFile(path) as archive, archive.open(name + ".npy") as file:
+        yield StoredArray(file)
+
+
+class NpzShard(NpyShard):
+    crosses, starts, byte_work = False, (0,), DECODED_READ
+
+    def __init__(self, path: str, name: str) -> None:
+        self._name = name
+        super().__init__(path)
+
+    def _open(self) -> Any:
+        return _member(self.path, self._name)
+
+
+class SparseNpzShard(SparseShard):
+    starts, byte_work = (0,), DECODED_READ
+
+    def __init__(self, path: str, layout: str, archive: Any) -> None:
+        super().__init__(path)
+        with self.arrays() as (values, indices):
+            check_matrix(tuple(archive["shape"]), values.dtype)
+            stored = min(values.size, indices.size)
+            self.describe(archive["shape"], values.dtype, layout, archive["indptr"], stored)
+
+    @contextmanager
+    def arrays(self) -> Iterator[tuple[Any, Any]]:
+        with _member(self.path, "data") as values, _member(self.path, "indices") as indices:
+            yield values, indices
+
+
+def open_npz(path: str, options: Files) -> Any:
+    """A shard, or a sparse matrix if its layout cannot be read in pieces."""
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        if {"format", "shape", "data"} <= set(archive) and options.key is None:
+            layout = archive["format"].astype(str).item()
+            if layout in ("csr", "csc"):
+                return SparseNpzShard(path, layout, archive)
+            from scipy.sparse import load_npz
+
+            return load_npz(path)
+        names = list(archive)
+    matrices = []
+    for name in names:
+        with _member(path, name) as array:
+            matrices += [name] * (len(array.shape) == 2)
+    return NpzShard(path, chosen_key(options.key, names, matrices))
+
+
+def chosen_key(key: str | None, names: Any, matrices: list[str]) -> str:
+    if key is None and len(matrices) == 1:
+        return matrices[0]
+    if key is not None and key in names:
+        return key
+    fault = f"it has no array {key!r}" if key else f"it holds {len(matrices)} matrices"
+    raise ValueError(f"{fault}. Set key to one of {matrices[:20]}" if matrices else fault)

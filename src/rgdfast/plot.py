@@ -1,0 +1,216 @@
+"""Pictures of a fit. Each function draws on `ax`, or on new Axes, and returns them."""
+
+from typing import Any
+
+import numpy as np
+
+from rgdfast._checks import Array, integer, optional
+
+MOST_POINTS = 20_000  # beyond them, scores are drawn as a density
+MOST_BARS = 30
+BINS = 300
+
+
+def _axes(ax: Any) -> Any:
+    return (
+        optional("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+        if ax is None
+        else ax
+    )
+
+
+def _whole_numbers(axis: Any) -> None:
+    axis.set_major_locator(
+        optional("matplotlib.ticker", "plot").MaxNLocator(integer=True, min_n_ticks=1)
+    )
+
+
+def _literally(text: object) -> str:
+    """Dollar signs would start mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def scree(model: Any, ax: Any = None) -> Any:
+    """Each component's share of the variance, and their running total; or a CCA's correlations."""
+    ax = _axes(ax)
+    numbers = np.arange(1, model.n_components_ + 1)
+    _whole_numbers(ax.xaxis)
+    if hasattr(model, "correlations_"):
+        ax.bar(numbers, model.correlations_)
+        ax.set(xlabel="Pair", ylabel="Canonical correlation", ylim=(0, 1))
+        return ax
+    shares = 100 * model.explained_variance_ratio_
+    is_few = len(shares) <= MOST_BARS
+    ax.bar(numbers, shares, 0.8 if is_few else 1, label="Each")
+    ax.plot(
+        numbers,
+        shares.cumsum(),
+        "o-" if is_few else "-",
+        color="C1",
+        markersize=4,
+        label="Cumulative",
+    )
+    ax.set(xlabel="Component", ylabel="Share of variance (%)")
+    ax.legend(frameon=False)
+    return ax
+
+
+def scores(
+    model: Any,
+    X: Any = None,
+    ax: Any = None,
+    *,
+    components: tuple[int, int] = (0, 1),
+    color: Any = None,
+) -> Any:
+    """Two components' scores: of X under a model, or given directly as ``scores(array)``.
+
+    `color` has a number or a category for each row. Many rows without one are drawn as a density.
+    """
+    if X is None and hasattr(model, "transform"):
+        raise ValueError("Pass the rows to score as well: scores(model, X).")
+    values, ax = np.asarray(model if X is None else model.transform(X)), _axes(ax)
+    if values.ndim != 2 or (values.shape[1] > 1 and max(components) >= values.shape[1]):
+        raise ValueError(f"Scores of shape {values.shape} have no components {components}.")
+    shares = getattr(model, "explained_variance_ratio_", None)
+
+    def title(index: int) -> str:
+        return f"Component {index + 1}" + ("" if shares is None else f" ({shares[index]:.1%})")
+
+    if values.shape[1] == 1:
+        ax.hist(values[:, 0], bins=min(100, 5 + len(values) // 10))
+        ax.set(xlabel=title(0), ylabel="Rows")
+        return ax
+    x, y = (values[:, index] for index in components)
+    ax.set(xlabel=title(components[0]), ylabel=title(components[1]))
+    if color is None and len(values) > MOST_POINTS:
+        _density(ax, x, y)
+    else:
+        _points(ax, x, y, None if color is None else np.asarray(color))
+    return ax
+
+
+def _density(ax: Any, x: Array, y: Array) -> None:
+    bins = int(min(BINS, np.sqrt(len(x)) / 2))
+    edges = [
+        (float(v.min()), float(v.max()) if v.max() > v.min() else float(v.min()) + 1)
+        for v in (x, y)
+    ]
+    counts = np.zeros(bins * bins)
+    for first in range(0, len(x), 1 << 20):
+        column, row = (
+            np.minimum(
+                (v[first : first + (1 << 20)] - low) * (bins / (high - low)), bins - 1
+            ).astype(np.intp)
+            for v, (low, high) in zip((x, y), edges, strict=True)
+        )
+        counts += np.bincount(row * bins + column, minlength=bins * bins)
+    image = np.ma.masked_equal(counts.reshape(bins, bins), 0)
+    drawn = ax.imshow(
+        image,
+        origin="lower",
+        extent=np.ravel(edges),
+        aspect="auto",
+        norm="log",
+        interpolation="nearest",
+    )
+    ax.figure.colorbar(drawn, ax=ax, label="Rows")
+
+
+def _points(ax: Any, x: Array, y: Array, color: Array | None) -> None:
+    if color is not None and color.shape != x.shape:
+        raise ValueError(f"color must have one entry for each of the {len(x)} rows.")
+    if len(x) > 5 * MOST_POINTS:
+        chosen = np.random.default_rng(0).choice(len(x), 5 * MOST_POINTS, replace=False)
+        ax.set_title(f"{len(chosen):,} of {len(x):,} rows", loc="right", fontsize="small")
+        x, y, color = x[chosen], y[chosen], None if color is None else color[chosen]
+    style = {
+        "s": np.clip(8000 / len(x), 1, 25),
+        "linewidths": 0,
+        "alpha": 0.8,
+        "rasterized": len(x) > 5000,
+    }
+    if color is None:
+        ax.scatter(x, y, **style)
+        return
+    is_number = color.dtype.kind in "fiu"
+    groups, members = np.unique(color if is_number else color.astype(str), return_inverse=True)
+    if is_number and len(groups) > 12:
+        ax.figure.colorbar(ax.scatter(x, y, c=color, **style), ax=ax)
+        return
+    palette = np.array(
+        optional("matplotlib", "plot").colormaps["tab10" if len(groups) <= 10 else "tab20"].colors
+    )
+    ax.scatter(x, y, c=palette[members % len(palette)], **style)
+    if len(groups) <= len(palette):
+        handles = [ax.scatter([], [], color=shade, s=25) for shade in palette[: len(groups)]]
+        ax.legend(
+            handles,
+            list(map(_literally, groups)),
+            fontsize="small",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+        )
+
+
+def loadings(model: Any, ax: Any = None, *, component: int = 0, top: int = 15) -> Any:
+    """A component's entries: the `top` largest by name or, for many unnamed columns, all as a line.
+
+    For a CCA, they are X's loadings.
+    """
+    if integer("component", component, least=0) >= model.n_components_:
+        raise ValueError(f"There is no component {component}: the model has {model.n_components_}.")
+    ax = _axes(ax)
+    values = (
+        model.x_loadings_[:, component]
+        if hasattr(model, "x_loadings_")
+        else model.components_[component]
+    )
+    names, label = (
+        getattr(model, "feature_names_in_", None),
+        f"Loading on component {component + 1}",
+    )
+    if names is None and len(values) > MOST_BARS:
+        ax.plot(values, linewidth=0.8)
+        ax.axhline(0, color="black", linewidth=0.5)
+        ax.set(xlabel="Column", ylabel=label)
+        return ax
+    shown = np.argsort(np.abs(values), kind="stable")[-integer("top", top) :]
+    ticks = [
+        f"column {index}" if names is None else _literally(names[index][:30]) for index in shown
+    ]
+    ax.barh(
+        range(len(shown)),
+        values[shown],
+        color=np.where(values[shown] < 0, "C3", "C0"),
+        tick_label=ticks,
+    )
+    ax.axvline(0, color="black", linewidth=0.5)
+    ax.set(xlabel=label)
+    return ax
+
+
+def convergence(fitted: Any, ax: Any = None) -> Any:
+    """The largest residual against passes over the data, for a model, a result or a report."""
+    report, ax = getattr(fitted, "report_", getattr(fitted, "report", fitted)), _axes(ax)
+    if not report.history:
+        raise ValueError("This fit measured no residuals.")
+    passes, residuals = np.array(report.history).T
+    ax.semilogy(
+        passes,
+        np.maximum(residuals, 1e-17),
+        "o-" if len(passes) <= 40 else "-",
+        markersize=4,
+        label=report.solver,
+    )
+    if not any(line.get_label() == "tol" for line in ax.lines):
+        ax.axhline(report.tol, color="gray", linestyle="--", linewidth=1, label="tol")
+    ax.set(
+        xlabel="Passes over the data",
+        ylabel="Largest residual",
+        xlim=(0, max(ax.get_xlim()[1], passes[-1] + 1)),
+    )
+    _whole_numbers(ax.xaxis)
+    ax.legend(frameon=False)
+    return ax
