@@ -247,3 +247,26 @@ def test_damaged_coordinates():
     X.coords[0][3] = 10**6
     with pytest.raises(ValueError, match="damaged"):
         rf.PCA(2).fit(X)
+
+
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array])
+def test_fuzzed_sparse_arrays_are_refused_or_read_as_scipy_reads_them(kind):
+    rng, refusals = np.random.default_rng(0), 0
+    for _ in range(1500):
+        X = kind(sp.random_array(tuple(rng.integers(2, 30, 2)), density=0.3, rng=rng))
+        for name in rng.choice(["indices", "indptr", "data"], 2):
+            array = getattr(X, name).astype(float if name == "data" else rng.choice(["i4", "i8"]))
+            if rng.random() < 0.1:
+                array = array[:-1]
+            elif len(array):
+                array[rng.integers(len(array))] += rng.choice([-1, 1, -40, 40, 2**29])
+            setattr(X, name, array)
+        try:
+            model = rf.PCA(1).fit(X)
+        except ValueError as error:
+            refusals += "damaged" in str(error)
+        else:
+            arrays = X.data[X.indptr[0] :], X.indices[X.indptr[0] :], X.indptr - X.indptr[0]
+            stored = arrays[2][-1]
+            assert_fits(model, kind((arrays[0][:stored], arrays[1][:stored], arrays[2]), X.shape))
+    assert 500 < refusals < 1400

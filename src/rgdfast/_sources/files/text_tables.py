@@ -4,6 +4,7 @@ import csv
 import gzip
 import itertools
 import re
+import statistics
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -163,7 +164,8 @@ def _layout(head: list[list[str]], has_header: bool | None) -> tuple[list[str] |
     """The columns' names, if there are any, and the first row of data."""
     if not head:
         raise ValueError("it is empty")
-    width = sorted(map(_filled_width, head[len(head) // 2 :]))[-1]
+    usual = statistics.mode(len(row) for row in head[len(head) // 3 :])
+    width = max(_filled_width(row) for row in head[len(head) // 3 :] if len(row) == usual)
     body = [row for row in head[(len(head) + 1) // 2 :] if len(row) >= width] or head[-1:]
     numeric = [
         j
@@ -176,7 +178,7 @@ def _layout(head: list[list[str]], has_header: bool | None) -> tuple[list[str] |
     def is_data(row: list[str]) -> bool:
         cells = [row[j] for j in numeric if j < len(row) and row[j] not in ABSENT]
         wordy = sum(not _is_numeric(cell) for cell in cells)
-        return not row[0].startswith("#") and (
+        return not _is_comment(row) and (
             2 * wordy < len(cells)
             or (len(row) >= width and not cells and not _is_title(row, width))
         )
@@ -188,6 +190,7 @@ def _layout(head: list[list[str]], has_header: bool | None) -> tuple[list[str] |
     if first is None or not numeric:
         raise ValueError("it has no columns of numbers")
     above = [row for row in head[:first] if not _is_title(row, width)]
+    above = [row for row in above[:-1] if sum(map(bool, row)) >= width] + above[-1:]
     if len(above) > 1:
         raise ValueError(f"it has {len(above)} rows of headings. Keep one")
     if not above and (
@@ -196,7 +199,7 @@ def _layout(head: list[list[str]], has_header: bool | None) -> tuple[list[str] |
         above, first = [head[first]], first + 1
     if first == len(head):
         raise ValueError("it has no rows of data")
-    if not above or (has_header is False and above[0][0].startswith("#")):
+    if not above or (has_header is False and _is_comment(above[0])):
         return None, first
     if has_header is False:
         return None, head.index(above[0])
@@ -213,6 +216,10 @@ def _filled_width(row: list[str]) -> int:
     return max(index + 1 for index, cell in enumerate(row) if cell)
 
 
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("#") and row[0] not in ABSENT
+
+
 def _is_numeric(cell: str) -> bool:
     return cell not in ABSENT and (is_value(cell) or looks_numeric(cell))
 
@@ -221,8 +228,8 @@ def _is_title(row: list[str], width: int) -> bool:
     """Words that do not span the table, such as a heading or a line like "Exported:, 2024"."""
     filled = [cell for cell in row if cell]
     if _is_numeric(filled[0]) or width == 1:
-        return width == 1 and row[0].startswith("#")
-    if row[0].startswith("#"):
+        return width == 1 and _is_comment(row)
+    if _is_comment(row):
         return len(row) not in (width, width + 1) or len(filled) < 2
     return (len(filled) == 1 and bool(row[0])) or (
         len(filled) <= 2 < width - 1 and (len(row) < width or row[0].endswith(":"))

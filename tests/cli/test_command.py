@@ -1,0 +1,189 @@
+"""The real command, in its own process."""
+
+import csv
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from oracle import decaying
+from sklearn import datasets
+
+import rgdfast as rf
+
+COMMAND = [sys.executable, "-m", "rgdfast"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def run(line, code=0, **options):
+    result = subprocess.run(
+        [*COMMAND, *line.split()], capture_output=True, text=True, check=False, **options
+    )
+    assert result.returncode == code, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def test_a_table_from_fit_to_scores_and_plot(folder):
+    wine = datasets.load_wine(as_frame=True).data
+    wine.insert(0, "name", ["=1+1", "-2", "@x", 'a "b", c', *"xyz" * 58])
+    wine.to_csv("wine.csv", index=False)
+    output = run(
+        "pca wine.csv -k 3 --scale -o model.npz --scores scores.csv --plot wine.png"
+    ).stdout
+    assert all(
+        text in output for text in ["4.70585", "Columns: alcohol, malic_acid", "Left out: name"]
+    )
+    assert (folder / "wine.png").read_bytes().startswith(b"\x89PNG")
+    scores = pd.read_csv("scores.csv")
+    assert list(scores["name"][:5]) == ["'=1+1", "'-2", "'@x", 'a "b", c', "x"]
+    np.testing.assert_allclose(
+        scores.iloc[:, 1:], rf.PCA(3, scale=True).fit_transform(wine.iloc[:, 1:])
+    )
+
+    wine.iloc[:, ::-1].assign(extra=1.5).to_csv("shuffled.tsv", sep="\t", index=False)
+    run("transform model.npz shuffled.tsv -o again.npy")
+    np.testing.assert_allclose(np.load("again.npy"), scores.iloc[:, 1:])
+    wine.drop(columns="hue").to_csv("short.csv", index=False)
+    assert "no column 'hue'" in run("transform model.npz short.csv -o again.npy", 2).stderr
+    assert "4.70585" in run("info model.npz").stdout
+
+
+def test_json_has_the_attributes():
+    np.save("X.npy", X := decaying(50, 4))
+    printed = json.loads(run("pca X.npy -k 2 --json").stdout)
+    model = rf.PCA(2).fit(X)
+    assert {name[:-1] for name in vars(model) if name.endswith("_")} <= printed.keys()
+    np.testing.assert_allclose(printed["components"], model.components_)
+    assert printed["report"]["converged"] is True
+    assert "kernels" in json.loads(run("info --json").stdout)
+
+
+def test_cca_and_eigh():
+    for name, view in zip(
+        "xy", datasets.load_linnerud(return_X_y=True, as_frame=True), strict=True
+    ):
+        view.to_csv(f"{name}.csv", index=False)
+    output = run("cca x.csv y.csv -k 2 -o cca.npz --scores a.npy b.csv --plot cca.svg").stdout
+    assert "0.795608" in output
+    assert "0.0635" in output
+    run("transform cca.npz x.csv -o again.npy")
+    np.testing.assert_array_equal(np.load("again.npy"), np.load("a.npy"))
+    scipy.io.mmwrite("A.mtx", sp.diags_array([6.0, 2, 9]))
+    scipy.io.mmwrite("B.mtx", np.diag([1.0, 2, 3]))
+    assert json.loads(run("eigh A.mtx B.mtx -k 2 --json").stdout)["values"] == pytest.approx([6, 3])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("pca gone.npy", "gone.npy does not exist"),
+        ("pca X.npy -k 9", "-k 9 is more than"),
+        ("pca X.npy -k two", "invalid"),
+        ("pca X.npy --scores X.npy", "is an input"),
+        ("pca X.npy -o no/model.npz", "folder does not exist"),
+        ("pca X.npy --plot out.doc", "must end in .png"),
+        ("pca nan.npy", "nan.npy holds NaN at row 0, column 0. Fit with --missing nan"),
+        ("info X.npy", "not a saved model"),
+        ("batch X.npy --solver magic --out-dir out", "solver must be"),
+        ("", "required"),
+    ],
+)
+def test_mistakes_give_one_line(line, message, folder):
+    np.save("X.npy", np.eye(4))
+    np.save("nan.npy", np.full((3, 2), np.nan))
+    result = run(line, 2)
+    assert message in result.stderr
+    assert (result.stderr.count("\n"), result.stdout, len(os.listdir())) == (1, "", 2)
+
+
+def test_not_converging_has_its_own_exit_code():
+    np.save("X.npy", decaying(900, 400, 0))
+    result = run("pca X.npy -k 3 --solver krylov --max-passes 3 -o model.npz", 3)
+    assert result.stderr.startswith("rgdfast: warning: krylov stopped")
+    assert not rf.load("model.npz").report_.converged
+
+
+@pytest.mark.parametrize("output", ["-o out.npz", "--scores out.npy", "--scores out.csv"])
+def test_a_disk_that_fills_leaves_the_old_file(output, folder):
+    np.save("X.npy", decaying(3000, 200))
+    (folder / output.split()[1]).write_text("old")
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    assert output.split()[1] in run(f"pca X.npy {output}", 1, preexec_fn=little_room).stderr
+    assert [path.read_text() for path in folder.iterdir() if path.name != "X.npy"] == ["old"]
+
+
+def killed_when(line, is_time):
+    process = subprocess.Popen([*COMMAND, *line.split()], stdout=subprocess.PIPE)
+    while not is_time():
+        assert process.poll() is None
+        time.sleep(0.001)
+    process.kill()
+    process.communicate(timeout=30)  # its workers hold the pipe, so this waits for them too
+    assert process.returncode == -signal.SIGKILL
+
+
+def test_a_kill_in_mid_write_leaves_no_output(folder):
+    np.save("X.npy", decaying(300_000, 20))
+    killed_when(
+        "pca X.npy --scores out.csv",
+        lambda: any(path.stat().st_size for path in folder.glob(".out.csv*")),
+    )
+    assert not (folder / "out.csv").exists()
+
+
+def summary(line, code):
+    run(line, code)
+    with open("out/summary.csv", newline="") as file:
+        return {row["input"]: row for row in csv.DictReader(file)}
+
+
+def test_batch_carries_on_and_redoes_only_what_it_must(folder):
+    for index, name in enumerate(["a/x", "b/x", "b/y", "b/z", "b/w"]):
+        (folder / name).parent.mkdir(exist_ok=True)
+        np.save(name, decaying(60, 5, seed=index))
+    (folder / "b/bad.npy").write_text("junk")
+    line = "batch */*.npy gone.npy -k 2 --scores npy --out-dir out"
+    rows = summary(line, 2)
+    assert [name for name, row in rows.items() if row["status"] == "failed"] == [
+        "b/bad.npy",
+        "gone.npy",
+    ]
+    for name in "a/x.npy", "b/x.npy":
+        np.testing.assert_allclose(
+            rf.load(f"out/{rows[name]['model']}").components_, rf.PCA(2).fit(name).components_
+        )
+
+    np.save("a/x", decaying(60, 5, seed=9))
+    os.truncate(f"out/{rows['b/y.npy']['model']}", 300)
+    os.remove(f"out/{rows['b/z.npy']['model']}".replace(".npz", ".scores.npy"))
+    reused = [name for name, row in summary(line, 2).items() if row["reused"] == "True"]
+    assert reused == ["b/w.npy", "b/x.npy"]
+    assert {row["reused"] for row in summary(line + " --scale", 2).values()} == {"False"}
+
+
+def test_batch_resumes_after_a_kill(folder):
+    for index in range(600):
+        np.save(f"{index}.npy", decaying(40, 6, seed=index))
+    line = "batch *.npy -k 2 --scores csv --out-dir out"
+    killed_when(line, lambda: len(list(folder.glob("out/*.npz"))) > 20)
+    finished = [rf.load(path) for path in folder.glob("out/*.npz")]
+    rows = summary(line, 0)
+    assert sum(row["reused"] == "True" for row in rows.values()) == len(finished) < len(rows) == 600
+    assert len(os.listdir("out")) == 1201

@@ -1,0 +1,66 @@
+"""The models behind the fixtures. `python tests/saved/models.py` writes a new format's folder."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+import rgdfast as rf
+
+# Spelled out, because a random generator's numbers may change between NumPy's releases.
+STEPS = np.arange(1.0, 1201)[:, None]
+ROWS = np.sin(STEPS**2 * np.sqrt([2, 3, 5, 7, 11])) @ np.triu(np.ones((5, 5))) + 1
+EARLY, LATE = [ROWS[:700], ROWS[700:705]], ROWS[705:]
+
+
+def feed(model, rows):
+    if isinstance(model, rf.StreamingCCA):
+        return model.partial_fit(rows[:, :3], rows[:, 3:])
+    return model.partial_fit(sp.csr_array(rows) if model.solver == "history" else rows)
+
+
+def in_flight(model):
+    for rows in EARLY:
+        feed(model, rows)
+    return model
+
+
+MODELS = {
+    "pca": lambda: rf.PCA(
+        2, scale=True, whiten=True, missing=np.nan, solver=rf.solvers.Krylov(4)
+    ).fit(pd.DataFrame(ROWS, columns=list("abcde"))),
+    "cca": lambda: rf.CCA(2, ridge=(0.1, 0)).fit(ROWS[:, :3], ROWS[:, 3:]),
+    "private": lambda: rf.PrivatePCA(2, epsilon=9, delta=1e-6, row_norm=5).fit(ROWS),
+    "stream-exact": lambda: in_flight(rf.StreamingPCA(2, forget=0.999)),
+    "stream-history": lambda: in_flight(rf.StreamingPCA(2, solver="history")),
+    "stream-oja": lambda: in_flight(rf.StreamingPCA(2, solver=rf.solvers.Oja(batch_size=7))),
+    "stream-cca-exact": lambda: in_flight(rf.StreamingCCA()),
+    "stream-cca-quotient": lambda: in_flight(rf.StreamingCCA(solver="quotient")),
+}
+
+
+def scores(model):
+    """What a model makes of some rows; a stream, before and after the rest of its rows."""
+
+    def now():
+        rows = ROWS[:3, : model.n_features_in_]
+        names = getattr(model, "feature_names_in_", None)
+        return model.transform(rows if names is None else pd.DataFrame(rows, columns=names))
+
+    before = now()
+    return np.array(
+        [before, feed(model, LATE) and now()] if hasattr(model, "partial_fit") else before
+    )
+
+
+if __name__ == "__main__":
+    from rgdfast._estimators.saving import FORMAT
+
+    folder = Path(__file__).parent / f"format{FORMAT}"
+    folder.mkdir()  # an existing format's files are never rewritten
+    expected = {}
+    for name, build in MODELS.items():
+        (model := build()).save(folder / f"{name}.npz")
+        expected[name] = scores(model)
+    np.savez(folder / "expected.npz", **expected)

@@ -1,0 +1,103 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from saved.models import MODELS, ROWS, scores
+
+import rgdfast as rf
+from rgdfast._cli.display import attributes, plain
+
+FIXTURES = sorted(Path(__file__).parent.glob("format*"))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_comes_back_whole(name, tmp_path):
+    model = MODELS[name]()
+    model.save(tmp_path / "model")
+    loaded = rf.load(tmp_path / "model")
+    assert repr(loaded) == repr(model)
+    assert vars(loaded).keys() == vars(model).keys()
+    assert plain(attributes(loaded)) == plain(attributes(model))
+    np.testing.assert_array_equal(scores(loaded), scores(model))
+
+
+@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", MODELS)
+def test_every_released_format_opens(name, folder):
+    with np.load(folder / "expected.npz") as expected:
+        np.testing.assert_allclose(
+            scores(rf.load(folder / f"{name}.npz")), expected[name], atol=1e-8
+        )
+
+
+def test_a_stream_of_one_row(tmp_path):
+    rf.StreamingPCA(1).partial_fit(ROWS[:1]).save(tmp_path / "one.npz")
+    model = rf.load(tmp_path / "one.npz").partial_fit(ROWS[1:])
+    np.testing.assert_allclose(model.components_, rf.PCA(1).fit(ROWS).components_)
+
+
+def rewritten(path, change):
+    with np.load(FIXTURES[0] / "pca.npz") as archive:
+        arrays = dict(archive)
+    change(arrays)
+    np.savez(path, **arrays)
+    return path
+
+
+def described(**changes):
+    def change(arrays):
+        description = json.loads(arrays["description"].tobytes()) | changes
+        arrays["description"] = np.frombuffer(json.dumps(description).encode(), "u1")
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda arrays: arrays.update(rgdfast_format=99), "has format 99.*Upgrade"),
+        (lambda arrays: arrays.pop("rgdfast_format"), "not a saved rgdfast model"),
+        (lambda arrays: arrays.pop("mean"), "damaged"),
+        (lambda arrays: arrays.update(mean=np.zeros(4)), "mean_ is not a float array"),
+        (lambda arrays: arrays.update(mean=np.zeros(5, object)), "damaged.*allow_pickle"),
+        (described(estimator="load"), "unknown estimator"),
+        (described(attributes={"transform": 1}), "unknown attribute"),
+    ],
+)
+def test_files_that_are_not_models(change, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        rf.load(rewritten(tmp_path / "model.npz", change))
+
+
+@pytest.mark.parametrize("name", ["pca", "stream-history"])
+def test_fuzzed_files_are_refused_or_unchanged(name, tmp_path):
+    original, rng = (FIXTURES[0] / f"{name}.npz").read_bytes(), np.random.default_rng(0)
+    expected, refusals = scores(rf.load(FIXTURES[0] / f"{name}.npz")), []
+    for _ in range(300):
+        content = bytearray(
+            original if rng.random() < 0.8 else original[: rng.integers(1, len(original))]
+        )
+        content[rng.integers(len(content))] ^= int(rng.integers(1, 256))
+        (tmp_path / "model.npz").write_bytes(content)
+        try:
+            model = rf.load(tmp_path / "model.npz")
+        except ValueError as error:
+            refusals.append("model.npz" in str(error))
+        else:
+            np.testing.assert_array_equal(scores(model), expected)
+    assert len(refusals) > 200
+    assert all(refusals)
+
+
+def test_what_cannot_be_saved_or_loaded(tmp_path):
+    with pytest.raises(ValueError, match="not fitted"):
+        rf.PCA().save(tmp_path / "model.npz")
+    model = rf.PCA(1, solver=rf.solvers.RGD(noise=np.zeros_like)).fit(ROWS)
+    with pytest.raises(ValueError, match=r"Cannot save parameters\.solver\.noise"):
+        model.save(tmp_path / "model.npz")
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "model.npz").write_bytes(pickle.dumps(model))
+    with pytest.raises(ValueError, match="not a saved model"):
+        rf.load(tmp_path / "model.npz")
