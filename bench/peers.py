@@ -77,8 +77,12 @@ def scikit_learn(X, k, solver, tol=0.0):
     return PCA(k, svd_solver=solver, tol=tol, random_state=0).fit(as_float(X)).components_
 
 
-def residual(X, components):
-    """The largest |C v - t v| / t, in float64 and independently of rgdfast."""
+def residual(X, components, allowance=False):
+    """The largest |C v - t v| / t, in float64 and independently of rgdfast.
+
+    With `allowance`, what storing v costs, a few eps times the largest t, is taken off first.
+    """
+    eps = 4 * np.finfo(components.dtype).eps * allowance
     V = np.asarray(components, np.float64).T
     V = V / np.linalg.norm(V, axis=0)
     mean = np.asarray(X.mean(axis=0, dtype=np.float64)).ravel()
@@ -92,4 +96,5 @@ def residual(X, components):
         blocks = (X[start : start + step] - mean for start in range(0, len(X), step))
         images = sum(block.T @ (block @ V) for block in blocks)
     values = np.einsum("ij,ij->j", V, images)
-    return float((np.linalg.norm(images - V * values, axis=0) / values).max())
+    errors = np.linalg.norm(images - V * values, axis=0)
+    return float(((errors - eps * values.max()).clip(0) / values).max())

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-PAUSE = 0.25  # idle BLAS threads spin for a while
+PAUSE = 0.15  # idle BLAS threads spin for a while
 
 
 @dataclass

@@ -12,7 +12,6 @@ from ..race import Race
 
 
 def write_shards(folder, count, rows=65_000, d=768):
-    """Of 200 MB each."""
     base = data.decaying(rows, d)
     for number in range(count):
         np.save(
@@ -41,8 +40,8 @@ def dask_ml(paths, k):
     return PCA(k, svd_solver="full").fit(X).components_
 
 
-def shards(count, k):
-    paths = write_shards(data.scratch_folder("shards"), count)
+def shards(count, k, rows=65_000, d=768):
+    paths = write_shards(data.scratch_folder("shards"), count, rows, d)
     right = summed_gram(paths, np.float64)
 
     def error(components):

@@ -61,7 +61,10 @@ def test_noise_leaves_a_saddle_that_the_samples_cannot():
     a = np.tile(np.diag([2.0, 1]), (2000, 1))
     options = {"pencil": True, "start": [0, 1], "max_passes": 1}
     assert SSGD(0.01, 2).solve(a, np.sign(a), **options).vectors[0, 0] == 0
-    assert abs(SSGD(0.01, 2, average=False, noise=0.01).solve(a, np.sign(a), **options).vectors[0, 0]) > 0.99
+    assert (
+        abs(SSGD(0.01, 2, average=False, noise=0.01).solve(a, np.sign(a), **options).vectors[0, 0])
+        > 0.99
+    )
 
 
 @pytest.mark.parametrize("solver", ["quotient", "ssgd"])

@@ -91,6 +91,8 @@ def test_absent_cells_are_nan(cell, tmp_path):
         ("a;b\n1,234;5\n2,500;3\n", "decimals or thousands", {"decimal": ","}),
         ("2001,2002,2003\n" + BODY, "could be names or data", {"header": True}),
         (BODY.replace("20", "x"), "could be names or data", None),
+        (BODY.replace("1.5", "#DIV/0!"), "could be names or data", None),
+        (CLEAN.replace("b", "date"), "looks like an index", {"columns": ["a", "date"]}),
         (CLEAN + "1,2\n", "line 6 has 2 cells", None),
         (CLEAN.replace("31", "3,1"), "line 4 has 4 cells", None),
         (CLEAN + '1,"2\n', "cannot be read", None),

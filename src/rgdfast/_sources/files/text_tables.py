@@ -20,6 +20,8 @@ from rgdfast._sources.files.shard import LoadedShard
 
 HEAD_LINES = 200
 QUOTED = re.compile(r'"[^"]*"')
+SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+DATE_NAME = re.compile(r"(.*[ _.])?(date|day|timestamp)", re.IGNORECASE)
 SUMMARY_LABEL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -92,9 +94,8 @@ def _is_data(table: Table, column: int, name: str) -> bool:
     whole = all(cell.isdecimal() for cell in sample)
     if table.names and is_index_name(name) and (whole or (column == 0 and not name)):
         return False
-    if whole and (
-        _counts_up(cells.tolist()) or any(len(cell) > 1 and cell[0] == "0" for cell in sample)
-    ):
+    is_code = any(len(cell) > 1 and cell[0] == "0" for cell in sample)
+    if whole and (is_code or DATE_NAME.fullmatch(name) or _counts_up(cells.tolist())):
         raise ValueError(
             f"column {name!r} ({', '.join(cells[:3].tolist())}, ...) looks like an index. "
             "Exclude it, or list the columns to use"
@@ -217,7 +218,7 @@ def _filled_width(row: list[str]) -> int:
 
 
 def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith("#") and row[0] not in ABSENT
+    return row[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(row[0])
 
 
 def _is_numeric(cell: str) -> bool:

@@ -1,0 +1,262 @@
+"""Seeded random cases that nobody tuned to: python -m bench.sweep [--first N] [--cases N]"""
+
+import argparse
+import statistics
+import warnings
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn.decomposition
+
+import rgdfast as rf
+
+from . import data, peers, race
+from .race import Race, format_seconds
+from .workloads import batches, pairs, storage, streams
+
+MOST_VALUES = 6e7
+DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "u1", "i1", "i4"]
+
+
+def between(rng, low, high):
+    return int(np.exp(rng.uniform(np.log(low), np.log(high + 1))))
+
+
+def dense(rng, n, d, dtypes=DTYPES):
+    power, dtype = rng.choice([0, 0.25, 0.5, 0.5, 1, 2]), np.dtype(rng.choice(dtypes))
+    X = data.decaying(n, d, power, seed=rng.integers(1 << 30))
+    if dtype.kind != "f":
+        X = (X * (20 / X[:999].std()) + 128 * (dtype.kind == "u")).clip(
+            *((0, 255) if dtype.kind == "u" else (-127, 127))
+        )
+    elif rng.random() < 0.2:
+        X += 30 * X[:999].std()
+    X, layout = X.astype(dtype), rng.choice(["C", "C", "C", "F", "strided"])
+    X = (
+        np.asfortranarray(X)
+        if layout == "F"
+        else np.pad(X, [(0, 0), (0, 3)])[:, :d]
+        if layout == "strided"
+        else X
+    )
+    return X, f"{n} x {d} {dtype} {layout}, decay {power}"
+
+
+def sparse(rng):
+    n, d = between(rng, 1000, 10**6), between(rng, 100, 200_000)
+    density = min(np.exp(rng.uniform(np.log(1e-4), np.log(0.3))), 1e7 / n / d)
+    count = int(max(density * n * d, 3 * max(n, d)))
+    rows = rng.integers(n, size=count)
+    # Each of 30 kinds of row prefers its own, mostly early, columns.
+    columns = (
+        d * rng.random(count) ** 3 + rows % 30 * (rng.random(count) < 0.5) * (d // 31)
+    ).astype(int) % d
+    kind, dtype = (
+        [sp.csr_array, sp.csr_array, sp.csc_array][rng.integers(3)],
+        rng.choice(["f4", "f8"]),
+    )
+    X = kind(
+        (rng.gamma(2, 1, count).astype(dtype), (rows.astype("i4"), columns.astype("i4"))), (n, d)
+    )
+    return X, f"{n} x {d} {X.format} {X.dtype}, {X.nnz / n / d:.2%}"
+
+
+def table(rng):
+    while True:
+        n, d = between(rng, 100, 10**7), between(rng, 3, 200_000)
+        if n * d <= MOST_VALUES:
+            return dense(rng, n, d)
+
+
+def prepared(X, scale):
+    if sp.issparse(X):
+        return X
+    X = X.astype(
+        np.float64 if X.dtype.itemsize > 2 and X.dtype != np.float32 else np.float32, copy=False
+    )
+    return X / X.std(axis=0) if scale else X
+
+
+def fit(rng, is_sparse=False):
+    X, label = sparse(rng) if is_sparse else table(rng)
+    size, scale = min(X.shape), not is_sparse and rng.random() < 0.25
+    everything = size <= 1500 and not is_sparse and rng.random() < 0.15
+    k = (
+        size - (size == X.shape[0])
+        if everything
+        else between(rng, 1, min(64 if is_sparse else 256, size // 2))
+    )
+    tol = 1e-4 if prepared(X[:2], False).dtype == np.float32 else 1e-8
+    rivals = {}
+    if not is_sparse:
+        rivals["NumPy Gram"] = lambda: peers.numpy_gram(prepared(X, scale), k)
+        rivals["NumPy Gram in float64"] = lambda: peers.numpy_gram(
+            prepared(X.astype(float), scale), k
+        )
+    if X.shape[1] <= (3000 if is_sparse else min(X.shape)):
+        rivals["scikit-learn"] = lambda: peers.scikit_learn(
+            prepared(X, scale), k, "covariance_eigh"
+        )
+    if is_sparse or (size > 300 and k <= 32):
+        rivals["eigsh"] = lambda: peers.arpack(prepared(X, scale), k, tol)
+    exact = X if not scale else X / X.std(axis=0, dtype=float)
+    contest = Race(
+        lambda: rf.PCA(k, scale=scale).fit(X).components_,
+        rivals,
+        partial(peers.residual, exact, allowance=True),
+        10 * tol,
+    )
+    budget = {"exact": None, "krylov": 120, "davidson": None}
+    routes = {
+        name: lambda name=name: rf.PCA(k, scale=scale, solver=name, max_passes=budget[name]).fit(X)
+        for name in budget
+    }
+    if size > 5000 or (is_sparse and X.shape[0] * X.shape[1] > 3e8):
+        routes = {}
+    return f"fit {label}, k={k}" + ", scaled" * scale, contest, routes
+
+
+def transform(rng, fitting):
+    X, label = table(rng) if fitting or rng.random() < 0.7 else sparse(rng)
+    k = between(rng, 1, min(128, min(X.shape) // 2))
+    solver = (
+        "arpack"
+        if sp.issparse(X)
+        else "covariance_eigh"
+        if X.shape[1] <= min(X.shape[0], 3000)
+        else "auto"
+    )
+    theirs = sklearn.decomposition.PCA(k, svd_solver=solver)
+    ours = rf.PCA(k).fit(X)
+    right = np.abs(X[:500].astype(float) @ ours.components_.T - ours.mean_ @ ours.components_.T)
+
+    def error(scores):
+        return np.abs(np.abs(scores[:500]) - right).max() / right.max()
+
+    if fitting:
+
+        def numpy():
+            Y = prepared(X, False)
+            axes = peers.numpy_gram(Y, k)
+            return Y @ axes.T - peers.column_means(Y) @ axes.T
+
+        rivals = {"NumPy": numpy, "scikit-learn": lambda: theirs.fit_transform(prepared(X, False))}
+        return (
+            f"fit_transform {label}, k={k}",
+            Race(lambda: rf.PCA(k).fit_transform(X), rivals, error, 1e-2),
+            {},
+        )
+    vars(theirs).update(
+        components_=ours.components_,
+        mean_=ours.mean_.astype(ours.components_.dtype),
+        n_features_in_=X.shape[1],
+    )
+    rivals = {"scikit-learn": lambda: theirs.transform(prepared(X, False))}
+    return f"transform {label}, k={k}", Race(partial(ours.transform, X), rivals, error, 1e-3), {}
+
+
+def stream(rng):
+    d = between(rng, 5, 3000)
+    X, label = dense(rng, min(between(rng, 2000, 10**6), 4 * 10**6 // d + 1000), d, ["f4", "f8"])
+    k = between(rng, 1, min(30, d // 2))
+    rows = between(rng, max(30, len(X) // 300), 3000 + len(X) // 300)
+    X = X[: max(rows, len(X) // rows * rows)]
+    return f"partial_fit {label}, k={k}, {rows} rows", streams.stream(X, k, [rows]), {}
+
+
+def cca(rng):
+    dx, dy = between(rng, 3, 600), between(rng, 3, 600)
+    X, label = dense(
+        rng,
+        min(between(rng, 10 * (dx + dy), 10**6), int(MOST_VALUES) // (dx + dy)),
+        dx + dy,
+        ["f4", "f8"],
+    )
+    contest = pairs.cca(X[:, :dx].copy(), X[:, dx:].copy(), k := between(rng, 1, min(dx, dy, 10)))
+    contest.peers.pop("cca-zoo", None)
+    contest.accuracy = 1e-3 if X.dtype == "f4" else 1e-7
+    return f"CCA {label}, {dx} + {dy}, k={k}", contest, {}
+
+
+def eigh(rng):
+    is_sparse, k = rng.random() < 0.5, between(rng, 1, 30)
+    size = between(rng, 2000, 60_000) if is_sparse else between(rng, 100, 3000)
+    contest = pairs.eigh(
+        pairs.graph(size, between(rng, 5, 30)) if is_sparse else pairs.kernel_matrix(size), k
+    )
+    return f"eigh {'sparse' if is_sparse else 'dense'} {size}, k={k}", contest, {}
+
+
+def batch(rng):
+    n, d = between(rng, 10, 2000), between(rng, 3, 150)
+    k, count = between(rng, 1, max(1, min(n, d) // 3)), max(50, int(1e7 / (n * d + 20 * d * d)))
+    if rng.random() < 0.3:
+        return f"rolling {count} of {n} x {d}, k={k}", batches.rolling(n + count, n, d, k), {}
+    return f"batch {count} of {n} x {d}, k={k}", batches.batch(count, n, d, k), {}
+
+
+def files(rng):
+    d = between(rng, 20, 1000)
+    count, rows, k = between(rng, 1, 200), between(rng, 10**7, 10**8) // d, between(rng, 1, d // 4)
+    contest = storage.shards(count, k, rows // count, d)
+    contest.peers.pop("dask-ml", None)
+    return f"files: {count} of {rows // count} x {d}, k={k}", contest, {}
+
+
+KINDS = [fit] * 7 + [partial(fit, is_sparse=True)] * 2
+KINDS += [
+    partial(transform, fitting=False),
+    partial(transform, fitting=True),
+    stream,
+    cca,
+    eigh,
+    batch,
+    files,
+]
+
+
+def regret(ours, routes):
+    """Our time over that of the fastest route that converges."""
+    best = ours.seconds
+    for name, call in routes.items():
+        entry = race.Entry(name, call)
+        try:
+            entry.run()
+        except ValueError:  # too few passes for any answer
+            continue
+        if entry.answer.report_.converged and entry.seconds < 1.5 * best:
+            entry.run()
+            best = min(best, statistics.fmean(entry.times))
+    return ours.seconds / best
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=64)
+    parser.add_argument("--seeds", type=int, nargs="+")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    ratios, regrets, wrong = [], [], 0
+    for seed in arguments.seeds or range(arguments.first, arguments.first + arguments.cases):
+        label, contest, routes = KINDS[seed % len(KINDS)](np.random.default_rng(seed))
+        ours, (best, *_) = race.run(contest, rounds=2)
+        ratios.append(best.seconds / ours.seconds)
+        regrets += [regret(ours, routes)] if routes else []
+        is_wrong = not ours.error <= contest.accuracy / 5
+        wrong += is_wrong
+        print(
+            f"{seed:4} {ratios[-1]:6.1f}x  {label}: {format_seconds(ours.seconds)} ({ours.error:.0e}"
+            f"{', WRONG' * is_wrong}); {best.name} ({best.error:.0e})"
+            + (f"; auto / best {regrets[-1]:.2f}" if routes and regrets[-1] > 1.2 else ""),
+            flush=True,
+        )
+    print(
+        f"geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x, {wrong} wrong; "
+        f"auto within 20% of our best route in {sum(r <= 1.2 for r in regrets)} of {len(regrets)}"
+    )
+
+
+if __name__ == "__main__":
+    main()
