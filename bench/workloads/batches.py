@@ -63,7 +63,8 @@ import pathlib, sys, numpy as np
 from sklearn.decomposition import PCA
 for path in pathlib.Path(sys.argv[1]).glob("*.npy"):
     model = PCA(10).fit(np.load(path))
-    np.savez(f"{sys.argv[2]}/{path.stem}.npz", components=model.components_, mean=model.mean_)
+    fitted = {name[:-1]: value for name, value in vars(model).items() if name.endswith("_")}
+    np.savez(f"{sys.argv[2]}/{path.stem}.npz", **fitted)
 """
 
 

@@ -1,7 +1,7 @@
 # NumPy arrays as C structs, and aligned memory.
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -77,13 +77,13 @@ cdef on_cache_line(flat, Index rows, Index cols):
 
 
 cdef class Scratch:
-    """Zeroed memory that starts on a cache line."""
+    """Memory that starts on a cache line."""
 
     cdef void *allocation
     cdef char *data
 
-    def __cinit__(self, Index size):
-        self.allocation = calloc(size + CACHE_LINE, 1)
+    def __cinit__(self, Index size, bint zeroed=True):
+        self.allocation = calloc(size + CACHE_LINE, 1) if zeroed else malloc(size + CACHE_LINE)
         if not self.allocation:
             raise MemoryError(f"could not allocate {size} bytes")
         self.data = <char *>self.allocation + (-<size_t>self.allocation) % CACHE_LINE

@@ -1,9 +1,15 @@
 # Many small PCA problems, one after another without the GIL. A problem that needs more care than
 # one Gram matrix gives is left unsolved, for the caller to fit by itself.
 
+from libc.math cimport copysign
+
 cdef struct Summed:
     double *gram     # pitch x pitch, on and below the diagonal
     double *moments  # follows it in memory
+
+cdef struct Waiting:  # a covariance matrix whose eigenpairs are still to be found
+    Index index
+    double total, noise, floor
 
 
 cdef class SmallProblems:
@@ -18,14 +24,19 @@ cdef class SmallProblems:
     cdef Index component_size
     cdef double *variances
     cdef double *totals
+    cdef double *errors
     cdef double *means
     cdef double *scales
     cdef char *solved
-    cdef Eigensolver eigensolver
+    cdef Eigensolver eigensolver  # None where problems go across the vector lanes
+    cdef Waiting waiting[8]
+    cdef Index lanes, filled
+    cdef Scratch triangles, work
     cdef Scratch tile_memory, sums, pivot, vectors, factors
 
-    def __init__(self, outputs, Index itemsize, bint center, bint scale, double tol):
-        self.owners = components, variances, totals, means, scales, solved = outputs
+    def __init__(self, outputs, Index itemsize, bint center, bint scale, double tol,
+                 bint across):
+        self.owners = components, variances, totals, errors, means, scales, solved = outputs
         self.count, self.k, self.d = components.shape
         cdef Index n = self.count, d = self.d
         self.component_size = components.itemsize
@@ -33,6 +44,7 @@ cdef class SmallProblems:
                                  n * self.k, d)
         self.variances = <double *>packed(variances, 8, n, self.k)
         self.totals = <double *>packed(totals, 8, n)
+        self.errors = <double *>packed(errors, 8, n)
         self.means = <double *>packed(means, 8, n, d)
         self.scales = <double *>packed(scales, 8, n, d)
         cdef Matrix flags = view(solved, writing=True)
@@ -42,10 +54,15 @@ cdef class SmallProblems:
         self.center, self.scale, self.tol = center, scale, tol
         self.eps, self.pitch = ldexp(1, -23 if itemsize == 4 else -52), padded(d, itemsize)
         self.summed_bytes = 8 * self.pitch * (self.pitch + MOMENTS)
-        self.eigensolver = Eigensolver(d, self.k)
-        self.tile_memory = Scratch((GRAM_ROWS + 1) * self.pitch * itemsize)
+        self.lanes = active.twice.lanes if across else 1
+        if across:
+            self.triangles = Scratch(4 * self.lanes * (d + 1) * (d + 2))
+            self.work = Scratch(8 * self.lanes * (6 * (d + 2) + self.k + 1))
+        else:
+            self.eigensolver = Eigensolver(d, self.k)
+        self.tile_memory = Scratch((GRAM_ROWS + 1) * self.pitch * itemsize, False)
         self.sums, self.pivot = Scratch(self.summed_bytes), Scratch(ROW_GROUP * 8 * self.pitch)
-        self.vectors, self.factors = Scratch(8 * self.k * d), Scratch(16 * d)
+        self.vectors, self.factors = Scratch(8 * self.lanes * self.k * d), Scratch(16 * d)
 
     cdef Summed summed_at(self, char *memory) noexcept nogil:
         return Summed(<double *>memory, <double *>memory + self.pitch * self.pitch)
@@ -108,29 +125,62 @@ cdef class SmallProblems:
                 row[j] += n * over * mean[i] * mean[j]
             for j in range(i + 1 if self.scale else 0):
                 row[j] *= factor[i] * factor[j]
-        if not total < 1e60 or self.eigensolver.solve(<char *>sums.gram, 8 * self.pitch, values,
-                                                      <double *>self.vectors.data):
+        if not total < 1e60:
             return
-        noise = 16 * self.eps * noise + ldexp(values[0], -50)
-        if values[k - 1] > max(noise / self.tol, 16 * spacing * spacing * floor):
-            self.keep(index, total)
+        self.waiting[self.filled] = Waiting(index, total, 16 * self.eps * noise,
+                                            16 * spacing * spacing * floor)
+        if self.eigensolver is not None:
+            if not self.eigensolver.solve(<char *>sums.gram, 8 * self.pitch, values,
+                                          <double *>self.vectors.data):
+                self.keep(0, values, ldexp(values[0], -50))
+            return
+        row = <double *>self.triangles.data + self.filled
+        for i in range(d):
+            for j in range(i + 1):
+                row[j * self.lanes] = sums.gram[i * self.pitch + j]
+            row += (i + 1) * self.lanes
+        self.filled += 1
+        if self.filled == self.lanes:
+            self.solve_waiting()
 
-    cdef void keep(self, Index index, double total) noexcept nogil:
-        cdef Index d = self.d, i, j
-        cdef const double *V = <const double *>self.vectors.data
+    cdef void solve_waiting(self) noexcept nogil:
+        cdef double *errors = <double *>self.work.data
+        cdef double *values = errors + self.lanes
+        cdef Index lane
+        if self.filled:
+            active.twice.eigenpairs_across(
+                <double *>self.triangles.data, self.d, self.k,
+                HALF_ROUNDS if self.kernels.itemsize == 4 else ALL_ROUNDS, values,
+                <double *>self.vectors.data, errors, values + self.k * self.lanes)
+        for lane in range(self.filled):
+            self.keep(lane, values + lane, errors[lane])
+        self.filled = 0
+
+    cdef void keep(self, Index lane, const double *values, double error) noexcept nogil:
+        """Writes out a lane's answer, if its smallest value stands clear of every rounding."""
+        cdef Index d = self.d, k = self.k, lanes = self.lanes, index = self.waiting[lane].index, i, j
+        cdef const double *V = <const double *>self.vectors.data + lane
+        cdef double smallest = values[(k - 1) * lanes], largest, sign
         cdef char *out
-        for i in range(self.k):
-            out = self.components + (index * self.k + i) * d * self.component_size
-            if self.component_size == 4:
-                for j in range(d):
-                    (<float *>out)[j] = <float>V[i * d + j]
-                orient_row(<float *>out, d)
-            else:
-                memcpy(out, V + i * d, 8 * d)
-                orient_row(<double *>out, d)
+        error += self.waiting[lane].noise
+        if not (smallest * self.tol > error and smallest > self.waiting[lane].floor):
+            return
+        for i in range(k):
+            self.variances[index * k + i] = values[i * lanes]
+            out, largest, sign = self.components + (index * k + i) * d * self.component_size, 0, 0
+            for j in range(d):  # the sum of the extremes has the sign of the larger
+                largest, sign = max(largest, V[j * lanes]), min(sign, V[j * lanes])
+            sign = copysign(1, largest + sign)
+            for j in range(d):
+                if self.component_size == 4:
+                    (<float *>out)[j] = <float>(sign * V[j * lanes])
+                else:
+                    (<double *>out)[j] = sign * V[j * lanes]
+            V += d * lanes
         if not self.center:
             memset(self.means + index * d, 0, 8 * d)
-        self.totals[index], self.solved[index] = total, True
+        self.totals[index], self.errors[index] = self.waiting[lane].total, error
+        self.solved[index] = True
 
     def solve(self, Problems problems, Index start, Index stop):
         cdef Index index
@@ -146,6 +196,7 @@ cdef class SmallProblems:
                     self.take_pivot(&X, 0)
                     self.add_rows(&X, 0, X.rows, sums)
                     self.finish(sums, X.rows, spacing_of(&X), index)
+            self.solve_waiting()
 
 
 cdef inline double spacing_of(const Matrix *X) noexcept nogil:

@@ -1,13 +1,16 @@
 # Per-column arithmetic that would otherwise take most of the time of a small fit.
 
-from libc.math cimport fabs, frexp, isfinite, ldexp, rint
+from libc.math cimport INFINITY, fabs, isfinite, ldexp, rint
 
 
 cdef inline double power_of_two(double x) noexcept nogil:
     """The power of two in (x, 2x], within the range whose inverses are finite."""
-    cdef int exponent
-    frexp(x, &exponent)
-    return ldexp(1, max(-1020, min(exponent, 1020)))
+    cdef uint64_t bits
+    x = max(ldexp(1, -1020), min(2 * x, ldexp(1, 1020)))
+    memcpy(&bits, &x, 8)
+    bits &= 0x7ffULL << 52
+    memcpy(&x, &bits, 8)
+    return x
 
 
 cdef inline double pivot_near(double centre, double spread) noexcept nogil:
@@ -26,15 +29,18 @@ def guess_columns(sample):
     cdef double *spread = pivot + d
     cdef double *origin = spread + d
     cdef double *count = origin + d
+    cdef double x, share = 1.0 / max(n, 1)
     with nogil:
+        for i in range(n - 1, -1, -1):
+            for j in range(d):
+                origin[j] = X[i * d + j] if fabs(X[i * d + j]) < INFINITY else origin[j]
         for i in range(n):
             for j in range(d):
-                if isfinite(X[i * d + j]):
-                    if not count[j]:
-                        origin[j] = X[i * d + j]
-                    count[j] += 1
-                    pivot[j] += (X[i * d + j] - origin[j]) / n
-                    spread[j] += fabs(X[i * d + j] - origin[j]) / n
+                x = (X[i * d + j] - origin[j]) * share
+                count[j] += 1.0 if fabs(x) < INFINITY else 0.0
+                x = x if fabs(x) < INFINITY else 0.0
+                pivot[j] += x
+                spread[j] += fabs(x)
         for j in range(d):
             if count[j]:
                 spread[j] *= n / count[j]

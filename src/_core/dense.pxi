@@ -130,7 +130,8 @@ cdef class DenseRows(Rows):
         cdef Sums sums = self.sums_into(G, padded(width), p)
         if p != padded(p, size) or self.first + self.rows > width:
             raise ValueError("expected rows of a square matrix, and padded columns")
-        self.allocate(16 if width * size > 16384 else 48, SLAB, self.kernels.beats_blas and p <= WIDEST_PANEL_PRODUCT)
+        self.allocate(16 if width * size > 16384 else 48, SLAB,
+                      self.kernels.beats_blas and p <= WIDEST_PANEL_PRODUCT)
         cdef Scratch T = Scratch(round_up(self.height, ROW_GROUP) * p * size)
         cdef Lookahead ahead
         cdef Tile slab

@@ -9,6 +9,7 @@
 typedef ptrdiff_t Index;
 
 enum { CACHE_LINE = 64, ROW_GROUP = 16 };
+enum { HALF_ROUNDS = 14, ALL_ROUNDS = 27 }; /* of multisection, for float32 and for float64 */
 enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
 typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
 
@@ -102,6 +103,8 @@ typedef struct {
     /* In the float64 table alone. */
     int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, double *values, double *V,
                           double *work);
+    void (*eigenpairs_across)(double *A, Index n, Index k, int rounds, double *values, double *vectors,
+                              double *errors, double *work);
 
     double (*short_dot)(const double *, const double *, Index);
     void (*short_axpy)(double, const double *, double *, Index);
@@ -141,7 +144,7 @@ static inline Index round_up(Index count, Index multiple)
 
 static inline Index eigen_work(Index n, Index k)
 {
-    return (n + 32) * (round_up(k, 8) + 20);
+    return (n + 32) * (round_up(k, 8) + 36);
 }
 
 #endif

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef extern from "kernels.h" nogil:
     ctypedef Py_ssize_t Index
-    enum: CACHE_LINE, ROW_GROUP
+    enum: CACHE_LINE, ROW_GROUP, HALF_ROUNDS, ALL_ROUNDS
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
     ctypedef enum Dtype:
         BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
@@ -79,6 +79,8 @@ cdef extern from "kernels.h" nogil:
             Index) noexcept nogil
         bint (*ascending)(const Compressed *, Index) noexcept nogil
         bint (*top_eigenpairs)(double *, Index, Index, Index, double *, double *,
+            double *) noexcept nogil
+        void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,
             double *) noexcept nogil
         double (*short_dot)(const double *, const double *, Index) noexcept nogil
         void (*short_axpy)(double, const double *, double *, Index) noexcept nogil

@@ -44,7 +44,7 @@ endforeach
 
 py.extension_module(
   'native', ['native.pyx', 'cpu.c'],
-  c_args: ['-fno-math-errno'],
+  c_args: ['-fno-math-errno', '-fno-trapping-math'],
   link_with: tables,
   dependencies: blas,
   limited_api: '3.11',

@@ -38,3 +38,4 @@ cdef class Windows(SmallProblems):
                     self.finish(self.summed_at(own), window, spacing_of(&X), start + i)
                     own += size
                 start += count
+            self.solve_waiting()

@@ -139,3 +139,11 @@ def orient(vectors):
             orient_row(<float *>(V.data + i * V.row_stride), V.cols)
         else:
             orient_row(<double *>(V.data + i * V.row_stride), V.cols)
+
+
+def transposed(matrix, precision):
+    """A C-contiguous copy of the transpose. NumPy's takes several times as long."""
+    if matrix.size < 4096:
+        return np.array(matrix.T, precision, order="C")
+    copy = pad_columns(matrix.T, max(precision, matrix.dtype))
+    return np.array(copy[:, :len(matrix)], precision, order="C")

@@ -1,8 +1,6 @@
 /* The top eigenpairs of a small symmetric matrix: Householder reduction to a tridiagonal T, then
  * multisection and inverse iteration, with one eigenpair in each vector lane. */
 
-static const real ROUNDING = 0x1p-52;
-
 INLINE real dot_product(const real *x, const real *y, Index count)
 {
     vec sum = {0};
@@ -84,67 +82,6 @@ static void tridiagonalise(real *A, Index n, Index pitch, real *a, real *b, real
     }
 }
 
-/* Eigenvalues first..first + LANES from the top, of a T whose norm is at most 1. Each round counts
- * the eigenvalues below three points: the sign changes among the leading minors of T - x. */
-static vec multisect(const real *a, const real *couplings, Index n, Index first)
-{
-    enum { POINTS = 3, ROUNDS = 27 };
-    mask below; /* how many eigenvalues lie below the one sought */
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
-        below[lane] = n - 1 - smaller(first + lane, n - 1);
-    vec low = splat(-1);
-    real step = 0.5;
-    for (int round = 0; round < ROUNDS; round++, step /= 4) {
-        vec x[POINTS], minor[POINTS], before[POINTS];
-        mask changes[POINTS];
-        UNROLLED for (int s = 0; s < POINTS; s++)
-            x[s] = low + (s + 1) * step, minor[s] = splat(1), before[s] = splat(0), changes[s] = (mask){0};
-        for (Index start = 0; start < n; start += 8) {
-            for (Index i = start; i < smaller(start + 8, n); i++)
-                UNROLLED for (int s = 0; s < POINTS; s++) {
-                    const vec next = (a[i] - x[s]) * minor[s] - couplings[i] * before[s];
-                    changes[s] -= ((mask)next ^ (mask)minor[s]) >> 63;
-                    before[s] = minor[s], minor[s] = next;
-                }
-            UNROLLED for (int s = 0; s < POINTS; s++) { /* a power of two, against underflow */
-                const mask exponent = (mask)(magnitude(minor[s]) + magnitude(before[s])) & 0x7ffLL << 52;
-                const vec rescale = (vec)((2046LL << 52) - exponent);
-                minor[s] *= rescale, before[s] *= rescale;
-            }
-        }
-        UNROLLED for (int s = 0; s < POINTS; s++) low = choose(changes[s] <= below, x[s], low);
-    }
-    return low;
-}
-
-INLINE vec away_from_zero(vec x) { return choose(magnitude(x) < ROUNDING, splat(ROUNDING), x); }
-
-/* Z = eps (T - shift)^-1 Z, by elimination with row swaps. U has room for 2 n vectors. */
-static void solve_shifted(const real *a, const real *b, Index n, vec shift, real *Z, Index p, vec *U)
-{
-    vec lead = a[0] - shift, second = splat(b[1]), right = AT(Z);
-    const vec zero = {0};
-    for (Index i = 0; i + 1 < n; i++) {
-        const vec low = splat(b[i + 1]), middle = a[i + 1] - shift, high = splat(b[i + 2]);
-        const vec z = AT(Z + (i + 1) * p);
-        const mask swap = magnitude(low) > magnitude(lead);
-        const vec inverse = 1 / away_from_zero(choose(swap, low, lead));
-        const vec other = choose(swap, lead, low);
-        U[2 * i] = choose(swap, middle, second) * inverse;
-        U[2 * i + 1] = choose(swap, high, zero) * inverse;
-        AT(Z + i * p) = choose(swap, z, right) * inverse;
-        lead = choose(swap, second, middle) - other * U[2 * i];
-        second = choose(swap, zero, high) - other * U[2 * i + 1];
-        right = choose(swap, right, z) - other * AT(Z + i * p);
-    }
-    vec next = ROUNDING * right / away_from_zero(lead), after = zero;
-    AT(Z + (n - 1) * p) = next;
-    for (Index i = n - 2; i >= 0; i--) {
-        const vec z = ROUNDING * AT(Z + i * p) - U[2 * i + 1] * after - U[2 * i] * next;
-        after = next, AT(Z + i * p) = next = z;
-    }
-}
-
 /* x'Z for a panel Z, where x has the stride `step`. */
 INLINE vec column_dots(const real *x, Index step, const real *Z, Index rows, Index p)
 {
@@ -182,21 +119,6 @@ static real orthonormalise(real *Z, Index n, Index k, real *removed)
     return worst;
 }
 
-/* Whether |T z - t z| is at the level of rounding, in the first `count` lanes. */
-static int is_accurate(const real *a, const real *b, Index n, vec t, const real *Z, Index count)
-{
-    vec squares = {0}, before = {0};
-    for (Index i = 0; i < n; i++) {
-        const vec z = AT(Z + i * LANES), after = i + 1 < n ? AT(Z + (i + 1) * LANES) : (vec){0};
-        const vec r = b[i] * before + (a[i] - t) * z + b[i + 1] * after;
-        squares += r * r, before = z;
-    }
-    for (Index lane = 0; lane < smaller(count, LANES); lane++)
-        if (!(squares[lane] < 64 * ROUNDING * ROUNDING))
-            return 0;
-    return 1;
-}
-
 /* The k largest eigenvalues of A, descending, and their vectors as the rows of V (k x n). A is
  * square, padded with zeros to `pitch`, read on and below the diagonal, and destroyed. `work` holds
  * eigen_work(n, k) values. Returns 0 if a cluster defeated inverse iteration. */
@@ -204,7 +126,9 @@ static int top_eigenpairs(double *A, Index n, Index pitch, Index k, double *valu
                           double *work)
 {
     const Index p = round_up(k, LANES), m = round_up(n + 2, LANES);
-    real *a = work, *b = a + m, *t = b + m, *Z = t + m, *spare = Z + n * p;
+    real *diagonal = work, *beside = diagonal + m, *t = beside + m, *Z = t + m;
+    vec *a = (vec *)(Z + n * p), *b = a + m;
+    real *spare = (real *)(b + m);
 
     vec peaks = {0};
     for (Index i = 0; i < n; i++) {
@@ -216,36 +140,31 @@ static int top_eigenpairs(double *A, Index n, Index pitch, Index k, double *valu
     if (!(lane_sum(peaks) > 1e-70 && lane_sum(peaks) < 1e70))
         return 0;
     memset(spare, 0, 4 * pitch * sizeof(real));
-    tridiagonalise(A, n, pitch, a, b, spare);
-
-    real norm = 0;
-    b[0] = b[n] = b[n + 1] = 0;
-    for (Index i = 0; i < n; i++) {
-        const real row = fabs(a[i]) + fabs(b[i]) + fabs(b[i + 1]);
-        norm = row > norm ? row : norm;
-    }
-    const real shrink = 1 / (norm * (1 + 8 * ROUNDING));
-    for (Index i = 0; i < n; i++) {
-        a[i] *= shrink, b[i] *= shrink;
-        spare[i] = b[i] * b[i] + ROUNDING * ROUNDING / 64; /* so that no two minors running vanish */
-    }
-    for (Index c = 0; c < p; c += LANES)
-        AT(t + c) = multisect(a, spare, n, c);
+    tridiagonalise(A, n, pitch, diagonal, beside, spare);
+    for (Index i = 0; i < n; i++)
+        a[i] = splat(diagonal[i]), b[i] = splat(beside[i]);
+    const real norm = shrink(a, b, (vec *)spare, n)[0];
 
     uint32_t state = 1;
-    for (Index c = 0; c < p; c += LANES)
-        for (Index i = 0; i < n; i++)
-            for (Index lane = 0; lane < LANES; lane++)
-                Z[c * n + i * LANES + lane] = c + lane < k ? (int32_t)(state = state * 1664525 + 1013904223) * 0x1p-31 : 0;
+    for (Index c = 0; c < p; c += LANES) {
+        mask below;
+        UNROLLED for (int lane = 0; lane < LANES; lane++) below[lane] = n - 1 - smaller(c + lane, n - 1);
+        AT(t + c) = multisect(a, (vec *)spare, n, below, ALL_ROUNDS);
+        for (Index i = 0; i < n * LANES; i++)
+            Z[c * n + i] = c + i % LANES < k ? random_entry(&state) : 0;
+    }
     for (int round = 0, done = 0; !done; round++) {
         if (round == 5)
             return 0;
         for (Index c = 0; c < p; c += LANES)
             for (int repeat = 0; repeat < 1 + !round; repeat++)
-                solve_shifted(a, b, n, AT(t + c), Z + c * n, LANES, (vec *)spare);
+                solve_shifted(a, b, n, AT(t + c), (vec *)(Z + c * n), (vec *)spare);
         done = orthonormalise(Z, n, k, spare) < 1;
-        for (Index c = 0; c < p; c += LANES)
-            done = done && is_accurate(a, b, n, AT(t + c), Z + c * n, k - c);
+        for (Index c = 0; c < p; c += LANES) {
+            const vec squares = residual_squares(a, b, n, AT(t + c), (vec *)(Z + c * n));
+            for (Index lane = 0; lane < smaller(LANES, k - c); lane++)
+                done &= squares[lane] < 64 * ROUNDING * ROUNDING;
+        }
     }
 
     for (Index c = 0; c < p; c += LANES) {
@@ -256,7 +175,7 @@ static int top_eigenpairs(double *A, Index n, Index pitch, Index k, double *valu
             _Pragma("GCC unroll 4") for (Index j = 0; j < i; j++) AT(panel + j * LANES) -= v[j] * dots;
         }
         for (Index lane = 0; lane < smaller(LANES, k - c); lane++) {
-            values[c + lane] = t[c + lane] / shrink;
+            values[c + lane] = t[c + lane] * norm;
             for (Index i = 0; i < n; i++)
                 V[(c + lane) * n + i] = panel[i * LANES + lane];
         }

@@ -56,6 +56,13 @@ INLINE void place(const Recipe *recipe, Index row, Index col, Index rows, Index 
     }
 }
 
+/* Short runs, far apart, are more streams than the processor follows by itself. */
+INLINE void prefetch_run(const char *run, Index bytes)
+{
+    for (Index offset = 0; offset < smaller(bytes, 1024); offset += CACHE_LINE)
+        prefetch_line(run + offset);
+}
+
 static void load_by_rows(const Matrix *X, const Recipe *recipe, Index row, Index col,
                          const Tile *tile)
 {
@@ -75,8 +82,10 @@ static void load_by_rows(const Matrix *X, const Recipe *recipe, Index row, Index
                 if (stride == cols * X->col_stride)
                     convert(X, source, X->col_stride, rows * cols, staged);
                 else
-                    for (Index r = 0; r < rows; r++)
+                    for (Index r = 0; r < rows; r++) {
+                        prefetch_run(source + (r + STRIP) * stride, cols * X->itemsize);
                         convert(X, source + r * stride, X->col_stride, cols, staged + r * cols);
+                    }
                 AT(staged + rows * cols) = (vec){0};
                 source = (const char *)staged;
                 stride = cols * sizeof(real);
@@ -98,6 +107,8 @@ static void load_by_columns(const Matrix *X, const Recipe *recipe, Index row, In
             const Index rows = smaller(RUN, tile->rows - i), step = tile->row_step;
             const char *source = X->data + (row + i) * X->row_stride + (col + j) * X->col_stride;
             Index stride = X->col_stride;
+            for (Index c = 0; c < cols && X->itemsize < sizeof(real); c++)
+                prefetch_run(source + (c + LANES) * stride, rows * X->itemsize);
             if (!is_real(X, X->row_stride) || rows % LANES) {
                 for (Index c = 0; c < cols; c++) {
                     AT(staged + c * RUN + (rows - 1) / LANES * LANES) = (vec){0};

@@ -1,8 +1,6 @@
 /* The Gram matrix of values rounded to integers: y = step * integer, with a step for each column of
  * each tile. Consecutive rows share a 32-bit word, which the dot instruction multiplies at once. */
 
-INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
-
 /* The smallest steps that keep each integer in range. For shorts, so does Cauchy and Schwarz's
  * inequality keep each sum of products: the columns' lengths stay below sqrt(2^31). */
 INLINE vec column_steps(const Arithmetic kind, const real *panel, Index rows)

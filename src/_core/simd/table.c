@@ -10,7 +10,9 @@
 #include "rounded.h"
 #include "sparse.h"
 #if BITS == 64
+#include "tridiagonal.h"
 #include "eigen.h"
+#include "across.h"
 #include "samples.h"
 #endif
 
@@ -35,6 +37,7 @@ const Kernels TABLE = {
     .rounded_gram = rounded_gram,
 #else
     .top_eigenpairs = top_eigenpairs,
+    .eigenpairs_across = eigenpairs_across,
     .short_dot = short_dot,
     .short_axpy = short_axpy,
     .inner_products = inner_products,

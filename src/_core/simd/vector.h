@@ -42,6 +42,7 @@ typedef VECTOR(real_bits, LANES) mask;
 INLINE Index smaller(Index a, Index b) { return a < b ? a : b; }
 INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
 INLINE vec magnitude(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
 
 INLINE real lane_sum(vec x)

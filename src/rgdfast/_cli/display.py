@@ -89,7 +89,8 @@ def print_outcome(report: Any) -> None:
         "converged" if report.converged else "unchecked" if report.estimated else "NOT converged"
     )
     print(
-        f"{report.solver}, {report.passes:g} pass{'es' * (report.passes != 1)}, {verdict} at tol {report.tol:g}"
+        f"{report.solver}, {report.passes:g} pass{'es' * (report.passes != 1)}, "
+        f"{verdict} at tol {report.tol:g}"
     )
 
 

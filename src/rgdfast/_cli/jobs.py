@@ -74,7 +74,7 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
                 stem + ".npz",
                 *(f"{stem}.scores.{kind}" for kind in ("npy", "csv", "tsv")),
             ):
-                with suppress(FileNotFoundError):
+                if os.access(stale, os.F_OK):
                     os.unlink(stale)
             model = estimator(rf.PCA, arguments)
             source = open_source(

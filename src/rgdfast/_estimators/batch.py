@@ -1,7 +1,7 @@
 """PCA of many small problems at once, and of a window that slides."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,11 +53,14 @@ class _Batch:
             np.empty((count, k, size), precision),
             np.empty((count, k)),
         )
-        self.totals, (self.means, self.scales) = np.empty(count), np.empty((2, count, size))
+        (self.totals, self._bounds), (self.means, self.scales) = (
+            np.empty((2, count)),
+            np.empty((2, count, size)),
+        )
         self.ok, self.errors = np.zeros(count, bool), dict[int, str]()
 
     def work(self, rows: float) -> float:
-        return self.size**2 * (rows / 2 + 3 * self.size + 300) + 3e5
+        return self.size**2 * (rows / 2 + self.size + 200) + 1e5
 
     def suits_kernel(self, rows: float) -> bool:
         """`PCA` is better for a wide problem, and for a large one."""
@@ -72,25 +75,42 @@ class _Batch:
         self,
         kind: Any,
         precision: Dtype,
+        across: bool,
         work: float,
         solve: Callable[..., None],
         multiple: int = 1,
     ) -> None:
-        outputs = self.components, self.variances, self.totals, self.means, self.scales, self.ok
-        settings = precision.itemsize, self.center, self.scale, DEFAULT_TOL[self.precision]
+        outputs = (
+            self.components,
+            self.variances,
+            self.totals,
+            self._bounds,
+            self.means,
+            self.scales,
+            self.ok,
+        )
+        settings = (
+            precision.itemsize,
+            self.center,
+            self.scale,
+            DEFAULT_TOL[self.precision],
+            across and self.size <= 128,
+        )
 
         def solve_range(start: int, stop: int) -> None:
             solve(kind(outputs, *settings), start, stop)
 
         in_ranges(len(self.ok), work, solve_range, self.resources.threads(), multiple)
 
-    def solve_together(self, problems: Any, rows: float, precisions: Sequence[Dtype]) -> None:
-        for precision in dict.fromkeys(precisions):
+    def solve_together(self, problems: Any, rows: float) -> None:
+        """Across the vector lanes; then, for any that this leaves, one by one in float64."""
+        for precision, across in (self.precision, True), (FLOAT64, False):
             if self.suits_kernel(rows) and not self.ok.all():
                 work = self.work(rows) * max(0.01, 1 - self.ok.mean())
                 self.run(
                     _core.SmallProblems,
                     precision,
+                    across,
                     work,
                     lambda solver, *span: solver.solve(problems, *span),
                 )
@@ -170,7 +190,7 @@ def batch_pca(
         _Batch(len(matrices), k, size, precision, center, scale, resources),
         _core.Problems(matrices, size),
     )
-    batch.solve_together(problems, rows, [precision, FLOAT64])
+    batch.solve_together(problems, rows)
     batch.solve_the_rest(matrices)
     if not _checks.flag("scores", scores):
         return batch.result()
@@ -262,8 +282,10 @@ def rolling_pca(
         def slide(solver: Any, start: int, stop: int) -> None:
             solver.slide(series, window, step, group, start, stop)
 
-        batch.run(_core.Windows, FLOAT64, batch.work(2 * window / group + 4 * step), slide, group)
-    batch.solve_together(_core.Problems(windows, size), window, [precision, FLOAT64])
+        batch.run(
+            _core.Windows, FLOAT64, True, batch.work(2 * window / group + 4 * step), slide, group
+        )
+    batch.solve_together(_core.Problems(windows, size), window)
     batch.solve_the_rest(windows)
     if _checks.flag("align", align):
         _align(batch.components, batch.ok)

@@ -36,7 +36,7 @@ class PrincipalComponents(Estimator):
         self, shares: Array, vectors: Array, total: float, divisor: float, precision: Dtype
     ) -> None:
         """From shares of the `total` variance, and their d x k vectors."""
-        self.components_ = np.array(vectors.T, precision, order="C")
+        self.components_ = _core.transposed(vectors, precision)
         _core.orient(self.components_)
         self.n_components_ = len(shares)
         self.explained_variance_ratio_ = shares

@@ -12,6 +12,7 @@ from rgdfast.solvers._base import Problem, Solver
 from rgdfast.solvers._driver import Run
 from rgdfast.solvers._named import solver_named
 from rgdfast.solvers._share import solve_for_share
+from rgdfast.solvers._tiny import solve_tiny
 
 
 class PCA(PrincipalComponents):
@@ -121,20 +122,30 @@ class PCA(PrincipalComponents):
         k, share = _wanted(self.n_components, source)
         precision = precision_for(source.dtype)
         run = Run(precision, self.tol, self.max_passes, self.random_state)
-        problem = Problem(solver_named(self.solver), source, preparation, k, run)
-        data = problem.data
-        if data.count <= 1:
-            raise ValueError(
-                f"A variance needs more than 1 sample, but X has {data.count:g}"
-                + ("." if sample_weight is None else ", counting sample_weight as frequencies.")
-            )
-        pairs, rank = problem.solve(k) if share is None else solve_for_share(problem, share)
-        total, report = data.total_variance(data.count - 1), run.report(pairs)
+        solver = solver_named(self.solver)
+        tiny = (
+            solve_tiny(source, preparation, k, run) if self.solver == "auto" and not share else None
+        )
+        if tiny is not None:
+            (pairs, total, mean, scale), rank, count = tiny, k, float(source.shape[0])
+            fill = mean.copy()
+        else:
+            problem = Problem(solver, source, preparation, k, run)
+            data, count = problem.data, problem.data.count
+            if count <= 1:
+                raise ValueError(
+                    f"A variance needs more than 1 sample, but X has {count:g}"
+                    + ("." if sample_weight is None else ", counting sample_weight as frequencies.")
+                )
+            pairs, rank = problem.solve(k) if share is None else solve_for_share(problem, share)
+            total, mean, scale = data.total_variance(count - 1), data.centre, data.scale
+            fill = data.measure().mean
+        report = run.report(pairs)
 
         self._remember_features(source)
         self.n_samples_, self.rank_, self.report_ = source.shape[0], rank, report
-        self.mean_, self.scale_, self.fill_ = data.centre, data.scale, data.measure().mean
-        self._set_spectrum(pairs.values, pairs.vectors, total, data.count - 1, precision)
+        self.mean_, self.scale_, self.fill_ = mean, scale, fill
+        self._set_spectrum(pairs.values, pairs.vectors, total, count - 1, precision)
 
 
 def _wanted(n_components: Any, source: Source) -> tuple[int, float | None]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import io
 import json
 import os
 from typing import Any
@@ -114,11 +115,13 @@ def save(model: Estimator, path: Any, stamp: Any = None, durable: bool = True) -
         "stamp": stamp,
     }
     text = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    whole = io.BytesIO()  # on a real file, seeking back to each member's header takes longer
+    np.savez(whole, rgdfast_format=FORMAT, description=text, **arrays)
     with atomically(path, durable=durable) as file:
-        np.savez(file, rgdfast_format=FORMAT, description=text, **arrays)
+        file.write(whole.getbuffer())
 
 
-def load_with_stamp(path: Any) -> tuple[Estimator, Any]:
+def load_with_stamp(path: Any) -> tuple[Any, Any]:
     name = os.fspath(path)
     with open(path, "rb") as file:
         try:

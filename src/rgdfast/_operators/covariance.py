@@ -250,10 +250,10 @@ class Dual(DataOperator):
         summed = matrix.diagonal().copy()
         if data.preparation.center:  # Z = H Y, where H = I - root root' / n
             root = np.ones(self.size) if data.root is None else data.root
-            for _ in range(2):
-                means = _core.weighted_sums(matrix, root) / self.size
-                _core.subtract_outer(matrix, root, means, 1.0, matrix)
-                matrix = np.ascontiguousarray(matrix.T)
+            means = _core.weighted_sums(matrix, root) / self.size
+            means -= root * (float((root * means).sum()) / (2 * self.size))
+            _core.subtract_outer(matrix, root, means, 1.0, matrix)
+            _core.subtract_outer(matrix, means, root, 1.0, matrix)
         return self._finished(matrix, summed, steps * self._to_shares, precision, arithmetic)
 
     def lift(self, vectors: Array, precision: Dtype) -> Array:

@@ -83,11 +83,10 @@ class RowSupply:
         source: Source,
         rows: RowRecipe,
         orders: Iterator[tuple[int, int, Array]],
-        most: int = 0,
     ):
         self.source, self._rows, self._orders = source, rows, orders
         self._left: Draw | None = None
-        self._most = most or max(1024, VALUES_PER_DRAW * source.shape[0] // max(source.stored, 1))
+        self._most = max(1024, VALUES_PER_DRAW * source.shape[0] // max(source.stored, 1))
 
     def take(self, count: int) -> Iterator[Draw]:
         source = self.source

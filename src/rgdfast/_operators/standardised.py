@@ -40,11 +40,12 @@ class Columns(NamedTuple):
     @property
     def size(self) -> Array:
         """Root mean square about zero."""
-        return np.hypot(self.mean, self.deviation)
+        return np.abs(self.mean + 1j * self.deviation)  # as hypot, but vectorised
 
 
 class Standardised:
     columns: Columns | None = None
+    _rounding: Rounding | None = None
     factor: Array | None
     centre: Array
     scale: Array
@@ -114,7 +115,7 @@ class Standardised:
         return self._set_factor(np.ldexp(1.0, -np.frexp(sizes)[1].clip(-1020, 1020)))
 
     def _guess(self) -> None:
-        sample = self.source.sample(max(8, min(64, (1 << 18) // self.features)))
+        sample = self.source.sample(max(6, min(64, (1 << 15) // self.features)))
         if self.preparation.missing is not None:
             sample = np.where(sample == self.preparation.missing, np.nan, sample)
         pivot, spread = _core.guess_columns(sample)
@@ -217,9 +218,10 @@ class Standardised:
         return total * self.unit * self.unit
 
     def rounding(self) -> Rounding:
-        sizes = self.times_factor(self.measure().size)
-        total = self.squares / self.rows
-        return rounding_for(sizes, self.source.rounding, total, self.offset_share())
+        if self._rounding is None:
+            sizes, total = self.times_factor(self.measure().size), self.squares / self.rows
+            self._rounding = rounding_for(sizes, self.source.rounding, total, self.offset_share())
+        return self._rounding
 
     def offset_share(self) -> float:
         """The sum of the offset's squared entries, over Z's."""

@@ -152,7 +152,7 @@ def _top_pairs(matrix: Array, k: int, tol: float, run: Run, resources: Resources
 def _stacked(*blocks: Array) -> Array:
     """No more rows than columns, with the same Gram matrix as all of these."""
     rows = np.vstack(blocks)
-    return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
 def _square_root(matrix: Array) -> Array:

@@ -16,7 +16,7 @@ from rgdfast.solvers._lanczos import capacity_for
 
 TINY = 2e7  # multiply-adds; below this, choosing costs as much as any route
 SERIAL = 2  # what work on one thread counts for
-WORK_TO_EXPAND = 300  # a stored value of a sparse block
+WORK_TO_EXPAND = 900  # a stored value of a sparse block
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,9 @@ def from_joint_view(
     is_small = data.rows * joint.size**2 < 1e8 or not run.affords(operator.passes_for_gram() + 1)
     attempts = [] if is_small or data.precision == FLOAT64 or operator.is_eight_bit else ["floats"]
     is_long = (
-        30 * operator.dither_level() < run.tol and joint.size > 100 and not joint.source.is_sparse
+        3 * operator.dither_level() * joint.size**0.5 < run.tol
+        and joint.size > 100
+        and not joint.source.is_sparse
     )
     if attempts and is_long and _core.speedup("shorts") > 1:
         attempts = ["shorts"]

@@ -10,14 +10,20 @@ from rgdfast._linalg import norms
 from rgdfast._operators.covariance import DataOperator, Gram
 from rgdfast.solvers._base import Solver
 from rgdfast.solvers._driver import Pairs, Run
-from rgdfast.solvers._krylov import leading_pairs
+from rgdfast.solvers._krylov import eigensolver_work, leading_pairs
 
-SMALL_GRAM = 2e7  # multiply-adds below which float32 saves nothing worth a second try
+SMALL_GRAM = 1e7  # multiply-adds below which float32 saves nothing worth a second try
 MOST_REFINEMENTS = 16  # each resolves at least two more powers of ten, of thirty
 
 
-def first_precision(operator: DataOperator) -> Dtype:
-    return FLOAT64 if operator.source.stored * operator.size < SMALL_GRAM else operator.precision
+def first_precision(operator: DataOperator, k: int) -> Dtype:
+    """float64 at once, where it costs less than decomposing a second time would."""
+    work = operator.source.stored * operator.size / 2
+    return (
+        FLOAT64
+        if work < SMALL_GRAM + min(eigensolver_work(operator.size, k))
+        else operator.precision
+    )
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Exact(Solver):
         run.require(operator.passes_for_gram())
         # With no pass left for a second try, the first has to count.
         careful = not run.affords(operator.passes_for_gram() + 1)
-        gram = operator.gram(FLOAT64 if careful else first_precision(operator))
+        gram = operator.gram(FLOAT64 if careful else first_precision(operator, k))
         pairs, resolved = _decompose(operator, gram, k, run)
         # A product with m columns costs as much as 4m / size of a Gram matrix.
         long_tail = resolved < k and 4 * resolved < 3 * operator.size

@@ -197,10 +197,7 @@ class SSGD:
             )
             for view, factor in zip(views, factors, strict=True)
         ]
-        return [
-            RowSupply(view.source, *rest)
-            for view, *rest in zip(views, recipes, orders, strict=True)
-        ]
+        return list(map(RowSupply, (view.source for view in views), recipes, orders))
 
 
 def _in_step(supplies: list[RowSupply], count: int) -> Any:

@@ -69,7 +69,8 @@ class Segment(NamedTuple):
 
 
 def joined(segments: list[Segment]) -> Segment:
-    return Segment(*(sum(parts) for parts in zip(*segments, strict=True)))
+    sums: list[Any] = [sum(parts) for parts in zip(*segments, strict=True)]
+    return Segment(*sums)
 
 
 @dataclass

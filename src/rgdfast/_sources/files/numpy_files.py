@@ -18,12 +18,14 @@ from rgdfast._sources.files.shard import DECODED_READ, Shard, SparseShard, check
 class StoredArray:
     """An open .npy stream, sliced as a flat vector."""
 
-    def __init__(self, file: Any) -> None:
-        formats = np.lib.format
-        version = formats.read_magic(file)
-        read = formats.read_array_header_1_0 if version == (1, 0) else formats.read_array_header_2_0
-        self.shape, self.is_fortran, self.dtype = read(file)
-        self.file, self.offset, self.size = file, file.tell(), math.prod(self.shape)
+    def __init__(self, file: Any, header: tuple[Any, ...] | None = None) -> None:
+        if header is None:
+            formats = np.lib.format
+            is_first = formats.read_magic(file) == (1, 0)
+            read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+            header = *read(file), file.tell()
+        self.shape, self.is_fortran, self.dtype, self.offset = self.header = header
+        self.file, self.size = file, math.prod(self.shape)
 
     def __getitem__(self, entries: slice) -> Array:
         values = np.empty(entries.stop - entries.start, self.dtype)
@@ -38,10 +40,12 @@ class StoredArray:
 
 class NpyShard(Shard):
     crosses = True
+    _header: tuple[Any, ...] | None = None
 
     def __init__(self, path: str, options: Files | None = None) -> None:
         super().__init__(path)
         with self._open() as array:
+            self._header = array.header
             self.shape, self.dtype = check_matrix(array.shape, array.dtype), array.dtype
             self.grain, needed = (
                 int(array.is_fortran),
@@ -54,7 +58,7 @@ class NpyShard(Shard):
     @contextmanager
     def _open(self) -> Iterator[StoredArray]:
         with open(self.path, "rb") as file:
-            yield StoredArray(file)
+            yield StoredArray(file, self._header)
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         width = self.shape[1 - self.grain]

@@ -57,7 +57,8 @@ def open_table(path: str, options: Files, wanted: Array | None) -> LoadedShard:
     if bad is not None:
         row, column = bad
         raise ValueError(
-            f"line {table.lines[row]} has {cells[row, column]!r} in column {names[used[column]]!r}, where a number should be"
+            f"line {table.lines[row]} has {cells[row, column]!r} in column {names[used[column]]!r}, "
+            "where a number should be"
         )
 
     shard = LoadedShard(path, ArraySource(values.astype(FLOAT64, copy=False), Resources()))

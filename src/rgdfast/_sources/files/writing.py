@@ -43,13 +43,12 @@ def atomically(
             if durable:
                 os.fsync(file.fileno())
         os.replace(partial, target)
-    except OSError as error:
-        if error.errno and error.filename in (None, partial):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        raise
-    finally:
+    except BaseException as error:
         with suppress(OSError):
             os.unlink(partial)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, partial):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
 
 
 def as_text(cell: str) -> str:
@@ -69,7 +68,7 @@ class _Rows:
         rest = np.ascontiguousarray(values, self._dtype).reshape(-1).view(np.uint8)
         place = self._offset + rows.start * self._row_bytes
         while len(rest):
-            written = os.pwrite(self._descriptor, rest, place)
+            written = os.pwrite(self._descriptor, rest.data, place)
             rest, place = rest[written:], place + written
 
 
