@@ -4,13 +4,23 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # These two variables hold OpenBLAS to older kernels, which would flatter us.
 FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint bench bench-compare clean
+.PHONY: demo test test-kernels test-sanitized test-arm lint bench bench-compare clean
 
 demo: .venv/ready
 	@$(FAIRLY) .venv/bin/python -m bench.demo
 
 test: .venv/ready
 	.venv/bin/pytest -q
+
+test-kernels: .venv/ready
+	for kernels in $$(.venv/bin/python -c "from rgdfast import _core; print(*_core.instruction_sets())"); \
+	do RGDFAST_KERNELS=$$kernels .venv/bin/pytest -q $(TESTS) || exit 1; done
+
+test-sanitized: .venv/ready
+	.ci/sanitize $(TESTS)
+
+test-arm: .venv/ready
+	.ci/arm
 
 lint: .venv/ready
 	.venv/bin/ruff check .

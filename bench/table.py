@@ -15,13 +15,13 @@ from .race import format_seconds
 from .workloads import WORKLOADS
 
 
-def best_time(call):
+def best_time(call, repeats=5):
     def once():
         started = time.perf_counter()
         call()
         return time.perf_counter() - started
 
-    return min(once() for _ in range(5))
+    return min(once() for _ in range(repeats))
 
 
 def machine_limits():
@@ -46,10 +46,24 @@ def describe(entry):
     return f"{format_seconds(entry.seconds)} ({entry.error:.0e})"
 
 
+def draw(ratios):
+    from .studies.figures import panels, save
+
+    figure, (ax,) = panels(1, height=1 + len(ratios) / 4.5, width=9)
+    measured, targets = np.array(list(ratios.values())).T
+    ax.barh(list(ratios), measured - 1, left=1, color=np.where(measured >= targets, "C0", "C1"))
+    ax.plot(targets, list(ratios), "k|", markersize=11, label="target")
+    ax.set(xscale="log", xlabel="Times as fast as the fastest peer", ylim=(len(ratios), -1))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.legend(frameon=False)
+    save(figure, "performance.png")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", action="store_true", help="redraw the docs' chart")
     arguments = parser.parse_args()
     bandwidth, peak = machine_limits()
     describe_machine(bandwidth, peak)
@@ -57,6 +71,7 @@ def main():
         "| Workload | rgdfast (error) | Fastest peer | Ratio | Target | Read; arithmetic | Others |"
     )
     print("|---|---|---|---|---|---|---|")
+    ratios = {}
     for name, (target, load) in WORKLOADS.items():
         if not any(word in name for word in arguments.words):
             continue
@@ -66,7 +81,7 @@ def main():
             print(f"| {name} | skipped: {advice} | | | | | |")
             continue
         ours, (best, *others) = race.run(contest, arguments.rounds)
-        limits = ""
+        limits, ratios[name] = "", (best.seconds / ours.seconds, target)
         if contest.flops:
             seconds = contest.nbytes / bandwidth, contest.flops(ours.answer) / peak
             limits = "; ".join(map(format_seconds, seconds))
@@ -76,6 +91,8 @@ def main():
             f"| {', '.join(f'{peer.name} {describe(peer)}' for peer in others)} |",
             flush=True,
         )
+    if arguments.chart:
+        draw(ratios)
 
 
 if __name__ == "__main__":

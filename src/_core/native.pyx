@@ -1,4 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+# cython: language_level=3, cdivision=True, auto_pickle=False
 """One extension module, with a file for each job."""
 
 include "kernels.pxi"

@@ -266,7 +266,7 @@ def test_a_failed_fit_leaves_the_model():
 
 
 def test_progress(capsys):
-    X = gaussian(100, 5)
+    X = gaussian(5000, 100)
     rf.PCA().fit(X)
     assert not capsys.readouterr().err
     rf.PCA(progress=True).fit(X)

@@ -50,7 +50,7 @@ def _check_outputs(inputs: list[str], *outputs: tuple[str | None, tuple[str, ...
 
 def _draw(path: str, model: Any, scores: Any, groups: Any) -> None:
     figure = optional("matplotlib.figure", "plot").Figure((10, 7.5), layout="constrained")
-    axes = figure.subplots(2, 2).ravel()
+    axes = [panel.subplots() for panel in figure.subfigures(2, 2).ravel()]
     rf.plot.scree(model, axes[0])
     rf.plot.scores(scores, ax=axes[1], color=groups)
     rf.plot.loadings(model, axes[2])

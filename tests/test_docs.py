@@ -1,0 +1,59 @@
+"""Every Python example in the docs runs, and the reference names everything public."""
+
+import re
+from pathlib import Path
+
+import anndata
+import bed_reader
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from oracle import counts, decaying
+from storages import FILES
+
+import rgdfast as rf
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text()
+]
+
+
+def write_the_recipes_files(folder):
+    (folder / "embeddings").mkdir()
+    FILES["parquet-lists shards"](decaying(2000, 64, dtype="f4"), folder / "embeddings")
+    cells = sp.csr_matrix(counts(300, 90).astype("f4"))
+    anndata.AnnData(cells, layers={"lognorm": cells.log1p()}).write_h5ad(folder / "cells.h5ad")
+    for number in 1, 2:
+        calls = np.random.default_rng(number).binomial(2, 0.3, (40, 100 * number)).astype("i1")
+        bed_reader.to_bed(folder / f"chr{number}.bed", calls)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_without_warnings(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    if page.name == "data.md":
+        write_the_recipes_files(tmp_path)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(example, names)
+    plt.close("all")
+    assert names["rf"] is rf
+
+
+def test_the_reference_names_everything_public():
+    text = (ROOT / "docs" / "reference.md").read_text()
+    names = [*rf.__all__, *rf.solvers.__all__, *rf.theory.__all__]
+    assert [name for name in names if f"`{name}" not in text] == []
+
+
+def test_the_versions_agree():
+    assert f"version: '{rf.__version__}'" in (ROOT / "meson.build").read_text()
