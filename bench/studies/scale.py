@@ -75,7 +75,8 @@ def sparse():
     )
     error = np.abs(model.explained_variance_ratio_ / right - 1).max()
     print(
-        f"{X.nnz:,} stored values: {seconds:.0f} s, {model.report_.passes:g} passes, variances off by {error:.0e}"
+        f"{X.nnz:,} stored values: {seconds:.0f} s, {model.report_.passes:g} passes, variances "
+        f"off by {error:.0e}"
     )
 
 

@@ -70,7 +70,9 @@ def scores(
     if X is None and hasattr(model, "transform"):
         raise ValueError("Pass the rows to score as well: scores(model, X).")
     values, ax = np.asarray(model if X is None else model.transform(X)), _axes(ax)
-    if values.ndim != 2 or (values.shape[1] > 1 and max(components) >= values.shape[1]):
+    if values.ndim != 2 or (
+        values.shape[1] > 1 and not set(components) <= set(range(values.shape[1]))
+    ):
         raise ValueError(f"Scores of shape {values.shape} have no components {components}.")
     shares = getattr(model, "explained_variance_ratio_", None)
 
@@ -91,6 +93,8 @@ def scores(
 
 
 def _density(ax: Any, x: Array, y: Array) -> None:
+    is_finite = np.isfinite(x) & np.isfinite(y)
+    x, y = x[is_finite], y[is_finite]
     bins = int(min(BINS, np.sqrt(len(x)) / 2))
     edges = [
         (float(v.min()), float(v.max()) if v.max() > v.min() else float(v.min()) + 1)

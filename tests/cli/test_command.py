@@ -187,3 +187,13 @@ def test_batch_resumes_after_a_kill(folder):
     rows = summary(line, 0)
     assert sum(row["reused"] == "True" for row in rows.values()) == len(finished) < len(rows) == 600
     assert len(os.listdir("out")) == 1201
+
+
+def test_batch_in_place_loses_nothing(folder):
+    pd.DataFrame(decaying(30, 3), columns=list("abc")).to_csv("x.csv", index=False)
+    for _ in range(2):
+        run("batch *.csv -k 2 --scores csv --out-dir .")
+    run("batch *.csv -k 20 --scores csv --out-dir .", 2)
+    assert len(os.listdir()) == 4
+    (folder / "summary.csv").write_text("mine")
+    assert "will not be overwritten" in run("batch x.csv --out-dir .", 2).stderr

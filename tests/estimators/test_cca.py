@@ -196,3 +196,16 @@ def test_exact_stream_merges_to_the_batch_answer(options):
     assert_canonical(pickle.loads(pickle.dumps(second)).merge(first), X, Y)
     with pytest.raises(ValueError, match="Y ends after 1 batches"):
         rf.StreamingCCA().fit([X[:99], X[99:]], [Y[:99]])
+
+
+@pytest.mark.parametrize("model", [rf.CCA(1), rf.StreamingCCA()], ids=repr)
+def test_one_view_s_mean_does_not_blur_the_other(model):
+    X = gaussian(300, 25).astype("f4")
+    Y = (X[:, :3] + 0.5 * gaussian(300, 3, seed=1)).astype("f4") + 1000
+    X[5] *= 1e4
+    assert model.fit(X, Y).ranks_ == (25, 3)
+
+
+def test_a_faint_direction_is_no_duplicate():
+    a, b = gaussian(1000, 2).T
+    assert rf.CCA(1).fit(np.c_[a, a + 1e-8 * b], a + b).correlations_ == pytest.approx(1)

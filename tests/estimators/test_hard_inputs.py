@@ -270,3 +270,22 @@ def test_fuzzed_sparse_arrays_are_refused_or_read_as_scipy_reads_them(kind):
             stored = arrays[2][-1]
             assert_fits(model, kind((arrays[0][:stored], arrays[1][:stored], arrays[2]), X.shape))
     assert 500 < refusals < 1400
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_column_that_varies_only_in_rows_without_weight(dtype, scale):
+    X, weights = np.eye(7, dtype=dtype), np.array([1, 3, 3, 1, 0, 2, 2])
+    assert_fits(rf.PCA(3, scale=scale).fit(X, sample_weight=weights), X, weights)
+
+
+@pytest.mark.parametrize("solver", ["rgd", "irsrg"])
+def test_gradient_methods_resolve_small_variances(solver):
+    assert fit(gaussian(1000, 3) * [1e9, 2, 1], solver=solver).rank_ == 3
+    assert fit(gaussian(1000, 3) @ gaussian(3, 6, seed=1), 5, solver=solver).rank_ == 3
+
+
+def test_one_row_a_trillion_times_the_others():
+    X = gaussian(60, 6)
+    X[17] += 1e12
+    assert rf.rolling_pca(X, 20, 4).ok.all()

@@ -199,3 +199,8 @@ def test_check_estimator():
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
     check_estimator(rf.StreamingPCA(), expected_failed_checks=excused)
+
+
+def test_sparse_rows_with_a_large_mean():
+    X = gaussian(3000, 17) * np.r_[3, 2, np.ones(15)] + 1e8
+    assert lost_share(rf.StreamingPCA(2, solver="oja").fit(sp.csr_array(X)), X) < 0.02

@@ -150,6 +150,14 @@ def test_defaults_converge_alike_in_any_units(k, solver):
         assert result.report.residuals.max() == pytest.approx(usual.report.residuals.max(), rel=0.5)
 
 
+@pytest.mark.parametrize("unit", [1e-90, 1e90])
+def test_sparse_rows_in_extreme_units(unit):
+    X = decaying(500, 5)
+    assert RGD().solve(sp.csr_array(X * unit)).values / unit**2 == pytest.approx(
+        RGD().solve(X).values
+    )
+
+
 @unconverged
 def test_each_sampling():
     X = np.vstack([gaussian(3000, 2) * [2, 0.1], gaussian(3000, 2) * [0.1, 1]])

@@ -41,7 +41,11 @@ def test_bed_files_join_by_people_or_by_chromosome(axis, tmp_path):
     paths = str(tmp_path / "chr*.bed")
     model = rf.PCA(2, scale="binomial", missing=np.nan).fit(paths)
     assert_fits(model, calls)
-    np.testing.assert_allclose(model.transform(paths), model.transform(calls), atol=1e-4)
+    right = rf.PCA(2, scale="binomial", missing=np.nan).fit_transform(calls)
+    np.testing.assert_allclose(model.transform(paths), right, atol=1e-2)
+    bed_reader.to_bed(tmp_path / "other.bed", calls, {"allele_1": ["T"] * 700})
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.transform(tmp_path / "other.bed")
     filled = rf.PCA(2, missing=np.nan).fit(calls).explained_variance_
     np.testing.assert_allclose(rf.StreamingPCA(2).fit(paths).explained_variance_, filled, rtol=1e-4)
     os.truncate(tmp_path / "chr1.bed", 100)
@@ -169,7 +173,7 @@ def test_an_embedding_of_another_length(odd, tmp_path):
     pq.write_table(
         pa.table({"e": [[1.0, 2.0], [3.0, 5.0], odd, [0.0, 1.0]]}), tmp_path / "e.parquet"
     )
-    with pytest.raises(ValueError, match=r"row 2 has \d values, not 2"):
+    with pytest.raises(ValueError, match=r"row 2 has 1 values, not 2" if odd else "NaN at row 2"):
         rf.PCA().fit(tmp_path / "e.parquet")
 
 
@@ -200,6 +204,19 @@ def test_an_input_is_never_overwritten(tmp_path):
     (tmp_path / "alias.npy").symlink_to(path)
     with pytest.raises(ValueError, match="is an input"):
         rf.PCA().fit(path).transform(path, out=tmp_path / "alias.npy")
+    for X, out in (np.load(path, mmap_mode="r"), path), (path, np.load(path, mmap_mode="r+")):
+        with pytest.raises(ValueError, match="is an input"):
+            rf.PCA().fit(path).transform(X, out=out)
+    with pytest.raises(ValueError, match="named 2 times"):
+        rf.PCA().fit([path, tmp_path / "part*.npy"])
+
+
+def test_views_in_different_orders(tmp_path):
+    frame = pd.DataFrame(gaussian(30, 2), [f"r{i}" for i in range(30)], ["a", "b"])
+    frame.to_csv(tmp_path / "x.csv")
+    frame[::-1].to_csv(tmp_path / "y.csv")
+    with pytest.raises(ValueError, match="row 0 is 'r0' in X, but 'r29' in Y"):
+        rf.CCA().fit(tmp_path / "x.csv", tmp_path / "y.csv")
 
 
 def test_auto_reads_a_file_less_often_than_memory(tmp_path):

@@ -47,6 +47,7 @@ SAME = {
     "row names": with_first_column(["name,", "p,", "q,", '"r, s",', "t,"]),
     "R's row names": with_first_column(["", '"1",', '"2",', '"5",', '"9",']),
     "pandas' index": with_first_column([",", "0,", "1,", "2,", "3,"]),
+    "bars in labels": with_first_column(["id,", "g|11|r,", "g|12|r,", "g|15|r,", "g|19|r,"]),
     "an id": with_first_column(["sample_id,", "104,", "77,", "9,", "350,"]),
     "dates": with_first_column(
         ["day,", "2024-01-02,", "2024-01-03,", "2024-01-04,", "2024-01-05,"]
@@ -93,6 +94,10 @@ def test_absent_cells_are_nan(cell, tmp_path):
         (BODY.replace("20", "x"), "could be names or data", None),
         (BODY.replace("1.5", "#DIV/0!"), "could be names or data", None),
         (CLEAN.replace("b", "date"), "looks like an index", {"columns": ["a", "date"]}),
+        ("name,2019,2020\na,1.5,2.5\nb,2.5,1.5\n", "could be names or data", {"header": True}),
+        ("gene,0,6,24\na,9,2,5\nb,7,1,0\n", "could be names or data", {"header": True}),
+        ("a,b\n1.5,ND\n3,ND\n2,0.4\n5,ND\n", "'ND' in column 'b'", {"exclude": "b"}),
+        ("n,a,b,c,d\ns0,1.5\n" + "s,1.5,2,3,0.5\n" * 4, "line 2 has 2 cells", None),
         (CLEAN + "1,2\n", "line 6 has 2 cells", None),
         (CLEAN.replace("31", "3,1"), "line 4 has 4 cells", None),
         (CLEAN + '1,"2\n', "cannot be read", None),
@@ -116,3 +121,7 @@ def test_a_typo_far_down_a_long_table(tmp_path):
     lines[55_555] = "1.2.3,4"
     with pytest.raises(ValueError, match=r"line 55557 has '1\.2\.3'"):
         read("\n".join(["a,b", *lines]), tmp_path)
+
+
+def test_a_first_row_with_only_its_label_is_kept(tmp_path):
+    assert read("n,a,b,c\nr1,,,\nr2,1,2.5,3\nr3,4,1,2\n", tmp_path).shape == (3, 3)

@@ -139,7 +139,7 @@ INLINE void gram_group(const int m, const int n, const Arithmetic kind, const Ti
         EACH_SUM(m, n) {
             wide *entries = (wide *)(out + i * pitch + v * LANES);
             if (kind != FLOATS)
-                *entries += __builtin_convertvector((mask)sums[i][v] - DOT_BIAS(kind) * totals[row + i], wide) *
+                *entries += __builtin_convertvector(difference(sums[i][v], DOT_BIAS(kind) * (uint32_t)totals[row + i]), wide) *
                             steps[row + i] * *(const wide *)(steps + left + v * LANES);
             else
                 *entries += __builtin_convertvector(sums[i][v], wide);

@@ -49,7 +49,7 @@ INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out
                         random ^= random << 13, random ^= random >> 17, random ^= random << 5;
                     scaled += __builtin_convertvector((dithers)(random << 16 * r), vec) * (real)0x1.fffp-33;
                 }
-                const fields integer = __builtin_convertvector((mask)(scaled + rounder) - (mask)rounder, fields);
+                const fields integer = __builtin_convertvector(difference(scaled + rounder, ((mask)rounder)[0]), fields);
                 total += integer;
                 packed |= (integer & UINT32_MAX >> (32 - bits)) << r * bits;
             }

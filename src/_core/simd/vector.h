@@ -21,10 +21,12 @@
 #if BITS == 32
 typedef float real;
 typedef int32_t real_bits;
+typedef uint32_t unsigned_bits;
 #define REAL_DTYPE F32
 #else
 typedef double real;
 typedef int64_t real_bits;
+typedef uint64_t unsigned_bits;
 #define REAL_DTYPE F64
 #endif
 
@@ -44,6 +46,13 @@ INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
 INLINE vec magnitude(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
+
+/* x's bits less a constant, wrapping, since what NaN rounds to can be anything. */
+INLINE mask difference(vec x, unsigned_bits constant)
+{
+    typedef VECTOR(unsigned_bits, LANES) bits;
+    return (mask)((bits)x - constant);
+}
 
 INLINE real lane_sum(vec x)
 {

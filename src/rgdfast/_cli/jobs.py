@@ -27,7 +27,7 @@ from rgdfast._estimators.saving import load_with_stamp, save
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources.files.formats import expand
 from rgdfast._sources.files.shard import signature
-from rgdfast._sources.files.writing import as_text, atomically, refuse_overwriting
+from rgdfast._sources.files.writing import SCORE_SUFFIXES, as_text, atomically
 from rgdfast._sources.opening import open_source
 
 NOT_IN_THE_ANSWER = ("inputs", "out_dir", "n_threads", "memory", "json")
@@ -70,12 +70,6 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
             model = found if before == stamp(state) else None
         reused = model is not None
         if model is None:
-            for stale in (
-                stem + ".npz",
-                *(f"{stem}.scores.{kind}" for kind in ("npy", "csv", "tsv")),
-            ):
-                if os.access(stale, os.F_OK):
-                    os.unlink(stale)
             model = estimator(rf.PCA, arguments)
             source = open_source(
                 files(path, arguments),
@@ -86,6 +80,9 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
                 model._fit(source, None)
             if scores:
                 model._transform(source, None, scores)
+            for other in {f"{stem}.scores{suffix}" for suffix in SCORE_SUFFIXES} - {scores}:
+                if os.access(other, os.F_OK):  # an earlier run's, which the new model would belie
+                    os.unlink(other)
             # The model goes last, and vouches for the scores. Its checksums stand in for a sync.
             left_out = ", ".join(source.left_out)
             save(model, stem + ".npz", [stamp(state), left_out], durable=False)
@@ -163,6 +160,7 @@ def _inputs(patterns: list[str], folder: str) -> list[str]:
             matches = [pattern]
         paths.update({os.path.abspath(path): path for path in matches})
     stems, folder = set(map(output_stem, paths)), os.path.abspath(folder)
+    paths.pop(os.path.join(folder, "summary.csv"), None)
     for name in os.listdir(folder):
         if name.lstrip(".").partition(".")[0] in stems:
             paths.pop(os.path.join(folder, name), None)
@@ -182,13 +180,15 @@ def _check_settings(arguments: Namespace) -> None:
 def run_batch(arguments: Namespace) -> int:
     _check_settings(arguments)
     os.makedirs(arguments.out_dir, exist_ok=True)
-    paths, summary = (
-        _inputs(arguments.inputs, arguments.out_dir),
-        os.path.join(arguments.out_dir, "summary.csv"),
-    )
-    refuse_overwriting(summary, tuple(paths))
+    summary = os.path.join(arguments.out_dir, "summary.csv")
     with suppress(FileNotFoundError):
+        with open(summary, "rb") as earlier:
+            if not earlier.read(99).startswith(b"input,status,model,"):
+                raise ValueError(
+                    f"{summary} is not a batch's summary, and will not be overwritten."
+                )
         os.unlink(summary)  # it is there only when a run has finished
+    paths = _inputs(arguments.inputs, arguments.out_dir)
     progress: Any = _outcomes(arguments, paths)
     if sys.stderr.isatty():
         from tqdm import tqdm

@@ -129,7 +129,8 @@ class _Batch:
     def _fit_alone(self, index: int, matrix: Any, threads: int) -> None:
         model = PCA(self.k, center=self.center, scale=self.scale, n_threads=threads, progress=False)
         try:
-            model.fit(matrix)
+            if not model.fit(matrix).report_.converged:
+                raise ValueError("Its smallest components could not be resolved.")
         except ValueError as error:
             self.errors[index] = str(error).partition(" PCA and CCA take")[0]
             for array in self.components, self.variances, self.totals, self.means, self.scales:
@@ -140,7 +141,7 @@ class _Batch:
         self.totals[index] = model.explained_variance_[0] / (
             model.explained_variance_ratio_[0] or 1
         )
-        self.ok[index] = model.report_.converged
+        self.ok[index] = True
 
     def result(self, scores: Any = None) -> BatchResult:
         ratios = self.variances / np.where(self.totals == 0, 1, self.totals)[:, None]
@@ -212,7 +213,7 @@ def batch_pca(
 def _as_matrices(stack: Any, resources: Resources) -> Any:
     if not isinstance(stack, list | tuple):
         stack = (
-            np.ma.filled(stack, np.nan)
+            (stack * np.float16(1)).filled(np.nan)
             if hasattr(stack, "mask") and hasattr(stack, "filled")
             else np.asarray(stack)
         )
@@ -226,6 +227,12 @@ def _as_matrices(stack: Any, resources: Resources) -> Any:
         _as_array(matrix, resources, f"Problem {index}") for index, matrix in enumerate(stack)
     ]
     for index, matrix in enumerate(matrices):
+        if (
+            hasattr(stack[0], "columns")
+            and hasattr(stack[index], "columns")
+            and list(stack[index].columns) != list(stack[0].columns)
+        ):
+            raise ValueError(f"Problem {index} has other columns than problem 0, or another order.")
         if matrix.shape[1] != matrices[0].shape[1]:
             raise ValueError(
                 f"Problem {index} has {matrix.shape[1]} columns, but problem 0 has {matrices[0].shape[1]}."

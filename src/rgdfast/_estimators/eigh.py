@@ -63,11 +63,13 @@ def eigh(
     precision = FLOAT32 if is_narrow else FLOAT64
     run = Run(precision, tol, max_passes, random_state)
     run.count_passes = lambda: matrix.passes
+    if metric is not None:
+        run.advice = "B may be singular or ill-conditioned: pass it as a dense array, or raise tol."
     if run.precision == FLOAT64:
         matrix.precision = FLOAT64
 
     pairs = largest_pairs(matrix, metric, k, run, checked_start(start, matrix.size, k))
-    is_zero = np.abs(pairs.values) + pairs.errors <= 64 * EPS[FLOAT64] * math.sqrt(matrix.size)
+    is_zero = np.abs(pairs.values) <= EPS[FLOAT64] * max(32, math.sqrt(matrix.size))
     pairs = pairs._replace(errors=np.where(is_zero, 0, pairs.errors))
     unit = 1.0 if metric is None else metric.unit
     rows = np.array(pairs.vectors.T / math.sqrt(unit), precision, order="C")

@@ -99,7 +99,8 @@ class PrincipalComponents(Estimator):
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, in the original units, that have the scores X."""
-        scores = self._open(X)
+        self._require_fitted()
+        scores = open_source(X, Resources(self.n_threads, self.memory))
         if scores.shape[1] != len(self.components_):
             raise ValueError(
                 f"X has {scores.shape[1]} columns, for {len(self.components_)} components."

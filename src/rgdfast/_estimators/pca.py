@@ -135,7 +135,7 @@ class PCA(PrincipalComponents):
             if count <= 1:
                 raise ValueError(
                     f"A variance needs more than 1 sample, but X has {count:g}"
-                    + ("." if sample_weight is None else ", counting sample_weight as frequencies.")
+                    + ("." if sample_weight is None else ": sample_weight must sum to over 1.")
                 )
             pairs, rank = problem.solve(k) if share is None else solve_for_share(problem, share)
             total, mean, scale = data.total_variance(count - 1), data.centre, data.scale

@@ -153,7 +153,7 @@ def _open_without_looking(X: Any, resources: Resources) -> Source:
     if is_path(X):
         from rgdfast._sources.files.formats import TABLES, expand, suffix_of
 
-        files = X if isinstance(X, Files) else open_data(X)
+        X = files = (X if isinstance(X, Files) else open_data(X))._replace(inspects=False)
         if any(suffix_of(path) in TABLES for path in expand(files.patterns)):
             raise ValueError(
                 "PrivatePCA does not read text tables: their columns and their errors depend on "

@@ -144,7 +144,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         equalising = moments.scales(True)[1]
         factors = (equalising > 0) / scale / np.sqrt(moments.weight - 1)
         pencil = GramPencil(summary.whole(factors, True), self.n_features_in_, ridges)
-        floor = float(((4 * moments.rounding * moments.columns.size * equalising) ** 2).max())
+        floor = (4 * moments.rounding * moments.columns.size * equalising) ** 2
         gram = Gram(pencil.covariance, summary.noise * factors**2, FLOAT64)
         return from_covariance(pencil, gram, floor, moments.weight, self.n_components, run)
 

@@ -59,6 +59,10 @@ class Projection(NamedTuple):
             raise ValueError(f"out must be a path, or a writable float array of shape {shape}.")
         elif isinstance(source, ArraySource) and np.may_share_memory(source.array, out):
             raise ValueError("out must not overlap X.")
+        elif source.paths and getattr(out, "filename", None):
+            from rgdfast._sources.files.writing import refuse_overwriting
+
+            refuse_overwriting(out.filename, source.paths)  # type: ignore[attr-defined]
         if isinstance(source, ArraySource) and len(out) <= FEW_ROWS and self.missing is None:
             model = self.mean, self.scale, self.axes, self.gains
             if _core.project_rows(source.array, *model, out):

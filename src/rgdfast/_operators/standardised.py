@@ -186,6 +186,7 @@ class Standardised:
 
     def _move_pivot(self, far: Array, mean: Array) -> bool:
         old = self.pivot
+        mean = np.where(np.abs(mean) < 1e-5 * np.abs(old), 0, mean)  # what is left may be rounding
         self._set_pivot(np.where(far, mean, old))
         return not np.array_equal(old, self.pivot)
 

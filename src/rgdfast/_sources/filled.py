@@ -11,6 +11,7 @@ class FilledSource(Source):
     def __init__(self, source: Source) -> None:
         super().__init__(source.shape, FLOAT32, source.resources)
         self._source, self.grain, self.paths = source, source.grain, source.paths
+        self.names, self.row_labels = source.names, source.row_labels
         self.read_work = source.read_work + 200
         means = []
         for _, block in source.scan(1):

@@ -45,6 +45,7 @@ def open_frame(native: Any, resources: Resources) -> Source:
     source: Source = FrameSource(frame, common, resources)
     if source.stored * common.itemsize <= BLOCK_BYTES or _is_one_array(frame):
         source = ArraySource(source.read(0, 0, len(frame)), resources)  # type: ignore[arg-type]
+    source.dtype = common  # whether or not a null has turned the array into floats
     if len(known) > 1:
         roundings = {kind: rounding_of(dtype) for kind, dtype in known.items()}
         source.rounding = np.array([roundings[kind] for kind in schema.values()])

@@ -14,6 +14,23 @@ def require_same_rows(first: Source, second: Source) -> None:
         )
 
 
+def require_same_order(first: Source, second: Source) -> None:
+    """Rows are paired by position, so the same labels in another order are a mistake."""
+    if first.row_labels and second.row_labels and first.shape[0] <= 10**6:
+        ours, theirs = first.row_labels(), second.row_labels()
+        if (
+            ours
+            and theirs
+            and (odd := np.flatnonzero(ours[1] != theirs[1])).size
+            and sorted(ours[1]) == sorted(theirs[1])
+        ):
+            row = odd[0]
+            raise ValueError(
+                f"The views list their rows in different orders: row {row} is {ours[1][row]!r} in "
+                f"{first.label}, but {theirs[1][row]!r} in {second.label}. Sort them alike."
+            )
+
+
 class JoinedSource(Source):
     grain = 0
 
@@ -48,6 +65,7 @@ class JoinedSource(Source):
 def join(first: Source, second: Source) -> Source:
     """On the workers, if both views are there."""
     joined = JoinedSource(first, second)
+    require_same_order(first, second)
     remote = first.beside(second)
     if remote is not None:
         remote.parts, remote.rounding = joined.parts, joined.rounding

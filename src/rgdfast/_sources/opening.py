@@ -34,6 +34,8 @@ def open_source(
 
         source = FilledSource(source)
     source.label = label
+    if isinstance(data, np.memmap) and data.filename:
+        source.paths = (os.fspath(data.filename),)
     for count, noun in zip(source.shape, ("sample", "feature"), strict=True):
         if not count and not (may_be_empty and noun == "sample"):
             raise ValueError(

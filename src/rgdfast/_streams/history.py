@@ -88,7 +88,8 @@ class History(Summary):
         size, width = self.factor.shape
         scales, factors = (vector[:, None] for vector in moments.scales(self.aim.scale))
         # Units in which the trace is 1, so that nothing overflows when it is squared.
-        unit = math.sqrt(float(moments.squares @ factors[:, 0] ** 2)) or 1.0
+        sizes = moments.columns.deviation if self.aim.center else moments.columns.size
+        unit = float(np.hypot.reduce(sizes * factors[:, 0])) * math.sqrt(moments.weight) or 1.0
         factors = factors / unit
         known = known * factors
         rng = np.random.default_rng([self.aim.seed, self.updates])

@@ -11,6 +11,7 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.samples import RowRecipe, row_recipe
 from rgdfast._runtime.resources import Resources
+from rgdfast._sources.blocks import to_dense
 from rgdfast._sources.opening import source_of_block
 from rgdfast._sources.passes import Recipe
 from rgdfast._sources.source import Source
@@ -72,6 +73,9 @@ class Online(Summary):
                 unit = (
                     1.0 if walk.step or 1e-20 < size < 1e20 else size and 2.0 ** math.frexp(size)[1]
                 )
+            if (moments.columns.size > 1e3 * moments.columns.deviation)[moments.squares > 0].any():
+                block = to_dense(block)  # centring sparse rows implicitly would cancel their digits
+                piece = source_of_block(block, source)
             rows = running_rows(piece, moments, self.aim.center, factors / (unit or 1), own)
             walk.feed(rows.draw(block, 0))
         if not _core.all_finite(walk.arrays.W):

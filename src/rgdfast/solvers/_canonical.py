@@ -26,6 +26,7 @@ class Canonical(NamedTuple):
     covariances: Array  # of each column with its own view's score
     spectrum: Array | None  # every correlation, if they were all found
     ranks: tuple[int, int] | None
+    dropped: Array | None = None  # directions that a covariance matrix shows no variance in
 
 
 def require_enough_rows(count: float, ranks: tuple[int, int], ridges: tuple[float, float]) -> None:
@@ -85,13 +86,15 @@ def _gram_errors(gram: Gram, vectors: Array, own: Array) -> Array:
 
 
 def from_covariance(
-    pencil: GramPencil, gram: Gram, floor: float, count: float, k: int, run: Run
+    pencil: GramPencil, gram: Gram, floor: Array, count: float, k: int, run: Run
 ) -> Canonical:
-    """`floor` is the share of a column's variance that rounding the input could have made."""
+    """`floor` is the share of each column's variance that rounding the input could have made."""
     C, split, variances = pencil.covariance, pencil.split, pencil.covariance.diagonal()
     relative = float((gram.noise / np.where(variances > 0, variances + pencil.ridge, np.inf)).max())
     x, y = (
-        whitening(C[part, part] + np.diag(pencil.ridge[part]), max(relative, EPS[FLOAT64]), floor)
+        whitening(
+            C[part, part] + np.diag(pencil.ridge[part]), max(relative, EPS[FLOAT64]), floor[part]
+        )
         for part in (slice(split), slice(split, None))
     )
     ranks = x.W.shape[1], y.W.shape[1]
@@ -106,9 +109,20 @@ def from_covariance(
     vectors = np.vstack([_core.matmul(x.W, left), _core.matmul(y.W, right)])
     pairs, covariances = _judged(pencil, vectors, run, gram)
     is_sure = is_rank_sure and relative * max(x.amplification, y.amplification) < 0.1
+    dropped = np.zeros((len(C), x.null.shape[1] + y.null.shape[1]))
+    dropped[:split, : x.null.shape[1]], dropped[split:, x.null.shape[1] :] = x.null, y.null
+    pairs = pairs._replace(converged=pairs.converged and is_sure)
     return Canonical(
-        pairs._replace(converged=pairs.converged and is_sure), covariances, spectrum, ranks
+        pairs, covariances, spectrum, ranks, dropped[:, dropped[variances > 0].any(axis=0)]
     )
+
+
+def _hides_variance(operator: Covariance, directions: Array) -> bool:
+    """Whether the data itself varies along directions too faint for its covariance matrix."""
+    directions = np.ascontiguousarray(directions / norms(directions))
+    shares = np.einsum("ij,ij->j", directions, operator.apply(directions))
+    floors = _core.weighted_sums(directions * directions, operator.data.rounding().columns)
+    return bool((shares > np.maximum(floors, 1e-22 / len(directions))).any())
 
 
 def from_joint_view(
@@ -136,10 +150,13 @@ def from_joint_view(
         gram = gram.scaled(gain)
         pencil = GramPencil(gram.matrix, split, ridges)
         sizes = np.maximum(joint.variances + pencil.ridge, 1e-300)
-        floor = min(float((data.rounding().columns * gain**2 / sizes).max()), 1e-6)
+        floor = data.rounding().columns * gain**2 / sizes
         found = from_covariance(pencil, gram, floor, data.count, k, run)
         if found.pairs.converged or gram.precision == FLOAT64:
             break
+    if found.dropped is not None and found.dropped.size and found.pairs.converged:
+        is_sure = run.affords(1) and not _hides_variance(operator, found.dropped * gain[:, None])
+        return found._replace(pairs=found.pairs._replace(converged=is_sure))
     return found
 
 

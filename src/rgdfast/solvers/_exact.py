@@ -59,7 +59,8 @@ def _decompose(operator: DataOperator, gram: Gram, k: int, run: Run) -> tuple[Pa
 
 
 def _count_resolved(operator: DataOperator, values: Array, noise: Array | float, run: Run) -> int:
-    resolved = noise <= max(run.tol, 1e-12) * values
+    # Below (16 eps)^2 of the total, an SVD knows no more.
+    resolved = noise <= np.maximum(max(run.tol, 1e-12) * values, (16 * EPS[FLOAT64]) ** 2)
     if resolved.all() or (resolved | (values + noise <= operator.floor)).all():
         return len(values)
     return int(resolved.argmin())

@@ -19,7 +19,8 @@ from rgdfast._sources.faults import refuse_non_finite
 from rgdfast._sources.opening import open_source
 from rgdfast.solvers._base import Solver, checked_start
 from rgdfast.solvers._driver import Pairs, Result, Run
-from rgdfast.solvers._lanczos import Lanczos
+from rgdfast.solvers._krylov import Krylov
+from rgdfast.solvers._lanczos import Lanczos, is_unresolved
 from rgdfast.solvers._walk import STEPS, Walk, rayleigh_ritz, starting_point
 
 
@@ -47,7 +48,8 @@ class Stochastic(Solver):
         run.solver = type(self).__name__.lower()
         if run.max_passes == math.inf:
             run.max_passes = self._default_passes
-        if run.needs_moments and operator.data.columns is None:
+        # Sparse rows are not sampled for their units, so they are measured where that is affordable.
+        if run.needs_moments or (operator.source.is_sparse and run.affords(4)):
             run.require(1 + 1 / operator.data.rows)
             operator.data.measure()
         point = starting_point(start, operator.size, self._width(k, operator.size, start), run.rng)
@@ -56,6 +58,8 @@ class Stochastic(Solver):
         pairs = pairs._replace(
             values=pairs.values / descent.share, errors=pairs.errors / descent.share
         )
+        if pairs.converged and is_unresolved(operator, pairs.values, run.tol, FLOAT64):
+            return _resolving_small_values(operator, pairs, run)
         return (
             _ruling_out_saddles(operator, pairs, run)
             if start is not None and pairs.converged
@@ -96,6 +100,14 @@ class Stochastic(Solver):
     @abstractmethod
     def _follower(self, start: Array, unit: float, rng: Any) -> Any:
         """Something to `feed` a stream to, and ask for an `estimate`. Variances are in `unit`s."""
+
+
+def _resolving_small_values(operator: Covariance, pairs: Pairs, run: Run) -> Pairs:
+    """Gradient steps cannot see values that the largest one's rounding swamps. Deflation can."""
+    k = len(pairs.values)
+    if not run.affords(2 + k):
+        return pairs._replace(converged=False)
+    return Krylov()._find(operator, k, run.aside())
 
 
 def _ruling_out_saddles(operator: Covariance, pairs: Pairs, run: Run) -> Pairs:

@@ -17,8 +17,8 @@ class Whitening(NamedTuple):
     amplification: float  # at least 1 / the smallest eigenvalue kept, for a unit diagonal
 
 
-def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: float = 0.0) -> Whitening:
-    """With B's diagonal scaled to 1, eigenvalues below noise x the largest, or `floor`, are zero."""
+def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: Array | float = 0.0) -> Whitening:
+    """With B's diagonal scaled to 1, an eigenvalue is zero below noise x the largest, or sum(floor v^2)."""
     diagonal, size = B.diagonal(), len(B)
     units = units_for(diagonal)
     scaled = B * units * units[:, None]
@@ -33,7 +33,7 @@ def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: float = 0.0) ->
         amplification = float(np.einsum("ij,ij", W, W))  # the trace of the inverse
     except np.linalg.LinAlgError:
         amplification = np.inf
-    if amplification * max(noise * size, floor) < 1:
+    if amplification * max(noise * size, np.max(floor)) < 1:
         W *= units[:, None]
         null = np.zeros((size, idle.size))
         null[idle, np.arange(idle.size)] = 1
@@ -41,12 +41,14 @@ def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: float = 0.0) ->
 
     scaled[idle, idle] = 0
     values, axes = _core.eigh(scaled, size)
-    cut = max(noise * values[0], floor)
-    if values[-1] < -max(100 * cut, 1e-10):
+    cuts = np.maximum(
+        noise * values[0], _core.weighted_sums(axes * axes, np.full(size, floor, FLOAT64))
+    )
+    if values[-1] < -max(100 * cuts[-1], 1e-10):
         raise ValueError(
             f"{INDEFINITE}: scaled to a unit diagonal, it has the eigenvalue {values[-1]:.2g}."
         )
-    rank = int((values > max(cut, -4 * values[-1])).sum())
-    W = axes[:, :rank] / np.sqrt(values[:rank]) * units[:, None]
-    null = axes[:, rank:] * np.where(units > 0, units, 1)[:, None]
-    return Whitening(W, null, 1 / values[rank - 1] if rank else 0.0)
+    kept = values > np.maximum(cuts, -4 * values[-1])
+    W = axes[:, kept] / np.sqrt(values[kept]) * units[:, None]
+    null = axes[:, ~kept] * np.where(units > 0, units, 1)[:, None]
+    return Whitening(W, null, 1 / values[kept].min(initial=np.inf))

@@ -15,6 +15,7 @@ class Files(NamedTuple):
     decimal: str | None
     encoding: str
     client: Any
+    inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
 
 
 def open_data(

@@ -11,7 +11,12 @@ import numpy as np
 from rgdfast._checks import FLOAT64, Array, Dtype, optional
 from rgdfast._sources.blocks import Block
 from rgdfast._sources.files import Files
-from rgdfast._sources.files.columns import is_index_name, looks_numeric, named_columns
+from rgdfast._sources.files.columns import (
+    is_index_name,
+    looks_like_an_index,
+    looks_numeric,
+    named_columns,
+)
 from rgdfast._sources.files.shard import DECODED_READ, PLAIN_READ, Shard, common_dtype, spans
 from rgdfast._sources.source import rounding_of
 
@@ -77,22 +82,35 @@ class ArrowShard(Shard):
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         fields = [f for f in schema if f.name not in options.exclude and f.name not in index]
         lists = [field.name for field in fields if _is_list(field.type)]
-        if len(lists) > 1:
-            raise ValueError(f"it has several list columns. Set columns to one of {lists}")
-        if lists:
+        fields = [f for f in fields if pa.types.is_floating(f.type) or not is_index_name(f.name)]
+        scalars = [field for field in fields if _dtype_of(field.type) is not None]
+        if len(lists) == 1 and (
+            not scalars or pa.types.is_floating(schema.field(lists[0]).type.value_type)
+        ):
             return lists
-        fields = [field for field in fields if not is_index_name(field.name)]
-        for field in fields:
-            head = (
-                []
-                if _dtype_of(field.type)
-                else [text for text in self._head(field.name) if isinstance(text, str)]
+        if lists:
+            raise ValueError(
+                f"it is not plain which columns to use. Set columns to one of {lists}, or to others"
             )
-            if head and 2 * sum(map(looks_numeric, head)) > len(head):
+        for index, field in enumerate(fields if options.inspects else ()):
+            if _dtype_of(field.type) is not None and (
+                index > 2 or pa.types.is_floating(field.type)
+            ):
+                continue
+            head = [str(cell) for cell in self._head(field.name) if isinstance(cell, str | int)]
+            if (
+                _dtype_of(field.type) is None
+                and head
+                and 2 * sum(map(looks_numeric, head)) > len(head)
+            ):
                 raise ValueError(
                     f"column {field.name!r} holds numbers as text. Convert it, or exclude it"
                 )
-        return [field.name for field in fields if _dtype_of(field.type) is not None]
+            if looks_like_an_index(head, is_first=False):
+                raise ValueError(
+                    f"column {field.name!r} looks like an index. Exclude it, or list the columns to use"
+                )
+        return [field.name for field in scalars]
 
     def _head(self, name: str) -> list[Any]:
         filled = (batch for batch in self._batches(0, [name], 64) if len(batch))
@@ -121,12 +139,22 @@ class ArrowShard(Shard):
         if not self._is_embedding:
             return np.array([_numbers(batch.column(name)) for name in self._columns]).T
         lists = batch.column(self._columns[0])
-        lengths = optional("pyarrow.compute", "io").list_value_length(lists).fill_null(0).to_numpy()
+        lengths = (
+            optional("pyarrow.compute", "io")
+            .list_value_length(lists)
+            .fill_null(self.shape[1])
+            .to_numpy()
+        )
         if (odd := np.flatnonzero(lengths != self.shape[1])).size:
             raise ValueError(
                 f"row {first + odd[0]} has {lengths[odd[0]]} values, not {self.shape[1]}"
             )
-        return _numbers(lists.flatten()).reshape(-1, self.shape[1])
+        values = _numbers(lists.flatten()).reshape(-1, self.shape[1])
+        if not lists.null_count:
+            return values
+        rows = np.full((len(lists), self.shape[1]), np.nan)
+        rows[lists.is_valid().to_numpy(zero_copy_only=False)] = values
+        return rows
 
     def row_labels(self) -> tuple[str, Array] | None:
         if self._labels is None:

@@ -6,6 +6,7 @@ import glob
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,6 +50,8 @@ class FileSource(Source):
         super().__init__(shape, common_dtype([shard.dtype for shard in shards]), resources)
         self._signatures, self.paths = signatures, tuple(shard.path for shard in shards)
         self.names, self.missing, self.left_out = first.names, first.missing, first.left_out
+        if self._axis:
+            self.names = np.concatenate([shard.names for shard in shards])
         self.grain = first.grain if len(shards) == 1 else self._axis
         self.is_sparse = all(shard.is_sparse for shard in shards)
         if self.is_sparse:
@@ -226,6 +229,11 @@ def _joining_axis(shards: list[Shard]) -> int:
 
 def open_files(files: Files, resources: Resources, wanted: Array | None) -> Source:
     paths = expand(files.patterns)
+    for path, count in Counter(map(os.path.abspath, paths)).most_common(1):
+        if count > 1:
+            raise ValueError(
+                f"{path} is named {count} times, so its rows would count {count} times."
+            )
     if any(glob.has_magic(pattern) for pattern in files.patterns):
         require_whole_set(paths)
     if files.client is not None:

@@ -22,6 +22,16 @@ def is_index_name(name: str) -> bool:
     return INDEX_NAME.fullmatch(name) is not None
 
 
+def looks_like_an_index(cells: list[str], is_first: bool) -> bool:
+    """Whole numbers that count up; or, in a first column, that never repeat in a narrow range."""
+    if len(cells) < 4 or not all(cell.isdecimal() for cell in cells):
+        return False
+    numbers = list(map(int, cells))
+    if is_first and len(set(numbers)) == len(numbers) >= 20:
+        return max(numbers) - min(numbers) < 5 * len(numbers)
+    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+
+
 def looks_numeric(text: str) -> bool:
     return NUMERIC.fullmatch(text) is not None and not DATE.fullmatch(text)
 

@@ -27,6 +27,9 @@ class BedShard(Shard):
                 f"it is truncated, or its .fam or .bim is: they call for {needed} bytes, and it has {size}"
             )
 
+        pairs = zip(bed.sid.tolist(), bed.allele_1.tolist(), strict=True)
+        self.names = np.array([f"{variant}:{allele}" for variant, allele in pairs], object)
+
     def _open(self) -> Any:
         return optional("bed_reader", "io").open_bed(os.path.abspath(self.path), *self.shape)
 

@@ -15,7 +15,12 @@ from rgdfast._runtime.resources import Resources
 from rgdfast._sources.dense import ArraySource
 from rgdfast._sources.files import Files
 from rgdfast._sources.files.cells import ABSENT, TEXT, decimal_mark, is_value, numbers_in
-from rgdfast._sources.files.columns import is_index_name, looks_numeric, named_columns
+from rgdfast._sources.files.columns import (
+    is_index_name,
+    looks_like_an_index,
+    looks_numeric,
+    named_columns,
+)
 from rgdfast._sources.files.shard import LoadedShard
 
 HEAD_LINES = 200
@@ -34,6 +39,10 @@ class Table(NamedTuple):
 def open_table(path: str, options: Files, wanted: Array | None) -> LoadedShard:
     try:
         table = _read(path, options)
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        raise ValueError(f"there is no encoding {options.encoding!r}") from None
     except UnicodeError:
         raise ValueError(
             f"it is not {options.encoding.removesuffix('-sig')} text. Save it as UTF-8, or give "
@@ -90,24 +99,24 @@ def _is_data(table: Table, column: int, name: str) -> bool:
     sample = sample or [cell for cell in cells.tolist() if cell not in ABSENT]
     if not sample:
         return bool(table.names and name)
-    if 2 * sum(is_value(cell) or looks_numeric(cell) for cell in sample) < len(sample):
+    numeric = [cell for cell in sample if _is_numeric(cell)]
+    has_placeholder = len(set(sample) - set(numeric)) <= 2 and any(map(is_value, numeric))
+    if 2 * len(numeric) < len(sample) and not has_placeholder:
         return False
     whole = all(cell.isdecimal() for cell in sample)
     if table.names and is_index_name(name) and (whole or (column == 0 and not name)):
         return False
     is_code = any(len(cell) > 1 and cell[0] == "0" for cell in sample)
-    if whole and (is_code or DATE_NAME.fullmatch(name) or _counts_up(cells.tolist())):
+    if whole and (
+        is_code
+        or DATE_NAME.fullmatch(name)
+        or looks_like_an_index(cells.tolist(), is_first=column == 0)
+    ):
         raise ValueError(
             f"column {name!r} ({', '.join(cells[:3].tolist())}, ...) looks like an index. "
             "Exclude it, or list the columns to use"
         )
     return True
-
-
-def _counts_up(cells: list[str]) -> bool:
-    if len(cells) < 4 or not all(cell.isdecimal() for cell in cells):
-        return False
-    return all(int(b) - int(a) == 1 for a, b in itertools.pairwise(cells))
 
 
 def _open(path: str, options: Files) -> IO[str]:
@@ -123,9 +132,13 @@ def _separator(head: list[str]) -> str:
         QUOTED.sub("", line).strip(" \r\n") for line in head if line.strip() and line[0] != "#"
     ]
     lines = lines[len(lines) // 3 :]  # past any titles
-    return next(
-        (mark for mark in "\t;|, " if 2 * sum(mark in line for line in lines) > len(lines)), "\t"
-    )
+
+    def separates(mark: str) -> bool:
+        cells = (cell for line in lines for cell in line.split(mark))
+        is_in_labels = mark in ";|" and 2 * sum(cell.count(",") > 1 for cell in cells) > len(lines)
+        return 2 * sum(mark in line for line in lines) > len(lines) and not is_in_labels
+
+    return next(filter(separates, "\t;|, "), "\t")
 
 
 def _rows(file: IO[str]) -> Iterator[tuple[int, list[str]]]:
@@ -181,7 +194,7 @@ def _layout(head: list[list[str]], has_header: bool | None) -> tuple[list[str] |
         cells = [row[j] for j in numeric if j < len(row) and row[j] not in ABSENT]
         wordy = sum(not _is_numeric(cell) for cell in cells)
         return not _is_comment(row) and (
-            2 * wordy < len(cells)
+            0 < len(cells) >= 2 * wordy
             or (len(row) >= width and not cells and not _is_title(row, width))
         )
 
@@ -193,6 +206,10 @@ def _layout(head: list[list[str]], has_header: bool | None) -> tuple[list[str] |
         raise ValueError("it has no columns of numbers")
     above = [row for row in head[:first] if not _is_title(row, width)]
     above = [row for row in above[:-1] if sum(map(bool, row)) >= width] + above[-1:]
+    if above:  # nothing below the header is a title
+        first = next(
+            i for i in range(head.index(above[-1]) + 1, first + 1) if not _is_comment(head[i])
+        )
     if len(above) > 1:
         raise ValueError(f"it has {len(above)} rows of headings. Keep one")
     if not above and (
@@ -252,11 +269,23 @@ def _is_heading(row: list[str], rest: list[list[str]], numeric: list[int]) -> bo
     are_whole = all(other[j].isdecimal() for other in rest for j in numeric if j < len(other))
     if is_sequence and (has_words or has_corner or (values[:2] == [0, 1] and not are_whole)):
         return True
-    if is_sequence or has_words:
+    # Rising whole numbers, like years or wavelengths, above cells of another kind or beside labels.
+    is_scale = all(map(str.isdecimal, cells)) and min(steps, default=1) > 0
+    is_apart = all(_has_fractions(rest, j) for j in numeric)
+    is_labelled = (
+        0 not in numeric
+        and len(values) > 1
+        and not any(_is_rising(other, numeric) for other in rest[:3])
+    )
+    if is_sequence or has_words or (is_scale and (is_apart or is_labelled)):
         raise ValueError(
             f"its first row ({', '.join(row[:4])}, ...) could be names or data. Say whether it has a header"
         )
     return False
+
+
+def _has_fractions(rows: list[list[str]], column: int) -> bool:
+    return 2 * sum(not row[column].isdecimal() for row in rows if column < len(row)) > len(rows)
 
 
 def _is_rising(row: list[str], numeric: list[int]) -> bool:
