@@ -47,11 +47,12 @@ def rolling(rows, window, d, k):
 
 
 def python(*arguments):
-    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+    """Set RGDFAST_BENCH_PYTHON to time an installed wheel, without the editable build's check."""
+    subprocess.run([os.environ.get("RGDFAST_BENCH_PYTHON", sys.executable), *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
 def start_up():
-    """A ratio of 0.5 is twice NumPy's import. An editable install adds a check for rebuilding."""
+    """A ratio of 0.5 is twice NumPy's import."""
     folder = data.scratch_folder("start-up")
     np.save(folder / "small.npy", data.decaying(150, 4))
     ours = partial(python, "-m", "rgdfast", "pca", folder / "small.npy")

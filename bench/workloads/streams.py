@@ -39,7 +39,7 @@ def stream(X, k, sizes):
 WORKLOADS = {
     "stream: Fashion-MNIST, k=10": (
         20,
-        lambda: stream(data.fashion_mnist().astype(np.float32), 10, [1000, 100, 3920]),
+        lambda: stream(data.fashion_mnist().astype(np.float32), 10, [1000, 3920]),
     ),
     "stream: 5k x 20k, k=10": (5, lambda: stream(data.decaying(5000, 20_000), 10, [500, 100])),
 }
