@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 PAUSE = 0.15  # idle BLAS threads spin for a while
 
 
@@ -48,8 +50,13 @@ def run(race, rounds):
     ours = Entry("rgdfast", race.ours)
     peers = [Entry(name, call) for name, call in race.peers.items()]
     with warnings.catch_warnings(action="ignore"):
+        ours.run()
+        for peer in list(peers):
+            try:
+                peer.run()
+            except np.linalg.LinAlgError:  # as float32 Cholesky can, on ill-conditioned data
+                peers.remove(peer)
         for entry in [ours, *peers]:
-            entry.run()
             entry.error = race.error(entry.answer)
 
         def rank(entry):

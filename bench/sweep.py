@@ -234,7 +234,7 @@ def regret(ours, routes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=64)
+    parser.add_argument("--cases", type=int, default=60)
     parser.add_argument("--seeds", type=int, nargs="+")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

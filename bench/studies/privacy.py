@@ -10,7 +10,7 @@ import rgdfast as rf
 from .. import data
 from .figures import panels, save
 
-K, DELTA, PATIENCE = 10, 1e-6, 150
+K, DELTA, PATIENCE = 10, 1e-6, 60
 EPSILONS = [0.03, 0.1, 0.3, 1, 3, 10]
 
 

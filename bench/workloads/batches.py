@@ -48,7 +48,11 @@ def rolling(rows, window, d, k):
 
 def python(*arguments):
     """Set RGDFAST_BENCH_PYTHON to time an installed wheel, without the editable build's check."""
-    subprocess.run([os.environ.get("RGDFAST_BENCH_PYTHON", sys.executable), *arguments], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [os.environ.get("RGDFAST_BENCH_PYTHON", sys.executable), *arguments],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
 
 
 def start_up():
