@@ -65,7 +65,7 @@ def sparse():
     copies = 2**31 // block.nnz + 1
     starts = (np.arange(copies)[:, None] * block.nnz + block.indptr[:-1]).ravel()
     X = sp.csr_array((4000 * copies, 8000), dtype=np.int8)
-    X.data, X.indices = np.tile(block.data, copies), np.tile(block.indices.astype(np.int64), copies)
+    X.data, X.indices = np.tile(block.data, copies), np.tile(block.indices.astype(np.int32), copies)
     X.indptr = np.append(starts, copies * block.nnz)
     started = time.perf_counter()
     model = rf.PCA(5).fit(X)
