@@ -98,6 +98,14 @@ def test_faults_in_one_of_several_shards(tmp_path):
             rf.PCA(2).fit(pattern)
 
 
+def test_matrix_market_cut_at_any_byte(tmp_path):
+    whole = b"%%MatrixMarket matrix coordinate real general\n3 3 3\n1 1 2.5E-1\n2 2 1.5E-1\n3 3 1"
+    for size in range(len(whole) - 1):
+        (tmp_path / "cut.mtx").write_bytes(whole[:size])
+        with pytest.raises(ValueError, match=r"cut\.mtx"):
+            rf.PCA(1).fit(tmp_path / "cut.mtx")
+
+
 def test_missing_files(tmp_path):
     for number in 0, 1, 3:
         np.save(tmp_path / f"train-0000{number}-of-00004.npy", gaussian(5, 3))

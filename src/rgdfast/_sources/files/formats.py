@@ -1,6 +1,8 @@
 """From patterns to paths, and from a path to its reader."""
 
 import glob
+import gzip
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -128,4 +130,6 @@ def _reader(suffix: str, path: str, options: Files, wanted: Array | None) -> Any
         return BedShard(path, options)
     from scipy.io import mmread
 
-    return mmread(path, spmatrix=False)
+    # SciPy's reader crashes on a file that ends inside a number, so it always gets a last newline.
+    with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
+        return mmread(io.BytesIO(file.read() + b"\n"), spmatrix=False)
