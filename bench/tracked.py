@@ -53,7 +53,7 @@ class Overheads:
         rf.PCA(2).fit(self.X)
 
     def timeraw_import(self):
-        return "import rgdfast", "import numpy"
+        return "from rgdfast import PCA", "import numpy"
 
 
 class PerRow:

@@ -209,3 +209,9 @@ def test_one_view_s_mean_does_not_blur_the_other(model):
 def test_a_faint_direction_is_no_duplicate():
     a, b = gaussian(1000, 2).T
     assert rf.CCA(1).fit(np.c_[a, a + 1e-8 * b], a + b).correlations_ == pytest.approx(1)
+
+
+def test_a_stream_refuses_units_too_far_apart():
+    X, Y = two_views(500, 4, 3)
+    with pytest.raises(ValueError, match="Change its units"):
+        rf.StreamingCCA().fit(X * 1e-120, Y * 1e120)

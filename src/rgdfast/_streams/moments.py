@@ -61,5 +61,11 @@ def centred(source: Source, weights: Array | None, precision: Dtype = FLOAT64) -
 def moments_of(batch: Standardised) -> Moments:
     origin, shift, deviation = batch.measure()
     batch.total_variance(1)  # refuses what float64 cannot square
+    is_lost = (deviation == 0) & (shift != 0) & (np.abs(shift) < 1e-140 * batch.unit)
+    if batch.root is None and is_lost.any():
+        raise ValueError(
+            f"Column {is_lost.argmax()} is too small, beside the others, for float64 to hold its "
+            "square. Change its units."
+        )
     rounding = np.broadcast_to(batch.source.rounding, len(origin)).copy()
     return Moments(batch.count, origin, shift, deviation * deviation * batch.count, rounding)
