@@ -3,12 +3,14 @@ import sys
 
 import bed_reader
 import h5py
+import numcodecs
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
+import zarr
 from oracle import assert_fits, counts, decaying, gaussian
 from storages import FILES, WRITERS
 
@@ -69,6 +71,30 @@ def test_a_truncated_shard_is_named(name, tmp_path):
     os.truncate(victim, os.path.getsize(victim) * 2 // 3)
     with pytest.raises(ValueError, match=f"Cannot read .*{path.name}"):
         rf.PCA(2).fit(path)
+
+
+@pytest.mark.parametrize("chunk", ["X/data", "X/indices", "X/indptr", "var/_index"])
+def test_a_blosc_chunk_short_of_one_byte_is_refused(chunk, tmp_path):
+    path = FILES["anndata-zarr"](decaying(400, 20), tmp_path)
+    victim = next(file for file in (path / chunk).rglob("0") if file.is_file())
+    os.truncate(victim, os.path.getsize(victim) - 1)
+    with pytest.raises(ValueError, match=r"Cannot read .*part0\.zarr"):
+        rf.PCA(2).fit(path)
+
+
+@pytest.mark.parametrize(
+    ("zarr_format", "codec"), [(2, numcodecs.Blosc()), (3, zarr.codecs.BloscCodec())]
+)
+def test_blosc_chunks_are_checked_in_both_zarr_formats(zarr_format, codec, tmp_path):
+    X, path = decaying(400, 20), tmp_path / "X.zarr"
+    array = zarr.create_array(path, data=X, compressors=codec, zarr_format=zarr_format)
+    assert_fits(rf.PCA(2).fit(path), X)
+    victim = max(filter(os.path.isfile, path.rglob("*")), key=os.path.getsize)
+    for size in os.path.getsize(victim) - 1, 5:
+        os.truncate(victim, size)
+        for data in path, array:
+            with pytest.raises(ValueError, match=r"its chunk \S+ is truncated"):
+                rf.PCA(2).fit(data)
 
 
 @pytest.mark.usefixtures("either_way")

@@ -41,6 +41,14 @@ class Node:
                 yield root[self.key] if self.key else root
 
 
+def _readable(element: Any) -> Any:
+    if not hasattr(element, "compressors"):  # not a Zarr array
+        return element
+    from rgdfast._sources.files.blosc import guarded
+
+    return guarded(element)
+
+
 def _byte_work(array: Any) -> float:
     return PLAIN_READ if getattr(array, "compression", "unknown") is None else DECODED_READ
 
@@ -72,7 +80,8 @@ class ChunkedShard(_Annotated):
         # Whole chunks at a time, or each would be decompressed again and again.
         chunk = self._chunks[axis] if self._stripe_bytes(axis) <= 4 * LARGEST_STRIPE else 1
         chunk = 1 if self.byte_work == PLAIN_READ else chunk
-        with self._node.open() as array:
+        with self._node.open() as opened:
+            array = _readable(opened)
             for lines in spans(start, stop, max(chunk, step // chunk * chunk)):
                 stripe = np.asarray(array[:, lines]).T if axis else np.asarray(array[lines])
                 yield from (stripe[piece] for piece in spans(0, len(stripe), step))
@@ -84,14 +93,13 @@ class SparseGroupShard(SparseShard, _Annotated):
         self._node, values, shape = node, group["data"], tuple(group.attrs["shape"])
         check_matrix(shape, np.dtype(values.dtype))
         stored, self.byte_work = min(values.shape[0], group["indices"].shape[0]), _byte_work(values)
-        self.describe(
-            shape, np.dtype(values.dtype), _encoding(group)[:3], group["indptr"][:], stored
-        )
+        indptr = _readable(group["indptr"])[:]
+        self.describe(shape, np.dtype(values.dtype), _encoding(group)[:3], indptr, stored)
 
     @contextmanager
     def arrays(self) -> Iterator[tuple[Any, Any]]:
         with self._node.open() as group:
-            yield group["data"], group["indices"]
+            yield _readable(group["data"]), _readable(group["indices"])
 
 
 def _encoding(element: Any) -> str:
@@ -113,7 +121,7 @@ def _matrices(group: Any, prefix: str = "") -> Iterator[str]:
 
 def _index_of(frame: Node) -> Array:
     with frame.open() as group:
-        index = optional("anndata.io", "io").read_elem(group[group.attrs["_index"]])
+        index = optional("anndata.io", "io").read_elem(_readable(group[group.attrs["_index"]]))
     return np.array([str(name) for name in index], dtype=object)
 
 
