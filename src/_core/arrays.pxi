@@ -41,9 +41,17 @@ cdef Matrix view(array, bint writing=False) except *:
     return X
 
 
+cdef inline bint is_float(const Matrix *X, Index itemsize) noexcept nogil:
+    return X.dtype == (F32 if itemsize == 4 else F64) and not X.swapped
+
+
 cdef inline bint has_real_rows(const Matrix *X, Index itemsize) noexcept nogil:
-    return (X.dtype == (F32 if itemsize == 4 else F64) and not X.swapped
-            and X.col_stride == itemsize)
+    return is_float(X, itemsize) and X.col_stride == itemsize
+
+
+cdef inline bint has_real_columns(const Matrix *X, Index itemsize) noexcept nogil:
+    return (is_float(X, itemsize) and (X.rows == 1 or X.row_stride == itemsize)
+            and X.col_stride % itemsize == 0)
 
 
 cdef char *packed(array, Index itemsize, Index rows, Index cols=1) except? NULL:
@@ -57,8 +65,16 @@ cdef char *packed(array, Index itemsize, Index rows, Index cols=1) except? NULL:
     return X.data
 
 
-cpdef Index padded(Index count, Index itemsize=4) noexcept:
-    """`count` rounded up to whole cache lines, which every vector width divides."""
+cpdef Index padded(Index count, Index itemsize=4, bint narrow=False) noexcept:
+    """`count` rounded up to whole cache lines, which every vector width divides.
+
+    With `narrow`, a power of two within one line will do, as it does for the sparse kernels.
+    """
+    cdef Index power = 1
+    while narrow and power * itemsize < CACHE_LINE:
+        if count <= power:
+            return power
+        power *= 2
     return round_up(count, CACHE_LINE // itemsize)
 
 

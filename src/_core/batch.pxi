@@ -3,6 +3,9 @@
 
 from libc.math cimport copysign
 
+cdef enum:
+    NARROW = 12  # columns that would leave most of a tile empty
+
 cdef struct Summed:
     double *gram     # pitch x pitch, on and below the diagonal
     double *moments  # follows it in memory
@@ -79,6 +82,11 @@ cdef class SmallProblems:
         cdef Tile tile
         while start < stop:
             rows = min(GRAM_ROWS, stop - start)
+            if self.d <= NARROW and rows >= 8 * self.d:
+                self.kernels.narrow_gram(X, self.pivot.data, start, rows, sums.gram, self.pitch,
+                                         sums.moments, self.tile_memory.data)
+                start += rows
+                continue
             tile = Tile(self.tile_memory.data, rows, self.d, lanes,
                         (round_up(rows, ROW_GROUP) + 1) * lanes)
             self.kernels.load(X, &recipe, start, 0, &tile)

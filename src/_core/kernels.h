@@ -8,7 +8,7 @@
 
 typedef ptrdiff_t Index;
 
-enum { CACHE_LINE = 64, ROW_GROUP = 16 };
+enum { CACHE_LINE = 64, ROW_GROUP = 16, SPARSE_LINES = 256 /* in one product, at most */ };
 enum { HALF_ROUNDS = 14, ALL_ROUNDS = 27 }; /* of multisection, for float32 and for float64 */
 enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
 typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
@@ -24,6 +24,12 @@ typedef struct {
     Dtype dtype;
     int swapped;
 } Matrix;
+
+/* A matrix whose columns are contiguous, and start `pitch` values apart. */
+typedef struct {
+    void *data;
+    Index rows, cols, pitch;
+} Columns;
 
 /* CSR rows, or CSC columns. */
 typedef struct {
@@ -82,11 +88,18 @@ typedef struct {
     void (*row_moments)(const Tile *, const void *root, double *moments);
     void (*centre)(void *T, Index rows, Index p, const Centring *, Index first);
     void (*flush)(void *partial, double *total, Index count);
+    void (*orient)(void *vector, Index count);
 
     void (*forward)(const Tile *, const void *W, void *T, Index p, Lookahead *);
     void (*backward)(const Tile *, const void *T, void *G, Index p, Lookahead *);
     void (*dots)(const Matrix *V, const void *z, double *out);
     void (*gram)(const Tile *, double *G, Index pitch, Lookahead *);
+
+    void (*inner)(const Columns *A, const Columns *B, int lower, double *out, Index pitch);
+    void (*combine)(const Columns *A, const void *W, Index p, const Columns *out, void *work);
+    void (*copy_columns)(const Matrix *, Index first, Index count, void *out, Index row_step, Index col_step);
+    void (*narrow_gram)(const Matrix *, const void *pivot, Index first, Index count, double *G, Index pitch,
+                        double *moments, void *work);
 
     void (*round)(Arithmetic, const Tile *, const Rounded *, Index col);
     void (*rounded_gram)(Arithmetic, const Rounded *, double *G, Index pitch, Lookahead *);
@@ -98,7 +111,7 @@ typedef struct {
                            const void *values, double *moments);
     void (*sparse_gram)(const Compressed *, Index first, Index last, const void *values, double *G,
                         Index pitch);
-    int (*ascending)(const Compressed *, Index line);
+    int (*ascending)(const Compressed *, Index first, Index last);
 
     /* In the float64 table alone. */
     int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, double *values, double *V,

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef extern from "kernels.h" nogil:
     ctypedef Py_ssize_t Index
-    enum: CACHE_LINE, ROW_GROUP, HALF_ROUNDS, ALL_ROUNDS
+    enum: CACHE_LINE, ROW_GROUP, SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
     ctypedef enum Dtype:
         BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
@@ -16,6 +16,10 @@ cdef extern from "kernels.h" nogil:
         Index rows, cols, row_stride, col_stride, itemsize
         Dtype dtype
         bint swapped
+
+    ctypedef struct Columns:
+        void *data
+        Index rows, cols, pitch
 
     ctypedef struct Compressed:
         Matrix values
@@ -63,10 +67,16 @@ cdef extern from "kernels.h" nogil:
         void (*row_moments)(const Tile *, const void *, double *) noexcept nogil
         void (*centre)(void *, Index, Index, const Centring *, Index) noexcept nogil
         void (*flush)(void *, double *, Index) noexcept nogil
+        void (*orient)(void *, Index) noexcept nogil
         void (*forward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
         void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
         void (*dots)(const Matrix *, const void *, double *) noexcept nogil
         void (*gram)(const Tile *, double *, Index, Lookahead *) noexcept nogil
+        void (*inner)(const Columns *, const Columns *, bint, double *, Index) noexcept nogil
+        void (*combine)(const Columns *, const void *, Index, const Columns *, void *) noexcept nogil
+        void (*copy_columns)(const Matrix *, Index, Index, void *, Index, Index) noexcept nogil
+        void (*narrow_gram)(const Matrix *, const void *, Index, Index, double *, Index, double *,
+            void *) noexcept nogil
         void (*round)(Arithmetic, const Tile *, const Rounded *, Index) noexcept nogil
         void (*rounded_gram)(Arithmetic, const Rounded *, double *, Index,
             Lookahead *) noexcept nogil
@@ -77,7 +87,7 @@ cdef extern from "kernels.h" nogil:
             double *) noexcept nogil
         void (*sparse_gram)(const Compressed *, Index, Index, const void *, double *,
             Index) noexcept nogil
-        bint (*ascending)(const Compressed *, Index) noexcept nogil
+        bint (*ascending)(const Compressed *, Index, Index) noexcept nogil
         bint (*top_eigenpairs)(double *, Index, Index, Index, double *, double *,
             double *) noexcept nogil
         void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,

@@ -2,6 +2,7 @@
 
 cdef enum:
     ROWS_BETWEEN_FLUSHES = 2048
+    FEW_COLUMNS = 8  # up to here, copying by columns beats a call for each row
 
 cdef struct Product:
     const char *W  # cols x p
@@ -44,6 +45,7 @@ cdef class Rows:
     cdef Recipe recipe
     cdef Index rows, cols, itemsize, first
     cdef object owners
+    cdef bint takes_narrow  # whether products take fewer columns than a cache line
 
     def __len__(self):
         return self.rows
@@ -87,6 +89,20 @@ cdef class Rows:
     cdef void multiply(self, const Product *product, Index row, Index rows) noexcept nogil:
         pass
 
+    cdef void store(self, const Product *job, const Matrix *out, Index row, Index rows) noexcept nogil:
+        cdef Index size = self.itemsize, i
+        cdef char *place = out.data + row * out.row_stride
+        cdef Matrix T = Matrix(job.T, rows, out.cols, job.p * size, size, size, out.dtype, False)
+        if out.col_stride != size:
+            self.kernels.copy_columns(&T, 0, rows, place, 1, out.col_stride // size)
+        elif out.cols == job.p and out.row_stride == T.row_stride:
+            memcpy(place, T.data, rows * T.row_stride)
+        elif out.cols <= FEW_COLUMNS and out.row_stride % size == 0:
+            self.kernels.copy_columns(&T, 0, rows, place, out.row_stride // size, 1)
+        else:
+            for i in range(rows):
+                memcpy(place + i * out.row_stride, T.data + i * T.row_stride, out.cols * size)
+
     def product(self, W, T, G, offset, shift, total, moments=None):
         """T = Y W - offset shift', G += Y'T, and total += offset'T.
 
@@ -95,8 +111,8 @@ cdef class Rows:
         entry for each row of the whole; None stands for ones.
         """
         cdef Product job
-        cdef Index p = len(total), size = self.itemsize, row, rows, i, unflushed = 0
-        if p != padded(p, size) or (W is None) + (T is None) + (G is None) != 1:
+        cdef Index p = len(total), size = self.itemsize, row, rows, unflushed = 0
+        if p != padded(p, size, self.takes_narrow) or (W is None) + (T is None) + (G is None) != 1:
             raise ValueError("a product takes two of W, T and G, with padded columns")
         job.p, job.W, job.moments = p, packed(W, size, self.cols, p), self.moments_of(moments)
         job.centring = Centring(self.along(offset, True), packed(shift, size, p),
@@ -107,7 +123,7 @@ cdef class Rows:
         if T is not None:
             scores = view(T, writing=G is None)
             if scores.rows != self.rows or scores.cols > p or not (
-                    W is None or has_real_rows(&scores, size)):
+                    W is None or has_real_rows(&scores, size) or has_real_columns(&scores, size)):
                 raise ValueError("T does not match the block")
 
         cdef Index sum_rows = padded(self.cols)
@@ -126,16 +142,14 @@ cdef class Rows:
             row = 0
             while row < self.rows:
                 rows = min(height, self.rows - row)
-                if not job.W:
+                if not job.W and p * size < CACHE_LINE:
+                    self.kernels.copy_columns(&scores, row, rows, job.T, p, 1)
+                elif not job.W:
                     given.rows = rows
                     self.kernels.load(&scores, &unchanged, row, 0, &given)
                 self.multiply(&job, row, rows)
-                if not job.G and scores.row_stride == p * size and scores.cols == p:
-                    memcpy(scores.data + row * p * size, job.T, rows * p * size)
-                elif not job.G:
-                    for i in range(rows):
-                        memcpy(scores.data + (row + i) * scores.row_stride, job.T + i * p * size,
-                               scores.cols * size)
+                if not job.G:
+                    self.store(&job, &scores, row, rows)
                 row += rows
                 unflushed += rows
                 if job.G and (unflushed >= ROWS_BETWEEN_FLUSHES or row == self.rows):

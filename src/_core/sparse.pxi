@@ -1,7 +1,6 @@
 # Loops over a compressed block: CSR rows, or CSC columns.
 
 cdef enum:
-    SPARSE_TILE_LINES = 256
     VALUES_AT_A_TIME = 4096
     SAMPLED_LINES = 256
     BUSY = 4  # times that an index appears in those lines
@@ -49,6 +48,7 @@ cdef class SparseRows(Rows):
         self.X = compressed(block)
         self.rows, self.cols, self.owners = self.X.lines, self.X.width, (block, recipe)
         self.read_recipe(recipe, first)
+        self.takes_narrow = True
         cdef Matrix *values = &self.X.values
         cdef Index stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
         if (self.recipe.pivot or self.recipe.factor or self.recipe.fill or self.recipe.root
@@ -60,6 +60,8 @@ cdef class SparseRows(Rows):
                           double *moments) noexcept nogil:
         """Points `values` at those of the next few lines, and returns the line after them."""
         cdef Index start = line_start(&self.X, first), last = first + 1
+        if line_start(&self.X, stop) - start <= VALUES_AT_A_TIME:
+            last = stop
         while last < stop and line_start(&self.X, last) - start < VALUES_AT_A_TIME:
             last += 1
         if self.loaded is None:
@@ -80,7 +82,7 @@ cdef class SparseRows(Rows):
         return sums
 
     cdef Index start_product(self, const Product *job) except -1:
-        return SPARSE_TILE_LINES
+        return SPARSE_LINES
 
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
         cdef const void *values

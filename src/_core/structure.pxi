@@ -23,18 +23,21 @@ def check_compressed(block, Index first, str line_name):
     """Whether all lines are sorted, and whether any repeats an index. Raises if it is damaged."""
     cdef Compressed X = compressed(block)
     cdef const Kernels *kernels = kernels_for(4)
-    cdef Scratch marks = Scratch(X.width * sizeof(Index))
-    cdef Index *last_seen = <Index *>marks.data
     cdef Index line, e, index
     cdef bint all_sorted = True, repeats = False
     with nogil:
         for line in range(X.lines):
             if line_start(&X, line) > line_start(&X, line + 1):
                 raise ValueError(f"indptr falls at {line_name} {first + line}")
+        for line in range(0, X.lines, 256):
+            all_sorted = all_sorted and kernels.ascending(&X, line, min(line + 256, X.lines))
+    if all_sorted:
+        return True, False
+
+    cdef Scratch marks = Scratch(X.width * sizeof(Index))
+    cdef Index *last_seen = <Index *>marks.data
+    with nogil:
         for line in range(X.lines):
-            if kernels.ascending(&X, line):
-                continue
-            all_sorted = False
             for e in range(line_start(&X, line), line_start(&X, line + 1)):
                 index = integer_at(X.indices, X.wide_indices, e)
                 if not 0 <= index < X.width:
@@ -42,7 +45,7 @@ def check_compressed(block, Index first, str line_name):
                                      f"outside 0 to {X.width - 1}")
                 repeats |= last_seen[index] == line + 1
                 last_seen[index] = line + 1
-    return all_sorted, repeats
+    return False, repeats
 
 
 cdef inline Index first_at_least(const Compressed *X, Index line, Index index) noexcept nogil:

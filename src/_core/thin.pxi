@@ -26,32 +26,51 @@ def all_finite(array):
     return True
 
 
-def pad_columns(matrix, precision):
-    """The matrix in `precision`, with each row on whole cache lines, padded with zeros."""
+def pad_columns(matrix, precision, bint narrow=False):
+    """The matrix in `precision`, with each row padded with zeros as `padded` says."""
     cdef Matrix X = view(matrix)
-    cdef Index rows = X.rows, size = precision.itemsize, cols = padded(X.cols, size)
+    cdef Index rows = X.rows, size = precision.itemsize, cols = padded(X.cols, size, narrow)
     if (has_real_rows(&X, size) and X.cols == cols and X.row_stride == cols * size
             and <size_t>X.data % CACHE_LINE == 0):
         return matrix
     copy = (aligned_empty if X.cols == cols else aligned_zeros)(padded(rows), cols, precision)
-    DenseRows(matrix, (precision, None, None, None, None, 0, False, 0)).load_into(copy)
+    if cols * size < CACHE_LINE:
+        copy_columns(matrix, copy[:rows, :X.cols])
+    else:
+        DenseRows(matrix, (precision, None, None, None, None, 0, False, 0)).load_into(copy)
     return copy[:rows]
 
 
-cdef void add_weighted_rows(const Matrix *X, const floating *first, const double *weights,
-                            double *sums) noexcept nogil:
+cdef inline void add_weighted(const Matrix *X, const floating *first, const double *weights,
+                              double *sums, Index cols) noexcept nogil:
     cdef Index i, j
     cdef const floating *row
     cdef double weight
     for i in range(X.rows):
         row = <const floating *>(<const char *>first + i * X.row_stride)
         weight = weights[i] if weights else 1
-        for j in range(X.cols):
+        for j in range(cols):
             sums[j] += weight * row[j]
+
+
+cdef void add_weighted_rows(const Matrix *X, const floating *first, const double *weights,
+                            double *sums) noexcept nogil:
+    cdef double few[4]
+    if X.cols != 2 and X.cols != 4:
+        add_weighted(X, first, weights, sums, X.cols)
+        return
+    few[:] = [0, 0, 0, 0]  # with a constant count, these stay in registers
+    if X.cols == 2:
+        add_weighted(X, first, weights, few, 2)
+    else:
+        add_weighted(X, first, weights, few, 4)
+    memcpy(sums, few, 8 * X.cols)
 
 
 def weighted_sums(matrix, weights):
     """weights'matrix in float64. None stands for ones."""
+    if matrix.strides[1] != matrix.itemsize:
+        matrix = transposed(matrix.T, matrix.dtype)
     cdef Matrix X = real_matrix(matrix)
     cdef const double *w = <const double *>packed(weights, 8, X.rows)
     result = np.zeros(X.cols)
@@ -64,11 +83,28 @@ def weighted_sums(matrix, weights):
     return result
 
 
-cdef inline void subtract_from_row(const floating *row, double left, const double *right,
-                                   double scale, target *out, Index count) noexcept nogil:
-    cdef Index j
-    for j in range(count):
-        out[j] = <target>((row[j] - left * right[j]) * scale)
+cdef inline void subtract_rows(const Matrix *X, const floating *first, const double *left,
+                               const double *right, double scale, const Matrix *Y, target *out,
+                               Index cols) noexcept nogil:
+    cdef Index i, j
+    cdef const floating *row
+    cdef target *result
+    cdef double weight
+    for i in range(X.rows):
+        row = <const floating *>(<const char *>first + i * X.row_stride)
+        result, weight = <target *>(<char *>out + i * Y.row_stride), left[i] if left else 1
+        for j in range(cols):
+            result[j] = <target>((row[j] - weight * right[j]) * scale)
+
+
+cdef void subtract_any(const Matrix *X, const floating *first, const double *left,
+                       const double *right, double scale, const Matrix *Y, target *out) noexcept nogil:
+    if X.cols == 2:  # constants, so that the compiler can drop the inner loop
+        subtract_rows(X, first, left, right, scale, Y, out, 2)
+    elif X.cols == 4:
+        subtract_rows(X, first, left, right, scale, Y, out, 4)
+    else:
+        subtract_rows(X, first, left, right, scale, Y, out, X.cols)
 
 
 def subtract_outer(matrix, left, right, double scale, out):
@@ -76,22 +112,15 @@ def subtract_outer(matrix, left, right, double scale, out):
     cdef Matrix X = real_matrix(matrix), Y = real_matrix(out, writing=True)
     cdef const double *u = <const double *>packed(left, 8, X.rows)
     cdef const double *v = <const double *>packed(right, 8, X.cols)
-    cdef Index i
-    cdef char *row
-    cdef char *result
-    cdef double weight
     if (X.rows, X.cols) != (Y.rows, Y.cols) or Y.itemsize > X.itemsize:
         raise ValueError("out does not match the matrix")
     with nogil:
-        for i in range(X.rows):
-            row, result = X.data + i * X.row_stride, Y.data + i * Y.row_stride
-            weight = u[i] if u else 1
-            if X.itemsize == 4:
-                subtract_from_row(<float *>row, weight, v, scale, <float *>result, X.cols)
-            elif Y.itemsize == 4:
-                subtract_from_row(<double *>row, weight, v, scale, <float *>result, X.cols)
-            else:
-                subtract_from_row(<double *>row, weight, v, scale, <double *>result, X.cols)
+        if X.itemsize == 4:
+            subtract_any(&X, <float *>X.data, u, v, scale, &Y, <float *>Y.data)
+        elif Y.itemsize == 4:
+            subtract_any(&X, <double *>X.data, u, v, scale, &Y, <float *>Y.data)
+        else:
+            subtract_any(&X, <double *>X.data, u, v, scale, &Y, <double *>Y.data)
 
 
 cdef inline void recur_row(floating *x, floating a, const floating *y, floating b, const floating *z,
@@ -110,6 +139,8 @@ def recur(first, double a, second, double b, third, double c):
     cdef char *z
     if not (first.shape == second.shape == third.shape and X.itemsize == Y.itemsize == Z.itemsize):
         raise ValueError("the three matrices have to be alike")
+    if X.row_stride == Y.row_stride == Z.row_stride == X.cols * X.itemsize:
+        X.rows, X.cols = 1, X.rows * X.cols
     with nogil:
         for i in range(X.rows):
             x, y, z = X.data + i * X.row_stride, Y.data + i * Y.row_stride, Z.data + i * Z.row_stride
@@ -119,31 +150,21 @@ def recur(first, double a, second, double b, third, double c):
                 recur_row(<double *>x, a, <double *>y, b, <double *>z, c, X.cols)
 
 
-cdef void orient_row(floating *row, Index count) noexcept nogil:
-    cdef floating largest = 0
-    cdef Index j
-    for j in range(count):
-        if fabs(row[j]) > fabs(largest):
-            largest = row[j]
-    if largest < 0:
-        for j in range(count):
-            row[j] = 0 - row[j]
-
-
 def orient(vectors):
     """Flips each row so that its largest entry is positive."""
     cdef Matrix V = real_matrix(vectors, writing=True)
     cdef Index i
     for i in range(V.rows):
-        if V.itemsize == 4:
-            orient_row(<float *>(V.data + i * V.row_stride), V.cols)
-        else:
-            orient_row(<double *>(V.data + i * V.row_stride), V.cols)
+        kernels_for(V.itemsize).orient(V.data + i * V.row_stride, V.cols)
 
 
 def transposed(matrix, precision):
-    """A C-contiguous copy of the transpose. NumPy's takes several times as long."""
-    if matrix.size < 4096:
-        return np.array(matrix.T, precision, order="C")
+    """The transpose, C-contiguous, and a copy only if need be. NumPy takes several times as long."""
+    if matrix.size < 4096 or matrix.strides[0] == matrix.itemsize:
+        return np.asarray(matrix.T, precision, order="C")
+    if matrix.shape[1] <= FEW_COLUMNS:
+        copy = np.empty(matrix.shape[::-1], precision)
+        copy_columns(matrix, copy.T)
+        return copy
     copy = pad_columns(matrix.T, max(precision, matrix.dtype))
     return np.array(copy[:, :len(matrix)], precision, order="C")

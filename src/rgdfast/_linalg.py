@@ -1,22 +1,57 @@
 """Tall, thin matrices: products on our own threads, and orthonormal bases."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._runtime.resources import Resources
+from rgdfast._runtime.team import in_ranges
 from rgdfast._sources import passes
+from rgdfast._sources.blocks import Block
 from rgdfast._sources.dense import ArraySource
 
-SMALL_PRODUCT = 8e6  # multiply-adds that one call to BLAS finishes before threads would start
+SMALL_PRODUCT = 8e6  # multiply-adds that one call finishes before threads would start
 
 
 def _is_small(tall: Array, columns: int) -> bool:
     return tall.dtype == FLOAT64 and tall.size * columns <= SMALL_PRODUCT
 
 
+def _is_by_columns(tall: Array) -> bool:
+    return tall.strides[0] == tall.itemsize and tall.size > 0
+
+
+def _column_work(tall: Array, columns: int) -> float:
+    """For each of its values. Reading one takes as long as a few multiply-adds."""
+    return max(columns + 2, 8) * tall.itemsize / 4
+
+
+class _Inner(NamedTuple):
+    right: Array
+    shape: tuple[int, int]
+    work_per_value: float
+
+    @property
+    def sums_bytes(self) -> int:
+        return 8 * self.shape[0] * self.shape[1]
+
+    def zeros(self) -> list[Array]:
+        return [np.zeros(self.shape)]
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        _core.add_inner(block, self.right[first : first + len(block)], sums[0])
+
+
 def inner(left: Array, right: Array, resources: Resources) -> Array:
     """left'right in float64, multiplied in the precision of `left`."""
+    if _is_by_columns(left) and _is_by_columns(right) and left.dtype == right.dtype:
+        shape, work = (left.shape[1], right.shape[1]), _column_work(left, right.shape[1])
+        if left.size * work > 2 * SMALL_PRODUCT:
+            return ArraySource(left, resources.quiet()).reduce(0, _Inner(right, shape, work))[0]
+        _core.add_inner(left, right, products := np.zeros(shape))
+        return products
     if _is_small(left, right.shape[1]):
         return _core.matmul(left.T, right)
     source, recipe = ArraySource(left, resources.quiet()), passes.Recipe(left.dtype)
@@ -24,7 +59,9 @@ def inner(left: Array, right: Array, resources: Resources) -> Array:
 
 
 def combine(tall: Array, weights: Array, resources: Resources, out: Array | None = None) -> Array:
-    """tall @ weights, in the precision of `tall`. `out` may be some of its columns."""
+    """tall @ weights, in the precision and layout of `tall`. `out` may be some of its columns."""
+    if _is_by_columns(tall) and weights.size and (out is None or _is_by_columns(out)):
+        return _combine_columns(tall, weights, resources, out)
     if not _is_small(tall, weights.shape[1]):
         source, recipe = ArraySource(tall, resources.quiet()), passes.Recipe(tall.dtype)
         return passes.times(source, recipe, weights, None, out)
@@ -32,6 +69,20 @@ def combine(tall: Array, weights: Array, resources: Resources, out: Array | None
         return _core.matmul(tall, weights)
     out[...] = _core.matmul(tall, weights)
     return out
+
+
+def _combine_columns(tall: Array, weights: Array, resources: Resources, out: Array | None) -> Array:
+    result = _core.empty_columns(len(tall), weights.shape[1], tall.dtype) if out is None else out
+    work = tall.shape[1] * _column_work(tall, weights.shape[1])
+    if len(tall) * work <= 2 * SMALL_PRODUCT:
+        _core.combine_columns(tall, weights, result)
+        return result
+
+    def combine_rows(start: int, stop: int) -> None:
+        _core.combine_columns(tall[start:stop], weights, result[start:stop])
+
+    in_ranges(len(tall), work, combine_rows, resources.threads(), multiple=48)
+    return result
 
 
 def norms(columns: Array) -> Array:
@@ -53,22 +104,14 @@ def extend_basis(
     The block is expected to be nearly orthogonal to the columns before `recent`.
     """
     block = basis[:, start:]
-    width = block.shape[1]
-    R = np.eye(basis.shape[1], width, -start)
+    R = np.eye(basis.shape[1], block.shape[1], -start)
     noise = 16 * EPS[basis.dtype]
     for attempt in range(12):
         first = recent if attempt == 0 else 0
-        products = inner(basis[:, first:], block, resources)
-        H, G = products[:-width], products[-width:]
-        lengths = np.sqrt(G.diagonal())
-        lengths[lengths == 0] = 1
-        # By Pythagoras, the block less its projection has the Gram matrix G - H'H.
-        squares, axes = _core.eigh((G - _core.matmul(H.T, H)) / np.outer(lengths, lengths), width)
-        sizes = np.sqrt(np.maximum(squares, noise))
-        M = axes / sizes / lengths[:, None]
-        combine(basis[:, first:], np.vstack([-_core.matmul(H, M), M]), resources, out=block)
-        R[first:start] += _core.matmul(H, R[start:])
-        R[start:] = _core.matmul((axes * sizes).T * lengths, R[start:])
+        against = basis[:, first:]
+        products = np.ascontiguousarray(inner(against, block, resources))
+        weights, squares = _core.orthonormalising(products, R[first:], noise)
+        combine(against, weights, resources, out=block)
         if first == 0 and squares[-1] > 0.25:
             return R
         if attempt >= 2 and (lost := np.flatnonzero(squares <= noise)).size:

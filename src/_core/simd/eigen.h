@@ -9,13 +9,6 @@ INLINE real dot_product(const real *x, const real *y, Index count)
     return lane_sum(sum);
 }
 
-INLINE mask lanes_below(Index first, Index bound)
-{
-    mask lanes;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
-    return lanes < (real_bits)(bound - first);
-}
-
 /* A -= u w' + w u', then p = A v, in one sweep of the blocks on and below the diagonal. */
 INLINE void update_and_multiply(real *A, Index pitch, Index size, const real *restrict u,
                                 const real *restrict w, const real *restrict v, real *restrict p)

@@ -23,9 +23,7 @@ INLINE void place(const Recipe *recipe, Index row, Index col, Index rows, Index 
                   const char *source, Index stride, real *out, Index step)
 {
     const Recipe r = *recipe;
-    mask valid;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) valid[lane] = lane;
-    valid = valid < (real_bits)smaller(count, LANES);
+    const mask valid = lanes_below(0, smaller(count, LANES));
 
     vec pivot = {0}, factor = {0}, fill = {0}, root = {0};
     if (r.transposed) {

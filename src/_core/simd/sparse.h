@@ -35,88 +35,91 @@ static void load_values(const Compressed *X, const Recipe *recipe, Index first, 
         }
 }
 
-enum { AHEAD = 32 }; /* entries: short lines end before the processor would look ahead by itself */
+enum { LONG_LINE = 40, AHEAD = 32 }; /* entries */
 
-/* t = x W, for n vectors of W's columns. Four sums hide the multiply-add's latency. The last few
- * entries are padded with zeros, since a loop over them would be one more branch to mispredict. */
-INLINE void gather(const int wide, const int n, const void *indices, const real *values, Index count,
-                   const real *W, Index p, int looks_ahead, vec t[4])
-{
-    const int ways = 4 / n;
-    vec sums[4] = {{0}};
-    Index e = 0;
-    if (!looks_ahead)
-        for (; e + ways <= count; e += ways)
-            EACH_SUM(ways, n)
-                sums[i * n + v] += values[e + i] * AT(W + integer_at(indices, wide, e + i) * p + v * LANES);
-    for (; e < count; e += ways)
-        EACH_SUM(ways, n) {
-            const Index entry = smaller(e + i, count - 1);
-            static const real counts[2] = {0, 1};
-            if (looks_ahead && v * VECTOR_BYTES % CACHE_LINE == 0)
-                prefetch_line(W + integer_at(indices, wide, e + i + AHEAD) * p + v * LANES);
-            sums[i * n + v] += values[entry] * counts[e + i < count] *
-                               AT(W + integer_at(indices, wide, entry) * p + v * LANES);
-        }
-    EACH_SUM(1, n) t[v] = sums[v];
-    EACH_SUM(ways - 1, n) t[v] += sums[(i + 1) * n + v];
-}
+/* Some lines, with their entries counted from the first one's. */
+typedef struct {
+    Index first, count, starts[SPARSE_LINES + 1];
+    const void *indices, *values;
+    int is_sorted;
+    uint16_t order[SPARSE_LINES];
+} Lines;
 
-INLINE void product_group(const int wide, const int n, const Compressed *X, Index first, Index last,
-                          const real *values, const real *W, real *T, real *G, Index p, Index c,
-                          const Centring *centring)
+/* Short lines go in order of length: the end of each would otherwise be a mispredicted branch. */
+INLINE void arrange(Lines *lines, const Compressed *X, Index first, Index last, const void *values)
 {
-    const real *offset = centring->offset, *shift = centring->shift;
-    vec total[4] = {{0}};
-    const Index end = line_start(X, X->lines);
-    const int is_far = X->width * p * sizeof(real) > 2 << 20;
-    for (Index line = first; line < last; line++) {
-        const Index start = line_start(X, line), count = line_start(X, line + 1) - start;
-        const void *indices = (const char *)X->indices + start * (wide ? 8 : 4);
-        const real u = offset ? offset[line] : 1;
-        vec t[4];
-        const int looks_ahead = is_far && start + count + AHEAD + 4 <= end;
-        if (W) {
-            gather(wide, n, indices, values, count, W + c, p, looks_ahead, t);
-            EACH_SUM(1, n) t[v] -= u * AT(shift + c + v * LANES);
-        } else {
-            EACH_SUM(1, n) t[v] = AT(T + (line - first) * p + c + v * LANES);
-        }
-        EACH_SUM(1, n) total[v] += u * t[v];
-        if (G) {
-            _Pragma("GCC unroll 4") for (Index e = 0; e < count; e++) {
-                real *row = G + integer_at(indices, wide, e) * p + c;
-                const real x = values[e];
-                if (looks_ahead)
-                    prefetch_line(G + integer_at(indices, wide, e + AHEAD) * p + c);
-                EACH_SUM(1, n) AT(row + v * LANES) += x * t[v];
-            }
-        } else {
-            EACH_SUM(1, n) AT(T + (line - first) * p + c + v * LANES) = t[v];
-        }
-        values += count;
+    const Index start = line_start(X, first), count = last - first;
+    Index *starts = lines->starts;
+    lines->first = first, lines->count = count, lines->values = values;
+    lines->indices = (const char *)X->indices + start * (X->wide_indices ? 8 : 4);
+    for (Index i = 0; i <= count; i++)
+        starts[i] = line_start(X, first + i) - start;
+    lines->is_sorted = starts[count] < LONG_LINE / 2 * count;
+    if (!lines->is_sorted) {
+        for (Index i = 0; i < count; i++)
+            lines->order[i] = i;
+        return;
     }
-    EACH_SUM(1, n) add_lanes(centring->total + c + v * LANES, total[v]);
+    uint32_t places[LONG_LINE + 2] = {0};
+    for (Index i = 0; i < count; i++)
+        places[smaller(starts[i + 1] - starts[i], LONG_LINE) + 1]++;
+    for (int length = 0; length < LONG_LINE; length++)
+        places[length + 1] += places[length];
+    for (Index i = 0; i < count; i++)
+        lines->order[places[smaller(starts[i + 1] - starts[i], LONG_LINE)]++] = i;
 }
 
-INLINE void product_groups(const int wide, const Compressed *X, Index first, Index last,
-                           const real *values, const real *W, real *T, real *G, Index p,
-                           const Centring *centring)
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define PART 1
+#include "lines.h"
+#define PART 2
+#include "lines.h"
+#if LANES >= 4
+#define PART 4
+#include "lines.h"
+#endif
+#if LANES >= 8
+#define PART 8
+#include "lines.h"
+#endif
+#if LANES == 16
+#define PART 16
+#include "lines.h"
+#endif
+
+INLINE void product_groups(const int wide, const Compressed *X, const Lines *lines, const real *W,
+                           real *T, real *G, Index p, const Centring *centring)
 {
+#define PRODUCT(lanes, n, p, c) JOIN(product_, lanes)(wide, n, X, lines, W, T, G, p, c, centring)
+    if (p == 1)
+        return PRODUCT(1, 1, 1, 0);
+    if (p == 2)
+        return PRODUCT(2, 1, 2, 0);
+#if LANES >= 4
+    if (p == 4)
+        return PRODUCT(4, 1, 4, 0);
+#endif
+#if LANES >= 8
+    if (p == 8)
+        return PRODUCT(8, 1, 8, 0);
+#endif
     Index c = 0;
     for (; c + 4 * LANES <= p; c += 4 * LANES)
-        product_group(wide, 4, X, first, last, values, W, T, G, p, c, centring);
+        PRODUCT(LANES, 4, p, c);
     for (; c + 2 * LANES <= p; c += 2 * LANES)
-        product_group(wide, 2, X, first, last, values, W, T, G, p, c, centring);
+        PRODUCT(LANES, 2, p, c);
     if (c < p)
-        product_group(wide, 1, X, first, last, values, W, T, G, p, c, centring);
+        PRODUCT(LANES, 1, p, c);
 }
 
 /* T = X W, or G += X'T, or G += X'(X W): whichever of G, W and T is NULL is left out. */
 static void sparse_product(const Compressed *X, Index first, Index last, const void *values,
                            const void *W, void *T, void *G, Index p, const Centring *centring)
 {
-    WITH_INDICES(X, product_groups, first, last, values, W, T, G, p, centring);
+    Lines lines;
+    arrange(&lines, X, first, last, values);
+    WITH_INDICES(X, product_groups, &lines, W, T, G, p, centring);
 }
 
 static void sparse_moments(const Compressed *X, const Recipe *recipe, Index first, Index last,
@@ -153,18 +156,30 @@ static void sparse_gram(const Compressed *X, Index first, Index last, const void
     }
 }
 
-INLINE int ascending_indices(const int wide, const Compressed *X, Index start, Index end)
+INLINE int ascending_indices(const int wide, const Compressed *X, Index first, Index last)
 {
-    int falls = 0;
-    for (Index e = start + 1; e < end; e++)
-        falls |= integer_at(X->indices, wide, e) <= integer_at(X->indices, wide, e - 1);
-    return !falls && integer_at(X->indices, wide, start) >= 0 &&
-           integer_at(X->indices, wide, end - 1) < X->width;
+    const Index start = line_start(X, first), end = line_start(X, last);
+    if (start == end)
+        return 1;
+    /* Without a branch for each line: every fall has to be at the start of one. */
+    uint64_t largest = integer_at(X->indices, wide, start);
+    Index falls = 0;
+    for (Index e = start + 1; e < end; e++) {
+        const Index index = integer_at(X->indices, wide, e);
+        falls += index <= integer_at(X->indices, wide, e - 1);
+        largest = (uint64_t)index > largest ? (uint64_t)index : largest;
+    }
+    for (Index line = first + 1, before = start; line < last; line++) {
+        const Index e = line_start(X, line);
+        if (e > start && e < end)
+            falls -= (e != before) & (integer_at(X->indices, wide, e) <= integer_at(X->indices, wide, e - 1));
+        before = e;
+    }
+    return !falls && largest < (uint64_t)X->width;
 }
 
-/* Whether a line's indices rise strictly and stay in range. */
-static int ascending(const Compressed *X, Index line)
+/* Whether each of these lines' indices rise strictly and stay in range. */
+static int ascending(const Compressed *X, Index first, Index last)
 {
-    const Index start = line_start(X, line), end = line_start(X, line + 1);
-    return start == end || WITH_INDICES(X, ascending_indices, start, end);
+    return WITH_INDICES(X, ascending_indices, first, last);
 }

@@ -102,3 +102,22 @@ static void dots(const Matrix *V, const void *vector, double *out)
         out[i] = rest;
     }
 }
+
+/* Flips a vector so that its largest entry, or the first of several, is positive. */
+static void orient(void *vector, Index count)
+{
+    real *x = vector, high = 0, low = 0;
+    vec highs = {0}, lows = {0};
+    for (Index j = 0; j < count; j += LANES) {
+        const vec values = load_some(x + j, count - j);
+        highs = larger(values, highs), lows = larger(-values, lows);
+    }
+    for (int lane = 0; lane < LANES; lane++)
+        high = highs[lane] > high ? highs[lane] : high, low = lows[lane] > low ? lows[lane] : low;
+    Index first = 0;
+    while (low == high && first + 1 < count && x[first] != high && x[first] != -low)
+        first++;
+    if (low > high || (low == high && x[first] < 0))
+        for (Index j = 0; j < count; j++)
+            x[j] = 0 - x[j];
+}

@@ -7,6 +7,7 @@
 #include "load.h"
 #include "sums.h"
 #include "products.h"
+#include "columns.h"
 #include "rounded.h"
 #include "sparse.h"
 #if BITS == 64
@@ -28,10 +29,15 @@ const Kernels TABLE = {
     .row_moments = row_moments,
     .centre = centre,
     .flush = flush,
+    .orient = orient,
     .forward = forward,
     .backward = backward,
     .dots = dots,
     .gram = gram,
+    .inner = inner,
+    .combine = combine,
+    .copy_columns = copy_columns,
+    .narrow_gram = narrow_gram,
     .round = round_tile,
 #if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */
     .rounded_gram = rounded_gram,

@@ -30,7 +30,15 @@ typedef uint64_t unsigned_bits;
 #define REAL_DTYPE F64
 #endif
 
-#define LANES (VECTOR_BYTES * 8 / BITS)
+#if VECTOR_BYTES * 8 / BITS == 16 /* a literal, so that it can be pasted into names */
+#define LANES 16
+#elif VECTOR_BYTES * 8 / BITS == 8
+#define LANES 8
+#elif VECTOR_BYTES * 8 / BITS == 4
+#define LANES 4
+#else
+#define LANES 2
+#endif
 #define WORD_LANES (VECTOR_BYTES / 4)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -59,6 +67,13 @@ INLINE real lane_sum(vec x)
     UNROLLED for (int half = LANES / 2; half; half /= 2)
         UNROLLED for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
     return x[0];
+}
+
+INLINE mask lanes_below(Index first, Index bound)
+{
+    mask lanes;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+    return lanes < (real_bits)(bound - first);
 }
 
 /* The first `count` lanes from memory, and zeros. */

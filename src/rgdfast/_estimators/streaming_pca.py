@@ -172,4 +172,4 @@ class StreamingPCA(Streaming, PrincipalComponents):
         self.mean_ = columns.mean if aim.center else np.zeros(len(scales))
         divisor = moments.weight - 1
         total = variance * moments.weight / divisor
-        self._set_spectrum(shares.values, shares.vectors, total, divisor, precision)
+        self._set_spectrum(shares.values, shares.vectors.copy(), total, divisor, precision)

@@ -7,10 +7,17 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._linalg import extend_basis, random_columns
 from rgdfast._operators.operator import Operator
 from rgdfast._operators.standardised import Standardised
 from rgdfast._sources import passes
+from rgdfast._sources.dense import ArraySource
+from rgdfast._sources.opening import source_of_block
 from rgdfast._sources.passes import Offset, Recipe
+
+SAMPLE_STRIDE = 32
+NOISY_STEPS = 3
+WORTH_SAMPLING = 4e8  # multiply-adds in a pass
 
 
 class Gram(NamedTuple):
@@ -66,11 +73,12 @@ class DataOperator(Operator):
         arithmetic = 2 * passes.product_work(source, columns, self.precision)
         return source.stored * (arithmetic + reads * source.read_work)
 
-    @property
-    def block_width(self) -> int:
+    def block_width(self, k: int) -> int:
         """When reading costs more than multiplying, wider blocks, and so fewer passes, are better."""
-        line = super().block_width
-        ratio = self.source.read_work / (2 * passes.product_work(self.source, line, self.precision))
+        source, line = self.source, super().block_width(k)
+        if passes.takes_narrow(source) and not source.read_work:
+            return self._sparse_block_width(k, 2 * source.stored + max(source.shape))
+        ratio = source.read_work / (2 * passes.product_work(source, line, self.precision))
         return line * max(1, min(4, round(ratio)))
 
     @property
@@ -108,6 +116,24 @@ class DataOperator(Operator):
 
     def passes_for_gram(self) -> int:
         return 0 if self._gram else 1 + (self.data.columns is None)
+
+    def of_sample(self, rows: int, kind: type["DataOperator"]) -> "DataOperator | None":
+        """The same for about this many of the rows, where they are cheap to pick and to prepare."""
+        source, preparation = self.source, self.data.preparation
+        if (
+            not isinstance(source, ArraySource)
+            or preparation.weights is not None
+            or preparation.scale == "binomial"
+        ):
+            return None
+        sample = source_of_block(source.sample(rows), source)
+        return kind(Standardised(sample, preparation, self.precision))
+
+    def glimpse(self, k: int) -> Array | None:
+        """The top k eigenvalues from a few rows: about right if they fall steeply, else too high."""
+        rows = k + k // 4 + 8
+        few = self.of_sample(rows, Dual) if 12 * rows < self.size else None
+        return None if few is None else _core.eigh(few.gram(FLOAT64).matrix, k)[0]
 
     def gram_bytes(self) -> int:
         """The matrix, a partial sum, and an eigensolver's copies."""
@@ -190,6 +216,22 @@ class Covariance(DataOperator):
                 return product[:, : block.shape[1]]
         return super().apply(block)
 
+    def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
+        """Noisy power steps on a sample of the rows save an exact one or two."""
+        source, rows = self.source, self.data.rows // SAMPLE_STRIDE
+        is_by_rows = isinstance(source, ArraySource) and not source.is_by_columns
+        is_worthwhile = is_by_rows and rows > 4 * width and self.work > WORTH_SAMPLING
+        if not (is_worthwhile and (noisy := self.of_sample(rows, Covariance))):
+            return None
+        block = _core.empty_columns(self.size, width, self.precision)
+        block[:] = random_columns(width, self.size, rng).T
+        for _ in range(NOISY_STEPS):
+            _core.copy_columns(noisy.apply(block), block)
+            extend_basis(block, 0, rng, self.resources)
+        source.begin_pass(0, noisy.source.passes * noisy.data.rows / self.data.rows)
+        # The sample may lack a direction altogether, so each column gets a tenth of a random one.
+        return block + random_columns(width, self.size, rng).T * (0.1 * (12 / self.size) ** 0.5)
+
     def passes_to_apply(self) -> int:
         return 1 if self._measures_in_product() else super().passes_to_apply()
 
@@ -258,4 +300,6 @@ class Dual(DataOperator):
 
     def lift(self, vectors: Array, precision: Dtype) -> Array:
         """Z'u for each column u: eigenvectors of Z'Z, not yet of unit length."""
-        return passes.times(self.source, self.recipe(precision), vectors, self.offset)
+        recipe = self.recipe(precision)
+        out = np.empty((self.data.features, vectors.shape[1]), recipe.precision, order="F")
+        return passes.times(self.source, recipe, vectors, self.offset, out)

@@ -6,8 +6,8 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array
-from rgdfast._linalg import norms, random_columns
-from rgdfast._operators.operator import Operator
+from rgdfast._linalg import combine, inner, norms, random_columns
+from rgdfast._operators.operator import CACHED_BYTES, Operator
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources import passes
 from rgdfast._sources.blocks import Compressed, as_csr, to_dense
@@ -16,7 +16,20 @@ from rgdfast._sources.faults import refuse_non_finite
 from rgdfast._sources.opening import open_source
 from rgdfast._sources.source import Source, precision_for
 
+PROBES = 4
 ASYMMETRY = {FLOAT32: 1e-5, FLOAT64: 1e-10}  # in the Frobenius norm; rounding stays below it
+
+
+def _by_rows(block: Array) -> Array:
+    return _core.pad_columns(block, block.dtype, True)[:, : block.shape[1]]
+
+
+def _cached_columns(source: Source | None) -> Array | None:
+    """An array that fits the cache. Reading all of it where it lies beats loading half of it."""
+    if not isinstance(source, ArraySource) or source.array.nbytes > CACHED_BYTES:
+        return None
+    matrix = source.array if source.is_by_columns else source.array.T
+    return matrix if matrix.flags.f_contiguous and matrix.flags.aligned else None
 
 
 class SymmetricMatrix(Operator):
@@ -40,20 +53,25 @@ class SymmetricMatrix(Operator):
             self.work = self.source.stored * (
                 passes.product_work(self.source, 16, self.precision) + self.source.read_work
             )
-        self.unit, self.norm = 1.0, 1.0
+        self.unit, self.norm, self._cached = 1.0, 1.0, _cached_columns(self.source)
         self._is_checked = False
         self._probe()
         self._is_checked = True
 
+    def block_width(self, k: int) -> int:
+        if self.source is not None and passes.takes_narrow(self.source):
+            return self._sparse_block_width(k, self.source.stored)
+        return super().block_width(k) // (2 if self._cached is not None and k <= 4 else 1)
+
     def _probe(self) -> None:
         """One product finds the matrix's size, and shows whether x'A y = y'A x."""
-        probes = random_columns(self.size, 8, np.random.default_rng(0)).astype(FLOAT64)
+        probes = random_columns(PROBES, self.size, np.random.default_rng(0)).T.astype(FLOAT64)
         probes /= norms(probes)
-        images = self.apply(probes)
+        images = _core.transposed(self.apply(probes), FLOAT64).T
         peak = float(np.abs(images).max()) or 1.0
         images /= peak
         typical = float(np.sqrt(np.mean(norms(images) ** 2))) or 1.0
-        forms = _core.matmul(probes.T, images)
+        forms = inner(probes, images, self.resources)
         if (
             np.abs(forms - forms.T).max() * np.sqrt(self.size)
             > 4 * ASYMMETRY[self.precision] * typical
@@ -75,19 +93,24 @@ class SymmetricMatrix(Operator):
 
     def apply(self, block: Array) -> Array:
         source = self.source
+        if self._cached is not None and self._cached.dtype == block.dtype:
+            images = combine(self._cached, block, self.resources)
+            if _core.all_finite(images.T):
+                self.passes += 1
+                return images * (self.sign / self.unit)
         if not (self._is_checked and isinstance(source, ArraySource)):
             return self.recur(block, 1.0, 0.0, block, 0.0)
         self.passes += 1
-        by_columns = abs(source.array.strides[0]) < abs(source.array.strides[1])
         return passes.symmetric_times(
-            LowerTriangle(source.array, self.resources), by_columns, block
+            LowerTriangle(source.array, self.resources), source.is_by_columns, block
         ) * (self.sign / self.unit)
 
     def recur(self, block: Array, gain: float, own: float, before: Array, past: float) -> Array:
         """gain A block + own block + past before."""
         self.passes += 1
         gain *= self.sign / self.unit
-        block, before = (np.ascontiguousarray(array) for array in (block, before))
+        if before is block:
+            block = before = _by_rows(block)
 
         def finish(images: Array, first: int) -> None:
             rows = slice(first, first + len(images))

@@ -1,5 +1,6 @@
 """What a solver sees, and two operators that hold no data."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -8,6 +9,8 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
 from rgdfast._linalg import combine, inner
 from rgdfast._runtime.resources import Resources
+
+CACHED_BYTES = 16 << 20  # what a processor's last cache can be counted on to hold
 
 
 class Operator(ABC):
@@ -23,10 +26,19 @@ class Operator(ABC):
     def apply(self, block: Array) -> Array:
         """The product with a block of columns, computed in the block's precision."""
 
-    @property
-    def block_width(self) -> int:
+    def block_width(self, k: int) -> int:
         """A cache line of columns costs little more than one column."""
         return _core.padded(1, self.precision.itemsize)
+
+    def _sparse_block_width(self, k: int, values: float) -> int:
+        """For a product that touches this many values. Wider blocks take fewer, dearer steps."""
+        best = math.sqrt(k) * min((values / self.size / 50) ** 0.2, 1.5)
+        size = self.precision.itemsize
+        return min(max(2 ** round(math.log2(max(best, 1))), 16 // size), 64 // size)
+
+    def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
+        """A better start than a random one, that still has a random part along every eigenvector."""
+        return None
 
     def passes_to_apply(self) -> int:
         return 1
@@ -50,7 +62,9 @@ class ExplicitMatrix(Operator):
         self.work = 32.0 * matrix.size
 
     def apply(self, block: Array) -> Array:
-        return combine(self.matrix, block, self.resources)
+        if self.matrix.nbytes > CACHED_BYTES:  # then long runs of memory matter most
+            return inner(self.matrix.T, _core.transposed(block, FLOAT64).T, self.resources)
+        return combine(self.matrix.T, block, self.resources)
 
     def passes_to_apply(self) -> int:
         return 0

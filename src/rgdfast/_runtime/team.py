@@ -83,7 +83,7 @@ def in_ranges(
     count: int, work: float, call: Callable[[int, int], None], threads: int, multiple: int = 1
 ) -> None:
     """Shares out `call(start, stop)` over items that each cost `work` multiply-adds."""
-    each = max(min(1e9 / work, count / (8 * threads)), 3e7 / work)
+    each = max(min(1e9 / work, count / (8 * threads)), 8e6 / work)
     step = multiple * math.ceil(each / multiple)
     parts = math.ceil(count / step)
     team = Team(parts)

@@ -10,6 +10,10 @@ class ArraySource(Source):
         super().__init__(array.shape, array.dtype, resources)
         self.array = array
 
+    @property
+    def is_by_columns(self) -> bool:
+        return abs(self.array.strides[0]) < abs(self.array.strides[1])
+
     def read(self, axis: int, start: int, stop: int) -> Array:
         return (self.array.T if axis else self.array)[start:stop]
 

@@ -75,10 +75,15 @@ def _slowdown(source: Source) -> int:
     return 6 if source.shape[not source.grain] <= 16384 else 20
 
 
+def takes_narrow(source: Source) -> bool:
+    """Whether a product with less than a cache line of columns is any cheaper."""
+    return source.is_sparse and not source.is_remote
+
+
 def product_work(source: Source, columns: int, precision: Dtype) -> float:
     """The work of one product, for each stored value."""
-    lanes = _core.padded(columns, precision.itemsize) * precision.itemsize / 4
-    return lanes * _slowdown(source) + WORK_TO_READ / 2
+    lanes = _core.padded(columns, precision.itemsize, source.is_sparse) * precision.itemsize / 4
+    return max(lanes, 8 + lanes / 2) * _slowdown(source) + WORK_TO_READ / 2
 
 
 def gram_work(
@@ -206,9 +211,11 @@ def _cast(vector: Array | None, precision: Dtype) -> Array | None:
     return None if vector is None else vector.astype(precision, copy=False)
 
 
-def _operands(W: Array, precision: Dtype, offset: Offset | None) -> tuple[Array, Any, Array]:
+def _operands(
+    source: Source, W: Array, precision: Dtype, offset: Offset | None
+) -> tuple[Array, Any, Array]:
     """W padded for the kernels, and the two vectors of T = Y W - rows shift'."""
-    W = _core.pad_columns(W, precision)
+    W = _core.pad_columns(W, precision, takes_narrow(source))
     if offset is None:
         return W, None, np.zeros(W.shape[1], precision)
     shift = _core.weighted_sums(W, offset.columns)
@@ -236,7 +243,7 @@ def fused(
     source: Source, recipe: Recipe, W: Array, offset: Offset | None, measure: bool = False
 ) -> list[Array]:
     """[Y'T, rows'T] for T = (Y - offset) W, with padded columns; then the moments if `measure`."""
-    W, rows, shift = _operands(W, recipe.precision, offset)
+    W, rows, shift = _operands(source, W, recipe.precision, offset)
     return _sum_products(source, recipe, W, None, rows, shift, measure)
 
 
@@ -245,12 +252,17 @@ def transposed_times(source: Source, recipe: Recipe, T: Array, offset: Offset | 
     if not runs_along(source, recipe.transposed):
         return times(source, recipe.flipped(), T, offset and offset.flipped())
     columns = T.shape[1]
-    shift = np.zeros(_core.padded(columns, recipe.precision.itemsize), recipe.precision)
+    width = _core.padded(columns, recipe.precision.itemsize, takes_narrow(source))
+    shift = np.zeros(width, recipe.precision)
     rows = None if offset is None else _cast(offset.rows, recipe.precision)
     G, total = _sum_products(source, recipe, None, T, rows, shift, False)
     if offset is not None:
         _core.subtract_outer(G, offset.columns, total, 1.0, G)
     return G[:, :columns]
+
+
+def _is_writable_in_place(room: Array) -> bool:
+    return room.flags.aligned and room.itemsize in room.strides
 
 
 @dataclass
@@ -265,7 +277,7 @@ class _Scores:
 
     def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
         lines, precision = rows_of(block, self.recipe, first), self.recipe.precision
-        if room is None or room.dtype != precision or room.strides[1] != precision.itemsize:
+        if room is None or room.dtype != precision or not _is_writable_in_place(room):
             room = np.empty((len(lines), self.columns), precision)
         total = np.zeros(len(self.shift))
         lines.product(self.W, room, None, self.offset, self.shift, total)
@@ -283,7 +295,9 @@ def product_rule(
     finish: Callable[[Array, int], None] | None = None,
 ) -> Rule:
     work = product_work(source, W.shape[1], recipe.precision) + source.read_work
-    return _Scores(recipe, W.shape[1], *_operands(W, recipe.precision, offset), finish, work)
+    return _Scores(
+        recipe, W.shape[1], *_operands(source, W, recipe.precision, offset), finish, work
+    )
 
 
 def times(

@@ -53,8 +53,8 @@ class SparseSource(Source):
         if axis != self.grain:
             return super().cuts(axis, parts)
         indptr = self._lines.indptr
-        shares = np.linspace(indptr[0], indptr[-1], parts + 1)[1:-1].astype(indptr.dtype)
-        return [0, *np.searchsorted(indptr, shares).tolist(), self.shape[axis]]
+        shares = [int(indptr[0]) + self.stored * part // parts for part in range(1, parts)]
+        return [0, *indptr.searchsorted(np.array(shares, indptr.dtype)).tolist(), self.shape[axis]]
 
 
 def _checked_csr(matrix: Any) -> Any:

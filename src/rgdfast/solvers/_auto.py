@@ -1,9 +1,9 @@
-"""solver="auto": a cost model in multiply-adds, which sees only the data's shape and the memory."""
+"""solver="auto": a cost model in multiply-adds, from the data's shape, a few rows and the memory."""
 
 import math
 from dataclasses import dataclass
 
-from rgdfast._checks import FLOAT32, Array
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._sources import passes
 from rgdfast._sources.source import Source
@@ -15,6 +15,8 @@ from rgdfast.solvers._krylov import Krylov, eigensolver_work
 from rgdfast.solvers._lanczos import capacity_for
 
 TINY = 2e7  # multiply-adds; below this, choosing costs as much as any route
+WORTH_A_GLIMPSE = 2e9
+STEEP_POWER = -1.6
 SERIAL = 2  # what work on one thread counts for
 WORK_TO_EXPAND = 900  # a stored value of a sparse block
 
@@ -35,6 +37,10 @@ class Auto(Solver):
             return Exact()._find(operator, k, run)
         direct, work = _best_direct(operator, k, run)
         steps, step_work = _krylov_cost(operator, k, run)
+        if work > WORTH_A_GLIMPSE and (shares := operator.glimpse(k + 8)) is not None:
+            direct, work = _best_direct(operator, k, run, shares[k - 1])
+            if shares[-1] < shares[0] * (k + 8) ** STEEP_POWER:
+                steps *= 0.6
         fits = operator.gram_bytes() <= operator.resources.memory
         if not fits and 3 * k < operator.size:
             return Krylov()._find(operator, k, run)
@@ -49,23 +55,31 @@ class Auto(Solver):
         return direct._find(operator, k, run)
 
 
-def _best_direct(operator: DataOperator, k: int, run: Run) -> tuple[Solver, float]:
+def _best_direct(
+    operator: DataOperator, k: int, run: Run, share: float = 1
+) -> tuple[Solver, float]:
+    """For a k-th eigenvalue of at most `share`."""
     source, precision = operator.source, operator.precision
     decompose = SERIAL * min(eigensolver_work(operator.size, k))
 
-    def gram(arithmetic: str) -> float:
+    def gram(arithmetic: str, precision: Dtype = precision) -> float:
         work = passes.gram_work(source, operator.transposed, precision, arithmetic)
         return source.stored * work + decompose
 
     if operator.is_eight_bit:
         return Exact(), gram("integers")
     routes: dict[Solver, float] = {Exact(): gram("floats")}
+    if precision == FLOAT32 and share * run.tol < 16 * EPS[FLOAT32] / operator.size:
+        routes = {Exact(in_float64=True): gram("floats", FLOAT64)}
     if not source.is_sparse and run.affords(4) and 2 * block_width(operator, k) <= operator.size:
         width = block_width(operator, k)
         product = operator.product_work(width) + decompose
         # Residuals start near the noise level times sqrt(trace / k-th value), which grows with k.
         start = 1.5 * operator.dither_level() * math.sqrt(operator.size * (0.5 + k / 50))
-        for bits, arithmetic, error in (8, "bytes", 60 * start), (16, "shorts", start):
+        for bits, arithmetic, coarseness in (8, "bytes", 60), (16, "shorts", 1):
+            if 10 * coarseness * operator.dither_level() > share:
+                continue
+            error = coarseness * start
             products = max(0, math.log(run.tol / error) / math.log(min(error, 0.1)))
             if bits == 8 or products:
                 products = max(1.1, products + 0.6)
@@ -75,11 +89,11 @@ def _best_direct(operator: DataOperator, k: int, run: Run) -> tuple[Solver, floa
 
 def _krylov_cost(operator: DataOperator, k: int, run: Run) -> tuple[float, float]:
     """Steps on a typical, decaying spectrum, and the work of each."""
-    width = operator.block_width
-    steps = (9 + 4 * k / width) * math.sqrt(math.log10(run.tol) / -4)
+    width = operator.block_width(k)
+    steps = (6 + 3.5 * k / width) * math.sqrt(math.log10(run.tol) / -4)
     basis = 0.7 * capacity_for(k, width)
-    product = operator.product_work(width)
-    return steps, product + 150 * operator.size * basis + SERIAL * (10 * basis**3 + 3e7)
+    orthogonalising = (2 + width) * operator.precision.itemsize * operator.size * basis
+    return steps, operator.product_work(width) + orthogonalising + SERIAL * (10 * basis**3 + 1e7)
 
 
 def gram_is_cheapest(operator: DataOperator, k: int, run: Run) -> bool:

@@ -139,9 +139,9 @@ class Problem:
         """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""
         values, found = pairs.values, len(pairs.values)
         real = int((values > dual.floor).sum())
-        # Z'u errs by eps s_1, and has length s_u.
-        loss = np.sqrt((values[0] + self.data.offset_share()) / values[real - 1]) if real else 1
-        precision = dual.precision if 64 * EPS[FLOAT32] * loss < self.run.tol else FLOAT64
+        # Z'u errs by less than eps times Z's Frobenius norm, and has length s_u.
+        loss = np.sqrt((1 + self.data.offset_share()) / values[real - 1]) if real else 1
+        precision = dual.precision if 4 * EPS[FLOAT32] * loss < self.run.tol else FLOAT64
         weights = np.zeros((dual.size, k))
         lengths = np.sqrt(values[:real]) * np.sqrt(self.data.squares)
         weights[:, :real] = pairs.vectors[:, :real] / lengths

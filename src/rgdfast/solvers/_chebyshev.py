@@ -8,13 +8,12 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._linalg import combine, inner, norms
 from rgdfast._operators.matrices import SymmetricMatrix
-from rgdfast._operators.operator import Operator
+from rgdfast._operators.operator import CACHED_BYTES, Operator
 from rgdfast.solvers._driver import Pairs, Run
-from rgdfast.solvers._krylov import Krylov
+from rgdfast.solvers._krylov import Krylov, width_for
 from rgdfast.solvers._lanczos import Lanczos
 
-SURVEY_STEPS = 6
-MOST_DEGREE = 40
+SURVEY_STEPS = 12
 MOST_GROWTH = 1e3  # of the largest value over those that are damped
 
 
@@ -22,8 +21,11 @@ class Chebyshev(Operator):
     """T_degree of the operator, with low..high mapped to -1..1. The degree is odd, so that
     anything below `low` stays out of the way."""
 
-    def __init__(self, operator: SymmetricMatrix, low: float, high: float, degree: int) -> None:
-        self._operator, self._degree = operator, degree
+    def __init__(
+        self, operator: SymmetricMatrix, low: float, high: float, degree: int, hints: Array
+    ) -> None:
+        """`hints` are Ritz vectors from a random start."""
+        self._operator, self._degree, self._hints = operator, degree, hints
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
         self.size, self.resources, self.precision = (
             operator.size,
@@ -33,7 +35,7 @@ class Chebyshev(Operator):
         self.work, self.norm = operator.work * degree, 1.0
 
     def apply(self, block: Array) -> Array:
-        before = current = _core.pad_columns(block, block.dtype)[:, : block.shape[1]]
+        before = current = _core.pad_columns(block, block.dtype, True)[:, : block.shape[1]]
         for order in range(self._degree):  # T_n+1 = 2 x T_n - T_n-1
             gain, past = (2 / self._radius, -1.0) if order else (1 / self._radius, 0.0)
             before, current = (
@@ -42,30 +44,40 @@ class Chebyshev(Operator):
             )
         return current
 
+    def block_width(self, k: int) -> int:
+        return self._operator.block_width(k)
+
+    def first_block(self, width: int, rng: "np.random.Generator") -> Array:
+        return combine(
+            self._hints, rng.standard_normal((self._hints.shape[1], width)), self.resources
+        )
+
     def passes_to_apply(self) -> int:
         return self._degree
 
 
 def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Pairs:
     """The k largest pairs. A short survey finds what to damp; plain Lanczos has the last word."""
-    width = _core.padded(1, operator.precision.itemsize)
+    width = width_for(operator, k, run.tol)
     survey = Lanczos(operator, run, k, width, operator.precision)
     if survey.is_small or operator.work > 1.5e4 * operator.size or not run.affords(500):
         return Krylov()._find(operator, k, run)
     pairs = survey.solve(k + width, max(SURVEY_STEPS, 2 * math.ceil(k / width) + 4))
     low, high, top = survey.lowest_bound(), pairs.values[-1], pairs.values[0] + pairs.errors[0]
+    # A higher degree takes more products, and saves orthogonalising: dearer once out of cache.
+    most_degree = 3 if survey.Q.nbytes < 2 * CACHED_BYTES else 5
     del survey
     reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, 1e-300), 1 + 1e-9))
-    degree = min(MOST_DEGREE, int(math.log(2 * MOST_GROWTH) / reach)) - 1 | 1
+    degree = min(most_degree, int(math.log(2 * MOST_GROWTH) / reach)) - 1 | 1
     if pairs.residuals[:k].max() < math.sqrt(run.tol) or degree < 3 or high - low < 1e-6:
         return Krylov()._find(operator, k, run)
 
-    filtered, tol, start = Chebyshev(operator, low, high, degree), run.tol, None
+    filtered, tol, start = Chebyshev(operator, low, high, degree, pairs.vectors), run.tol, None
     for _ in range(4):
         check = run.aside()
         check.tol, check.reserved = tol, 1
         vectors = Krylov()._find(filtered, k, check, start).vectors.astype(FLOAT64)
-        images = operator.apply(vectors)
+        images = _core.transposed(operator.apply(vectors), FLOAT64).T
         H = inner(vectors, images, operator.resources)
         values, rotation = _core.eigh((H + H.T) / 2, k)
         start = combine(vectors, rotation, operator.resources)

@@ -28,11 +28,13 @@ def first_precision(operator: DataOperator, k: int) -> Dtype:
 
 @dataclass(frozen=True)
 class Exact(Solver):
+    in_float64: bool = False  # where float32 is known not to do
+
     def _find(self, operator: DataOperator, k: int, run: Run, start: Array | None = None) -> Pairs:
         run.solver = "exact"
         run.require(operator.passes_for_gram())
         # With no pass left for a second try, the first has to count.
-        careful = not run.affords(operator.passes_for_gram() + 1)
+        careful = self.in_float64 or not run.affords(operator.passes_for_gram() + 1)
         gram = operator.gram(FLOAT64 if careful else first_precision(operator, k))
         pairs, resolved = _decompose(operator, gram, k, run)
         # A product with m columns costs as much as 4m / size of a Gram matrix.

@@ -25,8 +25,8 @@ class Krylov(Solver):
     Parameters
     ----------
     block_size : int, optional
-        Columns in each product: by default one cache line, 16 in float32 and 8 in float64.
-        It grows if a cluster of eigenvalues fills it.
+        Columns in each product: by default one cache line, 16 in float32 and 8 in float64, and
+        fewer for sparse data. It grows if a cluster of eigenvalues fills it.
     """
 
     block_size: int | None = None
@@ -45,7 +45,7 @@ class Krylov(Solver):
     ) -> Pairs:
         run.solver = "krylov"
         precision = operator.precision
-        width = self.block_size or operator.block_width
+        width = self.block_size or width_for(operator, k, run.tol)
         guard = start is not None
         while True:
             if start is not None:
@@ -92,14 +92,20 @@ class Krylov(Solver):
         )
 
 
+def width_for(operator: Operator, k: int, tol: float) -> int:
+    """A random block misses a direction, to within `tol`, with a chance of about tol^width."""
+    return max(operator.block_width(k), 2 if tol <= 1e-6 else 4 if tol <= 1e-3 else 8)
+
+
 def _cluster_fills(values: Array, width: int, tol: float) -> bool:
     """A block finds at most `width` copies of a value; more would displace the values after it."""
-    closeness = 10 * tol * np.abs(values) + 1e-13
+    # Values g apart pass for one with a chance of about (tol / g)^width.
+    closeness = max(10, 1e5 ** (1 / max(width, 2))) * tol * np.abs(values) + 1e-13
     runs = len(values) - width
     if runs <= 0:
         return False
     tight = values[:runs] - values[width - 1 : -1] <= closeness[:runs]
-    return bool((tight & (values[:runs] - values[-1] > closeness[:runs] / 10)).any())
+    return bool((tight & (values[:runs] - values[-1] > tol * np.abs(values[:runs]) + 1e-14)).any())
 
 
 def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Pairs, run: Run) -> float:
@@ -116,10 +122,14 @@ def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Pairs, run: R
 
 def eigensolver_work(size: int, count: int) -> tuple[float, float]:
     """Multiply-adds for the top pairs of an explicit matrix: by LAPACK, and by Lanczos."""
-    lapack = size**3 * min(2 + 12 * count / size, 10) + 300.0 * size * size
+    lapack = size**3 * min(1.7 + 10 * count / size, 10) + 250.0 * size * size
     basis = min(size, 2 * count + 64)
-    step = 20.0 * size * size + 200.0 * size * basis + 2e7
-    return lapack, (14 + count / 2) * step + 200.0 * basis**3
+    step = 17.0 * size * size + 100.0 * size * basis + 5e6
+    return lapack, _typical_steps(count) * step + 60.0 * basis**3
+
+
+def _typical_steps(count: int) -> float:
+    return 9 + count / 2
 
 
 def leading_pairs(
@@ -135,9 +145,9 @@ def leading_pairs(
     operator = ExplicitMatrix(matrix, resources)
     by_lapack, by_lanczos = eigensolver_work(len(matrix), count)
     if by_lanczos < by_lapack * (1 if start is None else 3):
-        width = 16 if start is None else _core.padded(start.shape[1], 8)
+        width = (8 if count <= 64 else 16) if start is None else _core.padded(start.shape[1], 8)
         lanczos = Lanczos(operator, run.inner(tol), k, width, FLOAT64, start)
-        pairs = lanczos.solve(count, (14 + count / 2) * max(1, by_lapack / by_lanczos))
+        pairs = lanczos.solve(count, _typical_steps(count) * max(1, by_lapack / by_lanczos))
         if pairs.converged and not _cluster_fills(pairs.values[:k], width, tol):
             return pairs
     values, vectors = _core.eigh(matrix, count)

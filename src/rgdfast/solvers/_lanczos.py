@@ -11,13 +11,14 @@ from rgdfast._operators.operator import Operator
 from rgdfast.solvers._driver import Pairs, Run
 
 FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
-MOST_STEPS = 2000
+MOST_STEPS = 3000
+AMPLE_PASSES = 20  # with fewer, none is spent on a better start
 STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
 
 
 def capacity_for(k: int, width: int) -> int:
     """The columns of the basis at which it restarts."""
-    return (math.ceil(2 * k / width) + (8 if width <= 32 else 4)) * width
+    return (math.ceil(2 * k / width) + (max(8, 32 // width) if width <= 32 else 4)) * width
 
 
 def is_unresolved(operator: Operator, values: Array, tol: float, precision: Dtype) -> bool:
@@ -30,6 +31,15 @@ def needs_deflation(operator: Operator, values: Array, tol: float) -> bool:
     """Whether the smallest values are swamped, but would not be with the largest projected out."""
     is_steep = not operator.norm and values[-1] < STEEP * values[0]
     return is_steep and is_unresolved(operator, values, tol, FLOAT64)
+
+
+def _steps_left(excesses: dict[int, float]) -> float:
+    """From the residuals over their targets at some steps, if they keep to their recent rate."""
+    now = max(excesses)
+    then = max((step for step in excesses if step <= now - 4), default=min(excesses))
+    if not 1 < excesses[now] < excesses[then]:
+        return 0 if excesses[now] <= 1 else math.inf
+    return (now - then) * math.log(excesses[now]) / math.log(excesses[then] / excesses[now])
 
 
 class Lanczos:
@@ -62,18 +72,20 @@ class Lanczos:
         self.is_small = operator.size < self.capacity + 2 * width
         if self.is_small:
             return
-        line = _core.padded(1, precision.itemsize)
-        pitch = (math.ceil((self.capacity + width) / line) | 1) * line  # odd, to spread in cache
-        self.Q = _core.aligned_empty(operator.size, pitch, precision)
+        self.Q = _core.empty_columns(operator.size, self.capacity + width, precision)
         self.T = np.zeros((self.capacity + width, self.capacity))
-        self.Q[:, :width] = random_columns(operator.size, width, run.rng)
-        if start is not None:
-            self.Q[:, : start.shape[1]] = start
+        if start is None and run.affords(AMPLE_PASSES):
+            start = operator.first_block(width, run.rng)
+        given = 0 if start is None else start.shape[1]
+        if given:
+            _core.copy_columns(start, self.Q[:, :given])
+        self.Q[:, given:width] = random_columns(width - given, operator.size, run.rng).T
         extend_basis(self.Q[:, :width], 0, run.rng, self.resources)
 
     def solve(self, count: int, most_steps: float = MOST_STEPS, guard: bool = False) -> Pairs:
         """The top `count` Ritz pairs, of which the first k have converged if the budget allows.
 
+        After `most_steps` it goes on only while it expects to need fewer than that again.
         With `guard`, pair k + 1 must also settle: a start at a saddle has no residual either.
         """
         if self.is_small:
@@ -81,14 +93,18 @@ class Lanczos:
         cost, due = self.operator.passes_to_apply, math.ceil(count / self.width)
         self.run.require(cost() + (due - 1) * min(cost(), 2))
         fewest = 1 if self.is_polishing and not guard else FEWEST_STEPS
+        excesses: dict[int, float] = {}
         while True:
             self._step()
-            is_last = not self.run.affords(cost()) or self.steps >= most_steps
-            is_full = self.m == self.capacity
+            is_last = not self.run.affords(cost())
+            is_full, is_over = self.m == self.capacity, self.steps >= most_steps
             if self.m < count or not (self.steps >= due or is_last or is_full):
                 continue
             values, errors = self._rayleigh_ritz(count, is_full)
             excess = float((errors[: self.k] / self._targets(values[: self.k])).max())
+            excesses[self.steps] = excess
+            if is_over:  # the steps so far are spent either way
+                is_last |= self.steps >= 3 * most_steps or _steps_left(excesses) > most_steps
             converged = excess <= 1 and self.steps >= fewest
             if converged and guard:
                 converged = self._has_settled(values, errors)
@@ -118,7 +134,8 @@ class Lanczos:
 
     def _step(self) -> None:
         m, width = self.m, self.width
-        self.Q[:, m + width : m + 2 * width] = self.operator.apply(self.Q[:, m : m + width])
+        images = self.operator.apply(self.Q[:, m : m + width])
+        _core.copy_columns(images, self.Q[:, m + width : m + 2 * width])
         self.T[: m + 2 * width, m : m + width] = extend_basis(
             self.Q[:, : m + 2 * width], m + width, self.run.rng, self.resources, self.recent
         )
@@ -157,8 +174,8 @@ class Lanczos:
         """Checks cost too, so leave out those that cannot succeed or cost more than the steps."""
         if self.run.callback is not None or excess <= 1:
             return 0
-        step = self.operator.work + 200 * self.operator.size * self.m + 2e7
-        cheap = math.sqrt(60 * self.m**3 / step)
+        step = self.operator.work + 12 * self.width * self.operator.size * self.m + 6e6
+        cheap = math.sqrt((30 * self.m**3 + 6e6) / step)
         return int(max(math.log(excess, 30) - 1, min(cheap, math.log(excess, 2))))
 
     def _solve_whole(self, count: int) -> Pairs:

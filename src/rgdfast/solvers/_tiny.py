@@ -11,7 +11,7 @@ from rgdfast._sources.dense import ArraySource
 from rgdfast._sources.source import Source
 from rgdfast.solvers._driver import Pairs, Run
 
-MOST_WORK = 2e7  # multiply-adds
+MOST_WORK = 5e7  # multiply-adds
 
 
 class Tiny(NamedTuple):

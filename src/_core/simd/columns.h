@@ -1,0 +1,151 @@
+/* Kernels that run down columns, so that a matrix with few of them still fills every lane. */
+
+enum {
+    COLUMN_RUN = 512, /* rows at a time */
+    DOTS = REGISTERS / 8,
+};
+
+INLINE const real *column_of(const Columns *A, Index col, Index row)
+{
+    return (const real *)A->data + smaller(col, A->cols - 1) * A->pitch + row;
+}
+
+/* Lane i of the result is the sum of x[i]. */
+INLINE vec lane_sums(vec x[LANES])
+{
+    UNROLLED for (int half = LANES / 2; half; half /= 2)
+        UNROLLED for (int i = 0; i < half; i++)
+            x[i] = SHUFFLE(x[i], x[i + half], ZIP(0)) + SHUFFLE(x[i], x[i + half], ZIP(LANES / 2));
+    return x[0];
+}
+
+/* Four columns of A from `top`, against n of B from `left`. Past the last, it repeats that one. */
+INLINE void dot_block(const int n, const Columns *A, Index top, const Columns *B, Index left, Index row,
+                      Index rows, double *out, Index pitch)
+{
+    const real *a[4], *b[DOTS];
+    UNROLLED for (int i = 0; i < 4; i++) a[i] = column_of(A, top + i, row);
+    UNROLLED for (int v = 0; v < n; v++) b[v] = column_of(B, left + v, row);
+    vec sums[16] = {{0}};
+    const Index whole = rows / LANES * LANES, ahead = left ? 0 : 4 * A->pitch;
+    for (Index r = 0; r < whole; r += LANES) {
+        vec x[4];
+        UNROLLED for (int i = 0; i < 4; i++) x[i] = AT(a[i] + r), prefetch_line(a[i] + r + ahead);
+        UNROLLED for (int v = 0; v < n; v++) {
+            const vec y = AT(b[v] + r);
+            UNROLLED for (int i = 0; i < 4; i++) sums[i * n + v] += x[i] * y;
+        }
+    }
+    real totals[16];
+    UNROLLED for (int s = 0; s < 4 * n; s += LANES) AT(totals + s) = lane_sums(sums + s);
+    for (Index r = whole; r < rows; r++)
+        EACH_SUM(4, n) totals[i * n + v] += a[i][r] * b[v][r];
+    EACH_SUM(4, n)
+        if (top + i < A->cols && left + v < B->cols)
+            out[(top + i) * pitch + left + v] += totals[i * n + v];
+}
+
+/* out += A'B, or just the blocks on and below its diagonal. */
+static void inner(const Columns *A, const Columns *B, int lower, double *out, Index pitch)
+{
+    for (Index row = 0; row < A->rows; row += COLUMN_RUN) {
+        const Index rows = smaller(COLUMN_RUN, A->rows - row);
+        for (Index top = 0; top < A->cols; top += 4) {
+            const Index cols = lower ? smaller(top + 4, B->cols) : B->cols;
+            for (Index left = 0; left < cols; left += DOTS)
+                if (cols - left > 2)
+                    dot_block(DOTS, A, top, B, left, row, rows, out, pitch);
+                else
+                    dot_block(2, A, top, B, left, row, rows, out, pitch);
+        }
+    }
+}
+
+/* WIDEST vectors of rows of A, which are `pitch` apart, times m columns of W. */
+INLINE void combine_block(const int m, const real *a, Index pitch, Index depth, const real *W, Index p,
+                          Index ahead, vec *out)
+{
+    Sums sums;
+    EACH_SUM(m, WIDEST) sums[i][v] = (vec){0};
+    for (Index j = 0; j < depth; j++, a += pitch, W += p) {
+        for (int line = 0; line < WIDEST * VECTOR_BYTES; line += CACHE_LINE)
+            prefetch_line((const char *)(a + ahead) + line);
+        multiply(m, WIDEST, FLOATS, sums, 1, W, 1, 0, a, LANES, 0);
+    }
+    EACH_SUM(m, WIDEST) out[i * WIDEST + v] = sums[i][v];
+}
+
+/* out = A W, where `out` may be some of A's own columns. W is row-major, with p columns: a multiple
+ * of 8. `work` has room for p + A->cols runs of WIDEST cache lines. */
+static void combine(const Columns *A, const void *weights, Index p, const Columns *out, void *work)
+{
+    enum { ROWS = WIDEST * LANES };
+    const real *W = weights;
+    vec *results = work;
+    int is_triangular = 1;
+    for (Index j = 1; j < A->cols && is_triangular; j++)
+        for (Index c = 0; c < smaller(j, p); c++)
+            is_triangular &= W[j * p + c] == 0;
+    for (Index row = 0; row < A->rows; row += ROWS) {
+        const Index rows = smaller(ROWS, A->rows - row);
+        const real *a = column_of(A, 0, row);
+        Index pitch = A->pitch;
+        if (rows < ROWS) {
+            real *padded = (real *)(results + p * WIDEST);
+            memset(padded, 0, A->cols * ROWS * sizeof(real));
+            for (Index j = 0; j < A->cols; j++)
+                memcpy(padded + j * ROWS, a + j * pitch, rows * sizeof(real));
+            a = padded, pitch = ROWS;
+        }
+        for (Index c = 0; c < out->cols; c += FEW) {
+            const Index left = out->cols - c, ahead = c ? 0 : 2 * ROWS;
+            const Index depth = is_triangular ? smaller(c + FEW, A->cols) : A->cols;
+            if (left > 4)
+                combine_block(FEW, a, pitch, depth, W + c, p, ahead, results + c * WIDEST);
+            else if (left > 2)
+                combine_block(4, a, pitch, depth, W + c, p, ahead, results + c * WIDEST);
+            else
+                combine_block(2, a, pitch, depth, W + c, p, ahead, results + c * WIDEST);
+        }
+        for (Index c = 0; c < out->cols; c++) {
+            real *column = (real *)column_of(out, c, row);
+            if (rows < ROWS)
+                memcpy(column, results + c * WIDEST, rows * sizeof(real));
+            else
+                UNROLLED for (int v = 0; v < WIDEST; v++) AT(column + v * LANES) = results[c * WIDEST + v];
+        }
+    }
+}
+
+/* Some rows of X, into out[i * row_step + j * col_step]. */
+static void copy_columns(const Matrix *X, Index first, Index count, void *out, Index row_step, Index col_step)
+{
+    real staged[RUN];
+    for (Index row = 0; row < count; row += RUN)
+        for (Index j = 0; j < X->cols; j++) {
+            const Index rows = smaller(RUN, count - row);
+            const char *source = X->data + (first + row) * X->row_stride + j * X->col_stride;
+            real *column = (real *)out + row * row_step + j * col_step;
+            convert(X, source, X->row_stride, rows, row_step == 1 ? column : staged);
+            if (row_step != 1)
+                _Pragma("GCC unroll 4") for (Index i = 0; i < rows; i++) column[i * row_step] = staged[i];
+        }
+}
+
+/* As `load`, `moments` and `gram` on up to RUN rows of X - pivot. `work` holds RUN of its rows. */
+static void narrow_gram(const Matrix *X, const void *pivot, Index first, Index count, double *G, Index pitch,
+                        double *moments, void *work)
+{
+    const Columns Y = {work, round_up(count, LANES), X->cols, RUN};
+    copy_columns(X, first, count, work, 1, RUN);
+    for (Index j = 0; j < X->cols; j++, moments += MOMENTS) {
+        real *column = (real *)work + j * RUN;
+        vec sum = {0}, size = {0};
+        for (Index i = 0; i < count; i += LANES) {
+            const vec y = (vec)(lanes_below(i, count) & (mask)(AT(column + i) - ((const real *)pivot)[j]));
+            AT(column + i) = y, sum += y, size += magnitude(y);
+        }
+        moments[SUM] += lane_sum(sum), moments[MAGNITUDE] += lane_sum(size);
+    }
+    inner(&Y, &Y, 1, G, pitch);
+}
