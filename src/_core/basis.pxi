@@ -80,7 +80,7 @@ def orthonormalising(products, R, double noise):
         lengths[i] = sqrt(G[i * width + i]) or 1
         for j in range(i + 1):
             rest[i * width + j] = (G[i * width + j] - rest[i * width + j]) / (lengths[i] * lengths[j])
-    cdef Eigensolver eigensolver = Eigensolver(width, width)
+    cdef Eigensolver eigensolver = Eigensolver(width, width, width)
     check_lapack(eigensolver.solve(<char *>rest, 8 * width, values, axes), "dsyevd")
     for j in range(width):
         size = sqrt(max(values[j], noise))

@@ -3,140 +3,62 @@
 
 from libc.math cimport copysign
 
-cdef enum:
-    NARROW = 12  # columns that would leave most of a tile empty
-
-cdef struct Summed:
-    double *gram     # pitch x pitch, on and below the diagonal
-    double *moments  # follows it in memory
-
 cdef struct Waiting:  # a covariance matrix whose eigenpairs are still to be found
     Index index
-    double total, noise, floor
+    Spread spread
 
 
-cdef class SmallProblems:
+cdef class SmallProblems(SmallCovariance):
     """Solves into rows of the arrays that it is given. `solved` says which rows are done."""
 
     cdef object owners
-    cdef const Kernels *kernels
-    cdef Index d, k, pitch, count, summed_bytes
-    cdef bint center, scale
-    cdef double tol, eps
+    cdef Index k, count
     cdef char *components
     cdef Index component_size
     cdef double *variances
     cdef double *totals
-    cdef double *errors
     cdef double *means
     cdef double *scales
     cdef char *solved
     cdef Eigensolver eigensolver  # None where problems go across the vector lanes
     cdef Waiting waiting[8]
     cdef Index lanes, filled
-    cdef Scratch triangles, work
-    cdef Scratch tile_memory, sums, pivot, vectors, factors
+    cdef Scratch triangles, work, vectors
 
     def __init__(self, outputs, Index itemsize, bint center, bint scale, double tol,
                  bint across):
-        self.owners = components, variances, totals, errors, means, scales, solved = outputs
-        self.count, self.k, self.d = components.shape
-        cdef Index n = self.count, d = self.d
+        self.owners = components, variances, totals, means, scales, solved = outputs
+        cdef Index n, d
+        n, self.k, d = components.shape
+        self.prepare(d, itemsize, center, scale, tol)
         self.component_size = components.itemsize
         self.components = packed(components.reshape(n * self.k, d), self.component_size,
                                  n * self.k, d)
         self.variances = <double *>packed(variances, 8, n, self.k)
         self.totals = <double *>packed(totals, 8, n)
-        self.errors = <double *>packed(errors, 8, n)
         self.means = <double *>packed(means, 8, n, d)
         self.scales = <double *>packed(scales, 8, n, d)
         cdef Matrix flags = view(solved, writing=True)
         if flags.dtype != BOOL or flags.rows != n or (n > 1 and flags.row_stride != 1):
             raise ValueError("expected a flag for each problem")
-        self.solved, self.kernels = flags.data, kernels_for(itemsize)
-        self.center, self.scale, self.tol = center, scale, tol
-        self.eps, self.pitch = ldexp(1, -23 if itemsize == 4 else -52), padded(d, itemsize)
-        self.summed_bytes = 8 * self.pitch * (self.pitch + MOMENTS)
+        self.count, self.solved = n, flags.data
         self.lanes = active.twice.lanes if across else 1
         if across:
             self.triangles = Scratch(4 * self.lanes * (d + 1) * (d + 2))
             self.work = Scratch(8 * self.lanes * (6 * (d + 2) + self.k + 1))
         else:
-            self.eigensolver = Eigensolver(d, self.k)
-        self.tile_memory = Scratch((GRAM_ROWS + 1) * self.pitch * itemsize, False)
-        self.sums, self.pivot = Scratch(self.summed_bytes), Scratch(ROW_GROUP * 8 * self.pitch)
-        self.vectors, self.factors = Scratch(8 * self.lanes * self.k * d), Scratch(16 * d)
-
-    cdef Summed summed_at(self, char *memory) noexcept nogil:
-        return Summed(<double *>memory, <double *>memory + self.pitch * self.pitch)
-
-    cdef void take_pivot(self, const Matrix *X, Index row) noexcept nogil:
-        cdef Recipe plain = Recipe(NULL, NULL, NULL, NULL, 0, False, 0)
-        cdef Tile tile = Tile(self.pivot.data, 1, self.d, self.pitch, self.kernels.lanes)
-        self.kernels.load(X, &plain, row, 0, &tile)
-
-    cdef void add_rows(self, const Matrix *X, Index start, Index stop, Summed sums) noexcept nogil:
-        cdef Recipe recipe = Recipe(self.pivot.data, NULL, NULL, NULL, 0, False, 0)
-        cdef Index lanes = self.kernels.lanes, rows
-        cdef Lookahead ahead = Lookahead(NULL, 0, 0, 0, 0, 0, 0)
-        cdef Tile tile
-        while start < stop:
-            rows = min(GRAM_ROWS, stop - start)
-            if self.d <= NARROW and rows >= 8 * self.d:
-                self.kernels.narrow_gram(X, self.pivot.data, start, rows, sums.gram, self.pitch,
-                                         sums.moments, self.tile_memory.data)
-                start += rows
-                continue
-            tile = Tile(self.tile_memory.data, rows, self.d, lanes,
-                        (round_up(rows, ROW_GROUP) + 1) * lanes)
-            self.kernels.load(X, &recipe, start, 0, &tile)
-            self.kernels.moments(&tile, NULL, sums.moments)
-            if X.row_stride == self.d * X.itemsize and rows > 1:  # what follows is likely next
-                ahead = Lookahead(X.data + (start + rows) * X.row_stride, 0, rows * X.row_stride, 0,
-                                  1, 0, (X.itemsize * lanes << 11) // self.pitch + 1)
-            self.kernels.gram(&tile, sums.gram, self.pitch, &ahead)
-            start += rows
+            self.eigensolver = Eigensolver(d, self.k, self.k)
+        self.vectors = Scratch(8 * self.lanes * self.k * d)
 
     cdef void finish(self, Summed sums, Index n, double spacing, Index index) noexcept nogil:
-        """From sums about the pivot, which it overwrites. `spacing` is the input's rounding."""
-        cdef Index d = self.d, k = self.k, i, j
-        cdef double *mean = self.means + index * d
-        cdef double *values = self.variances + index * k
-        cdef double *factor = <double *>self.factors.data
-        cdef double *shift = factor + d
+        """From sums about the pivot, which it overwrites."""
+        cdef Index d = self.d, i, j
+        cdef double *values = self.variances + index * self.k
         cdef double *row
-        cdef double summed, variance, size, noise = 0, floor = 0, total = 0, over = 1.0 / (n - 1)
-        for j in range(d):
-            shift[j] = sums.moments[j * MOMENTS + SUM] / n
-            mean[j] = shift[j] + ((<float *>self.pivot.data)[j] if self.kernels.itemsize == 4
-                                  else (<double *>self.pivot.data)[j])
-            summed = sums.gram[j * self.pitch + j] * over
-            variance = summed - n * shift[j] * shift[j] * over
-            size = variance + n * mean[j] * mean[j] * over
-            if sums.moments[j * MOMENTS + MAGNITUDE] and not 1e-30 < summed < 1e30:
-                return
-            factor[j] = self.scales[index * d + j] = 1
-            if self.scale:
-                if summed and not variance > max(16 * self.eps * summed / self.tol,
-                                                 spacing * spacing * size):
-                    return
-                self.scales[index * d + j] = sqrt(variance) if summed else 1
-                factor[j] = 1 / self.scales[index * d + j] if summed else 0
-            total += (variance if self.center else size) * factor[j] * factor[j]
-            noise = max(noise, summed * factor[j] * factor[j])
-            floor = max(floor, size * factor[j] * factor[j])
-        for i in range(d):
-            row = sums.gram + i * self.pitch
-            for j in range(i + 1):
-                row[j] = (row[j] - n * shift[i] * shift[j]) * over
-            for j in range(0 if self.center else i + 1):
-                row[j] += n * over * mean[i] * mean[j]
-            for j in range(i + 1 if self.scale else 0):
-                row[j] *= factor[i] * factor[j]
-        if not total < 1e60:
+        self.waiting[self.filled].index = index
+        if not self.standardise(sums, n, spacing, self.means + index * d, self.scales + index * d,
+                                &self.waiting[self.filled].spread):
             return
-        self.waiting[self.filled] = Waiting(index, total, 16 * self.eps * noise,
-                                            16 * spacing * spacing * floor)
         if self.eigensolver is not None:
             if not self.eigensolver.solve(<char *>sums.gram, 8 * self.pitch, values,
                                           <double *>self.vectors.data):
@@ -169,9 +91,9 @@ cdef class SmallProblems:
         cdef Index d = self.d, k = self.k, lanes = self.lanes, index = self.waiting[lane].index, i, j
         cdef const double *V = <const double *>self.vectors.data + lane
         cdef double smallest = values[(k - 1) * lanes], largest, sign
+        cdef Spread spread = self.waiting[lane].spread
         cdef char *out
-        error += self.waiting[lane].noise
-        if not (smallest * self.tol > error and smallest > self.waiting[lane].floor):
+        if not is_clear(smallest, error, &spread, self.tol):
             return
         for i in range(k):
             self.variances[index * k + i] = values[i * lanes]
@@ -187,28 +109,19 @@ cdef class SmallProblems:
             V += d * lanes
         if not self.center:
             memset(self.means + index * d, 0, 8 * d)
-        self.totals[index], self.errors[index] = self.waiting[lane].total, error
-        self.solved[index] = True
+        self.totals[index], self.solved[index] = spread.total, True
 
     def solve(self, Problems problems, Index start, Index stop):
         cdef Index index
         cdef Matrix X
-        cdef Summed sums = self.summed_at(self.sums.data)
         if not (0 <= start <= stop <= self.count == problems.count and problems.cols == self.d):
             raise ValueError("the problems do not match the outputs")
         with nogil:
             for index in range(start, stop):
                 X = problems.matrix(index)
                 if not self.solved[index] and X.rows > max(1, self.k - 1 + self.center):
-                    memset(self.sums.data, 0, self.summed_bytes)
-                    self.take_pivot(&X, 0)
-                    self.add_rows(&X, 0, X.rows, sums)
-                    self.finish(sums, X.rows, spacing_of(&X), index)
+                    self.finish(self.sum_all(&X), X.rows, spacing_of(&X), index)
             self.solve_waiting()
-
-
-cdef inline double spacing_of(const Matrix *X) noexcept nogil:
-    return ldexp(1, -10 if X.dtype == F16 else -23 if X.dtype == F32 else -52)
 
 
 @cython.final

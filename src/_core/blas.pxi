@@ -9,6 +9,9 @@ cdef extern from "cblas.h" nogil:
     void scipy_cblas_ssyrk(int, int, int, int, int, float, const float *, int, float, float *, int)
     void scipy_cblas_dsyrk(int, int, int, int, int, double, const double *, int, double, double *,
                            int)
+    void scipy_cblas_dsymv(int, int, int, double, const double *, int, const double *, int, double,
+                           double *, int)
+    double scipy_cblas_dnrm2(int, const double *, int)
     int scipy_openblas_get_num_threads()
     void scipy_openblas_set_num_threads(int)
     char *scipy_openblas_get_config()

@@ -11,9 +11,32 @@ cdef enum:
     ROUNDED_SLAB = 64
 
 
+cdef inline bint is_column_major(const Matrix *X) noexcept nogil:
+    return labs(X.row_stride) < labs(X.col_stride)
+
+
+cdef Lookahead rows_ahead(const Matrix *X, Index row, Index rows, Index cols,
+                          Index multiplies) noexcept nogil:
+    cdef Lookahead ahead = Lookahead(X.data + row * X.row_stride, 0, 0, 0, 0, 0, 0, NULL)
+    rows = min(rows, X.rows - row)
+    if rows <= 0:
+        return ahead
+    if is_column_major(X):
+        ahead.runs, ahead.run_stride, ahead.run_bytes = cols, X.col_stride, rows * X.row_stride
+    else:
+        ahead.runs, ahead.run_stride, ahead.run_bytes = rows, X.row_stride, cols * X.col_stride
+    if ahead.run_bytes == ahead.run_stride:
+        ahead.runs, ahead.run_bytes = 1, ahead.runs * ahead.run_bytes
+    if 0 < ahead.run_bytes <= 2 * X.itemsize * rows * cols // ahead.runs:
+        ahead.run_bytes += CACHE_LINE - 1  # a run need not start on a line
+        ahead.rate = (ahead.runs * (ahead.run_bytes // CACHE_LINE + 1) << 16) // (multiplies + 1) + 1
+    return ahead
+
+
 cdef class DenseRows(Rows):
     cdef Matrix X
-    cdef Scratch memory, clips
+    cdef Scratch memory, clips, rest_memory
+    cdef Columns rest  # the last few columns of W, which would leave most of a vector idle
     cdef Tile tile
     cdef Index height
     cdef bint panels
@@ -25,9 +48,6 @@ cdef class DenseRows(Rows):
         if self.recipe.radius:
             self.clips = Scratch(self.rows * self.itemsize)
             self.recipe.root = self.clips.data
-
-    cdef bint is_column_major(self) noexcept nogil:
-        return labs(self.X.row_stride) < labs(self.X.col_stride)
 
     cdef allocate(self, Index height, Index cols, bint panels):
         cdef Index lanes = self.kernels.lanes, rows
@@ -49,7 +69,7 @@ cdef class DenseRows(Rows):
                                             * self.itemsize)
         if self.recipe.radius and col == 0:
             self.kernels.clip_rows(&self.X, &self.recipe, row, rows, self.clips.data)
-        self.kernels.load(&self.X, &self.recipe, row, col, &slab)
+        self.fetch(row, col, &slab)
         if self.recipe.radius:
             root = NULL  # clipping is no weight
         if moments and self.recipe.transposed:
@@ -60,45 +80,46 @@ cdef class DenseRows(Rows):
                                  moments + col * MOMENTS)
         return slab
 
+    cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
+        self.kernels.load(&self.X, &self.recipe, row, col, slab)
+
     cdef Lookahead lookahead(self, Index row, Index multiplies) noexcept nogil:
         """Fetches the tile that starts at `row` over the next `multiplies` vector operations."""
-        cdef Lookahead ahead = Lookahead(self.X.data + row * self.X.row_stride, 0, 0, 0, 0, 0, 0)
-        cdef Index rows = min(self.height, self.rows - row)
-        if rows <= 0:
-            return ahead
-        if self.is_column_major():
-            ahead.runs, ahead.run_stride = self.cols, self.X.col_stride
-            ahead.run_bytes = rows * self.X.row_stride
-        else:
-            ahead.runs, ahead.run_stride = rows, self.X.row_stride
-            ahead.run_bytes = self.cols * self.X.col_stride
-        if ahead.run_bytes == ahead.run_stride:
-            ahead.runs, ahead.run_bytes = 1, ahead.runs * ahead.run_bytes
-        if 0 < ahead.run_bytes <= 2 * self.X.itemsize * rows * self.cols // ahead.runs:
-            ahead.run_bytes += CACHE_LINE - 1  # a run need not start on a line
-            ahead.rate = (ahead.runs * (ahead.run_bytes // CACHE_LINE + 1) << 16) // multiplies + 1
-        return ahead
+        return rows_ahead(&self.X, row, self.height, self.cols, multiplies)
 
     cdef Index start_product(self, const Product *job) except -1:
         cdef bint panels = self.kernels.beats_blas and job.p <= WIDEST_PANEL_PRODUCT
         cdef Index width = self.cols if job.W and job.G else SLAB
         cdef Index height = TILE_BYTES // (self.cols * self.itemsize) // ROW_GROUP * ROW_GROUP
-        if self.is_column_major() or job.p > WIDEST_PANEL_PRODUCT:
+        if is_column_major(&self.X) or job.p > WIDEST_PANEL_PRODUCT:
             height = max(height, 128)
         self.allocate(max(48, min(height, 256)), width, panels)
+        cdef Index lanes = self.kernels.lanes, size = self.itemsize, few = job.live % lanes
+        cdef Matrix W = Matrix(<char *>job.W + (job.live - few) * size, self.cols, few, job.p * size, size,
+                               size, F32 if size == 4 else F64, False)
+        self.rest.cols = 0
+        if panels and 0 < few <= min(4, lanes // 2) and min(self.rows, self.cols) >= 4 * lanes:
+            self.rest_memory = Scratch(few * padded(self.cols) * size)
+            self.rest = Columns(self.rest_memory.data, self.cols, few, padded(self.cols))
+            self.kernels.copy_columns(&W, 0, self.cols, self.rest.data, 1, self.rest.pitch)
         return self.height
 
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
         cdef bint fused = job.W != NULL and job.G != NULL
-        cdef Index p = job.p, size = self.itemsize, col
+        cdef Index p = job.p, size = self.itemsize, lanes = self.kernels.lanes, col
+        cdef Columns rest = self.rest
+        cdef Index live = job.live - rest.cols
         cdef Lookahead ahead = self.lookahead(
-            row + rows, (1 + fused) * rows * self.cols * p // self.kernels.lanes)
+            row + rows, (1 + fused) * rows * self.cols * (round_up(live, lanes) + rest.cols) // lanes)
         cdef Tile slab
         if job.W:
             memset(job.T, 0, round_up(rows, ROW_GROUP) * p * size)
             for col from 0 <= col < self.cols by SLAB:
                 slab = self.load(row, rows, col, SLAB, fused, job.moments)
-                self.forward(&slab, job.W + col * p * size, job.T, p, &ahead)
+                self.forward(&slab, job.W + col * p * size, job.T, p, live, &ahead)
+                if rest.cols:
+                    rest.data = <char *>self.rest.data + col * size
+                    self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, &ahead)
         self.kernels.centre(job.T, rows, p, &job.centring, row)
         if fused:
             slab = self.tile
@@ -109,12 +130,12 @@ cdef class DenseRows(Rows):
                 slab = self.load(row, rows, col, SLAB, False, job.moments)
                 self.backward(&slab, job.T, job.G + col * p * size, p, &ahead)
 
-    cdef void forward(self, const Tile *Y, const void *W, void *T, Index p,
+    cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,
                       Lookahead *ahead) noexcept nogil:
         if self.panels:
-            self.kernels.forward(Y, W, T, p, ahead)
+            self.kernels.forward(Y, W, T, p, live, ahead)
         else:
-            gemm(self.itemsize, False, False, Y.rows, p, Y.cols, Y.data, Y.row_step, W, p, 1, T, p)
+            gemm(self.itemsize, False, False, Y.rows, live, Y.cols, Y.data, Y.row_step, W, p, 1, T, p)
 
     cdef void backward(self, const Tile *Y, const void *T, void *G, Index p,
                        Lookahead *ahead) noexcept nogil:
@@ -144,12 +165,12 @@ cdef class DenseRows(Rows):
                 memset(T.data, 0, round_up(rows, ROW_GROUP) * p * size)
                 for col from 0 <= col < self.cols by SLAB:
                     slab = self.load(row, rows, col, SLAB, False, NULL)
-                    self.forward(&slab, factor + col * p * size, T.data, p, &ahead)
+                    self.forward(&slab, factor + col * p * size, T.data, p, p, &ahead)
                     self.backward(&slab, factor + self.cols * p * size, sums.data + col * p * size,
                                   p, &ahead)
                 col, self.cols = self.cols, width
                 slab = self.load(row, rows, col, rows, False, NULL)
-                self.forward(&slab, factor + col * p * size, T.data, p, &ahead)
+                self.forward(&slab, factor + col * p * size, T.data, p, p, &ahead)
                 for i in range(rows * p):
                     if size == 4:
                         (<float *>sums.data)[col * p + i] += (<float *>T.data)[i]
@@ -162,7 +183,7 @@ cdef class DenseRows(Rows):
         """Adds each column's sum, squares and magnitudes."""
         cdef double *sums = self.moments_of(moments)
         cdef Index row = 0, col
-        self.allocate(1024 if self.is_column_major() else 128, SLAB, True)
+        self.allocate(1024 if is_column_major(&self.X) else 128, SLAB, True)
         with nogil:
             while row < self.rows:
                 for col from 0 <= col < self.cols by SLAB:
@@ -232,4 +253,4 @@ cdef class DenseRows(Rows):
         cdef Tile Y = Tile(packed(out, self.itemsize, padded(self.rows), pitch), self.rows,
                            self.cols, pitch, self.kernels.lanes)
         with nogil:
-            self.kernels.load(&self.X, &self.recipe, 0, 0, &Y)
+            self.fetch(0, 0, &Y)

@@ -64,10 +64,11 @@ typedef struct {
 } Rounded;
 
 /* The memory of the next tile, fetched a little at a time while this one is multiplied. */
-typedef struct {
+typedef struct Lookahead {
     const char *run_start;
     Index offset, run_bytes, run_stride, runs;
     Index credit, rate; /* in cache lines / 2^16; `rate` is per vector multiply-add */
+    const struct Lookahead *then;
 } Lookahead;
 
 /* T = X W - offset shift', then total += offset'T. A NULL offset stands for ones. */
@@ -90,7 +91,8 @@ typedef struct {
     void (*flush)(void *partial, double *total, Index count);
     void (*orient)(void *vector, Index count);
 
-    void (*forward)(const Tile *, const void *W, void *T, Index p, Lookahead *);
+    void (*forward)(const Tile *, const void *W, void *T, Index p, Index live, Lookahead *);
+    void (*forward_dots)(const Tile *, const Columns *W, void *T, Index p, Lookahead *);
     void (*backward)(const Tile *, const void *T, void *G, Index p, Lookahead *);
     void (*dots)(const Matrix *V, const void *z, double *out);
     void (*gram)(const Tile *, double *G, Index pitch, Lookahead *);
@@ -114,8 +116,8 @@ typedef struct {
     int (*ascending)(const Compressed *, Index first, Index last);
 
     /* In the float64 table alone. */
-    int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, double *values, double *V,
-                          double *work);
+    int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, Index count, double *values,
+                          double *V, double *work);
     void (*eigenpairs_across)(double *A, Index n, Index k, int rounds, double *values, double *vectors,
                               double *errors, double *work);
 

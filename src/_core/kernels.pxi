@@ -50,6 +50,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Lookahead:
         const char *run_start
         Index offset, run_bytes, run_stride, runs, credit, rate
+        const Lookahead *then
 
     ctypedef struct Centring:
         const void *offset
@@ -68,7 +69,8 @@ cdef extern from "kernels.h" nogil:
         void (*centre)(void *, Index, Index, const Centring *, Index) noexcept nogil
         void (*flush)(void *, double *, Index) noexcept nogil
         void (*orient)(void *, Index) noexcept nogil
-        void (*forward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
+        void (*forward)(const Tile *, const void *, void *, Index, Index, Lookahead *) noexcept nogil
+        void (*forward_dots)(const Tile *, const Columns *, void *, Index, Lookahead *) noexcept nogil
         void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
         void (*dots)(const Matrix *, const void *, double *) noexcept nogil
         void (*gram)(const Tile *, double *, Index, Lookahead *) noexcept nogil
@@ -88,7 +90,7 @@ cdef extern from "kernels.h" nogil:
         void (*sparse_gram)(const Compressed *, Index, Index, const void *, double *,
             Index) noexcept nogil
         bint (*ascending)(const Compressed *, Index, Index) noexcept nogil
-        bint (*top_eigenpairs)(double *, Index, Index, Index, double *, double *,
+        bint (*top_eigenpairs)(double *, Index, Index, Index, Index, double *, double *,
             double *) noexcept nogil
         void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,
             double *) noexcept nogil

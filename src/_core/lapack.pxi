@@ -3,8 +3,8 @@
 cdef extern from "lapacke.h" nogil:
     enum: LAPACK_COL_MAJOR
     int scipy_LAPACKE_dsyevd(int, char, char, int, double *, int, double *)
-    int scipy_LAPACKE_dpotrf(int, char, int, double *, int)
-    int scipy_LAPACKE_dtrtri(int, char, char, int, double *, int)
+    int scipy_LAPACKE_dpotrf_work(int, char, int, double *, int)
+    int scipy_LAPACKE_dtrtri_work(int, char, char, int, double *, int)
 
 
 cdef check_lapack(int code, str routine):
@@ -15,15 +15,15 @@ cdef check_lapack(int code, str routine):
 
 
 cdef class Eigensolver:
-    """The k largest eigenpairs of symmetric matrices of one size, without the GIL."""
+    """The `count` largest eigenvalues of symmetric matrices of one size, and the first k's vectors."""
 
-    cdef Index size, k, pitch
+    cdef Index size, k, count, pitch
     cdef Scratch copy, work
 
-    def __init__(self, Index size, Index k):
-        if not 1 <= k <= size:
+    def __init__(self, Index size, Index k, Index count):
+        if not 1 <= k <= count <= size:
             raise ValueError(f"cannot find {k} eigenvalues of a matrix of size {size}")
-        self.size, self.k = size, k
+        self.size, self.k, self.count = size, k, count
         self.pitch = padded(size, 8) | (8 if size > 64 else 0)  # so that rows share no cache sets
         self.copy = Scratch(8 * self.pitch * self.pitch)
         self.work = Scratch(8 * eigen_work(size, k if self.is_partial() else 0))
@@ -45,19 +45,20 @@ cdef class Eigensolver:
         cdef double *work = <double *>self.work.data
         cdef double *A = self.load(matrix, stride)
         if self.is_partial():
-            if kernels_for(8).top_eigenpairs(A, n, self.pitch, self.k, values, V, work):
+            if kernels_for(8).top_eigenpairs(A, n, self.pitch, self.k, self.count, values, V, work):
                 return 0
             self.load(matrix, stride)
         keep_blas_serial()
         cdef int code = scipy_LAPACKE_dsyevd(LAPACK_COL_MAJOR, b"V", b"U", n, A, self.pitch, work)
-        for i in range(self.k):
+        for i in range(self.count):
             values[i] = work[n - 1 - i]
+        for i in range(self.k):
             memcpy(V + i * n, A + (n - 1 - i) * self.pitch, 8 * n)
         memset(A, 0, 8 * self.pitch * self.pitch)  # a failure may have left NaN in the padding
         return code
 
 
-def eigh(matrix, Index count):
+def eigh(matrix, Index count, bint all_values=False):
     """A symmetric matrix's `count` largest eigenvalues, descending, and their vectors (columns).
 
     Only the lower triangle is read.
@@ -68,8 +69,8 @@ def eigh(matrix, Index count):
         A = view(matrix)
     if A.rows != A.cols:
         raise ValueError("expected a square matrix")
-    cdef Eigensolver solver = Eigensolver(A.rows, count)
-    values, vectors = np.empty(count), np.empty((count, A.rows))
+    cdef Eigensolver solver = Eigensolver(A.rows, count, A.rows if all_values else count)
+    values, vectors = np.empty(solver.count), np.empty((count, A.rows))
     cdef double *t = <double *>view(values).data
     cdef double *V = <double *>view(vectors).data
     cdef int code
@@ -79,28 +80,23 @@ def eigh(matrix, Index count):
     return values, np.ascontiguousarray(vectors.T)
 
 
+cdef int invert_cholesky(double *A, Index size, Index pitch, char half) noexcept nogil:
+    """Overwrites one half of A with the inverse of its Cholesky factor. LAPACK's "U" is our lower."""
+    keep_blas_serial()
+    return (scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, half, size, A, pitch)
+            or scipy_LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, half, b"N", size, A, pitch))
+
+
 def inverse_cholesky(matrix):
     """The upper triangular M for which M' matrix M is the identity."""
     work = np.array(matrix, np.float64, order="C")
-    cdef int size = len(work), code
+    cdef Index size = len(work), i
     cdef double *A = <double *>packed(work, 8, size, size)
-    keep_blas_serial()
+    cdef int code
     with nogil:
-        code = (scipy_LAPACKE_dpotrf(LAPACK_COL_MAJOR, b"L", size, A, size)
-                or scipy_LAPACKE_dtrtri(LAPACK_COL_MAJOR, b"L", b"N", size, A, size))
+        code = invert_cholesky(A, size, size, b"L")
+        for i in range(size):
+            memset(A + i * size, 0, 8 * i)
+            code = code or not isfinite(A[i * size + i])
     check_lapack(code, "dpotrf")
-    return np.triu(work)
-
-
-def eigenvalues(matrix):
-    """All of a symmetric matrix's eigenvalues, descending."""
-    work = np.array(matrix, np.float64, order="C")
-    cdef int size = len(work), code
-    cdef double *A = <double *>packed(work, 8, size, size)
-    values = np.empty(size)
-    cdef double *t = <double *>view(values).data
-    keep_blas_serial()
-    with nogil:
-        code = scipy_LAPACKE_dsyevd(LAPACK_COL_MAJOR, b"N", b"L", size, A, size, t)
-    check_lapack(code, "dsyevd")
-    return values[::-1].copy()
+    return work

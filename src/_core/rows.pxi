@@ -8,7 +8,7 @@ cdef struct Product:
     const char *W  # cols x p
     char *T        # the tile's rows x p
     char *G        # cols x p
-    Index p
+    Index p, live  # columns, with and without their padding
     Centring centring
     double *moments
 
@@ -126,6 +126,7 @@ cdef class Rows:
                     W is None or has_real_rows(&scores, size) or has_real_columns(&scores, size)):
                 raise ValueError("T does not match the block")
 
+        job.live = scores.cols if G is None else p
         cdef Index sum_rows = padded(self.cols)
         cdef Sums sums = None
         job.G = NULL

@@ -71,6 +71,11 @@ def combine(tall: Array, weights: Array, resources: Resources, out: Array | None
     return out
 
 
+def combine_in_float64(tall: Array, weights: Array, resources: Resources) -> Array:
+    source = ArraySource(tall, resources.quiet())
+    return passes.times(source, passes.Recipe(FLOAT64), weights, None)
+
+
 def _combine_columns(tall: Array, weights: Array, resources: Resources, out: Array | None) -> Array:
     result = _core.empty_columns(len(tall), weights.shape[1], tall.dtype) if out is None else out
     work = tall.shape[1] * _column_work(tall, weights.shape[1])

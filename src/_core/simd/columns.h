@@ -149,3 +149,31 @@ static void narrow_gram(const Matrix *X, const void *pivot, Index first, Index c
     }
     inner(&Y, &Y, 1, G, pitch);
 }
+
+INLINE void forward_dots_group(const int m, const int n, const Tile *tile, const Columns *W, real *T, Index p,
+                               Lookahead *next)
+{
+    const real *w[4];
+    UNROLLED for (int v = 0; v < n; v++) w[v] = column_of(W, v, 0);
+    for (Index row = 0; row < tile->rows; row += m) {
+        vec sums[16] = {{0}};
+        for (Index j = 0; j < tile->cols; j += LANES) {
+            look_ahead(next, m * n);
+            EACH_SUM(m, n) sums[i * n + v] += AT(panel_of(tile, j) + (row + i) * LANES) * AT(w[v] + j);
+        }
+        real totals[16];
+        UNROLLED for (int s = 0; s < m * n; s += LANES) AT(totals + s) = lane_sums(sums + s);
+        EACH_SUM(m, n) if (v < W->cols) T[(row + i) * p + v] += totals[i * n + v];
+    }
+}
+
+/* As `forward`, for up to four columns, which are padded with zeros to whole panels. */
+static void forward_dots(const Tile *tile, const Columns *W, void *T, Index p, Lookahead *lookahead)
+{
+    Lookahead next = *lookahead;
+    if (W->cols > 2)
+        forward_dots_group(MANY / 4, 4, tile, W, T, p, &next);
+    else
+        forward_dots_group(MANY / 2, 2, tile, W, T, p, &next);
+    *lookahead = next;
+}

@@ -112,11 +112,11 @@ static real orthonormalise(real *Z, Index n, Index k, real *removed)
     return worst;
 }
 
-/* The k largest eigenvalues of A, descending, and their vectors as the rows of V (k x n). A is
- * square, padded with zeros to `pitch`, read on and below the diagonal, and destroyed. `work` holds
- * eigen_work(n, k) values. Returns 0 if a cluster defeated inverse iteration. */
-static int top_eigenpairs(double *A, Index n, Index pitch, Index k, double *values, double *V,
-                          double *work)
+/* The `count` largest eigenvalues of A, descending, and the first k's vectors as the rows of V (k x n).
+ * A is square, padded with zeros to `pitch`, read on and below the diagonal, and destroyed. `work`
+ * holds eigen_work(n, k) values. Returns 0 if a cluster defeated inverse iteration. */
+static int top_eigenpairs(double *A, Index n, Index pitch, Index k, Index count, double *values,
+                          double *V, double *work)
 {
     const Index p = round_up(k, LANES), m = round_up(n + 2, LANES);
     real *diagonal = work, *beside = diagonal + m, *t = beside + m, *Z = t + m;
@@ -138,14 +138,17 @@ static int top_eigenpairs(double *A, Index n, Index pitch, Index k, double *valu
         a[i] = splat(diagonal[i]), b[i] = splat(beside[i]);
     const real norm = shrink(a, b, (vec *)spare, n)[0];
 
-    uint32_t state = 1;
-    for (Index c = 0; c < p; c += LANES) {
+    for (Index c = 0; c < count; c += LANES) {
         mask below;
         UNROLLED for (int lane = 0; lane < LANES; lane++) below[lane] = n - 1 - smaller(c + lane, n - 1);
         AT(t + c) = multisect(a, (vec *)spare, n, below, ALL_ROUNDS);
+    }
+    for (Index j = 0; j < count; j++)
+        values[j] = t[j] * norm;
+    uint32_t state = 1;
+    for (Index c = 0; c < p; c += LANES)
         for (Index i = 0; i < n * LANES; i++)
             Z[c * n + i] = c + i % LANES < k ? random_entry(&state) : 0;
-    }
     for (int round = 0, done = 0; !done; round++) {
         if (round == 5)
             return 0;
@@ -167,11 +170,9 @@ static int top_eigenpairs(double *A, Index n, Index pitch, Index k, double *valu
             const vec dots = column_dots(v, 1, panel, i, LANES);
             _Pragma("GCC unroll 4") for (Index j = 0; j < i; j++) AT(panel + j * LANES) -= v[j] * dots;
         }
-        for (Index lane = 0; lane < smaller(LANES, k - c); lane++) {
-            values[c + lane] = t[c + lane] * norm;
+        for (Index lane = 0; lane < smaller(LANES, k - c); lane++)
             for (Index i = 0; i < n; i++)
                 V[(c + lane) * n + i] = panel[i * LANES + lane];
-        }
     }
     return 1;
 }

@@ -17,7 +17,7 @@ INLINE void look_ahead(Lookahead *next, Index multiplies)
     for (next->credit += multiplies * next->rate; next->credit > 0; next->credit -= 1 << 16) {
         if (next->offset >= next->run_bytes) {
             if (next->runs <= 1) {
-                next->credit = next->rate = 0;
+                *next = next->then ? *next->then : (Lookahead){0};
                 return;
             }
             next->runs--;
@@ -88,12 +88,13 @@ INLINE void forward_group(const int m, const int n, const Tile *tile, const real
     }
 }
 
-/* T += tile W. W is cols x p, and T has the tile's rows rounded up to ROW_GROUP. */
-static void forward(const Tile *tile, const void *W, void *T, Index p, Lookahead *lookahead)
+/* T += tile W, in the first `live` columns or a few more. W is cols x p, and T has the tile's rows
+ * rounded up to ROW_GROUP. */
+static void forward(const Tile *tile, const void *W, void *T, Index p, Index live, Lookahead *lookahead)
 {
     Lookahead next = *lookahead;
-    for (Index c = 0, n; c < p; c += n * LANES) {
-        n = group_of((p - c) / LANES);
+    for (Index c = 0, n; c < live; c += n * LANES) {
+        n = group_of((live - c + LANES - 1) / LANES);
         WITH_SHAPE(n, MANY, FEW, forward_group, tile, (const real *)W + c, (real *)T + c, p, &next);
     }
     *lookahead = next;

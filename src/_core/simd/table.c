@@ -31,6 +31,7 @@ const Kernels TABLE = {
     .flush = flush,
     .orient = orient,
     .forward = forward,
+    .forward_dots = forward_dots,
     .backward = backward,
     .dots = dots,
     .gram = gram,

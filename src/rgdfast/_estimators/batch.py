@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgdfast import _checks, _core
-from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._estimators.pca import PCA
 from rgdfast._runtime.resources import Resources
 from rgdfast._runtime.team import in_ranges
@@ -53,10 +53,7 @@ class _Batch:
             np.empty((count, k, size), precision),
             np.empty((count, k)),
         )
-        (self.totals, self._bounds), (self.means, self.scales) = (
-            np.empty((2, count)),
-            np.empty((2, count, size)),
-        )
+        self.totals, (self.means, self.scales) = np.empty(count), np.empty((2, count, size))
         self.ok, self.errors = np.zeros(count, bool), dict[int, str]()
 
     def work(self, rows: float) -> float:
@@ -80,15 +77,7 @@ class _Batch:
         solve: Callable[..., None],
         multiple: int = 1,
     ) -> None:
-        outputs = (
-            self.components,
-            self.variances,
-            self.totals,
-            self._bounds,
-            self.means,
-            self.scales,
-            self.ok,
-        )
+        outputs = self.components, self.variances, self.totals, self.means, self.scales, self.ok
         settings = (
             precision.itemsize,
             self.center,
@@ -184,7 +173,7 @@ def batch_pca(
     matrices = _as_matrices(stack, resources)
     is_stack = isinstance(matrices, np.ndarray)
     dtypes = {matrices.dtype} if is_stack else {matrix.dtype for matrix in matrices}
-    precision = FLOAT32 if all(precision_for(dtype) == FLOAT32 for dtype in dtypes) else FLOAT64
+    precision = precision_for(*dtypes)
     size = matrices[0].shape[1]
     rows = matrices.shape[1] if is_stack else sum(map(len, matrices)) / len(matrices)
     batch, problems = (

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._checks import FLOAT32, FLOAT64
+from rgdfast._checks import FLOAT64
 from rgdfast._estimators.pairs import CanonicalPairs, checked_pair_count, checked_ridges, open_views
 from rgdfast._operators.preparation import missing_code, prepare
 from rgdfast._operators.views import View
@@ -15,6 +15,7 @@ from rgdfast._sources.source import Source, precision_for
 from rgdfast.solvers import _canonical
 from rgdfast.solvers._driver import Run
 from rgdfast.solvers._significance import Significance, permutation_tests
+from rgdfast.solvers._tiny import FittedPair, solve_tiny_pair
 
 LARGEST_DENSE = 8000  # the size of matrix that "auto" will decompose
 
@@ -99,10 +100,19 @@ class CCA(CanonicalPairs):
     def _fit(self, x: Source, y: Source, weights: Any) -> None:
         _checks.choice("solver", self.solver, ("auto", "exact", "davidson"))
         k, ridges = checked_pair_count(self.n_components, x, y), checked_ridges(self.ridge)
-        joined, rows = join(x, y), x.shape[0]
-        is_narrow = precision_for(x.dtype) == precision_for(y.dtype) == FLOAT32
-        precision = FLOAT32 if is_narrow else FLOAT64
+        precision = precision_for(x.dtype, y.dtype)
         run = Run(precision, self.tol, self.max_passes, self.random_state)
+        scale, fitted = _checks.flag("scale", self.scale), None
+        if self.solver == "auto" and self.missing is None and weights is None:
+            fitted = solve_tiny_pair(x, y, scale, ridges, k, run)
+        found, columns, count = fitted or self._solve(x, y, weights, k, run)
+        report = run.report(found.pairs)
+        self._remember_views(x, y)
+        self.report_, self.n_samples_, self.total_weight_ = report, x.shape[0], count
+        self._set_pairs(found, *columns, precision)
+
+    def _solve(self, x: Source, y: Source, weights: Any, k: int, run: Run) -> FittedPair:
+        joined, rows, ridges = join(x, y, to_reduce=True), x.shape[0], checked_ridges(self.ridge)
         run.count_passes = lambda: joined.passes + max(x.passes, y.passes)
 
         size = min(rows, max(x.shape[1], y.shape[1]))
@@ -120,12 +130,8 @@ class CCA(CanonicalPairs):
             views = self._views(x, y, weights)
             found = _canonical.from_each_view(views[0], views[1], k, run)
 
-        report = run.report(found.pairs)
-        self._remember_views(x, y)
-        self.report_, self.n_samples_, self.total_weight_ = report, rows, views[0].data.count
-        columns = ([view.data.centre, view.scale, view.variances] for view in views)
-        mean, scale, variances = np.hstack(list(columns))
-        self._set_pairs(found, mean, scale, variances, precision)
+        mean, scale, variances = np.hstack([[v.data.centre, v.scale, v.variances] for v in views])
+        return FittedPair(found, (mean, scale, variances), views[0].data.count)
 
     def significance(
         self, X: Any = None, Y: Any = None, *, permutations: int = 999

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from rgdfast import _checks, _core
-from rgdfast._checks import EPS, FLOAT32, FLOAT64
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
+from rgdfast._linalg import norms
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._runtime.resources import Resources
+from rgdfast._sources.source import precision_for
 from rgdfast.solvers._base import checked_start
-from rgdfast.solvers._driver import Result, Run
+from rgdfast.solvers._driver import Pairs, Result, Run
 from rgdfast.solvers._symmetric import largest_pairs
 
 
@@ -59,8 +61,7 @@ def eigh(
         raise ValueError(f"A has size {matrix.size}, but B has size {metric.size}.")
     if _checks.integer("k", k) > matrix.size:
         raise ValueError(f"k={k} is more than the size of A, which is {matrix.size}.")
-    is_narrow = all(m.stored_precision == FLOAT32 for m in (matrix, metric) if m is not None)
-    precision = FLOAT32 if is_narrow else FLOAT64
+    precision = precision_for(matrix.stored_precision, (metric or matrix).stored_precision)
     run = Run(precision, tol, max_passes, random_state)
     run.count_passes = lambda: matrix.passes
     if metric is not None:
@@ -72,6 +73,14 @@ def eigh(
     is_zero = np.abs(pairs.values) <= EPS[FLOAT64] * max(32, math.sqrt(matrix.size))
     pairs = pairs._replace(errors=np.where(is_zero, 0, pairs.errors))
     unit = 1.0 if metric is None else metric.unit
+    if metric is not None and _rounding_residual(pairs, ~is_zero) > run.tol:
+        precision = FLOAT64
     rows = np.array(pairs.vectors.T / math.sqrt(unit), precision, order="C")
     _core.orient(rows)
     return Result(pairs.values * (sign * matrix.unit / unit), rows.T, run.report(pairs))
+
+
+def _rounding_residual(pairs: Pairs, chosen: Array) -> float:
+    """What float32 vectors would add to a pencil's residuals. |B v| is at least 1 / |v|."""
+    growth = (1 + 1 / np.abs(pairs.values[chosen])) * norms(pairs.vectors)[chosen] ** 2
+    return EPS[FLOAT32] / 4 * float(growth.max(initial=0))

@@ -43,7 +43,7 @@ class PrincipalComponents(Estimator):
         self.explained_variance_ = shares * total
         self.singular_values_ = np.sqrt(self.explained_variance_) * math.sqrt(divisor)
         left_out = min(self.n_samples_, len(vectors)) - len(shares)
-        rest = max(0.0, 1 - float(shares.sum())) * total if shares[-1] else 0.0
+        rest = max(0.0, 1 - math.fsum(shares.tolist())) * total if shares[-1] else 0.0
         self.noise_variance_ = rest / left_out if left_out > 0 else 0.0
 
     def _after_loading(self) -> None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast import _checks
-from rgdfast._checks import Array, Dtype
+from rgdfast import _checks, _core
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._estimators.base import Estimator, check_features, require_shapes
 from rgdfast._operators.preparation import missing_code
 from rgdfast._operators.projection import Projection
@@ -14,11 +14,14 @@ from rgdfast._sources.joined import require_same_rows
 from rgdfast._sources.opening import is_sparse, open_source
 from rgdfast._sources.source import Source
 from rgdfast.solvers._canonical import Canonical
+from rgdfast.solvers._driver import Report
 from rgdfast.solvers._significance import Significance, wilks_tests
 
 
 def _as_columns(Y: Any) -> Any:
     """Y may be a single column, given as a vector."""
+    if type(Y) is np.ndarray and Y.ndim == 2:
+        return Y
     if Y is None:
         raise ValueError("CCA needs two views, but Y is None.")
     is_numbers = isinstance(Y, list | tuple) and bool(Y) and _checks.is_number(Y[0])
@@ -59,6 +62,7 @@ class CanonicalPairs(Estimator):
     memory: int | str | None
     missing: float | None = None
 
+    report_: Report
     correlations_: Array
     all_correlations_: Array | None
     ranks_: tuple[int, int] | None
@@ -94,21 +98,19 @@ class CanonicalPairs(Estimator):
         self, found: Canonical, mean: Array, scale: Array, variances: Array, precision: Dtype
     ) -> None:
         """The vectors have an entry for each column of X, and then each of Y."""
-        split, weights = self.n_features_in_, found.pairs.vectors
-        k = weights.shape[1]
-        signs = np.where(weights[np.abs(weights[:split]).argmax(axis=0), np.arange(k)] < 0, -1, 1)
-        weights, covariances = weights * signs + 0.0, found.covariances * signs
-        for view, part in ("x", slice(split)), ("y", slice(split, None)):
-            of_scores = np.einsum("ij,ij->j", weights[part], covariances[part]).clip(0)
-            spreads = np.outer(np.sqrt(variances[part]), np.sqrt(of_scores))
-            loadings = covariances[part] / np.where(spreads > 0, spreads, np.inf)
-            setattr(self, f"{view}_weights_", weights[part].astype(precision))
-            setattr(self, f"{view}_loadings_", loadings.astype(precision))
-            setattr(self, f"{view}_mean_", mean[part].copy())
-            setattr(self, f"{view}_scale_", scale[part].copy())
-        top = weights[:, 0] / (np.abs(weights[:, 0]).max() or 1)
-        self.direction_ = top / (np.sqrt((top * top).sum()) or 1)
-        self.correlations_, self.n_components_ = found.pairs.values, k
+        split, pairs = self.n_features_in_, found.pairs
+        weights, loadings, self.direction_, sensitivity = _core.finish_pairs(
+            pairs.vectors, found.covariances, variances, pairs.values, split
+        )
+        # Weights that cancel need more digits than the data has. Rounding errs by eps / 4, on average.
+        if precision == FLOAT64 or sensitivity * EPS[FLOAT32] / 4 < self.report_.tol:
+            weights = weights.astype(precision, copy=False)
+        loadings = loadings.astype(precision, copy=False)
+        self.x_weights_, self.y_weights_ = weights[:split], weights[split:]
+        self.x_loadings_, self.y_loadings_ = loadings[:split], loadings[split:]
+        self.x_mean_, self.y_mean_ = mean[:split], mean[split:]
+        self.x_scale_, self.y_scale_ = scale[:split], scale[split:]
+        self.correlations_, self.n_components_ = pairs.values, len(pairs.values)
         self.all_correlations_, self.ranks_ = found.spectrum, found.ranks
 
     def _scores(

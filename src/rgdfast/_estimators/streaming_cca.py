@@ -83,9 +83,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         if is_first:
             self._remember_views(x, y)
             self._started_with, self._is_narrow = self._settings(), True
-        self._is_narrow &= (
-            precision_for(x.dtype) == precision_for(y.dtype) == FLOAT32 or not x.shape[0]
-        )
+        self._is_narrow &= precision_for(x.dtype, y.dtype) == FLOAT32 or not x.shape[0]
         return self
 
     def fit(self, X: Any, Y: Any = None) -> Self:
@@ -137,7 +135,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         self.report_ = run.report(found.pairs, quietly=found.pairs.estimated)
         self.n_samples_, self.total_weight_ = self.n_samples_seen_, moments.weight
         variances = moments.squares / scale**2 / (moments.weight - 1)
-        self._set_pairs(found, moments.columns.mean, scale, variances, precision)
+        self._set_pairs(found, moments.columns.mean, scale.copy(), variances, precision)
 
     def _exact_pairs(self, summary: Scatter, scale: Array, run: Run) -> Canonical:
         moments, ridges = summary.moments, checked_ridges(self.ridge)

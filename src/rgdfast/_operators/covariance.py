@@ -117,23 +117,42 @@ class DataOperator(Operator):
     def passes_for_gram(self) -> int:
         return 0 if self._gram else 1 + (self.data.columns is None)
 
-    def of_sample(self, rows: int, kind: type["DataOperator"]) -> "DataOperator | None":
-        """The same for about this many of the rows, where they are cheap to pick and to prepare."""
+    def _sampled(self, axis: int, lines: int) -> Standardised | None:
+        """About this many rows or columns, where they are cheap to pick and to prepare."""
         source, preparation = self.source, self.data.preparation
-        if (
-            not isinstance(source, ArraySource)
-            or preparation.weights is not None
-            or preparation.scale == "binomial"
-        ):
+        needs_all_rows = preparation.weights is not None or preparation.scale == "binomial"
+        if not isinstance(source, ArraySource) or (needs_all_rows and not axis):
             return None
-        sample = source_of_block(source.sample(rows), source)
-        return kind(Standardised(sample, preparation, self.precision))
+        if axis:
+            self.data.measure()  # so that a faulty column is named by its place in the whole
+        sample = source_of_block(source.some_lines(axis, lines), source)
+        if axis:
+            sample.rounding = float(np.max(source.rounding))
+        return Standardised(sample, preparation, self.precision)
 
     def glimpse(self, k: int) -> Array | None:
         """The top k eigenvalues from a few rows: about right if they fall steeply, else too high."""
         rows = k + k // 4 + 8
-        few = self.of_sample(rows, Dual) if 12 * rows < self.size else None
-        return None if few is None else _core.eigh(few.gram(FLOAT64).matrix, k)[0]
+        if 12 * rows > self.size or (few := self._sampled(0, rows)) is None or few.rows < k:
+            return None
+        return _core.eigh(Dual(few).gram(FLOAT64).matrix, k)[0]
+
+    def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
+        """Noisy power steps on a sample save an exact one or two."""
+        axis, stored = int(self.transposed), self.source.stored
+        lines = self.source.shape[axis] // SAMPLE_STRIDE
+        if lines < 4 * width or self.work < WORTH_SAMPLING:
+            return None
+        if (sample := self._sampled(axis, lines)) is None:
+            return None
+        noisy, block = type(self)(sample), _core.empty_columns(self.size, width, self.precision)
+        block[:] = random_columns(width, self.size, rng).T
+        for _ in range(NOISY_STEPS):
+            _core.copy_columns(noisy.apply(block), block)
+            extend_basis(block, 0, rng, self.resources)
+        self.source.begin_pass(0, round(sample.source.passes * sample.source.stored / stored, 2))
+        # The sample may lack a direction altogether, so each column gets a tenth of a random one.
+        return block + random_columns(width, self.size, rng).T * (0.1 * (12 / self.size) ** 0.5)
 
     def gram_bytes(self) -> int:
         """The matrix, a partial sum, and an eigensolver's copies."""
@@ -215,22 +234,6 @@ class Covariance(DataOperator):
                 product = passes.finish_product(G, total, self.offset, self._to_shares, block.dtype)
                 return product[:, : block.shape[1]]
         return super().apply(block)
-
-    def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
-        """Noisy power steps on a sample of the rows save an exact one or two."""
-        source, rows = self.source, self.data.rows // SAMPLE_STRIDE
-        is_by_rows = isinstance(source, ArraySource) and not source.is_by_columns
-        is_worthwhile = is_by_rows and rows > 4 * width and self.work > WORTH_SAMPLING
-        if not (is_worthwhile and (noisy := self.of_sample(rows, Covariance))):
-            return None
-        block = _core.empty_columns(self.size, width, self.precision)
-        block[:] = random_columns(width, self.size, rng).T
-        for _ in range(NOISY_STEPS):
-            _core.copy_columns(noisy.apply(block), block)
-            extend_basis(block, 0, rng, self.resources)
-        source.begin_pass(0, noisy.source.passes * noisy.data.rows / self.data.rows)
-        # The sample may lack a direction altogether, so each column gets a tenth of a random one.
-        return block + random_columns(width, self.size, rng).T * (0.1 * (12 / self.size) ** 0.5)
 
     def passes_to_apply(self) -> int:
         return 1 if self._measures_in_product() else super().passes_to_apply()

@@ -18,6 +18,13 @@ class Compressed(NamedTuple):
     width: int
 
 
+class Beside(NamedTuple):
+    """Two dense blocks of the same rows, which the kernels read as one."""
+
+    left: Array
+    right: Array
+
+
 Block: TypeAlias = Array | Compressed
 
 
@@ -41,7 +48,9 @@ def to_dense(block: Block) -> Array:
     return as_csr(block).toarray() if isinstance(block, Compressed) else block
 
 
-def length(block: Block) -> int:
+def length(block: Block | Beside) -> int:
+    if isinstance(block, Beside):
+        return len(block.left)
     return len(block.indptr) - 1 if isinstance(block, Compressed) else len(block)
 
 

@@ -1,8 +1,12 @@
 """A NumPy array, read where it lies."""
 
+import numpy as np
+
 from rgdfast._checks import Array
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources.source import Source
+
+RUNS = 8
 
 
 class ArraySource(Source):
@@ -19,6 +23,17 @@ class ArraySource(Source):
 
     def sample(self, rows: int) -> Array:
         return self.array[:: max(1, self.shape[0] // rows) | 1]  # odd, in case rows alternate
+
+    def some_lines(self, axis: int, count: int) -> Array:
+        """Up to about this many rows or columns, from all over, that are quick to read."""
+        lines = self.array.T if axis else self.array
+        if axis == self.is_by_columns:
+            chosen = lines[:: max(1, len(lines) // count) | 1]
+        else:  # each line is spread over all of the memory, so take a few runs of them
+            run = max(1, min(count, self.lines_in_bytes(lines[0].nbytes)) // RUNS)
+            starts = (len(lines) * number // RUNS for number in range(RUNS))
+            chosen = np.concatenate([lines[start : start + run] for start in starts])
+        return chosen.T if axis else chosen
 
 
 class LowerTriangle(ArraySource):

@@ -1,8 +1,12 @@
 """Two views of the same rows, side by side."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
-from rgdfast._sources.blocks import Block, stitch
+from rgdfast._sources.blocks import Beside, Block, stitch, to_dense
+from rgdfast._sources.dense import ArraySource
 from rgdfast._sources.source import Source
 
 
@@ -62,9 +66,22 @@ class JoinedSource(Source):
             part.verify()
 
 
-def join(first: Source, second: Source) -> Source:
+class JoinedArrays(JoinedSource):
+    """For `reduce` alone, since only the kernels take its blocks."""
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[tuple[int, Any]]:
+        left, right = (part.blocks(axis, start, stop, step) for part in self.parts)
+        for (first, ours), (_, theirs) in zip(left, right, strict=True):
+            yield first, Beside(to_dense(ours), to_dense(theirs))
+
+    def block_lines(self, axis: int) -> int:
+        return self.shape[axis]
+
+
+def join(first: Source, second: Source, to_reduce: bool = False) -> Source:
     """On the workers, if both views are there."""
-    joined = JoinedSource(first, second)
+    in_place = to_reduce and isinstance(first, ArraySource) and isinstance(second, ArraySource)
+    joined = (JoinedArrays if in_place else JoinedSource)(first, second)
     require_same_order(first, second)
     remote = first.beside(second)
     if remote is not None:

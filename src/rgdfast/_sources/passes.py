@@ -12,11 +12,12 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array, Dtype
-from rgdfast._sources.blocks import Block, Compressed
+from rgdfast._sources.blocks import Beside, Block, Compressed
 from rgdfast._sources.source import Rule, Source
 
 WORK_TO_READ = 20  # a value, in multiply-adds
 WORK_PER_PAIR = 60  # of stored values in a sparse Gram matrix
+ROW_READERS: dict[type, Any] = {Compressed: _core.SparseRows, Beside: _core.RowsBeside}
 
 
 class Recipe(NamedTuple):
@@ -55,8 +56,7 @@ class NotFinite(Exception):
 
 
 def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
-    kind = _core.SparseRows if isinstance(block, Compressed) else _core.DenseRows
-    return kind(block, recipe, first)
+    return ROW_READERS.get(type(block), _core.DenseRows)(block, recipe, first)
 
 
 def shape_of(source: Source, recipe: Recipe) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """A source hands out blocks of lines: rows along axis 0, columns along axis 1."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -44,11 +45,15 @@ class Rule(Protocol):
         """The result, which is `room` if it could be written there."""
 
 
-def precision_for(dtype: Dtype) -> Dtype:
+def precision_for(*dtypes: Dtype) -> Dtype:
     """The narrower of float32 and float64 that holds every value."""
-    return FLOAT32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else FLOAT64
+    for dtype in dtypes:
+        if dtype.itemsize > (4 if dtype.kind == "f" else 2):
+            return FLOAT64
+    return FLOAT32
 
 
+@functools.cache
 def rounding_of(dtype: Dtype) -> float:
     """The relative spacing of a dtype's values, once they are in float64."""
     return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else EPS[FLOAT64]

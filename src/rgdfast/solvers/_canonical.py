@@ -49,8 +49,8 @@ def singular_pairs(M: Array, k: int, run: Run) -> tuple[Array, Array, Array]:
     if not M.size:
         return np.zeros(0), left, right
     square, found = _core.matmul(M, M.T), min(k, len(M))
-    values, left[:, :found] = _core.eigh(square, found)
-    spectrum = values if found == len(M) else _core.eigenvalues(square)
+    spectrum, left[:, :found] = _core.eigh(square, found, True)
+    values = spectrum[:found]
     right[:, :found] = _core.matmul(M.T, left[:, :found])
     real = int((values > NO_CORRELATION**2 * max(values[0], 1e-16)).sum())
     make_orthonormal(right[:, :found], real, run.rng, Resources())

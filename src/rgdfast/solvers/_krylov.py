@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdfast import _checks, _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array
-from rgdfast._linalg import make_orthonormal, norms
+from rgdfast._linalg import combine_in_float64, make_orthonormal, norms
 from rgdfast._operators.operator import Deflated, ExplicitMatrix, Operator
 from rgdfast._runtime.resources import Resources
 from rgdfast.solvers._base import Solver
@@ -115,7 +115,7 @@ def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Pairs, run: R
         return np.inf
     signs = np.eye(k) if k <= PROBES else run.rng.choice([-1, 1], (k, PROBES)) / np.sqrt(PROBES)
     weights = signs / pairs.values[:, None]
-    images = operator.apply(_core.matmul(pairs.vectors, weights))
+    images = operator.apply(combine_in_float64(pairs.vectors, weights, operator.resources))
     images -= lanczos.believed_images(pairs, weights)
     return float(np.hypot.reduce(norms(images)))
 

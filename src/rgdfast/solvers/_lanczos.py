@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
-from rgdfast._linalg import combine, extend_basis, norms, random_columns
+from rgdfast._linalg import combine, combine_in_float64, extend_basis, norms, random_columns
 from rgdfast._operators.operator import Operator
 from rgdfast.solvers._driver import Pairs, Run
 
@@ -120,10 +120,10 @@ class Lanczos:
     def believed_images(self, pairs: Pairs, weights: Array) -> Array:
         """A (vectors @ weights), as the recurrence has it, in float64."""
         m, width = self.m, self.width
-        images = _core.matmul(pairs.vectors, pairs.values[:, None] * weights)
+        images = combine_in_float64(pairs.vectors, pairs.values[:, None] * weights, self.resources)
         if not self.is_small:
             coupling = _core.matmul(self.T[m : m + width, :m], _core.matmul(self.S, weights))
-            images += _core.matmul(self.Q[:, m : m + width], coupling)
+            images += combine_in_float64(self.Q[:, m : m + width], coupling, self.resources)
         return images
 
     def lowest_bound(self) -> float:

@@ -28,7 +28,7 @@ def solve_for_share(problem: Problem, share: float) -> tuple[Pairs, int]:
         ):
             problem.solver = Exact()
             run.require(operator.passes_for_gram())
-            spectrum = _core.eigenvalues(operator.gram(first_precision(operator, k)).matrix)
+            spectrum, _ = _core.eigh(operator.gram(first_precision(operator, k)).matrix, 1, True)
             k = max(k, min(count_for_share(spectrum.clip(0), share) + 1, most))
         pairs = problem.find(k)
         needed = count_for_share(pairs.values.clip(0), share)

@@ -56,7 +56,7 @@ def permutation_tests(
         M = inner(U, V[rng.permutation(len(V))], resources)
         M = M if M.shape[0] <= M.shape[1] else M.T
         for j in range(k):
-            squares = _core.eigenvalues(_core.matmul(M[j:, j:], M[j:, j:].T))
+            squares, _ = _core.eigh(_core.matmul(M[j:, j:], M[j:, j:].T), 1, True)
             as_extreme[j] += _log_lambdas(np.sqrt(squares.clip(0)))[0] <= observed[j] + 1e-12
     p_values = np.maximum.accumulate(as_extreme / (permutations + 1))
     return Significance(correlations[:k], np.exp(observed), p_values)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rgdfast import _checks, _core
-from rgdfast._checks import FLOAT32, FLOAT64, Array
+from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.preparation import Preparation
 from rgdfast._operators.samples import SAMPLINGS, RowRecipe, RowSupply, row_orders
 from rgdfast._operators.views import View, ViewPencil
@@ -98,9 +98,7 @@ class SSGD:
             require_same_rows(x, y)
         elif x.shape[1] != y.shape[1]:
             raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
-        precision = (
-            FLOAT32 if precision_for(x.dtype) == precision_for(y.dtype) == FLOAT32 else FLOAT64
-        )
+        precision = precision_for(x.dtype, y.dtype)
         run = Run(
             precision,
             tol,

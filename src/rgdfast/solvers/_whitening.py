@@ -33,7 +33,8 @@ def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: Array | float =
         amplification = float(np.einsum("ij,ij", W, W))  # the trace of the inverse
     except np.linalg.LinAlgError:
         amplification = np.inf
-    if amplification * max(noise * size, np.max(floor)) < 1:
+    largest = np.sqrt(np.einsum("ij,ij", scaled, scaled))  # at least the largest eigenvalue
+    if amplification * max(noise * largest, np.max(floor)) < 1:
         W *= units[:, None]
         null = np.zeros((size, idle.size))
         null[idle, np.arange(idle.size)] = 1
