@@ -49,9 +49,8 @@ cdef inline bint has_real_rows(const Matrix *X, Index itemsize) noexcept nogil:
     return is_float(X, itemsize) and X.col_stride == itemsize
 
 
-cdef inline bint has_real_columns(const Matrix *X, Index itemsize) noexcept nogil:
-    return (is_float(X, itemsize) and (X.rows == 1 or X.row_stride == itemsize)
-            and X.col_stride % itemsize == 0)
+cdef inline bint is_aligned(const Matrix *X, Index itemsize) noexcept nogil:
+    return is_float(X, itemsize) and X.row_stride % itemsize == X.col_stride % itemsize == 0
 
 
 cdef char *packed(array, Index itemsize, Index rows, Index cols=1) except? NULL:

@@ -3,7 +3,7 @@
 
 cdef Columns columns_of(array, Index itemsize, bint writing=False) except *:
     cdef Matrix X = view(array, writing)
-    if not has_real_columns(&X, itemsize):
+    if not (is_aligned(&X, itemsize) and (X.rows == 1 or X.row_stride == itemsize)):
         raise ValueError(f"expected contiguous float{8 * itemsize} columns")
     return Columns(X.data, X.rows, X.cols, X.col_stride // itemsize)
 
@@ -18,8 +18,7 @@ def copy_columns(matrix, out):
     """out[...] = matrix, where NumPy would spend longer on each short row than on its values."""
     cdef Matrix X = view(matrix), Y = view(out, writing=True)
     cdef Index size = Y.itemsize
-    if not (is_float(&Y, size) and (X.rows, X.cols) == (Y.rows, Y.cols)
-            and Y.row_stride % size == Y.col_stride % size == 0):
+    if not (is_aligned(&Y, size) and (X.rows, X.cols) == (Y.rows, Y.cols)):
         raise ValueError("expected floats of the matrix's shape")
     with nogil:
         kernels_for(size).copy_columns(&X, 0, X.rows, Y.data, Y.row_stride // size, Y.col_stride // size)

@@ -55,5 +55,5 @@ cdef class RowsBeside(DenseRows):
         return ahead
 
 
-cdef inline const void *advanced(const void *values, Index skip) noexcept:
+cdef inline const void *advanced(const void *values, Index skip) noexcept nogil:
     return <const char *>values + skip if values else NULL

@@ -84,6 +84,7 @@ typedef struct {
     double speedup[ARITHMETICS]; /* over float32, roughly */
 
     void (*load)(const Matrix *, const Recipe *, Index row, Index col, const Tile *);
+    void (*load_narrow)(const Matrix *, const Recipe *, Index row, const Tile *);
     void (*clip_rows)(const Matrix *, const Recipe *, Index row, Index rows, void *roots);
     void (*moments)(const Tile *, const void *root, double *moments);
     void (*row_moments)(const Tile *, const void *root, double *moments);
@@ -100,8 +101,6 @@ typedef struct {
     void (*inner)(const Columns *A, const Columns *B, int lower, double *out, Index pitch);
     void (*combine)(const Columns *A, const void *W, Index p, const Columns *out, void *work);
     void (*copy_columns)(const Matrix *, Index first, Index count, void *out, Index row_step, Index col_step);
-    void (*narrow_gram)(const Matrix *, const void *pivot, Index first, Index count, double *G, Index pitch,
-                        double *moments, void *work);
 
     void (*round)(Arithmetic, const Tile *, const Rounded *, Index col);
     void (*rounded_gram)(Arithmetic, const Rounded *, double *G, Index pitch, Lookahead *);

@@ -63,6 +63,7 @@ cdef extern from "kernels.h" nogil:
         Index rows_per_word[4]
         double speedup[4]
         void (*load)(const Matrix *, const Recipe *, Index, Index, const Tile *) noexcept nogil
+        void (*load_narrow)(const Matrix *, const Recipe *, Index, const Tile *) noexcept nogil
         void (*clip_rows)(const Matrix *, const Recipe *, Index, Index, void *) noexcept nogil
         void (*moments)(const Tile *, const void *, double *) noexcept nogil
         void (*row_moments)(const Tile *, const void *, double *) noexcept nogil
@@ -77,8 +78,6 @@ cdef extern from "kernels.h" nogil:
         void (*inner)(const Columns *, const Columns *, bint, double *, Index) noexcept nogil
         void (*combine)(const Columns *, const void *, Index, const Columns *, void *) noexcept nogil
         void (*copy_columns)(const Matrix *, Index, Index, void *, Index, Index) noexcept nogil
-        void (*narrow_gram)(const Matrix *, const void *, Index, Index, double *, Index, double *,
-            void *) noexcept nogil
         void (*round)(Arithmetic, const Tile *, const Rounded *, Index) noexcept nogil
         void (*rounded_gram)(Arithmetic, const Rounded *, double *, Index,
             Lookahead *) noexcept nogil

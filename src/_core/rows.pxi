@@ -89,16 +89,19 @@ cdef class Rows:
     cdef void multiply(self, const Product *product, Index row, Index rows) noexcept nogil:
         pass
 
+    cdef Matrix products(self, const Product *job, Index rows) noexcept nogil:
+        """Where `multiply` has left T."""
+        cdef Index size = self.itemsize
+        return Matrix(job.T, rows, job.live, job.p * size, size, size, F32 if size == 4 else F64, False)
+
     cdef void store(self, const Product *job, const Matrix *out, Index row, Index rows) noexcept nogil:
         cdef Index size = self.itemsize, i
         cdef char *place = out.data + row * out.row_stride
-        cdef Matrix T = Matrix(job.T, rows, out.cols, job.p * size, size, size, out.dtype, False)
-        if out.col_stride != size:
-            self.kernels.copy_columns(&T, 0, rows, place, 1, out.col_stride // size)
-        elif out.cols == job.p and out.row_stride == T.row_stride:
+        cdef Matrix T = self.products(job, rows)
+        if out.row_stride == T.row_stride == T.cols * size:
             memcpy(place, T.data, rows * T.row_stride)
-        elif out.cols <= FEW_COLUMNS and out.row_stride % size == 0:
-            self.kernels.copy_columns(&T, 0, rows, place, out.row_stride // size, 1)
+        elif T.cols <= FEW_COLUMNS or T.col_stride != size or out.col_stride != size:
+            self.kernels.copy_columns(&T, 0, rows, place, out.row_stride // size, out.col_stride // size)
         else:
             for i in range(rows):
                 memcpy(place + i * out.row_stride, T.data + i * T.row_stride, out.cols * size)
@@ -122,8 +125,7 @@ cdef class Rows:
         memset(&scores, 0, sizeof(Matrix))
         if T is not None:
             scores = view(T, writing=G is None)
-            if scores.rows != self.rows or scores.cols > p or not (
-                    W is None or has_real_rows(&scores, size) or has_real_columns(&scores, size)):
+            if scores.rows != self.rows or scores.cols > p or not (W is None or is_aligned(&scores, size)):
                 raise ValueError("T does not match the block")
 
         job.live = scores.cols if G is None else p

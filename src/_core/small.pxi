@@ -1,9 +1,6 @@
 # The covariance matrix of a small array, without the GIL. Data that needs more care than one pass
 # about its first row gives is turned down, for the general route.
 
-cdef enum:
-    NARROW = 12  # columns that would leave most of a tile empty
-
 cdef struct Summed:
     double *gram     # pitch x pitch, on and below the diagonal
     double *moments  # follows it in memory
@@ -26,7 +23,7 @@ cdef class SmallCovariance:
         self.center, self.scale, self.tol = center, scale, tol
         self.eps, self.pitch = ldexp(1, -23 if itemsize == 4 else -52), padded(d, itemsize)
         self.summed_bytes = 8 * self.pitch * (self.pitch + MOMENTS)
-        self.tile_memory = Scratch((GRAM_ROWS + 1) * self.pitch * itemsize, False)
+        self.tile_memory = Scratch(NARROW_PITCH * self.pitch * itemsize, False)
         self.sums, self.pivot = Scratch(self.summed_bytes), Scratch(ROW_GROUP * 8 * self.pitch)
         self.factors = Scratch(16 * d)
 
@@ -43,11 +40,12 @@ cdef class SmallCovariance:
         cdef Index lanes = self.kernels.lanes, rows
         cdef Lookahead ahead = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)
         cdef Tile tile
+        cdef Columns Y
         while start < stop:
             rows = min(GRAM_ROWS, stop - start)
             if self.d <= NARROW and rows >= 8 * self.d:
-                self.kernels.narrow_gram(X, self.pivot.data, start, rows, sums.gram, self.pitch,
-                                         sums.moments, self.tile_memory.data)
+                Y = load_narrow(self.kernels, X, &recipe, start, rows, self.tile_memory.data, sums.moments)
+                self.kernels.inner(&Y, &Y, True, sums.gram, self.pitch)
                 start += rows
                 continue
             tile = Tile(self.tile_memory.data, rows, self.d, lanes,

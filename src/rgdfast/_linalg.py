@@ -13,6 +13,7 @@ from rgdfast._sources.blocks import Block
 from rgdfast._sources.dense import ArraySource
 
 SMALL_PRODUCT = 8e6  # multiply-adds that one call finishes before threads would start
+WORTH_PROBING = 48  # columns, from which Gram-Schmidt costs far more than asking if it is needed
 
 
 def _is_small(tall: Array, columns: int) -> bool:
@@ -125,12 +126,19 @@ def extend_basis(
     raise np.linalg.LinAlgError("Could not find an orthonormal basis.")
 
 
+def _is_orthonormal(vectors: Array, rng: "np.random.Generator", resources: Resources) -> bool:
+    """To rounding, judged by V'V g = g for a few random g."""
+    probes = rng.choice([-1.0, 1.0], (vectors.shape[1], 4))
+    errors = inner(vectors, combine(vectors, probes, resources), resources) - probes
+    return bool(np.sqrt(np.mean(errors * errors)) <= 16 * EPS[vectors.dtype])
+
+
 def make_orthonormal(
     vectors: Array, real: int, rng: "np.random.Generator", resources: Resources
 ) -> None:
     """In place: Gram-Schmidt on the first `real` columns, and anything orthonormal after them."""
-    if real:
-        trusted = vectors[:, :real]
+    trusted = vectors[:, :real]
+    if real and not (real >= WORTH_PROBING and _is_orthonormal(trusted, rng, resources)):
         gram = inner(trusted, trusted, resources)
         combine(trusted, _core.inverse_cholesky(gram), resources, out=trusted)
     if real < vectors.shape[1]:

@@ -5,8 +5,10 @@ import pytest
 from oracle import gaussian
 
 from rgdfast import _core
+from rgdfast._linalg import combine, inner
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources import passes
+from rgdfast._sources.joined import join
 from rgdfast._sources.opening import open_source
 from rgdfast._sources.passes import Offset, Recipe
 
@@ -14,10 +16,10 @@ pytestmark = pytest.mark.usefixtures("each_instruction_set")
 PRECISIONS = [np.dtype("f4"), np.dtype("f8")]
 
 
-def sparse(X):
+def sparse(X, **options):
     import scipy.sparse
 
-    return scipy.sparse.csr_array(X)
+    return scipy.sparse.csr_array(X, **options)
 
 
 def assert_close(actual, expected, precision):
@@ -29,7 +31,18 @@ def assert_close(actual, expected, precision):
 @pytest.mark.parametrize("store", [np.ascontiguousarray, np.asfortranarray, sparse])
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
-    ("n", "d", "p"), [(1, 1, 1), (17, 3, 2), (2500, 37, 17), (70, 601, 50), (300, 150, 140)]
+    ("n", "d", "p"),
+    [
+        (1, 1, 1),
+        (17, 3, 2),
+        (700, 70, 3),
+        (1001, 11, 9),
+        (65, 2, 1),
+        (90, 300, 7),
+        (2500, 37, 17),
+        (70, 601, 50),
+        (300, 150, 140),
+    ],
 )
 def test_products_through_a_recipe(n, d, p, precision, store, transposed):
     X = gaussian(n, d).astype(precision)
@@ -49,7 +62,65 @@ def test_products_through_a_recipe(n, d, p, precision, store, transposed):
     offset = Offset(gaussian(len(Y), seed=3), gaussian(Y.shape[1], seed=4))
     Z, W = Y - np.outer(*offset), gaussian(Y.shape[1], p, seed=5)
     assert_close(passes.times(source, recipe, W, offset), Z @ W, precision)
+    by_columns = np.empty((len(Y), p), precision, "F")
+    passes.times(source, recipe, W, offset._replace(rows=None), by_columns)
+    assert_close(by_columns, (Y - offset.columns) @ W, precision)
     assert_close(passes.normal_times(source, recipe, W, offset, 2.0), 2 * Z.T @ (Z @ W), precision)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("p", [1, 2, 4, 8, 20])
+@pytest.mark.parametrize("d", [50, 300_000])
+def test_sparse_lines_of_uneven_length(d, p, precision):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(
+        np.arange(3000), rng.geometric(0.2, 3000) - 1 + 60 * (np.arange(3000) % 97 == 0)
+    )
+    entries = gaussian(len(rows)).astype(precision), (rows, rng.integers(d, size=len(rows)))
+    X, W = sparse(entries, shape=(3000, d)), gaussian(d, p).astype(precision)
+    source, recipe, exact = open_source(X, Resources()), Recipe(precision), X.astype(float)
+    assert_close(passes.times(source, recipe, W, None), exact @ W, precision)
+    assert_close(passes.fused(source, recipe, W, None)[0][:, :p], exact.T @ (exact @ W), precision)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("split", "d"), [(1, 2), (3, 40), (16, 33), (70, 75), (261, 530)])
+def test_two_blocks_read_as_one(split, d, order, precision):
+    X = np.round(10 * gaussian(1100, d))
+    pivot, factor, fill = gaussian(3, d, seed=1).astype(precision)
+    recipe = Recipe(precision, pivot, factor, fill, None, 9.0)
+    views = X[:, :split].astype("f4", order), X[:, split:].astype("i1", order)
+    both = join(*(open_source(view, Resources()) for view in views), to_reduce=True)
+    both.paths = ("read in blocks, however small",)
+    whole, W = open_source(X, Resources()), gaussian(d, 5)
+    for arithmetic in "floats", "bytes":
+        expected = passes.gram(whole, recipe, arithmetic)[0]
+        assert_close(passes.gram(both, recipe, arithmetic)[0], expected, precision)
+    expected = passes.fused(whole, recipe, W, None)[0]
+    assert_close(passes.fused(both, recipe, W, None)[0], expected, precision)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("n", "m", "p"), [(1, 1, 1), (47, 5, 2), (1500, 30, 3), (70_001, 37, 19)])
+def test_products_with_a_basis(n, m, p, precision):
+    Q = _core.empty_columns(n, m, precision)
+    _core.copy_columns(exact := gaussian(n, m).astype(precision).astype(float), Q)
+    assert_close(inner(Q, Q[:, -p:], Resources()), exact.T @ exact[:, -p:], precision)
+    assert_close(inner(Q, Q, Resources()), exact.T @ exact, precision)
+    for weights in np.triu(gaussian(m, m)), gaussian(m, p):
+        assert_close(combine(Q, weights, Resources()), exact @ weights, precision)
+    combine(Q, weights, Resources(), out=Q[:, -p:])
+    assert_close(Q, np.hstack([exact[:, :-p], exact @ weights]), precision)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_the_first_of_the_largest_entries_sets_the_sign(precision):
+    V = np.zeros((4, 37), precision)
+    V[0, [3, 36]], V[1, [3, 36]], V[2, [3, 36]] = (1, -2), (-2, 2), (2, -2)
+    expected = V * [[-1], [-1], [1], [1]]
+    _core.orient(V)
+    np.testing.assert_array_equal(V, expected)
 
 
 @pytest.mark.parametrize(("n", "d"), [(1, 1), (1031, 67), (2, 130)])
@@ -115,5 +186,7 @@ def test_eigensolver(size, k, spectrum, rotated):
     values, V = _core.eigh(np.tril(A), k)
     slack = 1e-13 * np.abs(expected).max()
     np.testing.assert_allclose(values, np.sort(expected)[::-1][:k], rtol=0, atol=slack)
+    spectrum, _ = _core.eigh(np.tril(A), k, True)
+    np.testing.assert_allclose(spectrum, np.sort(expected)[::-1], rtol=0, atol=slack)
     np.testing.assert_allclose(A @ V, V * values, rtol=0, atol=slack)
     np.testing.assert_allclose(V.T @ V, np.eye(k), atol=1e-13)

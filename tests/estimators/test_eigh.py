@@ -175,3 +175,26 @@ def test_a_large_sparse_b_that_is_indefinite():
 def test_running_out_of_passes_warns():
     with pytest.warns(rf.ConvergenceWarning):
         assert rf.eigh(path_laplacian(5000), 2, max_passes=6).report.passes == 6
+
+
+def test_vectors_that_cancel_in_b_keep_their_digits():
+    A = with_spectrum(np.linspace(1, 2, 80)).astype("f4")
+    B = with_spectrum(np.logspace(-5, 0, 80), seed=1).astype("f4")
+    values, vectors, report = rf.eigh(A, 3, B=B)
+    own = as_float64(B) @ vectors * values
+    residuals = np.linalg.norm(as_float64(A) @ vectors - own, axis=0) / np.linalg.norm(own, axis=0)
+    assert report.converged
+    assert residuals.max() < 2 * report.tol
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("copies", [2, 3, 5, 9])
+@pytest.mark.parametrize("spacing", [0, 3e-8, 3e-4])
+def test_a_narrow_block_finds_every_copy(spacing, copies, dtype):
+    spectrum = np.r_[2 - spacing * np.arange(copies), 1.8, 1.6, np.linspace(-1, 1.4, 6000)]
+    A = sp.diags_array(
+        np.random.default_rng(copies).permutation(spectrum), format="csr", dtype=dtype
+    )
+    assert_solves(
+        rf.eigh(A, copies + 1), A.astype(float), None, A.diagonal().astype(float), "largest"
+    )

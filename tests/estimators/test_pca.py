@@ -35,12 +35,13 @@ def test_wine_matches_its_published_eigenvalues():
 @pytest.mark.filterwarnings(
     "ignore:.*does not inherit", "ignore::sklearn.exceptions.SkipTestWarning"
 )
-def test_check_estimator():
+@pytest.mark.parametrize("estimator", [rf.PCA, rf.StreamingPCA])
+def test_check_estimator(estimator):
     reason = "compares arbitrary null directions"
     excused = {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
-    estimator_checks.check_estimator(rf.PCA(), expected_failed_checks=excused)
+    estimator_checks.check_estimator(estimator(), expected_failed_checks=excused)
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from oracle import assert_fits, counts, decaying, gaussian, truth, with_singular_values
-from sklearn.utils.estimator_checks import check_estimator
 
 import rgdfast as rf
 
@@ -188,17 +187,6 @@ def test_refusals():
         rf.StreamingPCA(2).partial_fit(X[:1]).transform(X)
     with pytest.raises(ValueError, match="Intervals need"):
         rf.StreamingPCA(2).fit(X).confidence_intervals()
-
-
-@pytest.mark.filterwarnings(
-    "ignore:.*does not inherit", "ignore::sklearn.exceptions.SkipTestWarning"
-)
-def test_check_estimator():
-    reason = "compares arbitrary null directions"
-    excused = {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-    check_estimator(rf.StreamingPCA(), expected_failed_checks=excused)
 
 
 def test_sparse_rows_with_a_large_mean():

@@ -37,6 +37,28 @@ def test_a_good_start_saves_passes():
     assert Krylov().solve(X, 3, start=cold.vectors).report.passes < cold.report.passes
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_direction_that_the_sample_lacks_is_found(is_wide, order):
+    X = decaying(9000, 1100, dtype="f4")
+    X[:, 5], X[1000] = 0, 0
+    X[1000, 5] = np.sqrt(9000 / 2.9)  # third by a little, and in a line that no sample takes
+    X = np.asarray(X.T if is_wide else X, order=order)
+    model = rf.PCA(3, solver="krylov").fit(X)
+    assert model.report_.passes % 1  # it started from a sample
+    assert_fits(model, X)
+    assert rf.PCA(3, solver="krylov", max_passes=15).fit(X).report_.passes % 1 == 0
+
+
+@pytest.mark.parametrize("shape", [(9000, 1100), (1100, 9000)])
+def test_a_fault_in_the_sample_is_named_by_its_place_in_the_whole(shape):
+    X = np.ones(shape, "f4")
+    X[len(X) // 2 :, X.shape[1] // 2 :] = np.inf
+    for solver in "krylov", "auto":
+        with pytest.raises(ValueError, match=f"row {len(X) // 2}, column {X.shape[1] // 2}"):
+            rf.PCA(30, solver=solver).fit(X)
+
+
 def test_settings_are_immutable_and_checked():
     with pytest.raises(dataclasses.FrozenInstanceError):
         Krylov().block_size = 4

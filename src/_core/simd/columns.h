@@ -117,11 +117,41 @@ static void combine(const Columns *A, const void *weights, Index p, const Column
     }
 }
 
+/* Turns squares of contiguous rows into columns, and returns how many rows it could take. A square may
+ * be wider than X, and then reads on into the next rows. */
+INLINE Index transpose_rows(const Matrix *X, Index first, Index count, real *out, Index pitch)
+{
+    real staged[(RUN + 1) * 2 * LANES];
+    const int in_place = is_real(X, X->col_stride);
+    const int is_packed = X->cols <= 2 * LANES && X->row_stride == X->cols * X->col_stride;
+    if (X->cols < 3 || X->row_stride < 2 * X->itemsize || !(in_place || is_packed))
+        return 0;
+    Index row = 0;
+    for (; row + LANES <= smaller(count, X->rows - first - LANES / 2); row += LANES) {
+        const char *source = X->data + (first + row) * X->row_stride;
+        Index stride = X->row_stride;
+        if (!in_place) {
+            if (row % RUN == 0)
+                convert(X, source, X->col_stride, smaller(RUN, count - row) * X->cols, staged);
+            source = (const char *)(staged + row % RUN * X->cols), stride = X->cols * sizeof(real);
+        }
+        for (Index j = 0; j < X->cols; j += LANES) {
+            vec square[LANES];
+            UNROLLED for (int i = 0; i < LANES; i++) square[i] = AT(source + i * stride + j * sizeof(real));
+            transpose(square);
+            UNROLLED for (int c = 0; c < LANES; c++)
+                if (j + c < X->cols)
+                    AT(out + (j + c) * pitch + row) = square[c];
+        }
+    }
+    return row;
+}
+
 /* Some rows of X, into out[i * row_step + j * col_step]. */
 static void copy_columns(const Matrix *X, Index first, Index count, void *out, Index row_step, Index col_step)
 {
     real staged[RUN];
-    for (Index row = 0; row < count; row += RUN)
+    for (Index row = row_step == 1 ? transpose_rows(X, first, count, out, col_step) : 0; row < count; row += RUN)
         for (Index j = 0; j < X->cols; j++) {
             const Index rows = smaller(RUN, count - row);
             const char *source = X->data + (first + row) * X->row_stride + j * X->col_stride;
@@ -132,22 +162,16 @@ static void copy_columns(const Matrix *X, Index first, Index count, void *out, I
         }
 }
 
-/* As `load`, `moments` and `gram` on up to RUN rows of X - pivot. `work` holds RUN of its rows. */
-static void narrow_gram(const Matrix *X, const void *pivot, Index first, Index count, double *G, Index pitch,
-                        double *moments, void *work)
+/* As `load`, into a tile that holds each of X's few columns as a row. It has room for whole vectors. */
+static void load_narrow(const Matrix *X, const Recipe *recipe, Index row, const Tile *tile)
 {
-    const Columns Y = {work, round_up(count, LANES), X->cols, RUN};
-    copy_columns(X, first, count, work, 1, RUN);
-    for (Index j = 0; j < X->cols; j++, moments += MOMENTS) {
-        real *column = (real *)work + j * RUN;
-        vec sum = {0}, size = {0};
-        for (Index i = 0; i < count; i += LANES) {
-            const vec y = (vec)(lanes_below(i, count) & (mask)(AT(column + i) - ((const real *)pivot)[j]));
-            AT(column + i) = y, sum += y, size += magnitude(y);
-        }
-        moments[SUM] += lane_sum(sum), moments[MAGNITUDE] += lane_sum(size);
-    }
-    inner(&Y, &Y, 1, G, pitch);
+    Recipe across = *recipe;
+    across.transposed = 1;
+    real *out = tile->data;
+    copy_columns(X, row, tile->cols, out, 1, tile->row_step);
+    for (Index i = 0; i < tile->cols; i += LANES)
+        place(&across, 0, row + i, X->cols, tile->cols - i, (const char *)(out + i),
+              tile->row_step * sizeof(real), out + i, tile->row_step);
 }
 
 INLINE void forward_dots_group(const int m, const int n, const Tile *tile, const Columns *W, real *T, Index p,

@@ -38,6 +38,11 @@ INLINE void place(const Recipe *recipe, Index row, Index col, Index rows, Index 
             AT(out + i * step) = (vec)(valid & (mask)((AT(source + i * stride) - pivot) * factor));
         return;
     }
+    if (r.pivot && !r.factor && !r.fill && !r.root) { /* transposed, and only centred */
+        for (Index i = 0; i < rows; i++)
+            AT(out + i * step) = (vec)(valid & (mask)(AT(source + i * stride) - ((const real *)r.pivot)[row + i]));
+        return;
+    }
     const int nan_is_missing = isnan(r.missing);
     for (Index i = 0; i < rows; i++) {
         if (r.transposed) {

@@ -24,6 +24,7 @@ const Kernels TABLE = {
     .rows_per_word = {1, ROWS_PER_WORD(SHORTS), ROWS_PER_WORD(BYTES), ROWS_PER_WORD(INTEGERS)},
     .speedup = {1, SPEEDUP(SHORTS), SPEEDUP(BYTES), SPEEDUP(INTEGERS)},
     .load = load,
+    .load_narrow = load_narrow,
     .clip_rows = clip_rows,
     .moments = moments,
     .row_moments = row_moments,
@@ -38,7 +39,6 @@ const Kernels TABLE = {
     .inner = inner,
     .combine = combine,
     .copy_columns = copy_columns,
-    .narrow_gram = narrow_gram,
     .round = round_tile,
 #if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */
     .rounded_gram = rounded_gram,

@@ -54,6 +54,7 @@ class SymmetricMatrix(Operator):
                 passes.product_work(self.source, 16, self.precision) + self.source.read_work
             )
         self.unit, self.norm, self._cached = 1.0, 1.0, _cached_columns(self.source)
+        self._first_block: Array | None = None
         self._is_checked = False
         self._probe()
         self._is_checked = True
@@ -62,6 +63,10 @@ class SymmetricMatrix(Operator):
         if self.source is not None and passes.takes_narrow(self.source):
             return self._sparse_block_width(k, self.source.stored)
         return super().block_width(k) // (2 if self._cached is not None and k <= 4 else 1)
+
+    def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
+        """The probes have taken a power step already."""
+        return None if self._first_block is None else self._first_block[:, : width // 2]
 
     def _probe(self) -> None:
         """One product finds the matrix's size, and shows whether x'A y = y'A x."""
@@ -78,6 +83,8 @@ class SymmetricMatrix(Operator):
         ):
             raise ValueError(f"{self.label} is not symmetric{self._worst_entry()}.")
         self.unit = peak * typical
+        if not self.is_sparse:  # the shift keeps the null space in
+            self._first_block = images / typical + probes / 100
         if not 1e-15 < self.unit < 1e15:
             self.precision = FLOAT64
 

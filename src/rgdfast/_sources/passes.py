@@ -56,7 +56,7 @@ class NotFinite(Exception):
 
 
 def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
-    return ROW_READERS.get(type(block), _core.DenseRows)(block, recipe, first)
+    return ROW_READERS.get(type(block), _core.dense_rows)(block, recipe, first)
 
 
 def shape_of(source: Source, recipe: Recipe) -> tuple[int, int]:
@@ -261,10 +261,6 @@ def transposed_times(source: Source, recipe: Recipe, T: Array, offset: Offset | 
     return G[:, :columns]
 
 
-def _is_writable_in_place(room: Array) -> bool:
-    return room.flags.aligned and room.itemsize in room.strides
-
-
 @dataclass
 class _Scores:
     recipe: Recipe
@@ -277,7 +273,7 @@ class _Scores:
 
     def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
         lines, precision = rows_of(block, self.recipe, first), self.recipe.precision
-        if room is None or room.dtype != precision or not _is_writable_in_place(room):
+        if room is None or room.dtype != precision or not room.flags.aligned:
             room = np.empty((len(lines), self.columns), precision)
         total = np.zeros(len(self.shift))
         lines.product(self.W, room, None, self.offset, self.shift, total)

@@ -17,6 +17,7 @@ from rgdfast.solvers._lanczos import capacity_for
 TINY = 2e7  # multiply-adds; below this, choosing costs as much as any route
 WORTH_A_GLIMPSE = 2e9
 STEEP_POWER = -1.6
+WORK_TO_CORRECT = 8e7  # Davidson's own, for each product
 SERIAL = 2  # what work on one thread counts for
 WORK_TO_EXPAND = 900  # a stored value of a sparse block
 
@@ -83,7 +84,7 @@ def _best_direct(
             products = max(0, math.log(run.tol / error) / math.log(min(error, 0.1)))
             if bits == 8 or products:
                 products = max(1.1, products + 0.6)
-            routes[Davidson(bits)] = gram(arithmetic) + products * product
+            routes[Davidson(bits)] = gram(arithmetic) + products * (product + WORK_TO_CORRECT)
     return min(routes.items(), key=lambda route: route[1])
 
 

@@ -136,7 +136,7 @@ def from_joint_view(
     attempts = [] if is_small or data.precision == FLOAT64 or operator.is_eight_bit else ["floats"]
     is_long = (
         3 * operator.dither_level() * joint.size**0.5 < run.tol
-        and joint.size > 100
+        and joint.size > 256
         and not joint.source.is_sparse
     )
     if attempts and is_long and _core.speedup("shorts") > 1:

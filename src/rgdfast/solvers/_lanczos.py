@@ -113,7 +113,7 @@ class Lanczos:
                 self.S = self.S[:, :count]
                 vectors = combine(self.Q[:, : self.m], self.S, self.resources)
                 return Pairs(values[:count], vectors, errors[:count], converged)
-            due = self.steps + self._steps_to_skip(excess) + 1
+            due = self.steps + self._steps_to_skip(_steps_left(excesses)) + 1
             if is_full:
                 self._restart(values)
 
@@ -170,13 +170,13 @@ class Lanczos:
         gap = (values[k - 1] - values[k]) / (10 * math.sqrt(self.operator.size))
         return bool(errors[k] <= max(gap, self._targets(values[:k])[-1]))
 
-    def _steps_to_skip(self, excess: float) -> int:
-        """Checks cost too, so leave out those that cannot succeed or cost more than the steps."""
-        if self.run.callback is not None or excess <= 1:
+    def _steps_to_skip(self, steps_left: float) -> int:
+        """Where a check costs about as much as a step, leave out those that are unlikely to succeed."""
+        if self.run.callback is not None:
             return 0
         step = self.operator.work + 12 * self.width * self.operator.size * self.m + 6e6
-        cheap = math.sqrt((30 * self.m**3 + 6e6) / step)
-        return int(max(math.log(excess, 30) - 1, min(cheap, math.log(excess, 2))))
+        check = 3 * self.m**3 + 300 * self.m**2 + 2e6
+        return int(min(0.7 * steps_left, self.steps + 1, 20 * check / step))
 
     def _solve_whole(self, count: int) -> Pairs:
         """A basis would fill the space, so take the identity."""
