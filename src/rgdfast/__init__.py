@@ -3,10 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rgdfast._checks import ConvergenceWarning
-
 if TYPE_CHECKING:
     from rgdfast import plot, reference, solvers, theory
+    from rgdfast._checks import ConvergenceWarning
     from rgdfast._config import show_config
     from rgdfast._estimators.batch import BatchResult, batch_pca, rolling_pca
     from rgdfast._estimators.cca import CCA
@@ -43,6 +42,7 @@ __all__ = [
 _HOMES = {
     "BatchResult": "_estimators.batch",
     "CCA": "_estimators.cca",
+    "ConvergenceWarning": "_checks",
     "PCA": "_estimators.pca",
     "PrivatePCA": "_estimators.private_pca",
     "StreamingCCA": "_estimators.streaming_cca",

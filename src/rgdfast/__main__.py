@@ -1,8 +1,20 @@
-"""python -m rgdfast"""
+"""The rgdfast command, and python -m rgdfast."""
 
+import gc
+import os
 import sys
 
-from rgdfast._cli.main import main
+
+def run() -> int:
+    """This process is ours alone, so it can leave out what a library has to allow for."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin
+    gc.disable()  # importing makes many objects, and no garbage
+    from rgdfast._cli.main import main
+
+    gc.freeze()
+    gc.enable()
+    return main()
+
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

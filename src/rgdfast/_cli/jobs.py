@@ -1,6 +1,7 @@
 """rgdfast batch: a model for each file, in as many processes as there are cores."""
 
 import csv
+import gc
 import hashlib
 import json
 import multiprocessing
@@ -130,6 +131,7 @@ def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
         yield from map(fit, paths)
         return
     context, done = multiprocessing.get_context("fork" if sys.platform == "linux" else None), 0
+    gc.freeze()  # or each child's collector would copy every page that it looks at
     pool = ProcessPoolExecutor(workers, context, _end_with_parent)
     try:
         for outcome in pool.map(

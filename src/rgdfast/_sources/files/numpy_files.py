@@ -1,5 +1,7 @@
 """.npy and .npz. Blocks are read, not mapped, so that they do not stay in resident memory."""
 
+import functools
+import io
 import math
 import os
 import zipfile
@@ -14,16 +16,30 @@ from rgdfast._sources.blocks import Block
 from rgdfast._sources.files import Files
 from rgdfast._sources.files.shard import DECODED_READ, Shard, SparseShard, check_matrix, spans
 
+LONGEST_HEADER = 1 << 16  # bytes; NumPy refuses far shorter ones
+
+
+def _header_of(file: Any) -> tuple[Any, ...]:
+    """The shape, order and dtype, and where the values start."""
+    is_first = np.lib.format.read_magic(file) == (1, 0)
+    length = file.read(2 if is_first else 4)
+    text = file.read(min(int.from_bytes(length, "little"), LONGEST_HEADER))
+    return *_parsed(is_first, length + text), file.tell()
+
+
+@functools.lru_cache(256)
+def _parsed(is_first: bool, header: bytes) -> tuple[Any, ...]:
+    """Shards mostly share one header, and parsing it takes as long as reading a megabyte."""
+    formats = np.lib.format
+    read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+    return read(io.BytesIO(header))
+
 
 class StoredArray:
     """An open .npy stream, sliced as a flat vector."""
 
     def __init__(self, file: Any, header: tuple[Any, ...] | None = None) -> None:
-        if header is None:
-            formats = np.lib.format
-            is_first = formats.read_magic(file) == (1, 0)
-            read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-            header = *read(file), file.tell()
+        header = header or _header_of(file)
         self.shape, self.is_fortran, self.dtype, self.offset = self.header = header
         self.file, self.size = file, math.prod(self.shape)
 
