@@ -52,10 +52,8 @@ def sparse(rng):
     columns = (
         d * rng.random(count) ** 3 + rows % 30 * (rng.random(count) < 0.5) * (d // 31)
     ).astype(int) % d
-    kind, dtype = (
-        [sp.csr_array, sp.csr_array, sp.csc_array][rng.integers(3)],
-        rng.choice(["f4", "f8"]),
-    )
+    kind = [sp.csr_array, sp.csr_array, sp.csc_array][rng.integers(3)]
+    dtype = rng.choice(["f4", "f8"])
     X = kind(
         (rng.gamma(2, 1, count).astype(dtype), (rows.astype("i4"), columns.astype("i4"))), (n, d)
     )

@@ -69,10 +69,8 @@ def sparse():
     X.indptr = np.append(starts, copies * block.nnz)
     started = time.perf_counter()
     model = rf.PCA(5).fit(X)
-    seconds, right = (
-        time.perf_counter() - started,
-        rf.PCA(5, tol=1e-9).fit(block).explained_variance_ratio_,
-    )
+    seconds = time.perf_counter() - started
+    right = rf.PCA(5, tol=1e-9).fit(block).explained_variance_ratio_
     error = np.abs(model.explained_variance_ratio_ / right - 1).max()
     print(
         f"{X.nnz:,} stored values: {seconds:.0f} s, {model.report_.passes:g} passes, variances "

@@ -144,41 +144,6 @@ cdef class DenseRows(Rows):
         else:
             gemm(self.itemsize, True, False, Y.cols, p, Y.rows, Y.data, Y.row_step, T, p, 1, G, p)
 
-    def symmetric_product(self, W, G):
-        """Adds these rows' part of G = A W, for a symmetric A of which only the lower half is read."""
-        cdef Index p = W.shape[1], size = self.itemsize, width = self.cols, row = 0, rows, col, i
-        cdef const char *factor = packed(W, size, width, p)
-        cdef Sums sums = self.sums_into(G, padded(width), p)
-        if p != padded(p, size) or self.first + self.rows > width:
-            raise ValueError("expected rows of a square matrix, and padded columns")
-        self.allocate(16 if width * size > 16384 else 48, SLAB,
-                      self.kernels.beats_blas and p <= WIDEST_PANEL_PRODUCT)
-        cdef Scratch T = Scratch(round_up(self.height, ROW_GROUP) * p * size)
-        cdef Lookahead ahead
-        cdef Tile slab
-        with nogil:
-            while row < self.rows:
-                rows = min(self.height, self.rows - row)
-                self.cols = min(self.first + row + 2 * rows, width)
-                ahead = self.lookahead(row + rows, 2 * rows * self.cols * p // self.kernels.lanes)
-                self.cols = self.first + row  # left of the diagonal block, each entry counts twice
-                memset(T.data, 0, round_up(rows, ROW_GROUP) * p * size)
-                for col from 0 <= col < self.cols by SLAB:
-                    slab = self.load(row, rows, col, SLAB, False, NULL)
-                    self.forward(&slab, factor + col * p * size, T.data, p, p, &ahead)
-                    self.backward(&slab, factor + self.cols * p * size, sums.data + col * p * size,
-                                  p, &ahead)
-                col, self.cols = self.cols, width
-                slab = self.load(row, rows, col, rows, False, NULL)
-                self.forward(&slab, factor + col * p * size, T.data, p, p, &ahead)
-                for i in range(rows * p):
-                    if size == 4:
-                        (<float *>sums.data)[col * p + i] += (<float *>T.data)[i]
-                    else:
-                        (<double *>sums.data)[col * p + i] += (<double *>T.data)[i]
-                row += rows
-            sums.flush(True)
-
     def moments(self, moments):
         """Adds each column's sum, squares and magnitudes."""
         cdef double *sums = self.moments_of(moments)

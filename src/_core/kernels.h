@@ -100,6 +100,8 @@ typedef struct {
 
     void (*inner)(const Columns *A, const Columns *B, int lower, double *out, Index pitch);
     void (*combine)(const Columns *A, const void *W, Index p, const Columns *out, void *work);
+    void (*both_products)(const Columns *A, const Columns *B, double *T, const void *W, Index p,
+                          const Columns *G, void *work);
     void (*copy_columns)(const Matrix *, Index first, Index count, void *out, Index row_step, Index col_step);
 
     void (*round)(Arithmetic, const Tile *, const Rounded *, Index col);

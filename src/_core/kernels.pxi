@@ -77,6 +77,8 @@ cdef extern from "kernels.h" nogil:
         void (*gram)(const Tile *, double *, Index, Lookahead *) noexcept nogil
         void (*inner)(const Columns *, const Columns *, bint, double *, Index) noexcept nogil
         void (*combine)(const Columns *, const void *, Index, const Columns *, void *) noexcept nogil
+        void (*both_products)(const Columns *, const Columns *, double *, const void *, Index,
+            const Columns *, void *) noexcept nogil
         void (*copy_columns)(const Matrix *, Index, Index, void *, Index, Index) noexcept nogil
         void (*round)(Arithmetic, const Tile *, const Rounded *, Index) noexcept nogil
         void (*rounded_gram)(Arithmetic, const Rounded *, double *, Index,

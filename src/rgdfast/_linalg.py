@@ -10,7 +10,7 @@ from rgdfast._runtime.resources import Resources
 from rgdfast._runtime.team import in_ranges
 from rgdfast._sources import passes
 from rgdfast._sources.blocks import Block
-from rgdfast._sources.dense import ArraySource
+from rgdfast._sources.dense import ArraySource, LowerTriangle
 
 SMALL_PRODUCT = 8e6  # multiply-adds that one call finishes before threads would start
 WORTH_PROBING = 48  # columns, from which Gram-Schmidt costs far more than asking if it is needed
@@ -89,6 +89,37 @@ def _combine_columns(tall: Array, weights: Array, resources: Resources, out: Arr
 
     in_ranges(len(tall), work, combine_rows, resources.threads(), multiple=48)
     return result
+
+
+class _SymmetricProduct(NamedTuple):
+    block: Array
+    work_per_value: float
+
+    @property
+    def sums_bytes(self) -> int:
+        return self.block.nbytes
+
+    def zeros(self) -> list[Array]:
+        total = _core.empty_columns(*self.block.shape, self.block.dtype)
+        total.fill(0)
+        return [total]
+
+    def add(self, rows: Block, first: int, sums: list[Array]) -> None:
+        _core.add_symmetric_product(rows, first, self.block, sums[0])
+
+
+def symmetric_times(matrix: Array, block: Array, resources: Resources) -> Array:
+    """matrix @ block in the block's precision, from one half of the matrix."""
+    if not _is_by_columns(block):
+        block = _core.transposed(block, block.dtype).T
+    task = _SymmetricProduct(block, _column_work(block, block.shape[1]))
+    by_rows = matrix.T if abs(matrix.strides[0]) < abs(matrix.strides[1]) else matrix
+    if matrix.size * task.work_per_value <= 2 * SMALL_PRODUCT:
+        task.add(by_rows, 0, sums := task.zeros())
+        return sums[0]
+    return (
+        LowerTriangle(by_rows, resources.quiet()).reduce(0, task)[0].astype(block.dtype, copy=False)
+    )
 
 
 def norms(columns: Array) -> Array:

@@ -171,10 +171,8 @@ def loadings(model: Any, ax: Any = None, *, component: int = 0, top: int = 15) -
         if hasattr(model, "x_loadings_")
         else model.components_[component]
     )
-    names, label = (
-        getattr(model, "feature_names_in_", None),
-        f"Loading on component {component + 1}",
-    )
+    names = getattr(model, "feature_names_in_", None)
+    label = f"Loading on component {component + 1}"
     if names is None and len(values) > MOST_BARS:
         ax.plot(values, linewidth=0.8)
         ax.axhline(0, color="black", linewidth=0.5)

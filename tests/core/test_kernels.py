@@ -5,7 +5,7 @@ import pytest
 from oracle import gaussian
 
 from rgdfast import _core
-from rgdfast._linalg import combine, inner
+from rgdfast._linalg import combine, inner, symmetric_times
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources import passes
 from rgdfast._sources.joined import join
@@ -112,6 +112,16 @@ def test_products_with_a_basis(n, m, p, precision):
         assert_close(combine(Q, weights, Resources()), exact @ weights, precision)
     combine(Q, weights, Resources(), out=Q[:, -p:])
     assert_close(Q, np.hstack([exact[:, :-p], exact @ weights]), precision)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("stored", ["f4", "f8", ">f8", "i2"])
+@pytest.mark.parametrize(("size", "p"), [(1, 1), (33, 2), (545, 5), (1700, 17)])
+def test_symmetric_product(size, p, stored, precision):
+    A, W = np.round(9 * gaussian(size, size)), gaussian(size, p).astype(precision)
+    A += A.T
+    for matrix in A.astype(stored), A.astype(stored, "F")[::-1, ::-1]:
+        assert_close(symmetric_times(matrix, W, Resources()), matrix.astype(float) @ W, precision)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

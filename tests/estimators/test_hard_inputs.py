@@ -249,6 +249,20 @@ def test_damaged_coordinates():
         rf.PCA(2).fit(X)
 
 
+@pytest.mark.parametrize("shape", [(700, 300), (300, 700)])
+@pytest.mark.parametrize("k", [60, 100, 140, 200])
+def test_components_just_below_what_a_gram_matrix_resolves(k, shape):
+    X = with_singular_values(np.arange(1.0, 291) ** -2, *shape)
+    model = rf.PCA(k, solver="exact").fit(X)
+    right = assert_fits(model, X)
+    axes = np.linalg.svd(right.Z, full_matrices=False)[2][:k]
+    signs = np.sign((axes * model.components_).sum(axis=1, keepdims=True))
+    gaps = 1 - right.variances[1 : k + 1] / right.variances[:k]
+    np.testing.assert_array_less(
+        np.linalg.norm(model.components_ - signs * axes, axis=1), 1e-8 / gaps
+    )
+
+
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array])
 def test_fuzzed_sparse_arrays_are_refused_or_read_as_scipy_reads_them(kind):
     rng, refusals = np.random.default_rng(0), 0

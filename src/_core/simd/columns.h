@@ -5,6 +5,11 @@ enum {
     DOTS = REGISTERS / 8,
 };
 
+/* How far ahead to fetch each even and each odd column, in values. */
+typedef struct {
+    Index even, odd;
+} Ahead;
+
 INLINE const real *column_of(const Columns *A, Index col, Index row)
 {
     return (const real *)A->data + smaller(col, A->cols - 1) * A->pitch + row;
@@ -21,16 +26,17 @@ INLINE vec lane_sums(vec x[LANES])
 
 /* Four columns of A from `top`, against n of B from `left`. Past the last, it repeats that one. */
 INLINE void dot_block(const int n, const Columns *A, Index top, const Columns *B, Index left, Index row,
-                      Index rows, double *out, Index pitch)
+                      Index rows, double *out, Index pitch, Ahead ahead)
 {
     const real *a[4], *b[DOTS];
     UNROLLED for (int i = 0; i < 4; i++) a[i] = column_of(A, top + i, row);
     UNROLLED for (int v = 0; v < n; v++) b[v] = column_of(B, left + v, row);
     vec sums[16] = {{0}};
-    const Index whole = rows / LANES * LANES, ahead = left ? 0 : 4 * A->pitch;
+    const Index whole = rows / LANES * LANES;
     for (Index r = 0; r < whole; r += LANES) {
         vec x[4];
-        UNROLLED for (int i = 0; i < 4; i++) x[i] = AT(a[i] + r), prefetch_line(a[i] + r + ahead);
+        UNROLLED for (int i = 0; i < 4; i++) 
+            x[i] = AT(a[i] + r), prefetch_line(a[i] + r + (i % 2 ? ahead.odd : ahead.even));
         UNROLLED for (int v = 0; v < n; v++) {
             const vec y = AT(b[v] + r);
             UNROLLED for (int i = 0; i < 4; i++) sums[i * n + v] += x[i] * y;
@@ -45,39 +51,44 @@ INLINE void dot_block(const int n, const Columns *A, Index top, const Columns *B
             out[(top + i) * pitch + left + v] += totals[i * n + v];
 }
 
-/* out += A'B, or just the blocks on and below its diagonal. */
-static void inner(const Columns *A, const Columns *B, int lower, double *out, Index pitch)
+static void inner_ahead(const Columns *A, const Columns *B, int lower, double *out, Index pitch, Ahead ahead)
 {
-    for (Index row = 0; row < A->rows; row += COLUMN_RUN) {
-        const Index rows = smaller(COLUMN_RUN, A->rows - row);
+    const Index run = B->cols * sizeof(real) > 512 ? COLUMN_RUN / 4 : COLUMN_RUN; /* B stays in cache */
+    for (Index row = 0; row < A->rows; row += run) {
+        const Index rows = smaller(run, A->rows - row);
         for (Index top = 0; top < A->cols; top += 4) {
             const Index cols = lower ? smaller(top + 4, B->cols) : B->cols;
             for (Index left = 0; left < cols; left += DOTS)
                 if (cols - left > 2)
-                    dot_block(DOTS, A, top, B, left, row, rows, out, pitch);
+                    dot_block(DOTS, A, top, B, left, row, rows, out, pitch, left ? (Ahead){0} : ahead);
                 else
-                    dot_block(2, A, top, B, left, row, rows, out, pitch);
+                    dot_block(2, A, top, B, left, row, rows, out, pitch, left ? (Ahead){0} : ahead);
         }
     }
 }
 
+/* out += A'B, or just the blocks on and below its diagonal. */
+static void inner(const Columns *A, const Columns *B, int lower, double *out, Index pitch)
+{
+    inner_ahead(A, B, lower, out, pitch, (Ahead){4 * A->pitch, 4 * A->pitch});
+}
+
 /* WIDEST vectors of rows of A, which are `pitch` apart, times m columns of W. */
 INLINE void combine_block(const int m, const real *a, Index pitch, Index depth, const real *W, Index p,
-                          Index ahead, vec *out)
+                          Ahead ahead, vec *out)
 {
     Sums sums;
     EACH_SUM(m, WIDEST) sums[i][v] = (vec){0};
     for (Index j = 0; j < depth; j++, a += pitch, W += p) {
         for (int line = 0; line < WIDEST * VECTOR_BYTES; line += CACHE_LINE)
-            prefetch_line((const char *)(a + ahead) + line);
+            prefetch_line((const char *)(a + (j % 2 ? ahead.odd : ahead.even)) + line);
         multiply(m, WIDEST, FLOATS, sums, 1, W, 1, 0, a, LANES, 0);
     }
     EACH_SUM(m, WIDEST) out[i * WIDEST + v] = sums[i][v];
 }
 
-/* out = A W, where `out` may be some of A's own columns. W is row-major, with p columns: a multiple
- * of 8. `work` has room for p + A->cols runs of WIDEST cache lines. */
-static void combine(const Columns *A, const void *weights, Index p, const Columns *out, void *work)
+static void combine_ahead(const Columns *A, const void *weights, Index p, const Columns *out, void *work,
+                          int adds, Ahead first_ahead)
 {
     enum { ROWS = WIDEST * LANES };
     const real *W = weights;
@@ -98,7 +109,8 @@ static void combine(const Columns *A, const void *weights, Index p, const Column
             a = padded, pitch = ROWS;
         }
         for (Index c = 0; c < out->cols; c += FEW) {
-            const Index left = out->cols - c, ahead = c ? 0 : 2 * ROWS;
+            const Ahead ahead = c ? (Ahead){0} : first_ahead;
+            const Index left = out->cols - c;
             const Index depth = is_triangular ? smaller(c + FEW, A->cols) : A->cols;
             if (left > 4)
                 combine_block(FEW, a, pitch, depth, W + c, p, ahead, results + c * WIDEST);
@@ -109,12 +121,31 @@ static void combine(const Columns *A, const void *weights, Index p, const Column
         }
         for (Index c = 0; c < out->cols; c++) {
             real *column = (real *)column_of(out, c, row);
+            const vec *result = results + c * WIDEST;
             if (rows < ROWS)
-                memcpy(column, results + c * WIDEST, rows * sizeof(real));
+                for (Index i = 0; i < rows; i++)
+                    column[i] = ((const real *)result)[i] + (adds ? column[i] : 0);
+            else if (adds)
+                UNROLLED for (int v = 0; v < WIDEST; v++) AT(column + v * LANES) += result[v];
             else
-                UNROLLED for (int v = 0; v < WIDEST; v++) AT(column + v * LANES) = results[c * WIDEST + v];
+                UNROLLED for (int v = 0; v < WIDEST; v++) AT(column + v * LANES) = result[v];
         }
     }
+}
+
+/* out = A W, where `out` may be some of A's own columns. W is row-major, with p columns: a multiple
+ * of 8. `work` has room for p + A->cols runs of WIDEST cache lines. */
+static void combine(const Columns *A, const void *W, Index p, const Columns *out, void *work)
+{
+    combine_ahead(A, W, p, out, work, 0, (Ahead){2 * WIDEST * LANES, 2 * WIDEST * LANES});
+}
+
+/* T += A'B and G += A W. Each fetches half of the rows that follow A's. */
+static void both_products(const Columns *A, const Columns *B, double *T, const void *W, Index p,
+                          const Columns *G, void *work)
+{
+    inner_ahead(A, B, 0, T, B->cols, (Ahead){A->rows, 0});
+    combine_ahead(A, W, p, G, work, 1, (Ahead){0, A->rows});
 }
 
 /* Turns squares of contiguous rows into columns, and returns how many rows it could take. A square may

@@ -38,6 +38,7 @@ const Kernels TABLE = {
     .gram = gram,
     .inner = inner,
     .combine = combine,
+    .both_products = both_products,
     .copy_columns = copy_columns,
     .round = round_tile,
 #if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */

@@ -151,10 +151,8 @@ def eigh(arguments: Namespace) -> int:
     if arguments.json:
         display.print_json(result._asdict())
     else:
-        values, residuals = (
-            display.formatted(result.values, "#.10g"),
-            display.formatted(result.report.residuals, ".1e"),
-        )
+        values = display.formatted(result.values, "#.10g")
+        residuals = display.formatted(result.report.residuals, ".1e")
         display.print_table(
             {"pair": range(1, len(values) + 1), "eigenvalue": values, "residual": residuals}
         )

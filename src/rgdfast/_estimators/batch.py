@@ -49,10 +49,8 @@ class _Batch:
         resources.require(needed, f"The result for {count} problems", "Solve fewer at a time.")
         self.k, self.size, self.precision, self.resources = k, size, precision, resources
         self.center, self.scale = _checks.flag("center", center), _checks.flag("scale", scale)
-        self.components, self.variances = (
-            np.empty((count, k, size), precision),
-            np.empty((count, k)),
-        )
+        self.components = np.empty((count, k, size), precision)
+        self.variances = np.empty((count, k))
         self.totals, (self.means, self.scales) = np.empty(count), np.empty((2, count, size))
         self.ok, self.errors = np.zeros(count, bool), dict[int, str]()
 
@@ -176,10 +174,8 @@ def batch_pca(
     precision = precision_for(*dtypes)
     size = matrices[0].shape[1]
     rows = matrices.shape[1] if is_stack else sum(map(len, matrices)) / len(matrices)
-    batch, problems = (
-        _Batch(len(matrices), k, size, precision, center, scale, resources),
-        _core.Problems(matrices, size),
-    )
+    batch = _Batch(len(matrices), k, size, precision, center, scale, resources)
+    problems = _core.Problems(matrices, size)
     batch.solve_together(problems, rows)
     batch.solve_the_rest(matrices)
     if not _checks.flag("scores", scores):
@@ -255,10 +251,8 @@ def rolling_pca(
     """
     resources = Resources(n_threads)
     series = _as_array(X, resources, "X")
-    window, step = (
-        _checks.integer("window", window, least=max(2, _checks.integer("k", k))),
-        _checks.integer("step", step),
-    )
+    window = _checks.integer("window", window, least=max(2, _checks.integer("k", k)))
+    step = _checks.integer("step", step)
     if window > len(series):
         raise ValueError(f"window={window} is more than the {len(series)} rows of X.")
     windows = np.lib.stride_tricks.sliding_window_view(series, window, axis=0)[::step].transpose(

@@ -86,16 +86,12 @@ class PrivatePCA(PrincipalComponents):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Finds the components of X: anything that `PCA` takes, except a text table."""
-        epsilon, delta = (
-            _checks.number("epsilon", self.epsilon, 1e6),
-            _checks.number("delta", self.delta, 1),
-        )
+        epsilon = _checks.number("epsilon", self.epsilon, 1e6)
+        delta = _checks.number("delta", self.delta, 1)
         if not 1e-100 < (radius := _checks.number("row_norm", self.row_norm)) < 1e100:
             raise ValueError(f"row_norm must be between 1e-100 and 1e100, not {radius!r}.")
-        center, k = (
-            _checks.flag("center", self.center),
-            _checks.integer("n_components", self.n_components),
-        )
+        center = _checks.flag("center", self.center)
+        k = _checks.integer("n_components", self.n_components)
         _checks.flag("whiten", self.whiten)
         _checks.choice("mechanism", self.mechanism, ("auto", "covariance", "rgd"))
         source = _open_without_looking(X, Resources(self.n_threads, self.memory))

@@ -10,7 +10,7 @@ from rgdfast import _checks
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._estimators.pairs import CanonicalPairs, checked_pair_count, checked_ridges, open_views
 from rgdfast._estimators.streaming import Streaming, batches_in
-from rgdfast._operators.covariance import Gram
+from rgdfast._operators.gram import Gram
 from rgdfast._operators.views import GramPencil
 from rgdfast._sources.joined import join
 from rgdfast._sources.opening import is_path

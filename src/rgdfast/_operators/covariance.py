@@ -1,13 +1,13 @@
 """Z'Z and Z Z', divided by their trace, so that an eigenvalue is a share of the variance."""
 
 from abc import abstractmethod
-from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._linalg import extend_basis, random_columns
+from rgdfast._operators.gram import Gram
 from rgdfast._operators.operator import Operator
 from rgdfast._operators.standardised import Standardised
 from rgdfast._sources import passes
@@ -18,37 +18,6 @@ from rgdfast._sources.passes import Offset, Recipe
 SAMPLE_STRIDE = 32
 NOISY_STEPS = 3
 WORTH_SAMPLING = 4e8  # multiply-adds in a pass
-
-
-class Gram(NamedTuple):
-    """A whole matrix, and what rounding has done to it."""
-
-    matrix: Array
-    noise: Array  # v' matrix v has moved by at most about sum(noise * v**2),
-    precision: Dtype
-    dither: Array | None = None  # and at random: each column's error has this variance, over n
-
-    def scaled(self, gain: Array) -> "Gram":
-        """In place, for the columns multiplied by `gain`."""
-        np.multiply(self.matrix, gain, out=self.matrix)
-        np.multiply(self.matrix, gain[:, None], out=self.matrix)
-        dither = None if self.dither is None else self.dither * gain**2
-        return Gram(self.matrix, self.noise * gain**2, self.precision, dither)
-
-    def errors(self, values: Array, vectors: Array) -> Array:
-        """A bound on |E v| + |v'E v| for the matrix's eigenpairs, where E is its error."""
-        squares = vectors * vectors
-        errors = _core.weighted_sums(squares, self.noise)
-        if self.dither is None:
-            return errors
-        # With errors N in the data Z, E = Z'N + N'Z. Each term's length has a known mean square,
-        # and strays from it less the more directions share it. 12 is six deviations of v'E v.
-        along, values = _core.weighted_sums(squares, self.dither), np.abs(values)
-        spread, trace = self.dither.sum(), self.matrix.trace()
-        first = spread * (1 + 2 * np.sqrt(self.dither.max() / spread)) ** 2
-        second = trace * (1 + 2 * np.sqrt(values[0] / (trace or 1))) ** 2
-        residual = np.sqrt(values * first + second * along)
-        return errors + np.maximum(residual, 12 * np.sqrt(values * along))
 
 
 class DataOperator(Operator):
@@ -225,10 +194,8 @@ class Covariance(DataOperator):
 
     def apply(self, block: Array) -> Array:
         if self._measures_in_product():
-            recipe, unshifted = (
-                self.recipe(block.dtype),
-                Offset(self.data.root, np.zeros(self.size)),
-            )
+            recipe = self.recipe(block.dtype)
+            unshifted = Offset(self.data.root, np.zeros(self.size))
             G, total, moments = passes.fused(self.source, recipe, block, unshifted, measure=True)
             if self.data.learn(recipe, moments):  # Y'Y - r (root'Y) is Z'Z too
                 product = passes.finish_product(G, total, self.offset, self._to_shares, block.dtype)

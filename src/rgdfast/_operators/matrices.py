@@ -6,12 +6,12 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array
-from rgdfast._linalg import combine, inner, norms, random_columns
-from rgdfast._operators.operator import CACHED_BYTES, Operator
+from rgdfast._linalg import inner, norms, random_columns, symmetric_times
+from rgdfast._operators.operator import Operator
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources import passes
 from rgdfast._sources.blocks import Compressed, as_csr, to_dense
-from rgdfast._sources.dense import ArraySource, LowerTriangle
+from rgdfast._sources.dense import ArraySource
 from rgdfast._sources.faults import refuse_non_finite
 from rgdfast._sources.opening import open_source
 from rgdfast._sources.source import Source, precision_for
@@ -22,14 +22,6 @@ ASYMMETRY = {FLOAT32: 1e-5, FLOAT64: 1e-10}  # in the Frobenius norm; rounding s
 
 def _by_rows(block: Array) -> Array:
     return _core.pad_columns(block, block.dtype, True)[:, : block.shape[1]]
-
-
-def _cached_columns(source: Source | None) -> Array | None:
-    """An array that fits the cache. Reading all of it where it lies beats loading half of it."""
-    if not isinstance(source, ArraySource) or source.array.nbytes > CACHED_BYTES:
-        return None
-    matrix = source.array if source.is_by_columns else source.array.T
-    return matrix if matrix.flags.f_contiguous and matrix.flags.aligned else None
 
 
 class SymmetricMatrix(Operator):
@@ -53,16 +45,16 @@ class SymmetricMatrix(Operator):
             self.work = self.source.stored * (
                 passes.product_work(self.source, 16, self.precision) + self.source.read_work
             )
-        self.unit, self.norm, self._cached = 1.0, 1.0, _cached_columns(self.source)
+        self.unit, self.norm = 1.0, 1.0
         self._first_block: Array | None = None
-        self._is_checked = False
         self._probe()
-        self._is_checked = True
 
     def block_width(self, k: int) -> int:
         if self.source is not None and passes.takes_narrow(self.source):
             return self._sparse_block_width(k, self.source.stored)
-        return super().block_width(k) // (2 if self._cached is not None and k <= 4 else 1)
+        if isinstance(self.source, ArraySource):
+            return self._symmetric_block_width(k)
+        return super().block_width(k)
 
     def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
         """The probes have taken a power step already."""
@@ -72,7 +64,7 @@ class SymmetricMatrix(Operator):
         """One product finds the matrix's size, and shows whether x'A y = y'A x."""
         probes = random_columns(PROBES, self.size, np.random.default_rng(0)).T.astype(FLOAT64)
         probes /= norms(probes)
-        images = _core.transposed(self.apply(probes), FLOAT64).T
+        images = _core.transposed(self.recur(probes, 1.0, 0.0, probes, 0.0), FLOAT64).T
         peak = float(np.abs(images).max()) or 1.0
         images /= peak
         typical = float(np.sqrt(np.mean(norms(images) ** 2))) or 1.0
@@ -99,18 +91,12 @@ class SymmetricMatrix(Operator):
         )
 
     def apply(self, block: Array) -> Array:
-        source = self.source
-        if self._cached is not None and self._cached.dtype == block.dtype:
-            images = combine(self._cached, block, self.resources)
-            if _core.all_finite(images.T):
-                self.passes += 1
-                return images * (self.sign / self.unit)
-        if not (self._is_checked and isinstance(source, ArraySource)):
+        if not isinstance(self.source, ArraySource):
             return self.recur(block, 1.0, 0.0, block, 0.0)
         self.passes += 1
-        return passes.symmetric_times(
-            LowerTriangle(source.array, self.resources), source.is_by_columns, block
-        ) * (self.sign / self.unit)
+        images = symmetric_times(self.source.array, block, self.resources)
+        images *= self.sign / self.unit
+        return images
 
     def recur(self, block: Array, gain: float, own: float, before: Array, past: float) -> Array:
         """gain A block + own block + past before."""

@@ -7,10 +7,8 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
-from rgdfast._linalg import combine, inner
+from rgdfast._linalg import inner, symmetric_times
 from rgdfast._runtime.resources import Resources
-
-CACHED_BYTES = 16 << 20  # what a processor's last cache can be counted on to hold
 
 
 class Operator(ABC):
@@ -29,6 +27,11 @@ class Operator(ABC):
     def block_width(self, k: int) -> int:
         """A cache line of columns costs little more than one column."""
         return _core.padded(1, self.precision.itemsize)
+
+    def _symmetric_block_width(self, k: int) -> int:
+        """For a dense matrix. Once it is out of cache, wider blocks cost little more."""
+        line = Operator.block_width(self, k)
+        return line // 2 if k <= (16 if self.size < 1200 else 4) else line * (1 + (k > 64))
 
     def _sparse_block_width(self, k: int, values: float) -> int:
         """For a product that touches this many values. Wider blocks take fewer, dearer steps."""
@@ -59,12 +62,13 @@ class Operator(ABC):
 class ExplicitMatrix(Operator):
     def __init__(self, matrix: Array, resources: Resources) -> None:
         self.matrix, self.resources, self.size = matrix, resources, len(matrix)
-        self.work = 32.0 * matrix.size
+        self.work = 16.0 * matrix.size
 
     def apply(self, block: Array) -> Array:
-        if self.matrix.nbytes > CACHED_BYTES:  # then long runs of memory matter most
-            return inner(self.matrix.T, _core.transposed(block, FLOAT64).T, self.resources)
-        return combine(self.matrix.T, block, self.resources)
+        return symmetric_times(self.matrix, block, self.resources)
+
+    def block_width(self, k: int) -> int:
+        return self._symmetric_block_width(k)
 
     def passes_to_apply(self) -> int:
         return 0

@@ -4,14 +4,15 @@ import numpy as np
 
 from rgdfast._checks import FLOAT32, Array
 from rgdfast._sources.blocks import to_dense
-from rgdfast._sources.source import Source
+from rgdfast._sources.source import Source, rounding_of
 
 
 class FilledSource(Source):
     def __init__(self, source: Source) -> None:
         super().__init__(source.shape, FLOAT32, source.resources)
-        self._source, self.grain, self.paths = source, source.grain, source.paths
-        self.names, self.row_labels = source.names, source.row_labels
+        self.stand_for(source)
+        self._source, self.grain = source, source.grain
+        self.missing, self.rounding = None, rounding_of(FLOAT32)
         self.read_work = source.read_work + 200
         means = []
         for _, block in source.scan(1):

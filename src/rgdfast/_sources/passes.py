@@ -68,11 +68,11 @@ def runs_along(source: Source, transposed: bool) -> bool:
     return source.grain is None or source.grain == transposed
 
 
-def _slowdown(source: Source) -> int:
+def _slowdown(source: Source, row_bytes: int = 64) -> int:
     """Of a stored value, against a dense one. It is worse once W has outgrown the cache."""
     if not source.is_sparse:
         return 1
-    return 6 if source.shape[not source.grain] <= 16384 else 20
+    return 6 if source.shape[not source.grain] * row_bytes <= 1 << 20 else 12
 
 
 def takes_narrow(source: Source) -> bool:
@@ -82,8 +82,8 @@ def takes_narrow(source: Source) -> bool:
 
 def product_work(source: Source, columns: int, precision: Dtype) -> float:
     """The work of one product, for each stored value."""
-    lanes = _core.padded(columns, precision.itemsize, source.is_sparse) * precision.itemsize / 4
-    return max(lanes, 8 + lanes / 2) * _slowdown(source) + WORK_TO_READ / 2
+    row_bytes = _core.padded(columns, precision.itemsize, source.is_sparse) * precision.itemsize
+    return max(row_bytes / 4, 8 + row_bytes / 8) * _slowdown(source, row_bytes) + WORK_TO_READ / 2
 
 
 def gram_work(
@@ -91,7 +91,9 @@ def gram_work(
 ) -> float:
     fetch = source.read_work * (1 if runs_along(source, transposed) else 8)
     if source.is_sparse:
-        return WORK_PER_PAIR * (source.stored / source.shape[transposed] / 2 + 8) + fetch
+        size, pairs = source.shape[not transposed], source.stored / source.shape[transposed] / 2 + 8
+        slowdown = 1 if size <= 1024 else 5  # once the sums are out of cache
+        return WORK_PER_PAIR * slowdown * pairs + fetch + 200 * size * size / (source.stored + 1)
     products = source.shape[not transposed] / 2 + 8
     if arithmetic == "floats":
         return products * precision.itemsize / 4 + WORK_TO_READ + fetch
@@ -319,29 +321,6 @@ def times(
         out = _core.aligned_empty(shape_of(source, recipe)[0], W.shape[1], recipe.precision)
     source.map(recipe.transposed, product_rule(source, recipe, W, offset, finish), out)
     return out
-
-
-@dataclass
-class _SymmetricProduct:
-    W: Array
-    work_per_value: float
-
-    @property
-    def sums_bytes(self) -> int:
-        return 8 * self.W.size
-
-    def zeros(self) -> list[Array]:
-        return [_core.aligned_zeros(_core.padded(len(self.W)), self.W.shape[1], FLOAT64)]
-
-    def add(self, block: Block, first: int, sums: list[Array]) -> None:
-        rows_of(block, Recipe(self.W.dtype), first).symmetric_product(self.W, sums[0])
-
-
-def symmetric_times(source: Source, axis: int, W: Array) -> Array:
-    """A W, for a dense, symmetric source. Memory is the limit, so only half of it is read."""
-    work = product_work(source, W.shape[1], W.dtype)
-    (G,) = source.reduce(axis, _SymmetricProduct(_core.pad_columns(W, W.dtype), work))
-    return G[: len(W), : W.shape[1]].astype(W.dtype, copy=False)
 
 
 def normal_times(source: Source, recipe: Recipe, W: Array, offset: Offset, scale: float) -> Array:

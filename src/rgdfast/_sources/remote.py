@@ -209,8 +209,8 @@ class DaskSource(RemoteSource):
 class RemoteFiles(RemoteSource):
     def __init__(self, files: Source, client: Any) -> None:
         super().__init__(files.shape, files.dtype, files.resources)
-        shared = "grain is_sparse stored missing read_work paths names left_out rounding row_labels"
-        for name in (*shared.split(), "block_lines", "blocks", "locate", "verify"):
+        self.stand_for(files)
+        for name in "grain is_sparse stored read_work block_lines blocks verify".split():
             setattr(self, name, getattr(files, name))
         self._files, self.scheduler = files, client
 

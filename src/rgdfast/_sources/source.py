@@ -19,6 +19,7 @@ WORK_PER_CALL = 5e9  # between two looks at Ctrl-C
 WORK_TO_START_A_PART = 5e6
 WORK_TO_MERGE_A_BYTE = 30
 BLOCK_BYTES = 16 << 20  # for storage that has to be copied to be read
+DESCRIPTION = "label names missing rounding paths parts left_out row_labels locate".split()
 
 
 class Task(Protocol):
@@ -112,6 +113,11 @@ class Source(ABC):
         """What holds a cell, and its place there."""
         return self.label, row, column
 
+    def stand_for(self, other: "Source") -> None:
+        """Takes on what is known of the same table, held in another way."""
+        for name in DESCRIPTION:
+            setattr(self, name, getattr(other, name))
+
     def verify(self) -> None:  # noqa: B027
         """Raises an error if the data is no longer what was opened."""
 
@@ -180,14 +186,8 @@ class Source(ABC):
         return total
 
     def _block_bytes(self, axis: int) -> float:
-        return (
-            3
-            * self.dtype.itemsize
-            * self.stored
-            * self.block_lines(axis)
-            / self.shape[axis]
-            * bool(self.read_work)
-        )
+        share = self.block_lines(axis) / self.shape[axis] if self.read_work else 0
+        return 3 * self.dtype.itemsize * self.stored * share
 
     def begin_pass(self, lines: int, share: float = 1) -> None:
         self.passes = round(self.passes + share, 12)
@@ -204,8 +204,8 @@ class DensifiedSource(Source):
 
     def __init__(self, sparse: Source) -> None:
         super().__init__(sparse.shape, sparse.dtype, sparse.resources)
-        self._sparse, self.names, self.label = sparse, sparse.names, sparse.label
-        self.rounding, self.parts, self.paths = sparse.rounding, sparse.parts, sparse.paths
+        self.stand_for(sparse)
+        self._sparse = sparse
         self.read_work = sparse.read_work * sparse.stored / max(self.stored, 1)
 
     def read(self, axis: int, start: int, stop: int) -> Array:
@@ -219,9 +219,6 @@ class DensifiedSource(Source):
 
     def cuts(self, axis: int, parts: int) -> list[int]:
         return self._sparse.cuts(axis, parts)
-
-    def locate(self, row: int, column: int) -> tuple[str, int, int]:
-        return self._sparse.locate(row, column)
 
     def verify(self) -> None:
         self._sparse.verify()

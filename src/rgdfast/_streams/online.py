@@ -1,6 +1,5 @@
 """A per-sample walk over a stream, on rows centred and scaled by the running moments."""
 
-import copy
 import math
 from dataclasses import dataclass, replace
 from typing import Self
@@ -19,7 +18,7 @@ from rgdfast._streams.moments import Moments, centred, moments_of, no_moments
 from rgdfast._streams.summary import Aim, Summary
 from rgdfast.solvers._driver import Pairs, Run
 from rgdfast.solvers._oja import Oja
-from rgdfast.solvers._walk import Walk, starting_point
+from rgdfast.solvers._walk import Walk, forked, starting_point
 
 
 def running_rows(
@@ -56,9 +55,7 @@ class Online(Summary):
 
     def absorbed(self, source: Source, weights: Array | None) -> Self:
         moments, unit = self.moments, self.unit
-        walk = replace(
-            self.walk, arrays=copy.deepcopy(self.walk.arrays), trail=replace(self.walk.trail)
-        )
+        walk = forked(self.walk)
         for first, block in source.scan(
             lines=source.lines_in_bytes(8 * source.stored / source.shape[0])
         ):

@@ -1,6 +1,5 @@
 """SSGD or the running-quotient step over a stream of two views, side by side."""
 
-import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,7 +17,7 @@ from rgdfast._streams.summary import Summary
 from rgdfast.solvers._canonical import Canonical
 from rgdfast.solvers._driver import Pairs
 from rgdfast.solvers._scaled_walk import ScaledWalk, start_walk
-from rgdfast.solvers._walk import joined
+from rgdfast.solvers._walk import forked, joined
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,7 @@ class Scaled(Summary):
 
     def absorbed(self, source: Source, weights: Array | None) -> Self:
         moments = self.moments
-        walk = replace(
-            self.walk, arrays=copy.deepcopy(self.walk.arrays), trail=replace(self.walk.trail)
-        )
+        walk = forked(self.walk)
         for _, stored in source.scan(lines=source.lines_in_bytes(8 * source.shape[1])):
             block, was_idle = to_dense(stored), moments.scales(True)[1] == 0
             is_first = not moments.weight

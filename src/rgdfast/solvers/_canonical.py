@@ -7,7 +7,8 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._linalg import inner, make_orthonormal, norms
-from rgdfast._operators.covariance import Covariance, Dual, Gram
+from rgdfast._operators.covariance import Covariance, Dual
+from rgdfast._operators.gram import Gram
 from rgdfast._operators.pencil import Pencil
 from rgdfast._operators.views import GramPencil, View, ViewPencil
 from rgdfast._runtime.resources import Resources

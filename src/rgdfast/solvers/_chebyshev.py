@@ -8,12 +8,13 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._linalg import combine, inner, norms
 from rgdfast._operators.matrices import SymmetricMatrix
-from rgdfast._operators.operator import CACHED_BYTES, Operator
+from rgdfast._operators.operator import Operator
 from rgdfast.solvers._driver import Pairs, Run
 from rgdfast.solvers._krylov import Krylov, width_for
 from rgdfast.solvers._lanczos import Lanczos
 
 SURVEY_STEPS = 12
+CACHED_BYTES = 32 << 20
 MOST_GROWTH = 1e3  # of the largest value over those that are damped
 
 
@@ -27,11 +28,9 @@ class Chebyshev(Operator):
         """`hints` are Ritz vectors from a random start."""
         self._operator, self._degree, self._hints = operator, degree, hints
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
-        self.size, self.resources, self.precision = (
-            operator.size,
-            operator.resources,
-            operator.precision,
-        )
+        self.size = operator.size
+        self.resources = operator.resources
+        self.precision = operator.precision
         self.work, self.norm = operator.work * degree, 1.0
 
     def apply(self, block: Array) -> Array:
@@ -65,7 +64,7 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Pairs:
     pairs = survey.solve(k + width, max(SURVEY_STEPS, 2 * math.ceil(k / width) + 4))
     low, high, top = survey.lowest_bound(), pairs.values[-1], pairs.values[0] + pairs.errors[0]
     # A higher degree takes more products, and saves orthogonalising: dearer once out of cache.
-    most_degree = 3 if survey.Q.nbytes < 2 * CACHED_BYTES else 5
+    most_degree = 3 if survey.Q.nbytes < CACHED_BYTES else 5
     del survey
     reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, 1e-300), 1 + 1e-9))
     degree = min(most_degree, int(math.log(2 * MOST_GROWTH) / reach)) - 1 | 1

@@ -7,12 +7,14 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._linalg import norms
-from rgdfast._operators.covariance import DataOperator, Gram
+from rgdfast._operators.covariance import DataOperator
+from rgdfast._operators.gram import Gram
 from rgdfast.solvers._base import Solver
 from rgdfast.solvers._driver import Pairs, Run
 from rgdfast.solvers._krylov import eigensolver_work, leading_pairs
 
 SMALL_GRAM = 1e7  # multiply-adds below which float32 saves nothing worth a second try
+NEAR = 200  # times tol: an error that a few spare vectors are likely to mend
 MOST_REFINEMENTS = 16  # each resolves at least two more powers of ten, of thirty
 
 
@@ -43,9 +45,7 @@ class Exact(Solver):
             gram = operator.gram(FLOAT64)
             pairs, resolved = _decompose(operator, gram, k, run)
         if resolved < k:
-            if k < operator.size:
-                pairs = _decompose(operator, gram, operator.size, run)[0]
-            pairs = _refine_tail(operator, pairs, resolved, k, run).first(k)
+            pairs = _resolve_tail(operator, gram, pairs, resolved, run)
         run.record(pairs.residuals.max())
         return pairs
 
@@ -66,6 +66,31 @@ def _count_resolved(operator: DataOperator, values: Array, noise: Array | float,
     if resolved.all() or (resolved | (values + noise <= operator.floor)).all():
         return len(values)
     return int(resolved.argmin())
+
+
+def _resolve_tail(operator: DataOperator, gram: Gram, pairs: Pairs, first: int, run: Run) -> Pairs:
+    """With a few spare vectors where that proves enough, and otherwise with all of them."""
+    k = len(pairs.values)
+    count, is_near = k + k // 4 + 4, pairs.errors[-1] < NEAR * run.tol * pairs.values[-1]
+    if is_near and count < operator.size and run.affords(4 * operator.passes_to_apply() + 1):
+        rough = _decompose(operator, gram, count, run)[0]
+        noise = rough.errors[first:].max()
+        pairs = _refine_tail(operator, rough, first, k, run)
+        if pairs.converged and _is_enclosed(pairs, first, k, noise, run.tol):
+            return pairs.first(k)
+    if k < operator.size:
+        pairs = _decompose(operator, gram, operator.size, run)[0]
+    return _refine_tail(operator, pairs, first, k, run).first(k)
+
+
+def _is_enclosed(pairs: Pairs, first: int, k: int, noise: float, tol: float) -> bool:
+    """Whether what pairs first..k have outside the span of all of them is too little to matter."""
+    values, errors = pairs.values[first:k], pairs.errors[first:k]
+    outside = values - pairs.values[-1] - 2 * noise  # the gap to any value that was left out
+    # The angle, errors / outside, has to stay below tol over the relative gap to the next value.
+    gaps = np.maximum(values - pairs.values[first + 1 : k + 1], errors)
+    is_small = errors <= tol * values + EPS[FLOAT64] * pairs.values[0]
+    return bool((is_small & (errors * gaps < tol * values * outside)).all())
 
 
 def _refine_tail(operator: DataOperator, pairs: Pairs, first: int, k: int, run: Run) -> Pairs:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast import _checks, _core
+from rgdfast import _checks
 from rgdfast._checks import Array
 from rgdfast._linalg import norms
 from rgdfast._operators.samples import Draw
 from rgdfast.solvers._driver import Pairs
 from rgdfast.solvers._stochastic import Descent, Stochastic
-from rgdfast.solvers._walk import ROW_SQUARES, Trail, Walk, arrays_from, rayleigh_ritz
+from rgdfast.solvers._walk import PENDING, ROW_SQUARES, Trail, Walk, arrays_from, ritz_pairs
 
 STEP_GAIN = 0.5
 
@@ -153,7 +153,7 @@ class Epochs:
             walk.step = 1 / (self.caution * max(min(noise, trace), largest, noise / 4, 1e-300))
         self.images = images
         walk.arrays.G[:, : walk.size] = images.T
-        walk.arrays.counters[0] = 0
+        walk.arrays.counters[PENDING] = 0
         walk.ascent().step()
         self.rows_left, self.is_outer = self.inner_steps * self.batch_size, False
 
@@ -163,9 +163,7 @@ class Epochs:
         if self.images is None:
             raise ValueError(f"IRSRG needs at least outer_batch={self.outer_batch} rows.")
         images = self.images if self.is_outer else self.walk.arrays.G[:, : len(W)].T
-        values, rotation = rayleigh_ritz(_core.matmul(W.T, images))
-        vectors = _core.matmul(W, rotation)
-        errors = norms(_core.matmul(images, rotation) - vectors * values)
+        values, vectors, errors = ritz_pairs(W, images)
         if self.outer_batch < (self.rows or math.inf):  # the outer batch's own sampling error
             errors = np.hypot(errors, np.abs(values) / math.sqrt(self.outer_batch))
         return Pairs(values, vectors, errors, converged=False, estimated=True)

@@ -123,13 +123,13 @@ def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Pairs, run: R
 def eigensolver_work(size: int, count: int) -> tuple[float, float]:
     """Multiply-adds for the top pairs of an explicit matrix: by LAPACK, and by Lanczos."""
     lapack = size**3 * min(1.7 + 10 * count / size, 10) + 250.0 * size * size
-    basis = min(size, 2 * count + 64)
+    basis = min(size, 2 * count + 40)
     step = 17.0 * size * size + 100.0 * size * basis + 5e6
-    return lapack, _typical_steps(count) * step + 60.0 * basis**3
+    return lapack, _typical_steps(count) * step + 90.0 * basis**3
 
 
 def _typical_steps(count: int) -> float:
-    return 9 + count / 2
+    return 5 + min(count, 8) / 2 + count / 2
 
 
 def leading_pairs(
@@ -145,7 +145,9 @@ def leading_pairs(
     operator = ExplicitMatrix(matrix, resources)
     by_lapack, by_lanczos = eigensolver_work(len(matrix), count)
     if by_lanczos < by_lapack * (1 if start is None else 3):
-        width = (8 if count <= 64 else 16) if start is None else _core.padded(start.shape[1], 8)
+        width = (
+            width_for(operator, count, tol) if start is None else _core.padded(start.shape[1], 8)
+        )
         lanczos = Lanczos(operator, run.inner(tol), k, width, FLOAT64, start)
         pairs = lanczos.solve(count, _typical_steps(count) * max(1, by_lapack / by_lanczos))
         if pairs.converged and not _cluster_fills(pairs.values[:k], width, tol):

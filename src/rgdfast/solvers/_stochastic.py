@@ -9,7 +9,6 @@ import numpy as np
 
 from rgdfast import _checks, _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._linalg import norms
 from rgdfast._operators.covariance import Covariance
 from rgdfast._operators.preparation import Preparation
 from rgdfast._operators.samples import SAMPLINGS, Draw, RowSupply, row_orders, standardised_rows
@@ -21,7 +20,7 @@ from rgdfast.solvers._base import Solver, checked_start
 from rgdfast.solvers._driver import Pairs, Result, Run
 from rgdfast.solvers._krylov import Krylov
 from rgdfast.solvers._lanczos import Lanczos, is_unresolved
-from rgdfast.solvers._walk import STEPS, Walk, rayleigh_ritz, starting_point
+from rgdfast.solvers._walk import STEPS, Walk, ritz_pairs, starting_point
 
 
 class Stochastic(Solver):
@@ -169,10 +168,7 @@ class Descent:
         return self.operator.apply(np.ascontiguousarray(vectors)) * self.share
 
     def judge(self, vectors: Array, images: Array) -> Pairs:
-        """The best pairs in the span of some orthonormal vectors, with measured residuals."""
-        values, rotation = rayleigh_ritz(_core.matmul(vectors.T, images))
-        ritz = _core.matmul(vectors, rotation)
-        errors = norms(_core.matmul(images, rotation) - ritz * values)
+        values, ritz, errors = ritz_pairs(vectors, images)
         noise = 16 * EPS[FLOAT64] * abs(values[0])
         converged = (errors <= self.run.tol * values + noise)[: self.k].all()
         return Pairs(values, ritz, errors, bool(converged))
@@ -180,10 +176,8 @@ class Descent:
     def record(self, pairs: Pairs, walk: Walk) -> None:
         """Notes progress, and whether a given step is too long for the iterate to settle."""
         self.run.record(pairs.residuals[: self.k].max(), walk.iterate)
-        steps, self._steps_seen = (
-            walk.arrays.counters[STEPS] - self._steps_seen,
-            walk.arrays.counters[STEPS],
-        )
+        steps = walk.arrays.counters[STEPS] - self._steps_seen
+        self._steps_seen += steps
         if not steps or self.solver.step is None:
             walk.turn(steps)
             return

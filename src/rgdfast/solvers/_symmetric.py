@@ -25,7 +25,9 @@ MOST_FACTOR_WORK = 3e11  # for a banded factor, which a sparse one beats
 def largest_pairs(
     A: SymmetricMatrix, B: SymmetricMatrix | None, k: int, run: Run, start: Array | None
 ) -> Pairs:
-    is_direct = A.size <= SMALL or 8 * k > A.size
+    by_lapack, by_lanczos = eigensolver_work(A.size, k)
+    is_small = A.size <= SMALL and (B is not None or A.is_sparse or by_lapack < by_lanczos)
+    is_direct = is_small or 8 * k > A.size
     pencil = MatrixPencil(A, B)
     if B is None:
         if not is_direct and A.is_sparse and A.sign < 0:
@@ -45,7 +47,7 @@ def _standard(A: SymmetricMatrix, k: int, run: Run, start: Array | None, is_dire
         # Iterating may cost what decomposing would, if that is possible.
         can_decompose = A.size <= LARGEST_DENSIFIED or not (A.is_sparse or A.source is None)
         can_decompose &= 32 * A.size**2 <= A.resources.memory
-        steps = 2 * eigensolver_work(A.size, k)[0] / (A.work + 3e4 * A.size + 5e7)
+        steps = 2 * eigensolver_work(A.size, k)[0] / (A.work + 1e4 * A.size + 1e7)
         if not can_decompose and A.is_sparse and start is None:
             return filtered_pairs(A, k, run)
         pairs = Krylov()._find(A, k, run, start, max(steps, 12) if can_decompose else MOST_STEPS)

@@ -1,15 +1,16 @@
 """The state of a stochastic iteration, and the averages kept along its way."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._linalg import make_orthonormal
+from rgdfast._linalg import make_orthonormal, norms
 from rgdfast._operators.samples import Draw
 from rgdfast._runtime.resources import Resources
 from rgdfast.solvers._driver import Pairs
@@ -18,6 +19,7 @@ PENDING, STEPS, VISITS, ROW_SQUARES = range(4)
 GRADIENT_SQUARES, TURN_SQUARES, STRIDE = range(3)
 MOST_SEGMENTS = 16
 STEP_GAIN = 3.0
+AnyWalk = TypeVar("AnyWalk")
 
 
 class Arrays(NamedTuple):
@@ -60,6 +62,13 @@ def rayleigh_ritz(H: Array) -> tuple[Array, Array]:
     return values, rotation * np.where(rotation.diagonal() < 0, -1, 1)
 
 
+def ritz_pairs(vectors: Array, images: Array) -> tuple[Array, Array, Array]:
+    """The best values and vectors in the span of some orthonormal ones, and their errors."""
+    values, rotation = rayleigh_ritz(_core.matmul(vectors.T, images))
+    ritz = _core.matmul(vectors, rotation)
+    return values, ritz, norms(_core.matmul(images, rotation) - ritz * values)
+
+
 class Segment(NamedTuple):
     """Sums over a stretch of steps."""
 
@@ -71,6 +80,13 @@ class Segment(NamedTuple):
 def joined(segments: list[Segment]) -> Segment:
     sums: list[Any] = [sum(parts) for parts in zip(*segments, strict=True)]
     return Segment(*sums)
+
+
+def forked(walk: AnyWalk) -> AnyWalk:
+    """A copy that can be fed rows without changing the original."""
+    fork: Any = copy.copy(walk)
+    fork.arrays, fork.trail = copy.deepcopy(fork.arrays), copy.copy(fork.trail)
+    return fork
 
 
 @dataclass

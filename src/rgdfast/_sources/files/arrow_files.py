@@ -61,10 +61,8 @@ class ArrowShard(Shard):
                 raise ValueError(f"column {name!r} holds {kind}, not numbers")
         width, self.dtype = len(kinds), common_dtype(dtypes)
         if not self._is_embedding:
-            self.names, self.rounding = (
-                np.array(self._columns, object),
-                np.array(list(map(rounding_of, dtypes))),
-            )
+            self.names = np.array(self._columns, object)
+            self.rounding = np.array(list(map(rounding_of, dtypes)))
         elif pa.types.is_fixed_size_list(kinds[0]):
             width = kinds[0].list_size
         else:

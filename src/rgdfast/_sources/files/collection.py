@@ -200,8 +200,7 @@ class FileSource(Source):
         source = (SparseSource if self.is_sparse else ArraySource)(
             matrix.T if self.grain else matrix, self.resources
         )
-        for name in "names", "missing", "rounding", "paths", "left_out", "row_labels", "locate":
-            setattr(source, name, getattr(self, name))
+        source.stand_for(self)
         return source
 
 

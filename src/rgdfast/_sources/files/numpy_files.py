@@ -63,10 +63,8 @@ class NpyShard(Shard):
         with self._open() as array:
             self._header = array.header
             self.shape, self.dtype = check_matrix(array.shape, array.dtype), array.dtype
-            self.grain, needed = (
-                int(array.is_fortran),
-                array.offset + array.size * array.dtype.itemsize,
-            )
+            self.grain = int(array.is_fortran)
+            needed = array.offset + array.size * array.dtype.itemsize
         if self.crosses and (size := os.path.getsize(path)) != needed:
             fault = "is truncated" if size < needed else "has more after its array"
             raise ValueError(f"it {fault}: its header calls for {needed} bytes, and it has {size}")

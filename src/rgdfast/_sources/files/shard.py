@@ -84,11 +84,9 @@ class SparseShard(Shard):
     is_sparse = True
 
     def describe(self, shape: Any, dtype: Dtype, layout: str, indptr: Any, stored: int) -> None:
-        self.shape, self.dtype, self.grain = (
-            (int(shape[0]), int(shape[1])),
-            dtype,
-            int(layout == "csc"),
-        )
+        self.shape = (int(shape[0]), int(shape[1]))
+        self.dtype = dtype
+        self.grain = int(layout == "csc")
         self._indptr = np.asarray(indptr).astype(np.int64)
         ends = self._indptr
         if (

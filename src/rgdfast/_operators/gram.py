@@ -1,0 +1,37 @@
+"""A Gram matrix, with bounds on what rounding has done to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import Array, Dtype
+
+
+class Gram(NamedTuple):
+    matrix: Array
+    noise: Array  # v' matrix v has moved by at most about sum(noise * v**2),
+    precision: Dtype
+    dither: Array | None = None  # and at random: each column's error has this variance, over n
+
+    def scaled(self, gain: Array) -> "Gram":
+        """In place, for the columns multiplied by `gain`."""
+        np.multiply(self.matrix, gain, out=self.matrix)
+        np.multiply(self.matrix, gain[:, None], out=self.matrix)
+        dither = None if self.dither is None else self.dither * gain**2
+        return Gram(self.matrix, self.noise * gain**2, self.precision, dither)
+
+    def errors(self, values: Array, vectors: Array) -> Array:
+        """A bound on |E v| + |v'E v| for the matrix's eigenpairs, where E is its error."""
+        squares = vectors * vectors
+        errors = _core.weighted_sums(squares, self.noise)
+        if self.dither is None:
+            return errors
+        # With errors N in the data Z, E = Z'N + N'Z. Each term's length has a known mean square,
+        # and strays from it less the more directions share it. 12 is six deviations of v'E v.
+        along, values = _core.weighted_sums(squares, self.dither), np.abs(values)
+        spread, trace = self.dither.sum(), self.matrix.trace()
+        first = spread * (1 + 2 * np.sqrt(self.dither.max() / spread)) ** 2
+        second = trace * (1 + 2 * np.sqrt(values[0] / (trace or 1))) ** 2
+        residual = np.sqrt(values * first + second * along)
+        return errors + np.maximum(residual, 12 * np.sqrt(values * along))
