@@ -13,7 +13,7 @@ import rgdfast as rf
 
 from . import data, peers, race
 from .race import Race, format_seconds
-from .workloads import batches, pairs, storage, streams
+from .workloads import batches, pairs, samples, storage, streams
 
 MOST_VALUES = 6e7
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "u1", "i1", "i4"]
@@ -202,6 +202,23 @@ def files(rng):
     return f"files: {count} of {rows // count} x {d}, k={k}", contest, {}
 
 
+def genotypes(rng):
+    people = between(rng, 100, 3000)
+    variants, k = between(rng, 3 * people, int(MOST_VALUES) // people), between(rng, 2, 20)
+    return f"genotypes {people} x {variants}, k={k}", storage.genotypes(people, variants, k), {}
+
+
+def rule(rng):
+    name, d = rng.choice(["Oja", "Krasulina", "RGD", "iRSRG", "SSGD"]), 2 * between(rng, 2, 1000)
+    return f"per row: {name}, d={d}", samples.per_row(name, d, rows=20_000), {}
+
+
+def command(rng):
+    n, d = between(rng, 100, 20_000), between(rng, 12, 300)
+    count = min(between(rng, 10, 1000), int(MOST_VALUES) // (n * d))
+    return f"command: {count} files of {n} x {d}", batches.many_files(count, n, d), {}
+
+
 KINDS = [fit] * 7 + [partial(fit, is_sparse=True)] * 2
 KINDS += [
     partial(transform, fitting=False),
@@ -211,6 +228,9 @@ KINDS += [
     eigh,
     batch,
     files,
+    genotypes,
+    rule,
+    command,
 ]
 
 
@@ -232,28 +252,38 @@ def regret(ours, routes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=60)
+    parser.add_argument("--cases", type=int, default=4 * len(KINDS))
     parser.add_argument("--seeds", type=int, nargs="+")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    ratios, regrets, wrong = [], [], 0
+    ratios, regrets, wrong = {}, [], 0
     for seed in arguments.seeds or range(arguments.first, arguments.first + arguments.cases):
         label, contest, routes = KINDS[seed % len(KINDS)](np.random.default_rng(seed))
-        ours, (best, *_) = race.run(contest, rounds=2)
-        ratios.append(best.seconds / ours.seconds)
+        ours, (best, *_) = race.run(contest, rounds=3)
+        ratio, is_rival = (
+            best.seconds / ours.seconds,
+            best.error <= max(contest.accuracy, ours.error),
+        )
+        if is_rival:
+            ratios.setdefault(label.split()[0].strip(":"), []).append(ratio)
         regrets += [regret(ours, routes)] if routes else []
         is_wrong = not ours.error <= contest.accuracy / 5
         wrong += is_wrong
         print(
-            f"{seed:4} {ratios[-1]:6.1f}x  {label}: {format_seconds(ours.seconds)} ({ours.error:.0e}"
+            f"{seed:4} {ratio:6.1f}x  {label}: {format_seconds(ours.seconds)} ({ours.error:.0e}"
             f"{', WRONG' * is_wrong}); {best.name} ({best.error:.0e})"
+            + "; no peer is accurate, so not counted" * (not is_rival)
             + (f"; auto / best {regrets[-1]:.2f}" if routes and regrets[-1] > 1.2 else ""),
             flush=True,
         )
-    print(
-        f"geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x, {wrong} wrong; "
-        f"auto within 20% of our best route in {sum(r <= 1.2 for r in regrets)} of {len(regrets)}"
-    )
+    ratios["all"] = [ratio for group in ratios.values() for ratio in group]
+    print("\n| Kind | Cases | Geometric mean | Least |\n|---|---|---|---|")
+    for kind, group in ratios.items():
+        print(
+            f"| {kind} | {len(group)} | {statistics.geometric_mean(group):.1f}x | {min(group):.2f}x |"
+        )
+    close = sum(regret <= 1.2 for regret in regrets)
+    print(f"\n{wrong} wrong; auto within 20% of our best route in {close} of {len(regrets)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """One row at a time, in float64, against the NumPy reference. The error is their difference."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -46,14 +47,14 @@ def contestants(name, X):
     return ours, lambda: rule(X, start, STEP)
 
 
-def per_row(name, d):
-    ours, theirs = contestants(name, data.decaying(200_000 if d < 100 else 50_000, d, dtype=float))
+def per_row(name, d, rows):
+    ours, theirs = contestants(name, data.decaying(rows, d, dtype=float))
     right = theirs()
     return Race(ours, {"NumPy loop": theirs}, lambda w: np.abs(w - right).max(), 1e-9)
 
 
 WORKLOADS = {
-    f"per row: {name}, d={d}": (target, lambda name=name, d=d: per_row(name, d))
-    for d, target in [(20, 60), (784, 8)]
+    f"per row: {name}, d={d}": (target, partial(per_row, name, d, rows))
+    for d, rows, target in [(20, 200_000, 60), (784, 50_000, 8)]
     for name in ["Oja", "Krasulina", "iRSRG", "SSGD"]
 }

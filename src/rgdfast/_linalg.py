@@ -29,6 +29,10 @@ def _column_work(tall: Array, columns: int) -> float:
     return max(columns + 2, 8) * tall.itemsize / 4
 
 
+def _is_worth_threads(tall: Array, columns: int) -> bool:
+    return tall.size * _column_work(tall, columns) > 2 * SMALL_PRODUCT
+
+
 class _Inner(NamedTuple):
     right: Array
     shape: tuple[int, int]
@@ -49,7 +53,7 @@ def inner(left: Array, right: Array, resources: Resources) -> Array:
     """left'right in float64, multiplied in the precision of `left`."""
     if _is_by_columns(left) and _is_by_columns(right) and left.dtype == right.dtype:
         shape, work = (left.shape[1], right.shape[1]), _column_work(left, right.shape[1])
-        if left.size * work > 2 * SMALL_PRODUCT:
+        if _is_worth_threads(left, right.shape[1]):
             return ArraySource(left, resources.quiet()).reduce(0, _Inner(right, shape, work))[0]
         _core.add_inner(left, right, products := np.zeros(shape))
         return products
@@ -80,7 +84,7 @@ def combine_in_float64(tall: Array, weights: Array, resources: Resources) -> Arr
 def _combine_columns(tall: Array, weights: Array, resources: Resources, out: Array | None) -> Array:
     result = _core.empty_columns(len(tall), weights.shape[1], tall.dtype) if out is None else out
     work = tall.shape[1] * _column_work(tall, weights.shape[1])
-    if len(tall) * work <= 2 * SMALL_PRODUCT:
+    if not _is_worth_threads(tall, weights.shape[1]):
         _core.combine_columns(tall, weights, result)
         return result
 
@@ -141,14 +145,16 @@ def extend_basis(
     The block is expected to be nearly orthogonal to the columns before `recent`.
     """
     block = basis[:, start:]
-    R = np.eye(basis.shape[1], block.shape[1], -start)
     noise = 16 * EPS[basis.dtype]
+    rounds = _core.GramSchmidt(basis.shape[1], block.shape[1], noise)
+    R, squares = rounds.R, rounds.squares
     for attempt in range(12):
         first = recent if attempt == 0 else 0
         against = basis[:, first:]
-        products = np.ascontiguousarray(inner(against, block, resources))
-        weights, squares = _core.orthonormalising(products, R[first:], noise)
-        combine(against, weights, resources, out=block)
+        if _is_by_columns(against) and not _is_worth_threads(against, block.shape[1]):
+            rounds.round(against)
+        else:
+            combine(against, rounds.weights(inner(against, block, resources)), resources, out=block)
         if first == 0 and squares[-1] > 0.25:
             return R
         if attempt >= 2 and (lost := np.flatnonzero(squares <= noise)).size:

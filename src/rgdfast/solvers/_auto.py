@@ -94,7 +94,7 @@ def _krylov_cost(operator: DataOperator, k: int, run: Run) -> tuple[float, float
     steps = (6 + 3.5 * k / width) * math.sqrt(math.log10(run.tol) / -4)
     basis = 0.7 * capacity_for(k, width)
     orthogonalising = (2 + width) * operator.precision.itemsize * operator.size * basis
-    return steps, operator.product_work(width) + orthogonalising + SERIAL * (10 * basis**3 + 1e7)
+    return steps, operator.product_work(width) + orthogonalising + SERIAL * (10 * basis**3 + 5e6)
 
 
 def gram_is_cheapest(operator: DataOperator, k: int, run: Run) -> bool:

@@ -124,7 +124,7 @@ def eigensolver_work(size: int, count: int) -> tuple[float, float]:
     """Multiply-adds for the top pairs of an explicit matrix: by LAPACK, and by Lanczos."""
     lapack = size**3 * min(1.7 + 10 * count / size, 10) + 250.0 * size * size
     basis = min(size, 2 * count + 40)
-    step = 17.0 * size * size + 100.0 * size * basis + 5e6
+    step = 17.0 * size * size + 100.0 * size * basis + 3e6
     return lapack, _typical_steps(count) * step + 90.0 * basis**3
 
 

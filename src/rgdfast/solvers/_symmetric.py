@@ -26,7 +26,7 @@ def largest_pairs(
     A: SymmetricMatrix, B: SymmetricMatrix | None, k: int, run: Run, start: Array | None
 ) -> Pairs:
     by_lapack, by_lanczos = eigensolver_work(A.size, k)
-    is_small = A.size <= SMALL and (B is not None or A.is_sparse or by_lapack < by_lanczos)
+    is_small = A.size <= SMALL and (B is not None or A.is_sparse or by_lapack < 2 * by_lanczos)
     is_direct = is_small or 8 * k > A.size
     pencil = MatrixPencil(A, B)
     if B is None:
