@@ -14,10 +14,11 @@ K, DELTA, PATIENCE = 10, 1e-6, 60
 EPSILONS = [0.03, 0.1, 0.3, 1, 3, 10]
 
 
-def public_rows(pool):
+def public_rows(pool, rows):
     """Pixels averaged over squares and mapped to [-1, 1], and a bound that needs no look at them."""
     side = 28 // pool
-    X = data.fashion_mnist().reshape(-1, side, pool, side, pool).mean(axis=(2, 4), dtype=np.float32)
+    X = data.fashion_mnist()[:rows].reshape(-1, side, pool, side, pool)
+    X = X.mean(axis=(2, 4), dtype=np.float32)
     return X.reshape(len(X), -1) / 127.5 - 1, side
 
 
@@ -46,15 +47,16 @@ def diffprivlib(X, radius):
             return None
 
 
-def compare(pool, ax):
-    X, radius = public_rows(pool)
+def compare(pool, rows, ax):
+    X, radius = public_rows(pool, rows)
+    title = f"{len(X):,} rows, {X.shape[1]} columns"
     covariance = np.cov(X.T)
     best = np.linalg.eigvalsh(covariance)[-K:].sum()
 
     def captured(V):
         return np.trace(V @ covariance @ V.T) / best
 
-    print(f"{X.shape[1]} columns, at epsilon 1:")
+    print(f"{title}, at epsilon 1:")
     for mechanism in "covariance", "rgd":
         started = time.perf_counter()
         fits = [
@@ -63,12 +65,12 @@ def compare(pool, ax):
         seconds = (time.perf_counter() - started) / (5 * len(EPSILONS))
         shares = [np.mean(list(map(captured, group))) for group in fits]
         ax.semilogx(EPSILONS, shares, "o-", label=mechanism)
-        print(f"  {mechanism}: {shares[EPSILONS.index(1)]:.1%} in {seconds:.3f} s")
+        print(f"  {mechanism}: {shares[EPSILONS.index(1)]:.1%} in {seconds:.2g} s")
     if answer := diffprivlib(X, radius):
         ax.plot(1, captured(answer[0]), "ks", label="diffprivlib")
         print(f"  diffprivlib: {captured(answer[0]):.1%} in {answer[1]:.3f} s")
     ax.set(
-        title=f"{X.shape[1]} columns",
+        title=title,
         xlabel="epsilon",
         ylabel="Share of the top 10's variance",
         ylim=(0, 1.02),
@@ -77,7 +79,7 @@ def compare(pool, ax):
 
 
 if __name__ == "__main__":
-    figure, axes = panels(2, width=5)
-    for pool, ax in zip((1, 4), axes, strict=True):
-        compare(pool, ax)
+    figure, axes = panels(3, width=4)
+    for (pool, rows), ax in zip([(1, None), (4, None), (4, 1000)], axes, strict=True):
+        compare(pool, rows, ax)
     save(figure, "privacy.png")

@@ -98,9 +98,10 @@ cdef class Rows:
         cdef Index size = self.itemsize, i
         cdef char *place = out.data + row * out.row_stride
         cdef Matrix T = self.products(job, rows)
-        if out.row_stride == T.row_stride == T.cols * size:
+        cdef bint by_rows = out.col_stride == T.col_stride == size
+        if by_rows and out.row_stride == T.row_stride == T.cols * size:
             memcpy(place, T.data, rows * T.row_stride)
-        elif T.cols <= FEW_COLUMNS or T.col_stride != size or out.col_stride != size:
+        elif T.cols <= FEW_COLUMNS or not by_rows:
             self.kernels.copy_columns(&T, 0, rows, place, out.row_stride // size, out.col_stride // size)
         else:
             for i in range(rows):

@@ -163,19 +163,23 @@ def extend_basis(
     raise np.linalg.LinAlgError("Could not find an orthonormal basis.")
 
 
-def _is_orthonormal(vectors: Array, rng: "np.random.Generator", resources: Resources) -> bool:
-    """To rounding, judged by V'V g = g for a few random g."""
+def _skew(vectors: Array, rng: "np.random.Generator", resources: Resources) -> float:
+    """The typical length of a row of V'V - I, from a few random probes."""
     probes = rng.choice([-1.0, 1.0], (vectors.shape[1], 4))
     errors = inner(vectors, combine(vectors, probes, resources), resources) - probes
-    return bool(np.sqrt(np.mean(errors * errors)) <= 16 * EPS[vectors.dtype])
+    return float(np.sqrt(np.mean(errors * errors)))
 
 
 def make_orthonormal(
-    vectors: Array, real: int, rng: "np.random.Generator", resources: Resources
+    vectors: Array, real: int, rng: "np.random.Generator", resources: Resources, harmless: float = 0
 ) -> None:
-    """In place: Gram-Schmidt on the first `real` columns, and anything orthonormal after them."""
-    trusted = vectors[:, :real]
-    if real and not (real >= WORTH_PROBING and _is_orthonormal(trusted, rng, resources)):
+    """In place: Gram-Schmidt on the first `real` columns, and anything orthonormal after them.
+
+    Columns whose overlaps are within rounding, and `harmless`, are left as they are.
+    """
+    trusted, eps = vectors[:, :real], EPS[vectors.dtype]
+    may_pass = real >= WORTH_PROBING and harmless > eps
+    if real and not (may_pass and _skew(trusted, rng, resources) <= min(harmless, 16 * eps)):
         gram = inner(trusted, trusted, resources)
         combine(trusted, _core.inverse_cholesky(gram), resources, out=trusted)
     if real < vectors.shape[1]:

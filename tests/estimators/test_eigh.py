@@ -198,3 +198,18 @@ def test_a_narrow_block_finds_every_copy(spacing, copies, dtype):
     assert_solves(
         rf.eigh(A, copies + 1), A.astype(float), None, A.diagonal().astype(float), "largest"
     )
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 4])
+def test_a_lone_cluster_wider_than_k(k):
+    spectrum = np.random.default_rng(0).random(4000)
+    spectrum[:8] = 4 + 1e-5 * spectrum[:8]
+    A = sp.diags_array(spectrum, format="csr")
+    assert_solves(rf.eigh(A, k, max_passes=600), A, None, spectrum, "largest")
+
+
+def test_the_null_space_of_a_disconnected_graph():
+    sizes = np.random.default_rng(0).integers(3, 14, 80)
+    A = sp.block_diag([size * np.eye(size) - 1 for size in sizes], format="csr")
+    result = rf.eigh(A, 4, which="smallest", max_passes=50)
+    assert_solves(result, A, None, np.linalg.eigvalsh(A.toarray()), "smallest")

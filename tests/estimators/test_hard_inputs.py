@@ -303,3 +303,54 @@ def test_one_row_a_trillion_times_the_others():
     X = gaussian(60, 6)
     X[17] += 1e12
     assert rf.rolling_pca(X, 20, 4).ok.all()
+
+
+OUTPUTS = {
+    "reversed columns": lambda room: room[1:301, ::-1],
+    "reversed rows": lambda room: room[300:0:-1],
+    "every other row": lambda room: room[1:601:2],
+    "plain": lambda room: room[1:301],
+}
+
+
+@pytest.mark.parametrize("layout", OUTPUTS)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("d", "k"), [(5, 2), (40, 2), (40, 8), (40, 16), (40, 19)])
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_scores_fill_out_and_nothing_else(store, d, k, order, layout):
+    X = store(decaying(300, d))
+    model, (room, expected) = rf.PCA(k).fit(X), (np.zeros((602, k), order=order) for _ in range(2))
+    model.transform(X, out=OUTPUTS[layout](room))
+    OUTPUTS[layout](expected)[:] = model.transform(X)
+    np.testing.assert_array_equal(room, expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_small_components_of_wide_data_hold_nothing_of_the_large(seed):
+    sizes = np.arange(1, 71.0) ** -1.2
+    X = (gaussian(200, 70, seed=seed) * sizes @ gaussian(70, 3000, seed=9)).astype("f4")
+    model = rf.PCA(60).fit(X)
+    Z, V, values = assert_fits(model, X).Z, model.components_.T, model.explained_variance_
+    errors = np.linalg.norm(Z.T @ (Z @ V) - V * values, axis=0)
+    np.testing.assert_array_less(errors, 2e-4 * values + np.finfo("f4").eps * values[0] / 2)
+
+
+@pytest.mark.parametrize("solver", ["auto", "krylov"])
+def test_too_few_passes_to_tell_noise_from_rank(solver):
+    X = np.zeros((500, 12_000), "f4")
+    X[1:3] = gaussian(2, 12_000)
+    with pytest.warns(rf.ConvergenceWarning):
+        model = rf.PCA(10, solver=solver, max_passes=5).fit(X)
+    assert model.rank_ == 2
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(10), atol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["exact", "krylov"])
+def test_a_second_measuring_does_not_break_the_budget(solver):
+    X = gaussian(300, 3000).astype("f4")
+    X[:, 5] = np.nan
+    X[1:20, 5] = 10 + 0.01 * gaussian(19)
+    with pytest.raises(ValueError, match="max_passes=3 is too few"):
+        rf.PCA(1, solver=solver, missing=np.nan, max_passes=3).fit(X)
+    model = rf.PCA(1, solver="exact", missing=np.nan, max_passes=4)
+    assert model.fit_transform(X).shape == (300, 1)

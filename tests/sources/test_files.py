@@ -141,7 +141,9 @@ def test_missing_files(tmp_path):
         rf.PCA().fit(str(tmp_path / "*.parquet"))
     with pytest.raises(FileNotFoundError, match=r"gone\.npy does not exist"):
         rf.PCA().fit([*tmp_path.iterdir(), tmp_path / "gone.npy"])
-    with pytest.raises(ValueError, match="is a folder"):
+    for number in range(4):
+        (tmp_path / f"{number}.parquet").touch()
+    with pytest.raises(ValueError, match=r"is a folder. Use a glob like .*\*\.parquet"):
         rf.PCA().fit(tmp_path)
 
 

@@ -107,6 +107,7 @@ def print_model(model: Any, left_out: Sequence[str] = ()) -> None:
         columns = {"pair": numbers, "correlation": formatted(model.correlations_, ".6f")}
         if model.ranks_ is not None and not np.any(model.ridge):
             p_values = formatted(model.significance().p_values, ".3g") + ["-"] * len(numbers)
+            p_values = ["<1e-300" if text == "0" else text for text in p_values]
             columns["p (Wilks)"] = p_values[: len(numbers)]
     else:
         shares = model.explained_variance_ratio_

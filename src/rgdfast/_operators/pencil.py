@@ -18,6 +18,11 @@ class Pencil(ABC):
     ridge: Array  # the part of B's diagonal that is not data, for two views
     units: Array  # what each coordinate is multiplied by to give B a diagonal near 1
 
+    @property
+    def least_norm(self) -> float:
+        """Of A in those coordinates, whatever the products so far suggest."""
+        return 0.0
+
     @abstractmethod
     def apply(self, block: Array) -> tuple[Array, Array]:
         """A block and B block, in float64."""
@@ -42,6 +47,10 @@ class MatrixPencil(Pencil):
 
     def apply(self, block: Array) -> tuple[Array, Array]:
         return self.in_range(self.A.apply(block)), block if self.B is None else self.B.apply(block)
+
+    @property
+    def least_norm(self) -> float:
+        return self.A.norm * float(self.units[self.units > 0].min(initial=1)) ** 2
 
     def in_range(self, block: Array) -> Array:
         if self.null is None:

@@ -71,6 +71,7 @@ class Source(ABC):
     left_out: tuple[str, ...] = ()  # a table's other columns
     row_labels: Callable[[], tuple[str, Array] | None] | None = None
     label = "X"
+    most_passes = math.inf  # solvers plan within it, but awkward columns can cost them a pass
     parts: tuple["Source", ...] = ()  # what this is made of, for error messages
     whole: "Source | None" = None  # what this is a part of, for error messages
 
@@ -191,6 +192,11 @@ class Source(ABC):
 
     def begin_pass(self, lines: int, share: float = 1) -> None:
         self.passes = round(self.passes + share, 12)
+        if self.passes > self.most_passes + 1e-6:
+            raise ValueError(
+                f"max_passes={self.most_passes:g} is too few to give any answer here: the columns' "
+                "means or sizes were far from the first guess, and had to be measured again."
+            )
         if self.resources.progress:
             self.resources.progress.begin(self.passes, lines)
 

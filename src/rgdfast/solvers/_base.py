@@ -1,5 +1,6 @@
 """What every solver class offers, and the way from a source to principal axes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -117,7 +118,7 @@ class Problem:
         )
         self.operator: DataOperator = (Dual if is_wide else Covariance)(self.data)
         run.count_passes = lambda: source.passes
-        run.reserved = is_wide
+        run.reserved, source.most_passes = is_wide, run.max_passes
 
     def solve(self, k: int) -> tuple[Pairs, int]:
         """The top k pairs of Z'Z over its trace, and how many of them are not zero."""
@@ -131,6 +132,7 @@ class Problem:
     def finish(self, pairs: Pairs, k: int) -> tuple[Pairs, int]:
         if isinstance(self.operator, Dual):
             pairs = self._lift(self.operator, pairs, k)
+        self.data.source.most_passes = math.inf
         if self.data.columns is None:  # no exact pass was made
             return pairs, k
         return pairs.within_rank(self.data.rounding())
@@ -138,7 +140,8 @@ class Problem:
     def _lift(self, dual: Dual, pairs: Pairs, k: int) -> Pairs:
         """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""
         values, found = pairs.values, len(pairs.values)
-        real = int((values > dual.floor).sum())
+        unresolved = 0 if pairs.converged else dual.noise(values[0], self.run.precision)
+        real = int((values > max(dual.floor, unresolved)).sum())
         # Z'u errs by less than eps times Z's Frobenius norm, and has length s_u.
         loss = np.sqrt((1 + self.data.offset_share()) / values[real - 1]) if real else 1
         precision = dual.precision if 4 * EPS[FLOAT32] * loss < self.run.tol else FLOAT64
@@ -148,7 +151,9 @@ class Problem:
         vectors = dual.lift(weights, precision)
         if real < k:
             vectors[:, real:] = self.run.rng.random((len(vectors), k - real)) - 0.5
-        make_orthonormal(vectors, real, self.run.rng, dual.resources)
+        # An overlap with the first vector counts t_1 / t_u times in a residual.
+        harmless = self.run.tol / 8 * values[real - 1] / values[0] if real else 0
+        make_orthonormal(vectors, real, self.run.rng, dual.resources, harmless)
         values, errors = (np.pad(array, (0, k - found)) for array in (values, pairs.errors))
         values[real:] = 0
         return Pairs(values, vectors, errors, *pairs[3:])

@@ -15,6 +15,7 @@ from rgdfast.solvers._lanczos import Lanczos
 
 SURVEY_STEPS = 12
 CACHED_BYTES = 32 << 20
+MARGIN = 0.05
 MOST_GROWTH = 1e3  # of the largest value over those that are damped
 
 
@@ -62,7 +63,9 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Pairs:
     if survey.is_small or operator.work > 1.5e4 * operator.size or not run.affords(500):
         return Krylov()._find(operator, k, run)
     pairs = survey.solve(k + width, max(SURVEY_STEPS, 2 * math.ceil(k / width) + 4))
-    low, high, top = survey.lowest_bound(), pairs.values[-1], pairs.values[0] + pairs.errors[0]
+    low, top = survey.lowest_bound(), pairs.values[0] + pairs.errors[0]
+    # Even in a cluster, the wanted values have to stand clear of the damped ones.
+    high = min(pairs.values[-1], pairs.values[k - 1] - MARGIN * (pairs.values[k - 1] - low))
     # A higher degree takes more products, and saves orthogonalising: dearer once out of cache.
     most_degree = 3 if survey.Q.nbytes < CACHED_BYTES else 5
     del survey
@@ -75,7 +78,8 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Pairs:
     for _ in range(4):
         check = run.aside()
         check.tol, check.reserved = tol, 1
-        vectors = Krylov()._find(filtered, k, check, start).vectors.astype(FLOAT64)
+        found = Krylov()._find(filtered, k, check, start)
+        vectors = found.vectors.astype(FLOAT64)
         images = _core.transposed(operator.apply(vectors), FLOAT64).T
         H = inner(vectors, images, operator.resources)
         values, rotation = _core.eigh((H + H.T) / 2, k)
@@ -85,7 +89,7 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Pairs:
         pairs = Pairs(values, start, errors, bool((errors <= targets).all()))
         run.solver = "krylov"
         run.record(pairs.residuals.max())
-        if pairs.converged or not run.affords(4 * degree):
+        if pairs.converged or not (found.converged and run.affords(4 * degree)):
             break
         tol /= 4 * float((errors / targets).max())
     return pairs

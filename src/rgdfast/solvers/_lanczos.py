@@ -159,7 +159,7 @@ class Lanczos:
     def _targets(self, values: Array) -> Array:
         sizes, tol = np.abs(values), self.run.tol
         largest = max(sizes.max(), self.operator.norm)
-        rounding = max(EPS[self.precision] * largest / 2, self.operator.floor / 4)
+        rounding = max(EPS[self.precision] * largest / 2, self.operator.floor / 4, 1e-300)
         if self.precision == FLOAT64 and needs_deflation(self.operator, values, tol):
             return np.full(len(values), 8 * rounding)  # which needs all the large ones' digits
         return np.maximum(tol * sizes, rounding)

@@ -41,7 +41,7 @@ def solve_pencil(
     block = pencil.precondition(random_columns(size, width, run.rng) * to_basis)
     if start is not None:
         block = start if trusted else np.hstack([start, block[:, start.shape[1] :]])
-    m, previous, norm_A, norm_B = 0, np.zeros((0, 0)), 0.0, 1.0
+    m, previous, norm_A, norm_B = 0, np.zeros((0, 0)), pencil.least_norm, 1.0
 
     for step in range(1, MOST_STEPS + 1):
         new = slice(m, min(capacity, m + block.shape[1]))
@@ -60,17 +60,21 @@ def solve_pencil(
         images, own = combine(AQ[:, :m], S, resources), combine(BQ[:, :m], S, resources)
         residuals = images - own * values
         # What rounding in the products leaves, however exact the vector.
-        is_noise = norms(residuals) <= 32 * EPS[FLOAT64] * (norm_A + abs(values) * norm_B) * norms(
-            S
-        )
+        noise = 32 * EPS[FLOAT64] * (norm_A + abs(values) * norm_B) * norms(S)
+        is_noise = norms(residuals) <= noise
         errors = pencil_errors(values, images * to_basis, own * to_basis)
         done = is_noise | (errors <= run.tol * np.abs(values))
         errors[is_noise & (np.abs(values) * norms(own) < 1e3 * norms(residuals))] = 0  # t is zero
         found = Pairs(values, S, errors, False).first(k)
         run.record(found.residuals.max(initial=0))
         is_whole = m == size or (len(values) < k and step > 3)
+        # A random start has more than rounding of any direction, which would show in a residual.
+        is_exact = start is None and len(values) >= k and is_noise[:k].all()
         converged = done[:k].all() and (
-            trusted or is_whole or _has_settled(values, errors, k, step, size, start, run)
+            trusted
+            or is_whole
+            or is_exact
+            or _has_settled(values, errors, k, step, size, start, run)
         )
         if converged or is_whole or not run.affords(pencil.passes_to_apply):
             break

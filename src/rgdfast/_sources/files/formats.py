@@ -5,6 +5,7 @@ import gzip
 import io
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -88,13 +89,14 @@ def reading(path: str) -> Iterator[None]:
 def open_shard(path: str, options: Files, wanted: Array | None) -> Shard:
     suffix = suffix_of(path)
     with reading(path):
-        if suffix not in SUFFIXES or (os.path.isdir(path) and suffix != ".zarr"):
-            kind = (
-                f"it is a folder. Use a glob like {os.path.join(path, '*.npy')}"
-                if os.path.isdir(path)
-                else None
+        if suffix != ".zarr" and os.path.isdir(path):
+            inside = Counter(end for end in map(suffix_of, os.listdir(path)) if end in SUFFIXES)
+            pattern = os.path.join(
+                path, "*" + max(sorted(inside), key=inside.__getitem__, default=".npy")
             )
-            raise ValueError(kind or f"its name does not end in one of {' '.join(SUFFIXES)}")
+            raise ValueError(f"it is a folder. Use a glob like {pattern}")
+        if suffix not in SUFFIXES:
+            raise ValueError(f"its name does not end in one of {' '.join(SUFFIXES)}")
         if (options.columns or options.exclude) and suffix not in (*TABLES, *ARROW, *PARQUET):
             raise ValueError("columns can be chosen only in a table")
         if options.key and suffix not in (".npz", *HIERARCHIES):

@@ -29,14 +29,15 @@ def atomically(
     path: Any, mode: str = "wb", durable: bool = True, **options: Any
 ) -> Iterator[IO[Any]]:
     """Writes beside the path, and renames. An error leaves whatever was there before."""
-    target = os.path.realpath(path)
-    if os.path.exists(target) and not os.path.isfile(target):
+    target = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
+    is_there = os.path.exists(target)
+    if is_there and not os.path.isfile(target):
         raise ValueError(f"Cannot write {os.fspath(path)}: it is not an ordinary file.")
     folder, name = os.path.split(target)
     partial = os.path.join(folder, f".{name[:100]}.{os.urandom(4).hex()}.partial")
     try:
         with open(partial, mode, **options) as file:
-            if os.path.exists(target):
+            if is_there:
                 os.chmod(partial, os.stat(target).st_mode)
             yield file
             file.flush()
