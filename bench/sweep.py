@@ -210,7 +210,7 @@ def genotypes(rng):
 
 def rule(rng):
     name, d = rng.choice(["Oja", "Krasulina", "RGD", "iRSRG", "SSGD"]), 2 * between(rng, 2, 1000)
-    return f"per row: {name}, d={d}", samples.per_row(name, d, rows=20_000), {}
+    return f"rule {name}, d={d}", samples.per_row(name, d, rows=20_000), {}
 
 
 def command(rng):

@@ -5,10 +5,12 @@ enum {
     DOTS = REGISTERS / 8,
 };
 
-/* How far ahead to fetch each even and each odd column, in values. */
+/* How far ahead to fetch each of four columns running, in values. */
 typedef struct {
-    Index even, odd;
+    Index by[4];
 } Ahead;
+
+INLINE Ahead every(Index ahead) { return (Ahead){{ahead, ahead, ahead, ahead}}; }
 
 INLINE const real *column_of(const Columns *A, Index col, Index row)
 {
@@ -36,7 +38,7 @@ INLINE void dot_block(const int n, const Columns *A, Index top, const Columns *B
     for (Index r = 0; r < whole; r += LANES) {
         vec x[4];
         UNROLLED for (int i = 0; i < 4; i++) 
-            x[i] = AT(a[i] + r), prefetch_line(a[i] + r + (i % 2 ? ahead.odd : ahead.even));
+            x[i] = AT(a[i] + r), prefetch_line(a[i] + r + ahead.by[i]);
         UNROLLED for (int v = 0; v < n; v++) {
             const vec y = AT(b[v] + r);
             UNROLLED for (int i = 0; i < 4; i++) sums[i * n + v] += x[i] * y;
@@ -58,11 +60,14 @@ static void inner_ahead(const Columns *A, const Columns *B, int lower, double *o
         const Index rows = smaller(run, A->rows - row);
         for (Index top = 0; top < A->cols; top += 4) {
             const Index cols = lower ? smaller(top + 4, B->cols) : B->cols;
-            for (Index left = 0; left < cols; left += DOTS)
+            for (Index left = 0; left < cols; left += DOTS) {
+                Ahead now; /* the first two blocks share the fetching, to keep memory busy for longer */
+                UNROLLED for (int i = 0; i < 4; i++) now.by[i] = left == (cols > DOTS) * i % 2 * DOTS ? ahead.by[i] : 0;
                 if (cols - left > 2)
-                    dot_block(DOTS, A, top, B, left, row, rows, out, pitch, left ? (Ahead){0} : ahead);
+                    dot_block(DOTS, A, top, B, left, row, rows, out, pitch, now);
                 else
-                    dot_block(2, A, top, B, left, row, rows, out, pitch, left ? (Ahead){0} : ahead);
+                    dot_block(2, A, top, B, left, row, rows, out, pitch, now);
+            }
         }
     }
 }
@@ -70,7 +75,7 @@ static void inner_ahead(const Columns *A, const Columns *B, int lower, double *o
 /* out += A'B, or just the blocks on and below its diagonal. */
 static void inner(const Columns *A, const Columns *B, int lower, double *out, Index pitch)
 {
-    inner_ahead(A, B, lower, out, pitch, (Ahead){4 * A->pitch, 4 * A->pitch});
+    inner_ahead(A, B, lower, out, pitch, every(4 * A->pitch));
 }
 
 /* WIDEST vectors of rows of A, which are `pitch` apart, times m columns of W. */
@@ -81,7 +86,7 @@ INLINE void combine_block(const int m, const real *a, Index pitch, Index depth, 
     EACH_SUM(m, WIDEST) sums[i][v] = (vec){0};
     for (Index j = 0; j < depth; j++, a += pitch, W += p) {
         for (int line = 0; line < WIDEST * VECTOR_BYTES; line += CACHE_LINE)
-            prefetch_line((const char *)(a + (j % 2 ? ahead.odd : ahead.even)) + line);
+            prefetch_line((const char *)(a + ahead.by[j % 4]) + line);
         multiply(m, WIDEST, FLOATS, sums, 1, W, 1, 0, a, LANES, 0);
     }
     EACH_SUM(m, WIDEST) out[i * WIDEST + v] = sums[i][v];
@@ -109,7 +114,7 @@ static void combine_ahead(const Columns *A, const void *weights, Index p, const 
             a = padded, pitch = ROWS;
         }
         for (Index c = 0; c < out->cols; c += FEW) {
-            const Ahead ahead = c ? (Ahead){0} : first_ahead;
+            const Ahead ahead = c ? every(0) : first_ahead;
             const Index left = out->cols - c;
             const Index depth = is_triangular ? smaller(c + FEW, A->cols) : A->cols;
             if (left > 4)
@@ -137,15 +142,15 @@ static void combine_ahead(const Columns *A, const void *weights, Index p, const 
  * of 8. `work` has room for p + A->cols runs of WIDEST cache lines. */
 static void combine(const Columns *A, const void *W, Index p, const Columns *out, void *work)
 {
-    combine_ahead(A, W, p, out, work, 0, (Ahead){2 * WIDEST * LANES, 2 * WIDEST * LANES});
+    combine_ahead(A, W, p, out, work, 0, every(2 * WIDEST * LANES));
 }
 
 /* T += A'B and G += A W. Each fetches half of the rows that follow A's. */
 static void both_products(const Columns *A, const Columns *B, double *T, const void *W, Index p,
                           const Columns *G, void *work)
 {
-    inner_ahead(A, B, 0, T, B->cols, (Ahead){A->rows, 0});
-    combine_ahead(A, W, p, G, work, 1, (Ahead){0, A->rows});
+    inner_ahead(A, B, 0, T, B->cols, (Ahead){{A->rows, A->rows, 0, 0}});
+    combine_ahead(A, W, p, G, work, 1, (Ahead){{0, 0, A->rows, A->rows}});
 }
 
 /* Turns squares of contiguous rows into columns, and returns how many rows it could take. A square may

@@ -81,6 +81,9 @@ static void load_by_rows(const Matrix *X, const Recipe *recipe, Index row, Index
             const Index cols = smaller(RUN, tile->cols - j);
             const char *source = X->data + (row + i) * X->row_stride + (col + j) * X->col_stride;
             Index stride = X->row_stride;
+            if (in_place && tile->cols < X->cols && tile->cols <= RUN / 4)
+                for (Index r = 0; r < rows; r++)
+                    prefetch_run(source + (r + STRIP) * stride, cols * sizeof(real) + 1);
             if (!in_place) {
                 if (stride == cols * X->col_stride)
                     convert(X, source, X->col_stride, rows * cols, staged);

@@ -2,25 +2,28 @@
 
 enum { SHORT_RUN = 256 };
 
+INLINE void add_moments(vec sums[3], vec y, vec root)
+{
+    sums[SUM] += y * root, sums[SQUARES] += y * y, sums[MAGNITUDE] += magnitude(y * root);
+}
+
 static void moments(const Tile *tile, const void *roots, double *out)
 {
     const real *root = roots;
     for (Index j = 0; j < tile->cols; j += LANES) {
         const real *panel = panel_of(tile, j);
         for (Index first = 0; first < tile->rows; first += SHORT_RUN) {
-            vec sum = {0}, squares = {0}, size = {0};
-            for (Index i = first; i < smaller(first + SHORT_RUN, tile->rows); i++) {
-                vec y = AT(panel + i * tile->row_step), weighted = y * per_row(root, 1, i);
-                sum += weighted;
-                squares += y * y;
-                size += magnitude(weighted);
-            }
-            for (Index lane = 0; lane < smaller(LANES, tile->cols - j); lane++) {
-                double *feature = out + (j + lane) * MOMENTS;
-                feature[SUM] += sum[lane];
-                feature[SQUARES] += squares[lane];
-                feature[MAGNITUDE] += size[lane];
-            }
+            const Index stop = smaller(first + SHORT_RUN, tile->rows);
+            vec sums[4][3] = {{{0}}}; /* four of each, to hide the additions' latency */
+            Index i = first;
+            for (; !root && i + 4 <= stop; i += 4)
+                UNROLLED for (int r = 0; r < 4; r++) add_moments(sums[r], AT(panel + (i + r) * tile->row_step), splat(1));
+            for (; i < stop; i++)
+                add_moments(sums[0], AT(panel + i * tile->row_step), per_row(root, 1, i));
+            vec totals[3];
+            UNROLLED for (int m = 0; m < 3; m++) totals[m] = (sums[0][m] + sums[1][m]) + (sums[2][m] + sums[3][m]);
+            for (Index lane = 0; lane < smaller(LANES, tile->cols - j); lane++)
+                UNROLLED for (int m = 0; m < 3; m++) out[(j + lane) * MOMENTS + m] += totals[m][lane];
         }
     }
 }
@@ -29,17 +32,10 @@ static void moments(const Tile *tile, const void *roots, double *out)
 static void row_moments(const Tile *tile, const void *root, double *out)
 {
     for (Index i = 0; i < tile->rows; i++, out += MOMENTS) {
-        vec sum = {0}, squares = {0}, size = {0};
-        for (Index j = 0; j < tile->cols; j += LANES) {
-            const vec y = AT(panel_of(tile, j) + i * tile->row_step);
-            const vec weighted = y * per_column(root, 1, j, tile->cols - j);
-            sum += weighted;
-            squares += y * y;
-            size += magnitude(weighted);
-        }
-        out[SUM] += lane_sum(sum);
-        out[SQUARES] += lane_sum(squares);
-        out[MAGNITUDE] += lane_sum(size);
+        vec sums[3] = {{0}};
+        for (Index j = 0; j < tile->cols; j += LANES)
+            add_moments(sums, AT(panel_of(tile, j) + i * tile->row_step), per_column(root, 1, j, tile->cols - j));
+        UNROLLED for (int m = 0; m < 3; m++) out[m] += lane_sum(sums[m]);
     }
 }
 
