@@ -145,12 +145,12 @@ static void combine(const Columns *A, const void *W, Index p, const Columns *out
     combine_ahead(A, W, p, out, work, 0, every(2 * WIDEST * LANES));
 }
 
-/* T += A'B and G += A W. Each fetches half of the rows that follow A's. */
+/* T += A'B and G += A W. Between them, they fetch the rows that follow A's. */
 static void both_products(const Columns *A, const Columns *B, double *T, const void *W, Index p,
                           const Columns *G, void *work)
 {
-    inner_ahead(A, B, 0, T, B->cols, (Ahead){{A->rows, A->rows, 0, 0}});
-    combine_ahead(A, W, p, G, work, 1, (Ahead){{0, 0, A->rows, A->rows}});
+    inner_ahead(A, B, 0, T, B->cols, (Ahead){{A->rows, A->rows, A->rows, 0}});
+    combine_ahead(A, W, p, G, work, 1, (Ahead){{0, 0, 0, A->rows}});
 }
 
 /* Turns squares of contiguous rows into columns, and returns how many rows it could take. A square may
