@@ -354,3 +354,8 @@ def test_a_second_measuring_does_not_break_the_budget(solver):
         rf.PCA(1, solver=solver, missing=np.nan, max_passes=3).fit(X)
     model = rf.PCA(1, solver="exact", missing=np.nan, max_passes=4)
     assert model.fit_transform(X).shape == (300, 1)
+
+
+def test_a_short_cut_that_fails_counts_as_a_pass():
+    X = gaussian(100, 3)[:, [0, 1, 2, 2]]
+    assert rf.PCA().fit(X).report_.passes == rf.PCA(solver="exact").fit(X).report_.passes + 1

@@ -15,8 +15,8 @@ from rgdfast.solvers._krylov import Krylov, eigensolver_work
 from rgdfast.solvers._lanczos import capacity_for
 
 TINY = 2e7  # multiply-adds; below this, choosing costs as much as any route
-WORTH_A_GLIMPSE = 2e9
-STEEP_POWER = -1.6
+WORTH_A_GLIMPSE = 2e9  # multiply-adds in the direct route
+STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
 WORK_TO_CORRECT = 8e7  # Davidson's own, for each product
 SERIAL = 2  # what work on one thread counts for
 WORK_TO_EXPAND = 900  # a stored value of a sparse block

@@ -18,6 +18,7 @@ from rgdfast._operators.rank import Rounding
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 DEFAULT_TOL = {FLOAT32: 1e-4, FLOAT64: 1e-8}
 TIGHTEST_FLOAT32_TOL = 1e-5
+AMPLE_PASSES = 20  # with fewer, none is risked on a short cut
 
 
 class Step(NamedTuple):

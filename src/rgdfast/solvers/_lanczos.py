@@ -8,11 +8,10 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
 from rgdfast._linalg import combine, combine_in_float64, extend_basis, norms, random_columns
 from rgdfast._operators.operator import Operator
-from rgdfast.solvers._driver import Pairs, Run
+from rgdfast.solvers._driver import AMPLE_PASSES, Pairs, Run
 
 FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
 MOST_STEPS = 3000
-AMPLE_PASSES = 20  # with fewer, none is spent on a better start
 STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
 
 

@@ -10,7 +10,7 @@ from rgdfast._operators.preparation import Preparation
 from rgdfast._sources.dense import ArraySource
 from rgdfast._sources.source import Source
 from rgdfast.solvers._canonical import Canonical
-from rgdfast.solvers._driver import Pairs, Run
+from rgdfast.solvers._driver import AMPLE_PASSES, Pairs, Run
 
 MOST_WORK = 5e7  # multiply-adds in float64
 WORTH_FLOAT32 = 2e6
@@ -36,15 +36,13 @@ def _is_array(source: Source) -> bool:
 def _itemsizes(rows: int, size: int, most_work: float, run: Run) -> tuple[int, ...]:
     """The precisions to try, in turn: none if the problem is not small."""
     work = size * (size + 50) * (rows + 4 * size)
-    if work * run.precision.itemsize > 8 * most_work or not run.affords(1):
+    if work * run.precision.itemsize > 8 * most_work or not run.affords(AMPLE_PASSES):
         return ()
-    return (
-        (4, 8) if run.precision.itemsize == 4 and work > WORTH_FLOAT32 and run.affords(2) else (8,)
-    )
+    return (4, 8) if run.precision.itemsize == 4 and work > WORTH_FLOAT32 else (8,)
 
 
-def _record(run: Run, passes: int, residual: float) -> None:
-    run.solver, run.count_passes = "exact", lambda: passes
+def _record(run: Run, source: Source, residual: float) -> None:
+    run.solver, run.count_passes = "exact", lambda: source.passes
     run.record(residual)
 
 
@@ -56,10 +54,11 @@ def solve_tiny(source: Source, preparation: Preparation, k: int, run: Run) -> Ti
     ):
         return None
     array = source.array  # type: ignore[attr-defined]
-    for passes, itemsize in enumerate(_itemsizes(rows, size, MOST_WORK, run), 1):
+    for itemsize in _itemsizes(rows, size, MOST_WORK, run):
+        source.passes += 1
         if found := _core.small_pca(array, k, itemsize, scale, run.tol):
             shares, components, errors, total, mean, scales, residual = found
-            _record(run, passes, residual)
+            _record(run, source, residual)
             return Tiny(Pairs(shares, components.T, errors, True), total, mean, scales)
     return None
 
@@ -76,13 +75,14 @@ def solve_tiny_pair(
     if not (itemsizes and is_plain and rows > size + 1):
         return None
     views = x.array, y.array  # type: ignore[attr-defined]
-    for passes, itemsize in enumerate(itemsizes, 1):
+    for itemsize in itemsizes:
+        x.passes += 1
         if found := _core.small_canonical(
             np.concatenate(views, 1), split, k, itemsize, scale, ridges, run.tol
         ):
             spectrum, errors, mean, deviation, weights, covariances = found
             pairs, ones = Pairs(spectrum[:k].copy(), weights.T, errors, True), np.ones(size)
-            _record(run, passes, max((errors / pairs.values).tolist()))
+            _record(run, x, max((errors / pairs.values).tolist()))
             columns = (mean, deviation, ones) if scale else (mean, ones, deviation * deviation)
             canonical = Canonical(pairs, covariances.T, spectrum, (split, size - split))
             return FittedPair(canonical, columns, float(rows))
