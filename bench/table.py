@@ -84,7 +84,7 @@ def main():
         limits, ratios[name] = "", (best.seconds / ours.seconds, target)
         if contest.flops:
             seconds = contest.nbytes / bandwidth, contest.flops(ours.answer) / peak
-            limits = "; ".join(map(format_seconds, seconds))
+            limits = "; ".join(map(format_seconds, filter(None, seconds)))
         print(
             f"| {name} | {describe(ours)} | {best.name} {describe(best)} "
             f"| **{best.seconds / ours.seconds:.1f}x** | {target}x | {limits} "
