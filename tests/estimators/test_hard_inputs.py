@@ -335,7 +335,7 @@ def test_small_components_of_wide_data_hold_nothing_of_the_large(seed):
     np.testing.assert_array_less(errors, 2e-4 * values + np.finfo("f4").eps * values[0] / 2)
 
 
-@pytest.mark.parametrize("solver", ["auto", "krylov"])
+@pytest.mark.parametrize("solver", ["davidson", "krylov"])
 def test_too_few_passes_to_tell_noise_from_rank(solver):
     X = np.zeros((500, 12_000), "f4")
     X[1:3] = gaussian(2, 12_000)
