@@ -20,6 +20,11 @@ def with_spectrum(values, seed=0):
     return (matrix + matrix.T) / 2
 
 
+def cliques(sizes):
+    """The Laplacian of separate complete graphs."""
+    return sp.block_diag([sp.csr_array(size * np.eye(size) - 1) for size in sizes], format="csr")
+
+
 def assert_solves(result, A, B, spectrum, which):
     values, vectors, report = result
     V, k, eps = vectors.astype(float), len(values), np.finfo(vectors.dtype).eps
@@ -119,7 +124,7 @@ def test_a_large_sparse_pencil(which):
 
 
 def test_a_graph_with_many_components():
-    A = sp.block_diag([sp.csgraph.laplacian(np.ones((n, n))) for n in [20] * 12 + [30] * 20], "csr")
+    A = cliques([20] * 12 + [30] * 20)
     values, _, report = rf.eigh(A, 34, which="smallest")
     np.testing.assert_allclose(values, [0] * 32 + [20] * 2, atol=1e-9)
     assert report.residuals.max() < 1e-8
@@ -210,6 +215,6 @@ def test_a_lone_cluster_wider_than_k(k):
 
 def test_the_null_space_of_a_disconnected_graph():
     sizes = np.random.default_rng(0).integers(3, 14, 80)
-    A = sp.block_diag([size * np.eye(size) - 1 for size in sizes], format="csr")
+    A = cliques(sizes)
     result = rf.eigh(A, 4, which="smallest", max_passes=50)
     assert_solves(result, A, None, np.linalg.eigvalsh(A.toarray()), "smallest")
