@@ -24,6 +24,16 @@ def _is_by_columns(tall: Array) -> bool:
     return tall.strides[0] == tall.itemsize and tall.size > 0
 
 
+def by_columns(block: Array) -> Array:
+    """With contiguous columns: a copy only if need be."""
+    return block if _is_by_columns(block) else _core.transposed(block, block.dtype).T
+
+
+def by_rows(block: Array) -> Array:
+    """With contiguous rows, laid out as the sparse kernels take them: a copy only if need be."""
+    return _core.pad_columns(block, block.dtype, True)[:, : block.shape[1]]
+
+
 def _column_work(tall: Array, columns: int) -> float:
     """For each of its values. Reading one takes as long as a few multiply-adds."""
     return max(columns + 2, 8) * tall.itemsize / 4
@@ -114,15 +124,13 @@ class _SymmetricProduct(NamedTuple):
 
 def symmetric_times(matrix: Array, block: Array, resources: Resources) -> Array:
     """matrix @ block in the block's precision, from one half of the matrix."""
-    if not _is_by_columns(block):
-        block = _core.transposed(block, block.dtype).T
-    task = _SymmetricProduct(block, _column_work(block, block.shape[1]))
-    by_rows = matrix.T if abs(matrix.strides[0]) < abs(matrix.strides[1]) else matrix
+    task = _SymmetricProduct(by_columns(block), _column_work(block, block.shape[1]))
+    lines = matrix.T if abs(matrix.strides[0]) < abs(matrix.strides[1]) else matrix
     if matrix.size * task.work_per_value <= 2 * SMALL_PRODUCT:
-        task.add(by_rows, 0, sums := task.zeros())
+        task.add(lines, 0, sums := task.zeros())
         return sums[0]
     return (
-        LowerTriangle(by_rows, resources.quiet()).reduce(0, task)[0].astype(block.dtype, copy=False)
+        LowerTriangle(lines, resources.quiet()).reduce(0, task)[0].astype(block.dtype, copy=False)
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array
-from rgdfast._linalg import inner, norms, random_columns, symmetric_times
+from rgdfast._linalg import by_columns, by_rows, inner, norms, random_columns, symmetric_times
 from rgdfast._operators.operator import Operator
 from rgdfast._runtime.resources import Resources
 from rgdfast._sources import passes
@@ -18,10 +18,6 @@ from rgdfast._sources.source import Source, precision_for
 
 PROBES = 4
 ASYMMETRY = {FLOAT32: 1e-5, FLOAT64: 1e-10}  # in the Frobenius norm; rounding stays below it
-
-
-def _by_rows(block: Array) -> Array:
-    return _core.pad_columns(block, block.dtype, True)[:, : block.shape[1]]
 
 
 class SymmetricMatrix(Operator):
@@ -64,7 +60,7 @@ class SymmetricMatrix(Operator):
         """One product finds the matrix's size, and shows whether x'A y = y'A x."""
         probes = random_columns(PROBES, self.size, np.random.default_rng(0)).T.astype(FLOAT64)
         probes /= norms(probes)
-        images = _core.transposed(self.recur(probes, 1.0, 0.0, probes, 0.0), FLOAT64).T
+        images = by_columns(self.recur(probes, 1.0, 0.0, probes, 0.0))
         peak = float(np.abs(images).max()) or 1.0
         images /= peak
         typical = float(np.sqrt(np.mean(norms(images) ** 2))) or 1.0
@@ -103,7 +99,7 @@ class SymmetricMatrix(Operator):
         self.passes += 1
         gain *= self.sign / self.unit
         if before is block:
-            block = before = _by_rows(block)
+            block = before = by_rows(block)
 
         def finish(images: Array, first: int) -> None:
             rows = slice(first, first + len(images))

@@ -9,6 +9,10 @@ from rgdfast._sources.source import Source
 RUNS = 8
 
 
+def _spread(lines: Array, count: int) -> Array:
+    return lines[:: max(1, len(lines) // count) | 1]  # odd, in case lines alternate
+
+
 class ArraySource(Source):
     def __init__(self, array: Array, resources: Resources) -> None:
         super().__init__(array.shape, array.dtype, resources)
@@ -22,13 +26,13 @@ class ArraySource(Source):
         return (self.array.T if axis else self.array)[start:stop]
 
     def sample(self, rows: int) -> Array:
-        return self.array[:: max(1, self.shape[0] // rows) | 1]  # odd, in case rows alternate
+        return _spread(self.array, rows)
 
     def some_lines(self, axis: int, count: int) -> Array:
         """Up to about this many rows or columns, from all over, that are quick to read."""
         lines = self.array.T if axis else self.array
         if axis == self.is_by_columns:
-            chosen = lines[:: max(1, len(lines) // count) | 1]
+            chosen = _spread(lines, count)
         else:  # each line is spread over all of the memory, so take a few runs of them
             run = max(1, min(count, self.lines_in_bytes(lines[0].nbytes)) // RUNS)
             starts = (len(lines) * number // RUNS for number in range(RUNS))

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._linalg import combine, inner, norms
+from rgdfast._linalg import by_columns, by_rows, combine, inner, norms
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
 from rgdfast.solvers._driver import Pairs, Run
@@ -35,7 +35,7 @@ class Chebyshev(Operator):
         self.work, self.norm = operator.work * degree, 1.0
 
     def apply(self, block: Array) -> Array:
-        before = current = _core.pad_columns(block, block.dtype, True)[:, : block.shape[1]]
+        before = current = by_rows(block)
         for order in range(self._degree):  # T_n+1 = 2 x T_n - T_n-1
             gain, past = (2 / self._radius, -1.0) if order else (1 / self._radius, 0.0)
             before, current = (
@@ -80,7 +80,7 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Pairs:
         check.tol, check.reserved = tol, 1
         found = Krylov()._find(filtered, k, check, start)
         vectors = found.vectors.astype(FLOAT64)
-        images = _core.transposed(operator.apply(vectors), FLOAT64).T
+        images = by_columns(operator.apply(vectors))
         H = inner(vectors, images, operator.resources)
         values, rotation = _core.eigh((H + H.T) / 2, k)
         start = combine(vectors, rotation, operator.resources)
