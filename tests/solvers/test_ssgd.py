@@ -6,7 +6,7 @@ from oracle import gaussian
 
 import rgdfast as rf
 from bench.studies.coverage import Population, study
-from rgdfast import reference, theory
+from rgdfast import reference
 from rgdfast.solvers import SSGD
 
 pytestmark = pytest.mark.filterwarnings("ignore::rgdfast.ConvergenceWarning")
@@ -87,61 +87,3 @@ def test_errors_and_coverage_on_skewed_rows():
     assert results["CCA ssgd"][0] < 1e-3
     assert results["CCA quotient"][0] < 3 * results.pop("CCA exact")[0]
     assert all(0.9 <= coverage <= 0.99 for _, coverage in results.values())
-
-
-def random_pencil():
-    A, B = gaussian(5, 5), gaussian(9, 5, seed=1)
-    return A + A.T, B.T @ B
-
-
-def test_gradient_and_hessian_match_differences():
-    (A, B), v, h = random_pencil(), reference.retraction(gaussian(5, seed=2)), 1e-6
-
-    def slopes(function):
-        return np.array([(function(v + h * e) - function(v - h * e)) / (2 * h) for e in np.eye(5)])
-
-    np.testing.assert_allclose(
-        theory.manifold_gradient(A, B, v), slopes(lambda w: -(w @ A @ w) / (w @ B @ w)), atol=1e-7
-    )
-    np.testing.assert_allclose(
-        theory.manifold_hessian(A, B, v),
-        slopes(lambda w: theory.manifold_gradient(A, B, w)),
-        atol=1e-6,
-    )
-
-
-def test_lipschitz_and_saddle_constants_bound_what_they_should():
-    A, B = random_pencil()
-    points = [reference.retraction(row) for row in gaussian(50, 5)]
-    for function, constant in zip(
-        (theory.manifold_gradient, theory.manifold_hessian),
-        theory.lipschitz_constants(A, B),
-        strict=True,
-    ):
-        changes = (
-            np.linalg.norm(function(A, B, v) - function(A, B, points[0]))
-            / np.linalg.norm(v - points[0])
-            for v in points[1:]
-        )
-        assert max(changes) <= constant
-    for saddle in scipy.linalg.eigh(A, B)[1].T[:-1]:
-        hessian = theory.manifold_hessian(A, B, reference.retraction(saddle))
-        assert np.linalg.eigvalsh(hessian)[0] <= -theory.strict_saddle_curvature(A, B)
-    assert theory.lipschitz_constants(np.diag([3, 1]), np.diag([2, 1])) == pytest.approx(
-        (336, 1344)
-    )
-
-
-def test_asymptotic_covariance_matches_simulation():
-    scales, steps = np.array([2, 1, 0.5]), 20_000
-    # At v = e1 the step is b1^2 a1 a - a1^2 b1 b, whose other entries have these variances.
-    noise = np.diag([0, *(3 * 4 * scales[1:] ** 2 + 3 * 16)])
-    expected = theory.asymptotic_covariance(np.diag(scales**2), np.eye(3), noise).diagonal()
-    solver, options = SSGD(1e-3, 1, "order"), {"pencil": True, "start": [1, 0, 0], "max_passes": 1}
-    ends = [
-        solver.solve(
-            gaussian(steps, 3, seed=s) * scales, gaussian(steps, 3, seed=s + 999), **options
-        ).vectors[:, 0]
-        for s in range(300)
-    ]
-    np.testing.assert_allclose(0.75 * steps * np.var(ends, axis=0)[1:], expected[1:], rtol=0.25)

@@ -1,1 +1,1 @@
-"""One module for each paper."""
+"""The formulas of the two papers: noisy RGD and iRSRG; the Rayleigh quotient and SSGD."""

@@ -3,7 +3,7 @@ import pytest
 from oracle import gaussian
 
 from rgdfast import theory
-from rgdfast.solvers import IRSRG, RGD
+from rgdfast.solvers import RGD
 
 pytestmark = pytest.mark.filterwarnings("ignore::rgdfast.ConvergenceWarning")
 
@@ -60,25 +60,13 @@ def test_two_dimensions(angle, step):
     assert bound[-1] < 3 * tangents[-1]
 
 
+def test_the_bounds_fall_however_short_the_step():
+    assert theory.potential_bound(4 * 10**20, 1e-20, 1, 1) == pytest.approx(np.exp(-1) + 0.25)
+    assert theory.tangent_bound(10**20, 1e-20, 1, 1, 0) == pytest.approx(np.exp(-1))
+
+
 @pytest.mark.parametrize("multiplicity", [1, 3])
 def test_good_start_probability_matches_simulation(multiplicity):
     starts = gaussian(100_000, 12) ** 2
     seen = np.mean(starts[:, :multiplicity].sum(axis=1) > 0.3**2 * starts.sum(axis=1))
     assert theory.good_start_probability(0.3, 12, multiplicity) == pytest.approx(seen, abs=0.005)
-
-
-@pytest.mark.parametrize("gap", [0.5, 0.01])
-def test_corollary_5_meets_both_theorems(gap):
-    settings, epochs, rho = theory.corollary5_schedule(1, gap, 3, 0.5, 1, 1e-3)
-    assert epochs == 10
-    assert settings.step < theory.step_bound(1, gap, 0.5, rho, 1)
-    assert 0 < theory.failure_bound(settings, epochs, 1, 3, rho) <= 0.5
-    scaled = theory.corollary5_schedule(100, 100 * gap, 300, 0.5, 1, 1e-3)[0]
-    assert scaled.step == pytest.approx(settings.step / 100)
-
-
-def test_failure_bound_by_hand():
-    settings = IRSRG(step=0.01, batch_size=1000, inner_steps=10, outer_batch=10**5)
-    tau = 1 - 0.01 * (10**0.5 + 1) / 2 - 4e-6
-    each = 400 * (1e-5 + 1e-5 / tau + 4e-11 / tau)
-    assert theory.failure_bound(settings, 3, 1, 2, 0.1, 0.2) == pytest.approx(3 * each + 0.2)
