@@ -13,13 +13,15 @@ from .figures import panels, save
 
 
 def synthetic(gap, rng, n=10_000, d=20):
+    """Gaussian rows from a population with this gap. The sample's own gap is set by chance."""
     values = np.r_[1 - gap * np.arange(6), np.abs(rng.standard_normal(d - 6)) / d]
-    left, right = (np.linalg.qr(rng.standard_normal(shape))[0] for shape in ((n, d), (d, d)))
-    return left * np.sqrt(n * values) @ right
+    rotation = np.linalg.qr(rng.standard_normal((d, d)))[0]
+    return rng.standard_normal((n, d)) * np.sqrt(values) @ rotation
 
 
-def curves(X, A, passes, rng):
-    """For each method, the error at each whole number of passes."""
+def curves(X, passes, rng):
+    """The sample's relative gap and, for each method, the error at each whole number of passes."""
+    A = X.T @ X / len(X)
     values, vectors = np.linalg.eigh(A)
     away = rf.reference.retraction(
         rf.reference.tangent_vector(vectors[:, -1], rng.standard_normal(len(A)))
@@ -35,7 +37,13 @@ def curves(X, A, passes, rng):
     def ours(solver):
         seen = []
         solver.solve(
-            X, start=start, tol=1e-15, max_passes=passes + 3, random_state=rng, callback=seen.append
+            X,
+            start=start,
+            tol=1e-15,
+            max_passes=passes + 3,
+            random_state=rng,
+            callback=seen.append,
+            n_threads=1,
         )
         # A snapshot comes after the outer gradient, which is the next epoch's cost.
         costs = [
@@ -55,7 +63,7 @@ def curves(X, A, passes, rng):
         "RSVRG": (2 * np.arange(len(errors)), errors),
         "IRSRG()": ours(IRSRG()),
     }
-    return {
+    return 1 - values[-2] / values[-1], {
         name: np.exp(np.interp(np.arange(passes + 1), x, np.log(y)))
         for name, (x, y) in found.items()
     }
@@ -64,21 +72,24 @@ def curves(X, A, passes, rng):
 def main():
     warnings.simplefilter("ignore", rf.ConvergenceWarning)
     rng, fashion = np.random.default_rng(0), data.fashion_mnist().astype(np.float64)
+    # Each synthetic run draws its own rows, so that the mean does not hang on one sample's gap.
     problems = {
-        "gap 0.01": (synthetic(0.01, rng), 100, 100),
-        "gap 0.001": (synthetic(0.001, rng), 100, 100),
-        "Fashion-MNIST": (fashion - fashion.mean(axis=0), 8, 5),
+        "gap 0.01": ((synthetic(0.01, rng) for _ in range(100)), 100),
+        "gap 0.001": ((synthetic(0.001, rng) for _ in range(100)), 100),
+        "Fashion-MNIST": ([fashion - fashion.mean(axis=0)] * 5, 8),
     }
     figure, axes = panels(3)
-    print("| Data | Passes | iRSRG | RSRG | RSVRG | `IRSRG()` |\n|---|---|---|---|---|---|")
-    for ax, (title, (X, passes, runs)) in zip(axes, problems.items(), strict=True):
-        A = X.T @ X / len(X)
-        found = [curves(X, A, passes, rng) for _ in range(runs)]
-        means = {name: np.mean([run[name] for run in found], axis=0) for name in found[0]}
-        for name, errors in means.items():
-            ax.semilogy(errors, label=name)
+    print("| Data | Sample's gap | Passes | Of the runs | iRSRG | RSRG | RSVRG | `IRSRG()` |")
+    print("|---" * 8 + "|")
+    for ax, (title, (samples, passes)) in zip(axes, problems.items(), strict=True):
+        gaps, runs = zip(*(curves(X, passes, rng) for X in samples), strict=True)
+        errors = {name: np.array([run[name] for run in runs]) for name in runs[0]}
+        for name, each in errors.items():
+            ax.semilogy(each.mean(axis=0), label=name)
         ax.set(title=title, xlabel="Passes", ylabel="Relative error")
-        print(f"| {title} | {passes} |", *(f"{errors[-1]:.1e} |" for errors in means.values()))
+        for summary in np.mean, np.median:
+            cells = (f"{summary(each[:, -1]):.1e} |" for each in errors.values())
+            print(f"| {title} | {summary(gaps):.3f} | {passes} | {summary.__name__} |", *cells)
     axes[0].legend(frameon=False)
     save(figure, "irsrg.png")
 
