@@ -25,7 +25,7 @@ test-arm: .venv/ready
 lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/cython-lint src/_core/*.pyx src/_core/*.pxi
+	.venv/bin/cython-lint $(addprefix src/rgdfast/_core/,*.pyx *.pxd *.pxi)
 	.venv/bin/mypy
 	MESONPY_EDITABLE_SKIP=$(wildcard $(CURDIR)/build/cp*) PYTHONPATH=src .venv/bin/lint-imports
 

@@ -7,9 +7,10 @@ project(
 
 py = import('python').find_installation(pure: false)
 
-subdir('src/_core')
+subdir('src/rgdfast/_core')
 install_subdir(
   'src/rgdfast',
+  exclude_directories: ['_core'],
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
 )

@@ -1,0 +1,227 @@
+# Gradient steps on the sphere and, for k vectors, the Stiefel manifold.
+# W, G and the other k x d matrices hold one vector in each padded row.
+
+cdef enum:
+    PENDING, STEPS, VISITS, ROW_SQUARES, COUNTERS  # what `counters` holds
+cdef enum:
+    GRADIENT_SQUARES, TURN_SQUARES, STRIDE, STATISTICS  # and `statistics`, for each vector
+cdef enum:
+    MOST_SWEEPS = 3  # of Gram-Schmidt; two are enough unless a vector is all but dependent
+
+
+@cython.final
+cdef class StepSizes:
+    """A constant step, or c / (rms(g) t^a): free of the data's units, and fit for averaging."""
+
+    cdef double constant, gain, schedule, valid_until
+
+    def __init__(self, constant, double gain):
+        self.constant, self.gain = constant or 0, gain
+
+    cdef inline double at(self, double steps, double gradient_squares) noexcept nogil:
+        if self.constant:
+            return self.constant
+        if steps > self.valid_until:  # steps is at least 1; pow is slower than a step
+            self.valid_until = ldexp(1, ilogb(steps) - 5)
+            self.valid_until *= floor(steps / self.valid_until) + 1
+            self.schedule = self.gain * pow(self.valid_until, 0.5 - 0.67)
+            self.valid_until *= 1 - 1e-12
+        return self.schedule / sqrt(gradient_squares) if gradient_squares > 0 else 0
+
+
+@cython.final
+cdef class Noise:
+    """Perturbations of the gradient. `draw()` returns those of the next few steps, stacked."""
+
+    cdef object draw, drawn
+    cdef const double *upcoming
+    cdef Index rows, pitch, left
+
+    def __init__(self, draw, Index rows, Index pitch):
+        self.draw, self.rows, self.pitch = draw, rows, pitch
+
+    cdef int add_to(self, double *gradient) except -1 nogil:
+        if not self.left:
+            with gil:
+                self.drawn = self.draw()
+                self.left = len(self.drawn) // self.rows
+                self.upcoming = <double *>packed(self.drawn, 8, self.rows, self.pitch)
+        axpy(1, self.upcoming, gradient, self.rows * self.pitch)
+        self.upcoming += self.rows * self.pitch
+        self.left -= 1
+        return 0
+
+
+@cython.final
+cdef class Ascent:
+    """W <- qr(W + step G), with G first projected onto the tangent space if `projects`.
+
+    Every array is the caller's, so that the state can be copied and saved.
+    """
+
+    cdef object owners
+    cdef Noise noise
+    cdef double *W
+    cdef double *G
+    cdef double *moved    # the last change in W
+    cdef double *visited  # the sum of the iterates
+    cdef double *H        # the sum of W G', k x k
+    cdef double *statistics
+    cdef double *counters
+    cdef Index k, size, pitch
+    cdef bint projects, averages
+    cdef StepSizes sizes
+    cdef Scratch small, spare
+
+    def __init__(self, state, Index size, bint projects, bint averages, StepSizes sizes, noise=None):
+        self.owners = state
+        self.k, self.size, self.pitch = len(state.H), size, padded(size, 8)
+        self.W, self.G = self.vectors(state.W), self.vectors(state.G)
+        self.moved, self.visited = self.vectors(state.moved), self.vectors(state.visited)
+        self.H = <double *>packed(state.H, 8, self.k, self.k)
+        self.statistics = <double *>packed(state.statistics, 8, self.k, STATISTICS)
+        self.counters = <double *>packed(state.counters, 8, COUNTERS)
+        self.projects, self.averages, self.sizes = projects, averages, sizes
+        self.noise = None if noise is None else Noise(noise, self.k, self.pitch)
+        self.small = Scratch(8 * self.k * (max(self.k, SAMPLE_ROWS) + 2))
+        self.spare = Scratch(8 * self.k * self.pitch)
+
+    cdef double *vectors(self, array) except NULL:
+        return <double *>packed(array, 8, self.k, self.pitch)
+
+    cdef inline double step_size(self, Index j, double squares, double tangent) noexcept nogil:
+        """For vector j, whose gradient has these squared norms, in all and in the tangent space."""
+        cdef double *own = self.statistics + j * STATISTICS
+        own[GRADIENT_SQUARES] += squares
+        cdef double step = self.sizes.at(self.counters[STEPS], own[GRADIENT_SQUARES])
+        own[TURN_SQUARES] += step * step * tangent
+        own[STRIDE] += step
+        return step
+
+    cdef void retract(self) noexcept nogil:
+        """QR by Gram-Schmidt, whose R has a positive diagonal: no vector flips."""
+        cdef Index i, j, _
+        cdef double *w
+        cdef const double *earlier
+        cdef double before, after
+        for j in range(self.k):
+            w = self.W + j * self.pitch
+            after = dot(w, w, self.size)
+            if j:
+                for _ in range(MOST_SWEEPS):
+                    for i in range(j):
+                        earlier = self.W + i * self.pitch
+                        axpy(-dot(earlier, w, self.size), earlier, w, self.size)
+                    before, after = after, dot(w, w, self.size)
+                    if after > before / 4:
+                        break
+            scipy_cblas_dscal(self.size, 1 / sqrt(after), w, 1)
+
+    cdef int take_step(self) except -1 nogil:
+        cdef Index k = self.k, pitch = self.pitch, i, j
+        cdef double *H = <double *>self.small.data
+        cdef double *tangent = <double *>self.spare.data
+        cdef double step, keep, length, squares, normal
+        if self.noise is not None:
+            self.noise.add_to(self.G)
+        self.counters[STEPS] += 1
+        if k == 1:  # the new length follows from w'w, w'g and g'g
+            active.float64.inner_products(self.W, self.G, self.size, H)
+            step = self.step_size(0, H[2], H[2] - H[1] * H[1])
+            keep = 1 - step * H[1] if self.projects else 1
+            length = 1 / sqrt(keep * keep * H[0] + step * (2 * keep * H[1] + step * H[2]))
+            active.float64.blend(keep * length, self.W, step * length, self.G, self.moved, self.size)
+            self.H[0] += H[1]
+        else:
+            gemm(8, False, True, k, k, self.size, self.G, pitch, self.W, pitch, 0, H, k)
+            memcpy(self.moved, self.W, 8 * k * pitch)
+            if self.projects:
+                gemm(8, False, False, k, self.size, k, H, k, self.W, pitch, 0, tangent, pitch)
+            for j in range(k):
+                squares, normal = dot(self.G + j * pitch, self.G + j * pitch, self.size), 0
+                for i in range(k):
+                    normal += H[j * k + i] * H[j * k + i]
+                    self.H[j * k + i] += H[j * k + i]
+                step = self.step_size(j, squares, squares - normal)
+                axpy(step, self.G + j * pitch, self.W + j * pitch, self.size)
+                if self.projects:
+                    axpy(-step, tangent + j * pitch, self.W + j * pitch, self.size)
+            self.retract()
+            for i in range(k * pitch):
+                self.moved[i] = self.W[i] - self.moved[i]
+        self.visit(1)
+        return 0
+
+    cdef inline void visit(self, double steps) noexcept nogil:
+        self.counters[VISITS] += steps
+        if self.averages:
+            axpy(steps, self.W, self.visited, self.k * self.pitch)
+
+    cdef void add_rows(self, Sampler rows, Index first, Index count, const double *V,
+                       double weight, double *pulled) noexcept nogil:
+        """G += weight (V a) a' over some fetched rows. `pulled` owes G its multiples of the centre."""
+        cdef Index k = self.k, pitch = self.pitch, i, j
+        cdef double *T = <double *>self.small.data
+        cdef const Line *a = rows.lines + first
+        cdef double t
+        if k > 1 and count > 1:
+            gemm(8, False, True, count, k, self.size, a.values, pitch, V, pitch, 0, T, k)
+            scipy_cblas_dscal(count * k, weight, T, 1)
+            gemm(8, True, False, k, self.size, count, T, k, a.values, pitch, 1, self.G, pitch)
+            return
+        for i in range(count):
+            for j in range(k):
+                t = line_dot(a + i, V + j * pitch)
+                if rows.centre:
+                    t -= a[i].root * pulled[k + j]
+                    pulled[j] -= weight * t * a[i].root
+                line_axpy(weight * t, a + i, self.G + j * pitch)
+
+    def step(self):
+        """One step along G as it stands."""
+        with nogil:
+            self.take_step()
+
+    def accumulate(self, Sampler rows, Index batch, bint recursive, bint steps):
+        """Adds each row's gradient, over `batch`, to G. With `steps`, moves after each full batch.
+
+        `recursive` is SARAH: G is kept, and takes a a'(W_t - W_t-1) in place of a a'W.
+        """
+        cdef const double *V = self.moved if recursive else self.W
+        cdef Scratch memory = Scratch(16 * self.k)
+        cdef double *pulled = <double *>memory.data
+        cdef Index k = self.k, fetched, first, count, i, j
+        cdef bint is_stale = True, is_full
+        with nogil:
+            while rows.position < rows.count:
+                fetched, first = rows.fetch(SAMPLE_ROWS), 0
+                while first < fetched:
+                    count = min(fetched - first, batch - <Index>self.counters[PENDING])
+                    if rows.centre and is_stale:
+                        for j in range(k):
+                            pulled[j] = 0
+                            pulled[k + j] = dot(rows.centre, V + j * self.pitch, self.size)
+                    for i in range(first, first + count):
+                        rows.prefetch(i)
+                        if not steps:
+                            self.counters[ROW_SQUARES] += centred_squares(rows, rows.lines + i)
+                    self.add_rows(rows, first, count, V, 1.0 / batch, pulled)
+                    first += count
+                    self.counters[PENDING] += count
+                    is_full = self.counters[PENDING] == batch
+                    is_stale = is_full  # V is about to move
+                    if rows.centre and (is_full or rows.position == rows.count):
+                        for j in range(k):
+                            axpy(pulled[j], rows.centre, self.G + j * self.pitch, self.size)
+                    if is_full:
+                        self.counters[PENDING] = 0
+                    if is_full and steps:
+                        self.take_step()
+                        if not recursive:
+                            memset(self.G, 0, 8 * k * self.pitch)
+
+
+cdef inline double centred_squares(Sampler rows, const Line *a) noexcept nogil:
+    if not rows.centre:
+        return line_squares(a)
+    return line_squares(a) + a.root * (a.root * rows.centre_squares - 2 * line_dot(a, rows.centre))

@@ -1,0 +1,52 @@
+# What every module shares: the active kernels, arrays as C structs, and aligned memory.
+
+from .kernels cimport F32, F64, I32, I64, Arithmetic, Index, InstructionSet, Kernels, Matrix
+
+cdef enum:
+    FEW_COLUMNS = 8  # up to here, copying by columns beats a call for each row
+
+cdef InstructionSet active
+
+cdef Arithmetic arithmetic_named(name) except *
+cdef Matrix view(array, bint writing=*) except *
+cdef char *packed(array, Index itemsize, Index rows, Index cols=*) except? NULL
+cpdef Index padded(Index count, Index itemsize=*, bint narrow=*) noexcept
+
+
+cdef class Scratch:
+    cdef void *allocation
+    cdef char *data
+
+
+cdef inline const Kernels *kernels_for(Index itemsize) noexcept nogil:
+    return active.float32 if itemsize == 4 else active.float64
+
+
+cdef inline bint is_float(const Matrix *X, Index itemsize) noexcept nogil:
+    return X.dtype == (F32 if itemsize == 4 else F64) and not X.swapped
+
+
+cdef inline bint has_real_rows(const Matrix *X, Index itemsize) noexcept nogil:
+    return is_float(X, itemsize) and X.col_stride == itemsize
+
+
+cdef inline bint is_aligned(const Matrix *X, Index itemsize) noexcept nogil:
+    return is_float(X, itemsize) and X.row_stride % itemsize == X.col_stride % itemsize == 0
+
+
+cdef inline bint is_index_array(const Matrix *A) noexcept:
+    return A.dtype in (I32, I64) and not A.swapped and (A.rows <= 1 or A.row_stride == A.itemsize)
+
+
+cdef inline const void *advanced(const void *values, Index skip) noexcept nogil:
+    return <const char *>values + skip if values else NULL
+
+
+cdef inline void store_row(const Matrix *out, Index row, const double *values) noexcept nogil:
+    cdef char *place = out.data + row * out.row_stride
+    cdef Index j
+    for j in range(out.cols):
+        if out.itemsize == 4:
+            (<float *>place)[j] = <float>values[j]
+        else:
+            (<double *>place)[j] = values[j]

@@ -1,0 +1,144 @@
+"""The choice of instruction set, NumPy arrays as C structs, and aligned memory."""
+
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdlib cimport calloc, free, malloc
+
+from .blas cimport scipy_openblas_get_config, scipy_openblas_get_corename
+from .kernels cimport (
+    BOOL, CACHE_LINE, F16, I8, U8, Arithmetic, Dtype, Index, InstructionSet, Matrix, round_up,
+    usable_instruction_sets,
+)
+
+import os
+
+import numpy as np
+
+cdef extern from "Python.h":
+    enum: PY_LITTLE_ENDIAN
+
+cdef InstructionSet usable[8]
+cdef int usable_count = usable_instruction_sets(usable)
+
+
+def instruction_sets():
+    """The names of the kernels that this processor runs, slowest first."""
+    return [usable[i].name.decode() for i in range(usable_count)]
+
+
+def instruction_set():
+    return active.name.decode()
+
+
+def use_instruction_set(name):
+    global active
+    names = instruction_sets()
+    if name not in names:
+        raise ValueError(f"This processor runs the kernels {names}, not {name!r}.")
+    active = usable[names.index(name)]
+
+
+cdef Arithmetic arithmetic_named(name) except *:
+    return <Arithmetic><int>("floats", "shorts", "bytes", "integers").index(name)
+
+
+def speedup(arithmetic):
+    """How many times faster than in float32 a Gram matrix is formed, roughly."""
+    return active.float32.speedup[<int>arithmetic_named(arithmetic)]
+
+
+def blas_version():
+    return " ".join(scipy_openblas_get_config().decode().split()[:2])
+
+
+def blas_kernel():
+    return scipy_openblas_get_corename().decode()
+
+
+cdef Dtype dtype_of(char code, Index size) except? BOOL:
+    cdef int doublings = (size >= 2) + (size >= 4) + (size >= 8) + (size > 8)
+    if code == b"?":
+        return BOOL
+    if code in b"bhilq":
+        return <Dtype>(I8 + 2 * doublings)
+    if code in b"BHILQ":
+        return <Dtype>(U8 + 2 * doublings)
+    if code in b"efdg":
+        return <Dtype>(F16 + doublings - 1)
+    raise TypeError("expected an array of real numbers")
+
+
+cdef Matrix view(array, bint writing=False) except *:
+    """A vector is one column. The caller keeps the array alive."""
+    cdef Py_buffer buffer
+    cdef Matrix X
+    cdef char foreign_order = c">" if PY_LITTLE_ENDIAN else c"<"
+    cdef bint names_order
+    PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
+    try:
+        if not 1 <= buffer.ndim <= 2 or (writing and buffer.readonly):
+            raise ValueError("expected a vector or a matrix, writable if it is an output")
+        X.data = <char *>buffer.buf
+        X.itemsize = buffer.itemsize
+        X.rows, X.row_stride = buffer.shape[0], buffer.strides[0]
+        X.cols = buffer.shape[1] if buffer.ndim == 2 else 1
+        X.col_stride = buffer.strides[1] if X.cols > 1 else X.itemsize
+        X.swapped = buffer.format[0] == foreign_order
+        names_order = buffer.format[0] in b"<>=@^"
+        X.dtype = dtype_of(buffer.format[1] if names_order else buffer.format[0], X.itemsize)
+    finally:
+        PyBuffer_Release(&buffer)
+    return X
+
+
+cdef char *packed(array, Index itemsize, Index rows, Index cols=1) except? NULL:
+    """The data of a C-contiguous float array of at least `rows` rows. None gives NULL."""
+    if array is None:
+        return NULL
+    cdef Matrix X = view(array)
+    if not (has_real_rows(&X, itemsize) and X.rows >= rows and X.cols == cols
+            and (X.rows <= 1 or X.row_stride == cols * itemsize)):
+        raise ValueError(f"expected a contiguous float{8 * itemsize} array of {rows} x {cols}")
+    return X.data
+
+
+cpdef Index padded(Index count, Index itemsize=4, bint narrow=False) noexcept:
+    """`count` rounded up to whole cache lines, which every vector width divides.
+
+    With `narrow`, a power of two within one line will do, as it does for the sparse kernels.
+    """
+    cdef Index power = 1
+    while narrow and power * itemsize < CACHE_LINE:
+        if count <= power:
+            return power
+        power *= 2
+    return round_up(count, CACHE_LINE // itemsize)
+
+
+def aligned_zeros(Index rows, Index cols, dtype):
+    return on_cache_line(np.zeros(rows * cols + CACHE_LINE, dtype), rows, cols)
+
+
+def aligned_empty(Index rows, Index cols, dtype):
+    return on_cache_line(np.empty(rows * cols + CACHE_LINE, dtype), rows, cols)
+
+
+cdef on_cache_line(flat, Index rows, Index cols):
+    cdef Matrix X = view(flat)
+    cdef Index skip = (-<size_t>X.data) % CACHE_LINE // X.itemsize
+    return flat[skip:skip + rows * cols].reshape(rows, cols)
+
+
+cdef class Scratch:
+    """Memory that starts on a cache line."""
+
+    def __cinit__(self, Index size, bint zeroed=True):
+        self.allocation = calloc(size + CACHE_LINE, 1) if zeroed else malloc(size + CACHE_LINE)
+        if not self.allocation:
+            raise MemoryError(f"could not allocate {size} bytes")
+        self.data = <char *>self.allocation + (-<size_t>self.allocation) % CACHE_LINE
+
+    def __dealloc__(self):
+        free(self.allocation)
+
+
+use_instruction_set(os.environ.get("RGDFAST_KERNELS") or instruction_sets().pop())

@@ -1,0 +1,55 @@
+# BLAS on row-major matrices, in either precision.
+
+from .kernels cimport Index
+
+cdef extern from "cblas.h" nogil:
+    enum: CblasRowMajor, CblasNoTrans, CblasTrans, CblasLower
+    void scipy_cblas_sgemm(int, int, int, int, int, int, float, const float *, int, const float *,
+                           int, float, float *, int)
+    void scipy_cblas_dgemm(int, int, int, int, int, int, double, const double *, int,
+                           const double *, int, double, double *, int)
+    void scipy_cblas_ssyrk(int, int, int, int, int, float, const float *, int, float, float *, int)
+    void scipy_cblas_dsyrk(int, int, int, int, int, double, const double *, int, double, double *,
+                           int)
+    void scipy_cblas_dsymv(int, int, int, double, const double *, int, const double *, int, double,
+                           double *, int)
+    double scipy_cblas_ddot(int, const double *, int, const double *, int)
+    void scipy_cblas_daxpy(int, double, const double *, int, double *, int)
+    void scipy_cblas_dscal(int, double, double *, int)
+    double scipy_cblas_dnrm2(int, const double *, int)
+    int scipy_openblas_get_num_threads()
+    void scipy_openblas_set_num_threads(int)
+    char *scipy_openblas_get_config()
+    char *scipy_openblas_get_corename()
+
+
+cdef inline void keep_blas_serial() noexcept nogil:
+    # threadpoolctl finds our copy of OpenBLAS too, and may have given it threads.
+    if scipy_openblas_get_num_threads() != 1:
+        scipy_openblas_set_num_threads(1)
+
+
+cdef inline void gemm(Index itemsize, bint flip_a, bint flip_b, Index m, Index n, Index depth,
+                      const void *A, Index a_pitch, const void *B, Index b_pitch,
+                      double keep, void *C, Index c_pitch) noexcept nogil:
+    """C = A B + keep C, where C is m x n and a flipped factor is stored transposed."""
+    cdef int a = CblasTrans if flip_a else CblasNoTrans, b = CblasTrans if flip_b else CblasNoTrans
+    keep_blas_serial()
+    if itemsize == 4:
+        scipy_cblas_sgemm(CblasRowMajor, a, b, m, n, depth, 1, <const float *>A, a_pitch,
+                          <const float *>B, b_pitch, keep, <float *>C, c_pitch)
+    else:
+        scipy_cblas_dgemm(CblasRowMajor, a, b, m, n, depth, 1, <const double *>A, a_pitch,
+                          <const double *>B, b_pitch, keep, <double *>C, c_pitch)
+
+
+cdef inline void syrk(Index itemsize, Index rows, Index cols, const void *A, Index a_pitch,
+                      void *C, Index c_pitch) noexcept nogil:
+    """C += A'A, on and below the diagonal."""
+    keep_blas_serial()
+    if itemsize == 4:
+        scipy_cblas_ssyrk(CblasRowMajor, CblasLower, CblasTrans, cols, rows, 1, <const float *>A,
+                          a_pitch, 1, <float *>C, c_pitch)
+    else:
+        scipy_cblas_dsyrk(CblasRowMajor, CblasLower, CblasTrans, cols, rows, 1, <const double *>A,
+                          a_pitch, 1, <double *>C, c_pitch)

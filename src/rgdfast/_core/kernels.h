@@ -1,0 +1,172 @@
+/* What the Cython loops and the per-instruction-set C kernels share.
+ * `void *` stands for the working precision, float or double, of the table in use. */
+#ifndef RGDFAST_KERNELS_H
+#define RGDFAST_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+typedef ptrdiff_t Index;
+
+enum { CACHE_LINE = 64, ROW_GROUP = 16, SPARSE_LINES = 256 /* in one product, at most */ };
+enum { HALF_ROUNDS = 14, ALL_ROUNDS = 27 }; /* of multisection, for float32 and for float64 */
+enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
+typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
+
+/* How a Gram matrix is multiplied: in floating point; rounded at random to 16 bits; rounded to
+ * 8 bits; or exactly, for values that are 8-bit integers already. */
+typedef enum { FLOATS, SHORTS, BYTES, INTEGERS, ARITHMETICS } Arithmetic;
+
+/* A strided array of any real dtype. Strides are in bytes. */
+typedef struct {
+    char *data;
+    Index rows, cols, row_stride, col_stride, itemsize;
+    Dtype dtype;
+    int swapped;
+} Matrix;
+
+/* A matrix whose columns are contiguous, and start `pitch` values apart. */
+typedef struct {
+    void *data;
+    Index rows, cols, pitch;
+} Columns;
+
+/* CSR rows, or CSC columns. */
+typedef struct {
+    Matrix values;
+    const void *indices, *indptr;
+    Index lines, width;
+    int wide_indices, wide_indptr;
+} Compressed;
+
+/* y = root * (x is missing ? fill : (x - pivot) * factor). `root` is per sample and the rest per
+ * feature; NULL leaves a step out. Features are the columns, or the rows when `transposed`. */
+typedef struct {
+    const void *pivot, *factor, *fill, *root;
+    double missing;
+    int transposed;
+    double radius; /* if not 0, each row is divided by it, and cut back to length 1 */
+} Recipe;
+
+/* Entry (i, j) is at data[i * row_step + j / lanes * panel_step + j % lanes]. Micro-kernels take
+ * row_step = lanes, so that they read in order; BLAS takes panel_step = lanes, plain rows. */
+typedef struct {
+    void *data;
+    Index rows, cols, row_step, panel_step;
+} Tile;
+
+/* A tile as integers. Its rows are 32-bit words; `totals` are the columns' sums. */
+typedef struct {
+    Tile words;
+    double *steps;
+    int32_t *totals;
+    Index seed;
+} Rounded;
+
+/* The memory of the next tile, fetched a little at a time while this one is multiplied. */
+typedef struct Lookahead {
+    const char *run_start;
+    Index offset, run_bytes, run_stride, runs;
+    Index credit, rate; /* in cache lines / 2^16; `rate` is per vector multiply-add */
+    const struct Lookahead *then;
+} Lookahead;
+
+/* T = X W - offset shift', then total += offset'T. A NULL offset stands for ones. */
+typedef struct {
+    const void *offset, *shift;
+    double *total;
+} Centring;
+
+typedef struct {
+    Index itemsize, lanes;
+    int beats_blas;       /* whether forward, backward and gram are worth calling */
+    Index rows_per_word[ARITHMETICS];
+    double speedup[ARITHMETICS]; /* over float32, roughly */
+
+    void (*load)(const Matrix *, const Recipe *, Index row, Index col, const Tile *);
+    void (*load_narrow)(const Matrix *, const Recipe *, Index row, const Tile *);
+    void (*clip_rows)(const Matrix *, const Recipe *, Index row, Index rows, void *roots);
+    void (*moments)(const Tile *, const void *root, double *moments);
+    void (*row_moments)(const Tile *, const void *root, double *moments);
+    void (*centre)(void *T, Index rows, Index p, const Centring *, Index first);
+    void (*flush)(void *partial, double *total, Index count);
+    void (*orient)(void *vector, Index count);
+
+    void (*forward)(const Tile *, const void *W, void *T, Index p, Index live, Lookahead *);
+    void (*forward_dots)(const Tile *, const Columns *W, void *T, Index p, Lookahead *);
+    void (*backward)(const Tile *, const void *T, void *G, Index p, Lookahead *);
+    void (*dots)(const Matrix *V, const void *z, double *out);
+    void (*gram)(const Tile *, double *G, Index pitch, Lookahead *);
+
+    void (*inner)(const Columns *A, const Columns *B, int lower, double *out, Index pitch);
+    void (*combine)(const Columns *A, const void *W, Index p, const Columns *out, void *work);
+    void (*both_products)(const Columns *A, const Columns *B, double *T, const void *W, Index p,
+                          const Columns *G, void *work);
+    void (*copy_columns)(const Matrix *, Index first, Index count, void *out, Index row_step, Index col_step);
+
+    void (*round)(Arithmetic, const Tile *, const Rounded *, Index col);
+    void (*rounded_gram)(Arithmetic, const Rounded *, double *G, Index pitch, Lookahead *);
+
+    void (*load_values)(const Compressed *, const Recipe *, Index first, Index last, void *values);
+    void (*sparse_product)(const Compressed *, Index first, Index last, const void *values,
+                           const void *W, void *T, void *G, Index p, const Centring *);
+    void (*sparse_moments)(const Compressed *, const Recipe *, Index first, Index last,
+                           const void *values, double *moments);
+    void (*sparse_gram)(const Compressed *, Index first, Index last, const void *values, double *G,
+                        Index pitch);
+    int (*ascending)(const Compressed *, Index first, Index last);
+
+    /* In the float64 table alone. */
+    int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, Index count, double *values,
+                          double *V, double *work);
+    void (*eigenpairs_across)(double *A, Index n, Index k, int rounds, double *values, double *vectors,
+                              double *errors, double *work);
+
+    double (*short_dot)(const double *, const double *, Index);
+    void (*short_axpy)(double, const double *, double *, Index);
+    void (*inner_products)(const double *w, const double *g, Index, double sums[3]);
+    void (*blend)(double keep, double *w, double take, const double *g, double *moved, Index);
+    void (*load_sample)(const Matrix *, const Recipe *, const int64_t *order, const Tile *);
+} Kernels;
+
+typedef struct {
+    const char *name;
+    const Kernels *float32, *float64;
+} InstructionSet;
+
+/* Fills `sets` with those that this processor runs, slowest first, and returns their number. */
+int usable_instruction_sets(InstructionSet sets[8]);
+
+static inline int is_column_major(const Matrix *X)
+{
+    return labs(X->row_stride) < labs(X->col_stride);
+}
+
+static inline Index integer_at(const void *array, int wide, Index i)
+{
+    return wide ? ((const int64_t *)array)[i] : ((const int32_t *)array)[i];
+}
+
+static inline Index line_start(const Compressed *X, Index line)
+{
+    return integer_at(X->indptr, X->wide_indptr, line);
+}
+
+static inline void prefetch_line(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile(""); /* or GCC deletes a loop that does nothing else */
+}
+
+static inline Index round_up(Index count, Index multiple)
+{
+    return (count + multiple - 1) / multiple * multiple;
+}
+
+static inline Index eigen_work(Index n, Index k)
+{
+    return (n + 32) * (round_up(k, 8) + 36);
+}
+
+#endif

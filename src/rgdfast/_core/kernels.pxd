@@ -1,0 +1,121 @@
+# Declarations of kernels.h, which documents them.
+
+from libc.stdint cimport int32_t, int64_t
+
+cdef extern from "kernels.h" nogil:
+    ctypedef Py_ssize_t Index
+    enum: CACHE_LINE, ROW_GROUP, SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
+    enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
+    ctypedef enum Dtype:
+        BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
+    ctypedef enum Arithmetic:
+        FLOATS, SHORTS, BYTES, INTEGERS
+
+    ctypedef struct Matrix:
+        char *data
+        Index rows, cols, row_stride, col_stride, itemsize
+        Dtype dtype
+        bint swapped
+
+    ctypedef struct Columns:
+        void *data
+        Index rows, cols, pitch
+
+    ctypedef struct Compressed:
+        Matrix values
+        const void *indices
+        const void *indptr
+        Index lines, width
+        bint wide_indices, wide_indptr
+
+    ctypedef struct Recipe:
+        const void *pivot
+        const void *factor
+        const void *fill
+        const void *root
+        double missing
+        bint transposed
+        double radius
+
+    ctypedef struct Tile:
+        void *data
+        Index rows, cols, row_step, panel_step
+
+    ctypedef struct Rounded:
+        Tile words
+        double *steps
+        int32_t *totals
+        Index seed
+
+    ctypedef struct Lookahead:
+        const char *run_start
+        Index offset, run_bytes, run_stride, runs, credit, rate
+        const Lookahead *then
+
+    ctypedef struct Centring:
+        const void *offset
+        const void *shift
+        double *total
+
+    ctypedef struct Kernels:
+        Index itemsize, lanes
+        bint beats_blas
+        Index rows_per_word[4]
+        double speedup[4]
+        void (*load)(const Matrix *, const Recipe *, Index, Index, const Tile *) noexcept nogil
+        void (*load_narrow)(const Matrix *, const Recipe *, Index, const Tile *) noexcept nogil
+        void (*clip_rows)(const Matrix *, const Recipe *, Index, Index, void *) noexcept nogil
+        void (*moments)(const Tile *, const void *, double *) noexcept nogil
+        void (*row_moments)(const Tile *, const void *, double *) noexcept nogil
+        void (*centre)(void *, Index, Index, const Centring *, Index) noexcept nogil
+        void (*flush)(void *, double *, Index) noexcept nogil
+        void (*orient)(void *, Index) noexcept nogil
+        void (*forward)(const Tile *, const void *, void *, Index, Index, Lookahead *) noexcept nogil
+        void (*forward_dots)(const Tile *, const Columns *, void *, Index, Lookahead *) noexcept nogil
+        void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
+        void (*dots)(const Matrix *, const void *, double *) noexcept nogil
+        void (*gram)(const Tile *, double *, Index, Lookahead *) noexcept nogil
+        void (*inner)(const Columns *, const Columns *, bint, double *, Index) noexcept nogil
+        void (*combine)(const Columns *, const void *, Index, const Columns *, void *) noexcept nogil
+        void (*both_products)(const Columns *, const Columns *, double *, const void *, Index,
+            const Columns *, void *) noexcept nogil
+        void (*copy_columns)(const Matrix *, Index, Index, void *, Index, Index) noexcept nogil
+        void (*round)(Arithmetic, const Tile *, const Rounded *, Index) noexcept nogil
+        void (*rounded_gram)(Arithmetic, const Rounded *, double *, Index,
+            Lookahead *) noexcept nogil
+        void (*load_values)(const Compressed *, const Recipe *, Index, Index, void *) noexcept nogil
+        void (*sparse_product)(const Compressed *, Index, Index, const void *, const void *, void *,
+            void *, Index, const Centring *) noexcept nogil
+        void (*sparse_moments)(const Compressed *, const Recipe *, Index, Index, const void *,
+            double *) noexcept nogil
+        void (*sparse_gram)(const Compressed *, Index, Index, const void *, double *,
+            Index) noexcept nogil
+        bint (*ascending)(const Compressed *, Index, Index) noexcept nogil
+        bint (*top_eigenpairs)(double *, Index, Index, Index, Index, double *, double *,
+            double *) noexcept nogil
+        void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,
+            double *) noexcept nogil
+        double (*short_dot)(const double *, const double *, Index) noexcept nogil
+        void (*short_axpy)(double, const double *, double *, Index) noexcept nogil
+        void (*inner_products)(const double *, const double *, Index, double *) noexcept nogil
+        void (*blend)(double, double *, double, const double *, double *, Index) noexcept nogil
+        void (*load_sample)(const Matrix *, const Recipe *, const int64_t *,
+            const Tile *) noexcept nogil
+
+    ctypedef struct InstructionSet:
+        const char *name
+        const Kernels *float32
+        const Kernels *float64
+
+    int usable_instruction_sets(InstructionSet *)
+    bint is_column_major(const Matrix *)
+    Index integer_at(const void *, bint, Index)
+    Index line_start(const Compressed *, Index)
+    Index round_up(Index, Index)
+    Index eigen_work(Index, Index)
+    void prefetch_line(const void *)
+
+
+cdef inline Recipe plain_recipe() noexcept nogil:
+    """The recipe that changes nothing."""
+    return Recipe(NULL, NULL, NULL, NULL, 0, False, 0)

@@ -1,0 +1,61 @@
+"""What the compiled functions return."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+__all__ = [
+    "ColumnGuess",
+    "CrossSection",
+    "FinishedPairs",
+    "LineOrder",
+    "SmallCanonical",
+    "SmallPCA",
+]
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+class ColumnGuess(NamedTuple):
+    pivot: Array  # near each column's mean, with few bits
+    spread: Array  # its mean distance from its first finite value
+
+
+class LineOrder(NamedTuple):
+    is_sorted: bool  # every line's indices rise strictly
+    repeats: bool  # some line holds an index more than once
+
+
+class CrossSection(NamedTuple):
+    """A compressed block."""
+
+    values: Array
+    indices: Array
+    indptr: Array
+    width: int
+
+
+class SmallPCA(NamedTuple):
+    shares: Array  # the top k variances, over `total`
+    components: Array  # k x d
+    errors: Array  # a bound for each pair, over `total`
+    total: float
+    mean: Array
+    scale: Array
+    residual: float  # the largest relative error
+
+
+class SmallCanonical(NamedTuple):
+    spectrum: Array  # every correlation
+    errors: Array  # a bound for each of the top k
+    mean: Array
+    deviation: Array
+    weights: Array  # k x d
+    covariances: Array  # k x d, of each column with its own view's scores
+
+
+class FinishedPairs(NamedTuple):
+    weights: Array  # d x k, with their signs settled
+    loadings: Array  # d x k
+    direction: Array  # the top pair's weights, at length 1
+    sensitivity: float  # the most that a relative error of 1 in every weight adds to a residual

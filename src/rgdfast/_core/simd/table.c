@@ -1,0 +1,58 @@
+/* One table of kernels. The build compiles this for each instruction set and each of BITS = 32, 64. */
+#include "vector.h"
+
+#include "convert.h"
+#include "load.h"
+#include "sums.h"
+#include "products.h"
+#include "columns.h"
+#include "rounded.h"
+#include "sparse.h"
+#if BITS == 64
+#include "tridiagonal.h"
+#include "eigen.h"
+#include "across.h"
+#include "samples.h"
+#endif
+
+const Kernels TABLE = {
+    .itemsize = sizeof(real),
+    .lanes = LANES,
+    .beats_blas = VECTOR_BYTES > 16,
+    .rows_per_word = {1, ROWS_PER_WORD(SHORTS), ROWS_PER_WORD(BYTES), ROWS_PER_WORD(INTEGERS)},
+    .speedup = {1, SPEEDUP(SHORTS), SPEEDUP(BYTES), SPEEDUP(INTEGERS)},
+    .load = load,
+    .load_narrow = load_narrow,
+    .clip_rows = clip_rows,
+    .moments = moments,
+    .row_moments = row_moments,
+    .centre = centre,
+    .flush = flush,
+    .orient = orient,
+    .forward = forward,
+    .forward_dots = forward_dots,
+    .backward = backward,
+    .dots = dots,
+    .gram = gram,
+    .inner = inner,
+    .combine = combine,
+    .both_products = both_products,
+    .copy_columns = copy_columns,
+    .round = round_tile,
+#if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */
+    .rounded_gram = rounded_gram,
+#else
+    .top_eigenpairs = top_eigenpairs,
+    .eigenpairs_across = eigenpairs_across,
+    .short_dot = short_dot,
+    .short_axpy = short_axpy,
+    .inner_products = inner_products,
+    .blend = blend,
+    .load_sample = load_sample,
+#endif
+    .load_values = load_values,
+    .sparse_product = sparse_product,
+    .sparse_moments = sparse_moments,
+    .sparse_gram = sparse_gram,
+    .ascending = ascending,
+};

@@ -1,0 +1,17 @@
+from .records import Array, FinishedPairs, SmallCanonical, SmallPCA
+
+class SmallCovariance: ...
+
+def small_pca(array: Array, k: int, itemsize: int, scale: bool, tol: float) -> SmallPCA | None: ...
+def small_canonical(
+    joined: Array,
+    split: int,
+    k: int,
+    itemsize: int,
+    scale: bool,
+    ridges: tuple[float, float],
+    tol: float,
+) -> SmallCanonical | None: ...
+def finish_pairs(
+    weights: Array, covariances: Array, variances: Array, correlations: Array, split: int
+) -> FinishedPairs: ...

@@ -1,0 +1,213 @@
+"""Loops over a compressed block: CSR rows, or CSC columns."""
+
+from libc.stdint cimport int64_t
+
+from .base cimport Scratch, has_real_rows, is_index_array, kernels_for, packed, padded, view
+from .kernels cimport I64, SPARSE_LINES, Compressed, Index, Kernels, Matrix, integer_at, line_start
+from .tiles cimport ROWS_BETWEEN_FLUSHES, Product, Rows, Sums
+
+import numpy as np
+
+from .records import CrossSection, LineOrder
+
+cdef enum:
+    VALUES_AT_A_TIME = 4096
+    SAMPLED_LINES = 256
+    BUSY = 4  # times that an index appears in those lines
+
+
+cdef class BusySums(Sums):
+    """A float32 G too large to widen whole. Only the rows that many lines add to are widened."""
+
+    cdef Scratch busy, totals
+    cdef Index count, p
+
+    cdef find(self, const Compressed *X, Index p):
+        cdef Scratch seen = Scratch(X.width)
+        cdef Index sample, line, e, index
+        self.busy, self.p = Scratch(X.width * sizeof(Index)), p
+        for sample in range(SAMPLED_LINES):
+            line = sample * X.lines // SAMPLED_LINES
+            for e in range(line_start(X, line), line_start(X, line + 1)):
+                index = integer_at(X.indices, X.wide_indices, e)
+                if seen.data[index] == BUSY - 1:
+                    (<Index *>self.busy.data)[self.count] = index
+                    self.count += 1
+                if seen.data[index] < BUSY:
+                    seen.data[index] += 1
+        self.totals = Scratch(8 * self.count * p)
+
+    cdef void flush(self, bint is_last) noexcept nogil:
+        cdef float *row
+        cdef double *total
+        cdef Index i, c
+        for i in range(self.count):
+            row = <float *>self.data + (<Index *>self.busy.data)[i] * self.p
+            total = <double *>self.totals.data + i * self.p
+            kernels_for(4).flush(row, total, self.p)
+            if is_last:
+                for c in range(self.p):
+                    row[c] = <float>total[c]
+
+
+cdef class SparseRows(Rows):
+    """A block that has passed `check_compressed` and repeats no index."""
+
+    def __init__(self, block, recipe, Index first=0):
+        self.X = compressed(block)
+        self.rows, self.cols, self.owners = self.X.lines, self.X.width, (block, recipe)
+        self.read_recipe(recipe, first)
+        self.takes_narrow = True
+        cdef Matrix *values = &self.X.values
+        cdef Index stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
+        if (self.recipe.pivot or self.recipe.factor or self.recipe.fill or self.recipe.root
+                or self.recipe.radius != 0
+                or not has_real_rows(values, self.itemsize) or values.row_stride != self.itemsize):
+            self.loaded = Scratch(min(stored, VALUES_AT_A_TIME + self.cols) * self.itemsize)
+
+    cdef Index next_lines(self, Index first, Index stop, const void **values,
+                          double *moments) noexcept nogil:
+        """Points `values` at those of the next few lines, and returns the line after them."""
+        cdef Index start = line_start(&self.X, first), last = first + 1
+        if line_start(&self.X, stop) - start <= VALUES_AT_A_TIME:
+            last = stop
+        while last < stop and line_start(&self.X, last) - start < VALUES_AT_A_TIME:
+            last += 1
+        if self.loaded is None:
+            values[0] = self.X.values.data + start * self.itemsize
+        else:
+            values[0] = self.loaded.data
+            self.kernels.load_values(&self.X, &self.recipe, first, last, self.loaded.data)
+        if moments:
+            self.kernels.sparse_moments(&self.X, &self.recipe, first, last, values[0], moments)
+        return last
+
+    cdef Sums sums_into(self, G, Index rows, Index p):
+        if G.itemsize == 8 or self.rows <= ROWS_BETWEEN_FLUSHES:
+            return Rows.sums_into(self, G, rows, p)
+        cdef BusySums sums = BusySums()
+        sums.data = packed(G, 4, rows, p)
+        sums.find(&self.X, p)
+        return sums
+
+    cdef Index start_product(self, const Product *job) except -1:
+        return SPARSE_LINES
+
+    cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
+        cdef const void *values
+        cdef Index first = row, last
+        while first < row + rows:
+            last = self.next_lines(first, row + rows, &values, job.moments)
+            self.kernels.sparse_product(&self.X, first, last, values, job.W,
+                                        job.T + (first - row) * job.p * self.itemsize, job.G,
+                                        job.p, &job.centring)
+            first = last
+
+    def moments(self, moments):
+        """Adds each feature's sum, squares, magnitudes and number of stored values."""
+        cdef double *sums = self.moments_of(moments)
+        cdef const void *values
+        cdef Index first = 0
+        with nogil:
+            while first < self.rows:
+                first = self.next_lines(first, self.rows, &values, sums)
+
+    def gram(self, gram, moments=None):
+        """Adds Y'Y to the lower triangle of a padded float64 square."""
+        cdef Index pitch = padded(self.cols), first = 0, last
+        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
+        cdef double *sums = self.moments_of(moments)
+        cdef const void *values
+        with nogil:
+            while first < self.rows:
+                last = self.next_lines(first, self.rows, &values, sums)
+                self.kernels.sparse_gram(&self.X, first, last, values, G, pitch)
+                first = last
+
+
+# The index arrays of a compressed block.
+
+
+cdef Compressed compressed(block) except *:
+    cdef Compressed X
+    cdef Matrix places = view(block.indices), starts = view(block.indptr)
+    if not (is_index_array(&places) and is_index_array(&starts) and starts.rows):
+        raise ValueError("its index arrays are not contiguous 32-bit or 64-bit integers")
+    X.values, X.lines, X.width = view(block.values), starts.rows - 1, block.width
+    X.indices, X.wide_indices = places.data, places.dtype == I64
+    X.indptr, X.wide_indptr = starts.data, starts.dtype == I64
+    if line_start(&X, 0) < 0 or line_start(&X, X.lines) > min(X.values.rows, places.rows):
+        raise ValueError("indptr points outside the stored values")
+    return X
+
+
+def check_compressed(block, Index first, str line_name):
+    """Whether all lines are sorted, and whether any repeats an index. Raises if it is damaged."""
+    cdef Compressed X = compressed(block)
+    cdef const Kernels *kernels = kernels_for(4)
+    cdef Index line, e, index
+    cdef bint all_sorted = True, repeats = False
+    with nogil:
+        for line in range(X.lines):
+            if line_start(&X, line) > line_start(&X, line + 1):
+                raise ValueError(f"indptr falls at {line_name} {first + line}")
+        for line in range(0, X.lines, 256):
+            all_sorted = all_sorted and kernels.ascending(&X, line, min(line + 256, X.lines))
+    if all_sorted:
+        return LineOrder(is_sorted=True, repeats=False)
+
+    cdef Scratch marks = Scratch(X.width * sizeof(Index))
+    cdef Index *last_seen = <Index *>marks.data
+    with nogil:
+        for line in range(X.lines):
+            for e in range(line_start(&X, line), line_start(&X, line + 1)):
+                index = integer_at(X.indices, X.wide_indices, e)
+                if not 0 <= index < X.width:
+                    raise ValueError(f"{line_name} {first + line} holds the index {index}, "
+                                     f"outside 0 to {X.width - 1}")
+                repeats |= last_seen[index] == line + 1
+                last_seen[index] = line + 1
+    return LineOrder(is_sorted=False, repeats=repeats)
+
+
+cdef inline Index first_at_least(const Compressed *X, Index line, Index index) noexcept nogil:
+    cdef Index low = line_start(X, line), high = line_start(X, line + 1), middle
+    while low < high:
+        middle = (low + high) // 2
+        if integer_at(X.indices, X.wide_indices, middle) < index:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def cross_section(block, Index start, Index stop, bint is_sorted):
+    """Indices start..stop of every line, as the lines of a new block: a piece of the transpose."""
+    cdef Compressed X = compressed(block)
+    cdef Index line, e, index, slot
+    indptr = np.zeros(stop - start + 2, np.int64)
+    cdef int64_t *counts = <int64_t *>view(indptr).data
+    cdef Scratch bounds = Scratch(2 * X.lines * sizeof(Index))
+    cdef Index *low = <Index *>bounds.data
+    cdef Index *high = low + X.lines
+    with nogil:
+        for line in range(X.lines):
+            low[line] = first_at_least(&X, line, start) if is_sorted else line_start(&X, line)
+            high[line] = first_at_least(&X, line, stop) if is_sorted else line_start(&X, line + 1)
+            for e in range(low[line], high[line]):
+                index = integer_at(X.indices, X.wide_indices, e)
+                if start <= index < stop:
+                    counts[index - start + 2] += 1
+    np.cumsum(indptr, out=indptr)
+    indices, entries = np.empty((2, counts[stop - start + 1]), np.int64)
+    cdef int64_t *lines = <int64_t *>view(indices).data
+    cdef int64_t *places = <int64_t *>view(entries).data
+    with nogil:
+        for line in range(X.lines):
+            for e in range(low[line], high[line]):
+                index = integer_at(X.indices, X.wide_indices, e)
+                if start <= index < stop:
+                    slot = counts[index - start + 1]
+                    counts[index - start + 1] += 1
+                    lines[slot], places[slot] = line, e
+    return CrossSection(block.values[entries], indices, indptr[:stop - start + 1], X.lines)

@@ -1,0 +1,73 @@
+from collections.abc import Callable
+from typing import Protocol
+
+from .records import Array
+from .tiles import Rows
+
+class _AscentState(Protocol):
+    @property
+    def W(self) -> Array: ...
+    @property
+    def G(self) -> Array: ...
+    @property
+    def moved(self) -> Array: ...
+    @property
+    def visited(self) -> Array: ...
+    @property
+    def H(self) -> Array: ...
+    @property
+    def statistics(self) -> Array: ...
+    @property
+    def counters(self) -> Array: ...
+
+class _ScaledState(Protocol):
+    @property
+    def vectors(self) -> Array: ...
+    @property
+    def visited(self) -> Array: ...
+    @property
+    def forms(self) -> Array: ...
+    @property
+    def counters(self) -> Array: ...
+
+class Sampler:
+    def __init__(
+        self, block: Rows, order: Array, centre: Array | None, in_batches: bool
+    ) -> None: ...
+
+def shuffle(order: Array, seed: int) -> None: ...
+
+class StepSizes:
+    def __init__(self, constant: float | None, gain: float) -> None: ...
+
+class Noise:
+    def __init__(self, draw: Callable[[], Array], rows: int, pitch: int) -> None: ...
+
+class Ascent:
+    def __init__(
+        self,
+        state: _AscentState,
+        size: int,
+        projects: bool,
+        averages: bool,
+        sizes: StepSizes,
+        noise: Callable[[], Array] | None = None,
+    ) -> None: ...
+    def step(self) -> None: ...
+    def accumulate(self, rows: Sampler, batch: int, recursive: bool, steps: bool) -> None: ...
+
+class RankOneSteps:
+    def __init__(self, ascent: Ascent, rows: Sampler) -> None: ...
+    def run(self) -> None: ...
+
+class ScaledSteps:
+    def __init__(
+        self,
+        state: _ScaledState,
+        two_views: bool,
+        quotient: bool,
+        batch: int,
+        sizes: StepSizes,
+        noise: Callable[[], Array] | None,
+    ) -> None: ...
+    def run(self, first: Sampler, second: Sampler) -> None: ...

@@ -1,0 +1,368 @@
+"""Blocks of rows, read through a recipe a tile at a time: the loop of the products, and dense blocks."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from .base cimport (
+    FEW_COLUMNS, Scratch, advanced, arithmetic_named, is_aligned, kernels_for, packed, padded, view,
+)
+from .blas cimport gemm, syrk
+from .kernels cimport (
+    CACHE_LINE, F32, F64, MOMENTS, ROW_GROUP, Arithmetic, Centring, Columns, Index, Kernels, Lookahead,
+    Matrix, Recipe, Rounded, Tile, is_column_major, plain_recipe, round_up,
+)
+
+
+cdef class Sums:
+    """Where a product adds G. The longer a float32 sum, the more it errs, so it may be emptied."""
+
+    cdef void flush(self, bint is_last) noexcept nogil:
+        pass
+
+
+cdef class WideSums(Sums):
+    """Short float32 sums, added into a float64 G."""
+
+    cdef Scratch recent
+    cdef double *total
+    cdef Index count
+
+    def __init__(self, G, Index rows, Index p):
+        self.total, self.count = <double *>packed(G, 8, rows, p), rows * p
+        self.recent = Scratch(4 * self.count)
+        self.data = self.recent.data
+
+    cdef void flush(self, bint is_last) noexcept nogil:
+        kernels_for(4).flush(self.data, self.total, self.count)
+
+
+cdef class Rows:
+    """A block of rows Y, read through a recipe. `first` is its first row's place in the whole."""
+
+    def __len__(self):
+        return self.rows
+
+    cdef read_recipe(self, recipe, Index first):
+        pivot, factor, root = recipe.pivot, recipe.factor, recipe.root
+        cdef bint transposed = recipe.transposed
+        self.recipe.radius = recipe.radius
+        if self.recipe.radius and (transposed or pivot is not None or factor is not None or root is not None):
+            raise ValueError("only plain rows can be clipped")
+        self.itemsize, self.first = recipe.precision.itemsize, first
+        self.kernels = kernels_for(self.itemsize)
+        self.recipe.missing, self.recipe.transposed = recipe.missing, transposed
+        self.recipe.pivot = self.along(pivot, transposed)
+        self.recipe.factor = self.along(factor, transposed)
+        self.recipe.fill = self.along(recipe.fill, transposed)
+        self.recipe.root = self.along(root, not transposed)
+
+    cdef const char *along(self, values, bint per_row) except? NULL:
+        if per_row and values is not None:
+            return (packed(values, self.itemsize, self.first + self.rows)
+                    + self.first * self.itemsize)
+        return packed(values, self.itemsize, self.cols)
+
+    cdef double *moments_of(self, moments) except? NULL:
+        if self.recipe.transposed and moments is not None:
+            return (<double *>packed(moments, 8, self.first + self.rows, MOMENTS)
+                    + self.first * MOMENTS)
+        return <double *>packed(moments, 8, self.cols, MOMENTS)
+
+    cdef Sums sums_into(self, G, Index rows, Index p):
+        if G.itemsize > self.itemsize:
+            return WideSums(G, rows, p)
+        cdef Sums sums = Sums()
+        sums.data = packed(G, self.itemsize, rows, p)
+        return sums
+
+    cdef Index start_product(self, const Product *product) except -1:
+        """Allocates what `multiply` needs, and returns the rows in a tile."""
+        raise NotImplementedError
+
+    cdef void multiply(self, const Product *product, Index row, Index rows) noexcept nogil:
+        pass
+
+    cdef Matrix products(self, const Product *job, Index rows) noexcept nogil:
+        """Where `multiply` has left T."""
+        cdef Index size = self.itemsize
+        return Matrix(job.T, rows, job.live, job.p * size, size, size, F32 if size == 4 else F64, False)
+
+    cdef void store(self, const Product *job, const Matrix *out, Index row, Index rows) noexcept nogil:
+        cdef Index size = self.itemsize, i
+        cdef char *place = out.data + row * out.row_stride
+        cdef Matrix T = self.products(job, rows)
+        cdef bint by_rows = out.col_stride == T.col_stride == size
+        if by_rows and out.row_stride == T.row_stride == T.cols * size:
+            memcpy(place, T.data, rows * T.row_stride)
+        elif T.cols <= FEW_COLUMNS or not by_rows:
+            self.kernels.copy_columns(&T, 0, rows, place, out.row_stride // size, out.col_stride // size)
+        else:
+            for i in range(rows):
+                memcpy(place + i * out.row_stride, T.data + i * T.row_stride, out.cols * size)
+
+    def product(self, W, T, G, offset, shift, total, moments=None):
+        """T = Y W - offset shift', G += Y'T, and total += offset'T.
+
+        Without W, T is the input. Without G, T is the output, and may be narrower than W. With
+        both, T is None. W, shift and G have padded columns, and G padded rows too. `offset` has an
+        entry for each row of the whole; None stands for ones.
+        """
+        cdef Product job
+        cdef Index p = len(total), size = self.itemsize, row, rows, unflushed = 0
+        if p != padded(p, size, self.takes_narrow) or (W is None) + (T is None) + (G is None) != 1:
+            raise ValueError("a product takes two of W, T and G, with padded columns")
+        job.p, job.W, job.moments = p, packed(W, size, self.cols, p), self.moments_of(moments)
+        job.centring = Centring(self.along(offset, True), packed(shift, size, p),
+                                <double *>packed(total, 8, p))
+
+        cdef Matrix scores
+        memset(&scores, 0, sizeof(Matrix))
+        if T is not None:
+            scores = view(T, writing=G is None)
+            if scores.rows != self.rows or scores.cols > p or not (W is None or is_aligned(&scores, size)):
+                raise ValueError("T does not match the block")
+
+        job.live = scores.cols if G is None else p
+        cdef Index sum_rows = padded(self.cols)
+        cdef Sums sums = None
+        job.G = NULL
+        if G is not None:
+            sums = self.sums_into(G, sum_rows, p)
+            job.G = sums.data
+
+        cdef Index height = self.start_product(&job)
+        cdef Scratch tile_scores = Scratch(round_up(height, ROW_GROUP) * p * size)
+        cdef Tile given = Tile(tile_scores.data, 0, scores.cols, p, self.kernels.lanes)
+        cdef Recipe unchanged = plain_recipe()
+        job.T = tile_scores.data
+        with nogil:
+            row = 0
+            while row < self.rows:
+                rows = min(height, self.rows - row)
+                if not job.W and p * size < CACHE_LINE:
+                    self.kernels.copy_columns(&scores, row, rows, job.T, p, 1)
+                elif not job.W:
+                    given.rows = rows
+                    self.kernels.load(&scores, &unchanged, row, 0, &given)
+                self.multiply(&job, row, rows)
+                if not job.G:
+                    self.store(&job, &scores, row, rows)
+                row += rows
+                unflushed += rows
+                if job.G and (unflushed >= ROWS_BETWEEN_FLUSHES or row == self.rows):
+                    sums.flush(row == self.rows)
+                    unflushed = 0
+
+
+# Tile loops over a dense block.
+
+
+cdef enum:
+    TILE_BYTES = 192 * 1024  # stays in L2 beside W, G and the next tile
+    SLAB = 256               # columns loaded at a time, and multiplied while still in cache
+    WIDEST_PANEL_PRODUCT = 128  # beyond this many columns of W, BLAS's own packing pays
+    WORD_ROWS = 256          # 32-bit words down a panel of the rounded Gram matrix
+    ROUNDED_SLAB = 64
+
+
+cdef Lookahead rows_ahead(const Matrix *X, Index row, Index rows, Index cols,
+                          Index multiplies) noexcept nogil:
+    cdef Lookahead ahead = Lookahead(X.data + row * X.row_stride, 0, 0, 0, 0, 0, 0, NULL)
+    rows = min(rows, X.rows - row)
+    if rows <= 0:
+        return ahead
+    if is_column_major(X):
+        ahead.runs, ahead.run_stride, ahead.run_bytes = cols, X.col_stride, rows * X.row_stride
+    else:
+        ahead.runs, ahead.run_stride, ahead.run_bytes = rows, X.row_stride, cols * X.col_stride
+    if ahead.run_bytes == ahead.run_stride:
+        ahead.runs, ahead.run_bytes = 1, ahead.runs * ahead.run_bytes
+    if 0 < ahead.run_bytes <= 2 * X.itemsize * rows * cols // ahead.runs:
+        ahead.run_bytes += CACHE_LINE - 1  # a run need not start on a line
+        ahead.rate = (ahead.runs * (ahead.run_bytes // CACHE_LINE + 1) << 16) // (multiplies + 1) + 1
+    return ahead
+
+
+cdef class DenseRows(Rows):
+    def __init__(self, block, recipe, Index first=0):
+        self.X = view(block)
+        self.rows, self.cols, self.owners = self.X.rows, self.X.cols, (block, recipe)
+        self.read_recipe(recipe, first)
+        if self.recipe.radius:
+            self.clips = Scratch(self.rows * self.itemsize)
+            self.recipe.root = self.clips.data
+
+    cdef allocate(self, Index height, Index cols, bint panels):
+        cdef Index lanes = self.kernels.lanes, rows
+        self.height, self.panels = max(1, min(height, self.rows)), panels
+        rows, cols = round_up(self.height, ROW_GROUP), round_up(min(cols, self.cols), lanes)
+        # The spare row keeps the panels from all falling into the same cache sets.
+        self.memory = Scratch((rows + 1) * cols * self.itemsize)
+        self.tile = Tile(self.memory.data, 0, 0, lanes if panels else cols,
+                         (rows + 1) * lanes if panels else lanes)
+
+    cdef Tile load(self, Index row, Index rows, Index col, Index cols, bint keep,
+                   double *moments) noexcept nogil:
+        """Loads a slab: into its own place in the tile with `keep`, else over the last one."""
+        cdef Tile slab = self.tile
+        cdef const char *root = <const char *>self.recipe.root
+        slab.rows, slab.cols = rows, min(cols, self.cols - col)
+        if keep:
+            slab.data = self.memory.data + (col // self.kernels.lanes * slab.panel_step
+                                            * self.itemsize)
+        if self.recipe.radius and col == 0:
+            self.kernels.clip_rows(&self.X, &self.recipe, row, rows, self.clips.data)
+        self.fetch(row, col, &slab)
+        if self.recipe.radius:
+            root = NULL  # clipping is no weight
+        if moments and self.recipe.transposed:
+            self.kernels.row_moments(&slab, root + col * self.itemsize if root else NULL,
+                                     moments + row * MOMENTS)
+        elif moments:
+            self.kernels.moments(&slab, root + row * self.itemsize if root else NULL,
+                                 moments + col * MOMENTS)
+        return slab
+
+    cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
+        self.kernels.load(&self.X, &self.recipe, row, col, slab)
+
+    cdef Lookahead lookahead(self, Index row, Index multiplies) noexcept nogil:
+        """Fetches the tile that starts at `row` over the next `multiplies` vector operations."""
+        return rows_ahead(&self.X, row, self.height, self.cols, multiplies)
+
+    cdef Index start_product(self, const Product *job) except -1:
+        cdef bint panels = self.kernels.beats_blas and job.p <= WIDEST_PANEL_PRODUCT
+        cdef Index width = self.cols if job.W and job.G else SLAB
+        cdef Index height = TILE_BYTES // (self.cols * self.itemsize) // ROW_GROUP * ROW_GROUP
+        if is_column_major(&self.X) or job.p > WIDEST_PANEL_PRODUCT:
+            height = max(height, 128)
+        self.allocate(max(48, min(height, 256)), width, panels)
+        cdef Index lanes = self.kernels.lanes, size = self.itemsize, few = job.live % lanes
+        cdef Matrix W = Matrix(<char *>job.W + (job.live - few) * size, self.cols, few, job.p * size, size,
+                               size, F32 if size == 4 else F64, False)
+        self.rest.cols = 0
+        if panels and 0 < few <= min(4, lanes // 2) and min(self.rows, self.cols) >= 4 * lanes:
+            self.rest_memory = Scratch(few * padded(self.cols) * size)
+            self.rest = Columns(self.rest_memory.data, self.cols, few, padded(self.cols))
+            self.kernels.copy_columns(&W, 0, self.cols, self.rest.data, 1, self.rest.pitch)
+        return self.height
+
+    cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
+        cdef bint fused = job.W != NULL and job.G != NULL
+        cdef Index p = job.p, size = self.itemsize, lanes = self.kernels.lanes, col
+        cdef Columns rest = self.rest
+        cdef Index live = job.live - rest.cols
+        cdef Lookahead ahead = self.lookahead(
+            row + rows, (1 + fused) * rows * self.cols * (round_up(live, lanes) + rest.cols) // lanes)
+        cdef Tile slab
+        if job.W:
+            memset(job.T, 0, round_up(rows, ROW_GROUP) * p * size)
+            for col from 0 <= col < self.cols by SLAB:
+                slab = self.load(row, rows, col, SLAB, fused, job.moments)
+                self.forward(&slab, job.W + col * p * size, job.T, p, live, &ahead)
+                if rest.cols:
+                    rest.data = <char *>self.rest.data + col * size
+                    self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, &ahead)
+        self.kernels.centre(job.T, rows, p, &job.centring, row)
+        if fused:
+            slab = self.tile
+            slab.rows, slab.cols = rows, self.cols
+            self.backward(&slab, job.T, job.G, p, &ahead)
+        elif job.G:
+            for col from 0 <= col < self.cols by SLAB:
+                slab = self.load(row, rows, col, SLAB, False, job.moments)
+                self.backward(&slab, job.T, job.G + col * p * size, p, &ahead)
+
+    cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,
+                      Lookahead *ahead) noexcept nogil:
+        if self.panels:
+            self.kernels.forward(Y, W, T, p, live, ahead)
+        else:
+            gemm(self.itemsize, False, False, Y.rows, live, Y.cols, Y.data, Y.row_step, W, p, 1, T, p)
+
+    cdef void backward(self, const Tile *Y, const void *T, void *G, Index p,
+                       Lookahead *ahead) noexcept nogil:
+        if self.panels:
+            self.kernels.backward(Y, T, G, p, ahead)
+        else:
+            gemm(self.itemsize, True, False, Y.cols, p, Y.rows, Y.data, Y.row_step, T, p, 1, G, p)
+
+    def moments(self, moments):
+        """Adds each column's sum, squares and magnitudes."""
+        cdef double *sums = self.moments_of(moments)
+        cdef Index row = 0, col
+        self.allocate(1024 if is_column_major(&self.X) else 128, SLAB, True)
+        with nogil:
+            while row < self.rows:
+                for col from 0 <= col < self.cols by SLAB:
+                    self.load(row, min(self.height, self.rows - row), col, SLAB, False, sums)
+                row += self.height
+
+    def gram(self, gram, moments=None):
+        """Adds Y'Y to the lower triangle of a padded float64 square."""
+        cdef Index pitch = padded(self.cols), size = self.itemsize, row, rows, unflushed = 0
+        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
+        cdef double *sums = self.moments_of(moments)
+        cdef Lookahead ahead
+        cdef Tile Y
+        self.allocate(GRAM_ROWS, self.cols, self.kernels.beats_blas)
+        cdef bint via_float32 = not self.panels and size == 4
+        cdef Scratch short_sums = Scratch(pitch * pitch * size if via_float32 else 0)
+        with nogil:
+            for row from 0 <= row < self.rows by GRAM_ROWS:
+                rows = min(GRAM_ROWS, self.rows - row)
+                Y = self.load(row, rows, 0, self.cols, True, sums)
+                if self.panels:
+                    ahead = self.lookahead(row + rows,
+                                           rows * pitch * pitch // (2 * self.kernels.lanes))
+                    self.kernels.gram(&Y, G, pitch, &ahead)
+                    continue
+                syrk(size, rows, Y.cols, Y.data, Y.row_step,
+                     <void *>short_sums.data if via_float32 else G, pitch)
+                unflushed += rows
+                if via_float32 and (unflushed >= ROWS_BETWEEN_FLUSHES or row + rows == self.rows):
+                    self.kernels.flush(short_sums.data, G, pitch * pitch)
+                    unflushed = 0
+
+    def rounded_gram(self, arithmetic, gram, step_squares, moments=None):
+        """As `gram`, with Y rounded to integers. Adds each value's squared step to its column's."""
+        cdef Arithmetic kind = arithmetic_named(arithmetic)
+        cdef const Kernels *integer = kernels_for(4)
+        cdef Index pitch = padded(self.cols), per_word = integer.rows_per_word[<int>kind]
+        cdef Index row = 0, rows, col
+        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
+        cdef double *coarseness = <double *>packed(step_squares, 8, self.cols)
+        cdef double *sums = self.moments_of(moments)
+        self.allocate(WORD_ROWS * per_word, ROUNDED_SLAB, True)
+        cdef Index depth = round_up(self.height, 4) // per_word + 1
+        cdef Scratch words = Scratch(depth * pitch * 4)
+        cdef Scratch steps = Scratch(pitch * 8), totals = Scratch(pitch * 4)
+        cdef Rounded Y = Rounded(
+            Tile(words.data, 0, self.cols, integer.lanes, depth * integer.lanes),
+            <double *>steps.data, <int32_t *>totals.data, 0)
+        cdef Tile slab
+        cdef Lookahead ahead
+        with nogil:
+            while row < self.rows:
+                rows, Y.seed = min(self.height, self.rows - row), self.first + row
+                for col from 0 <= col < self.cols by ROUNDED_SLAB:
+                    slab = self.load(row, rows, col, ROUNDED_SLAB, False, sums)
+                    self.kernels.round(kind, &slab, &Y, col)
+                for col in range(self.cols):
+                    coarseness[col] += rows * Y.steps[col] * Y.steps[col]
+                row += rows
+                Y.words.rows = round_up(rows, 4) // per_word
+                ahead = self.lookahead(row, Y.words.rows * pitch * pitch // (2 * integer.lanes))
+                integer.rounded_gram(kind, &Y, G, pitch, &ahead)
+
+    def load_into(self, out):
+        """Writes Y itself, into a matrix with padded rows and columns."""
+        cdef Index pitch = padded(self.cols, self.itemsize)
+        cdef Tile Y = Tile(packed(out, self.itemsize, padded(self.rows), pitch), self.rows,
+                           self.cols, pitch, self.kernels.lanes)
+        with nogil:
+            self.fetch(0, 0, &Y)
+
+
+include "narrow.pxi"
+include "beside.pxi"
