@@ -18,6 +18,7 @@ class SmallProblems(SmallCovariance):
         scale: bool,
         tol: float,
         across: bool,
+        slack: float = 0.0,
     ) -> None: ...
     def solve(self, problems: Problems, start: int, stop: int) -> None: ...
 

@@ -4,10 +4,10 @@ A problem that needs more care than one Gram matrix gives is left for the caller
 """
 
 cimport cython
-from libc.math cimport copysign, ldexp
+from libc.math cimport ldexp
 from libc.string cimport memcpy, memset
 
-from .base cimport Scratch, active, packed, padded, store_row, view
+from .base cimport Scratch, active, kernels_for, packed, padded, store_row, view
 from .blas cimport gemm
 from .kernels cimport ALL_ROUNDS, BOOL, HALF_ROUNDS, MOMENTS, Index, Matrix, Recipe, Tile, plain_recipe
 from .linalg cimport Eigensolver
@@ -27,6 +27,7 @@ cdef class SmallProblems(SmallCovariance):
     cdef Index k, count
     cdef char *components
     cdef Index component_size
+    cdef double slack  # for the signs, as in `orient`
     cdef double *variances
     cdef double *totals
     cdef double *means
@@ -38,7 +39,8 @@ cdef class SmallProblems(SmallCovariance):
     cdef Scratch triangles, work, vectors
 
     def __init__(self, outputs, Index itemsize, bint center, bint scale, double tol,
-                 bint across):
+                 bint across, double slack=0.0):
+        self.slack = slack
         self.owners = outputs
         components, variances, totals, means, scales, solved = outputs
         cdef Index n, d
@@ -103,22 +105,20 @@ cdef class SmallProblems(SmallCovariance):
         """Writes out a lane's answer, if its smallest value stands clear of every rounding."""
         cdef Index d = self.d, k = self.k, lanes = self.lanes, index = self.waiting[lane].index, i, j
         cdef const double *V = <const double *>self.vectors.data + lane
-        cdef double smallest = values[(k - 1) * lanes], largest, sign
+        cdef double smallest = values[(k - 1) * lanes]
         cdef Spread spread = self.waiting[lane].spread
         cdef char *out
         if not is_clear(smallest, error, &spread, self.tol):
             return
         for i in range(k):
             self.variances[index * k + i] = values[i * lanes]
-            out, largest, sign = self.components + (index * k + i) * d * self.component_size, 0, 0
-            for j in range(d):  # the sum of the extremes has the sign of the larger
-                largest, sign = max(largest, V[j * lanes]), min(sign, V[j * lanes])
-            sign = copysign(1, largest + sign)
+            out = self.components + (index * k + i) * d * self.component_size
             for j in range(d):
                 if self.component_size == 4:
-                    (<float *>out)[j] = <float>(sign * V[j * lanes])
+                    (<float *>out)[j] = <float>V[j * lanes]
                 else:
-                    (<double *>out)[j] = sign * V[j * lanes]
+                    (<double *>out)[j] = V[j * lanes]
+            kernels_for(self.component_size).orient(out, d, self.slack)
             V += d * lanes
         if not self.center:
             memset(self.means + index * d, 0, 8 * d)

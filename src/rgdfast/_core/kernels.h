@@ -91,7 +91,7 @@ typedef struct {
     void (*row_moments)(const Tile *, const void *root, double *moments);
     void (*centre)(void *T, Index rows, Index p, const Centring *, Index first);
     void (*flush)(void *partial, double *total, Index count);
-    void (*orient)(void *vector, Index count);
+    int (*orient)(void *vector, Index count, double slack);
 
     void (*forward)(const Tile *, const void *W, void *T, Index p, Index live, Lookahead *);
     void (*forward_dots)(const Tile *, const Columns *W, void *T, Index p, Lookahead *);

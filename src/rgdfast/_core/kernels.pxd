@@ -69,7 +69,7 @@ cdef extern from "kernels.h" nogil:
         void (*row_moments)(const Tile *, const void *, double *) noexcept nogil
         void (*centre)(void *, Index, Index, const Centring *, Index) noexcept nogil
         void (*flush)(void *, double *, Index) noexcept nogil
-        void (*orient)(void *, Index) noexcept nogil
+        bint (*orient)(void *, Index, double) noexcept nogil
         void (*forward)(const Tile *, const void *, void *, Index, Index, Lookahead *) noexcept nogil
         void (*forward_dots)(const Tile *, const Columns *, void *, Index, Lookahead *) noexcept nogil
         void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil

@@ -13,5 +13,10 @@ def small_canonical(
     tol: float,
 ) -> SmallCanonical | None: ...
 def finish_pairs(
-    weights: Array, covariances: Array, variances: Array, correlations: Array, split: int
+    weights: Array,
+    covariances: Array,
+    variances: Array,
+    correlations: Array,
+    split: int,
+    slack: float = 0.0,
 ) -> FinishedPairs: ...

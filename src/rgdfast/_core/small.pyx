@@ -3,7 +3,7 @@
 Data that needs more care than one pass about its first row gives is declined, for the general route.
 """
 
-from libc.math cimport INFINITY, fabs, ldexp, sqrt
+from libc.math cimport INFINITY, ldexp, sqrt
 from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, kernels_for, packed, padded, view
@@ -238,8 +238,11 @@ def small_canonical(joined, Index split, Index k, Index itemsize, bint scale, ri
                           results[k + 4:])
 
 
-def finish_pairs(weights, covariances, variances, correlations, Index split):
-    """Signs and loadings, from d x k weights and their covariances with the columns."""
+def finish_pairs(weights, covariances, variances, correlations, Index split, double slack=0.0):
+    """Signs and loadings, from d x k weights and their covariances with the columns.
+
+    X's weights set each pair's sign, as in `orient`.
+    """
     cdef Matrix given = view(weights), with_scores = view(covariances)
     cdef Index d = given.rows, k = given.cols, i, j, start, stop
     cdef const double *variance = <const double *>packed(variances, 8, d)
@@ -250,14 +253,14 @@ def finish_pairs(weights, covariances, variances, correlations, Index split):
     cdef double *V = <double *>view(results).data
     cdef double *L = V + d * k
     cdef double *top = <double *>view(direction).data
-    cdef double largest, sign, scores, spread, sizes, own, total, worst = 0
+    cdef double sign, scores, spread, sizes, own, total, worst = 0
     kernels_for(8).copy_columns(&given, 0, d, V, k, 1)
     kernels_for(8).copy_columns(&with_scores, 0, d, L, k, 1)
     for i in range(k):
-        largest = sizes = own = total = 0
         for j in range(split):
-            largest = V[j * k + i] if fabs(V[j * k + i]) > fabs(largest) else largest
-        sign = -1 if largest < 0 else 1
+            top[j] = V[j * k + i]  # a contiguous copy, in memory that is still free
+        sign = -1 if kernels_for(8).orient(top, split, slack) else 1
+        sizes = own = total = 0
         for start, stop in (0, split), (split, d):
             scores = 0
             for j in range(start, stop):

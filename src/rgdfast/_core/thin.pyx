@@ -167,12 +167,12 @@ def recur(first, double a, second, double b, third, double c):
                 recur_row(<double *>x, a, <double *>y, b, <double *>z, c, X.cols)
 
 
-def orient(vectors):
-    """Flips each row so that its largest entry is positive."""
+def orient(vectors, double slack=0.0):
+    """Flips each row so that its first entry with |x| >= (1 - slack) max|x| is positive."""
     cdef Matrix V = real_matrix(vectors, writing=True)
     cdef Index i
     for i in range(V.rows):
-        kernels_for(V.itemsize).orient(V.data + i * V.row_stride, V.cols)
+        kernels_for(V.itemsize).orient(V.data + i * V.row_stride, V.cols, slack)
 
 
 def transposed(matrix, precision):

@@ -99,21 +99,32 @@ static void dots(const Matrix *V, const void *vector, double *out)
     }
 }
 
-/* Flips a vector so that its largest entry, or the first of several, is positive. */
-static void orient(void *vector, Index count)
+/* Makes positive the first entry with |x| >= (1 - slack) max|x|. Returns whether that took a flip. */
+static int orient(void *vector, Index count, double slack)
 {
-    real *x = vector, high = 0, low = 0;
-    vec highs = {0}, lows = {0};
-    for (Index j = 0; j < count; j += LANES) {
-        const vec values = load_some(x + j, count - j);
-        highs = larger(values, highs), lows = larger(-values, lows);
+    real *x = vector, high = 0, low = 0; /* the largest sizes of each sign */
+    const Index whole = count / LANES * LANES;
+    if (whole) {
+        vec highs = {0}, lows = {0};
+        for (Index j = 0; j < whole; j += LANES)
+            highs = larger(AT(x + j), highs), lows = larger(-AT(x + j), lows);
+        for (int lane = 0; lane < LANES; lane++)
+            high = highs[lane] > high ? highs[lane] : high, low = lows[lane] > low ? lows[lane] : low;
     }
-    for (int lane = 0; lane < LANES; lane++)
-        high = highs[lane] > high ? highs[lane] : high, low = lows[lane] > low ? lows[lane] : low;
-    Index first = 0;
-    while (low == high && first + 1 < count && x[first] != high && x[first] != -low)
-        first++;
-    if (low > high || (low == high && x[first] < 0))
+    for (Index j = whole; j < count; j++)
+        high = x[j] > high ? x[j] : high, low = -x[j] > low ? -x[j] : low;
+
+    int flips = low > high;
+    const real largest = flips ? low : high, rival = flips ? high : low;
+    const double threshold = (1 - slack) * largest;
+    if (rival > 0 && rival >= threshold) { /* entries of both signs count, so their order decides */
+        Index first = 0;
+        while (!(x[first] != 0 && fabs(x[first]) >= threshold))
+            first++;
+        flips = x[first] < 0;
+    }
+    if (flips)
         for (Index j = 0; j < count; j++)
-            x[j] = 0 - x[j];
+            x[j] = 0 - x[j]; /* unlike -x, this leaves no negative zeros */
+    return flips;
 }

@@ -1,0 +1,54 @@
+"""One rule sets every sign: the first entry within `slack` of the largest is positive."""
+
+import numpy as np
+import pytest
+from oracle import gaussian
+
+from rgdfast import _core
+
+pytestmark = pytest.mark.usefixtures("each_instruction_set")
+
+
+def signs_by_the_rule(rows, slack):
+    sizes = np.abs(rows.astype(float))
+    counts = (sizes >= (1 - slack) * sizes.max(axis=1, keepdims=True)) & (sizes > 0)
+    return np.where(rows[np.arange(len(rows)), counts.argmax(axis=1)] < 0, -1, 1)[:, None]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("slack", [0.0, 0.25, 0.5, 1.0, 3.0])
+@pytest.mark.parametrize("size", [1, 2, 7, 16, 37])
+def test_orient(size, slack, dtype):
+    rows = np.round(2 * gaussian(300, size)).astype(dtype)
+    expected = rows * signs_by_the_rule(rows, slack)
+    _core.orient(rows, slack)
+    np.testing.assert_array_equal(rows, expected)
+
+
+@pytest.mark.parametrize("slack", [0.0, 0.3])
+def test_the_first_view_sets_the_sign_of_a_pair(slack):
+    weights, split = gaussian(30, 12), 13
+    found = _core.finish_pairs(weights, weights, np.ones(30), np.ones(12), split, slack)
+    expected = weights * signs_by_the_rule(weights[:split].T, slack).T
+    np.testing.assert_array_equal(found.weights, expected)
+    np.testing.assert_array_equal(np.sign(found.loadings), np.sign(expected))
+    np.testing.assert_allclose(found.direction, expected[:, 0] / np.linalg.norm(expected[:, 0]))
+
+
+@pytest.mark.parametrize("across", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_batch_breaks_ties_by_order(dtype, across):
+    """Two scaled columns have loadings of equal size, but for rounding."""
+    count = 40
+    stack = (gaussian(count * 50, 2) @ [[1, -0.6], [0, 1]]).reshape(count, 50, 2).astype(dtype)
+    components, solved = np.empty((count, 1, 2), dtype), np.zeros(count, bool)
+    variances, totals, (means, scales) = (
+        np.empty((count, 1)),
+        np.empty(count),
+        np.empty((2, count, 2)),
+    )
+    outputs = components, variances, totals, means, scales, solved
+    solver = _core.SmallProblems(outputs, stack.itemsize, True, True, 1e-4, across, slack=1e-3)
+    solver.solve(_core.Problems(stack, 2), 0, count)
+    assert solved.all()
+    np.testing.assert_allclose(components[:, 0], [[0.5**0.5, -(0.5**0.5)]] * count, atol=1e-4)
