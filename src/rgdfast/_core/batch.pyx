@@ -4,14 +4,13 @@ A problem that needs more care than one Gram matrix gives is left for the caller
 """
 
 cimport cython
-from libc.math cimport ldexp
 from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, active, kernels_for, packed, padded, store_row, view
 from .blas cimport gemm
 from .kernels cimport ALL_ROUNDS, BOOL, HALF_ROUNDS, MOMENTS, Index, Matrix, Recipe, Tile, plain_recipe
 from .linalg cimport Eigensolver
-from .small cimport SmallCovariance, Spread, Summed, is_clear, spacing_of
+from .small cimport SmallCovariance, Spread, Summed, eigensolver_error, is_clear, spacing_of
 
 import numpy as np
 
@@ -36,7 +35,7 @@ cdef class SmallProblems(SmallCovariance):
     cdef Eigensolver eigensolver  # None where problems go across the vector lanes
     cdef Waiting waiting[8]
     cdef Index lanes, filled
-    cdef Scratch triangles, work, vectors
+    cdef Scratch triangles, work, vectors, factors
 
     def __init__(self, outputs, Index itemsize, bint center, bint scale, double tol,
                  bint across, double slack=0.0):
@@ -64,20 +63,22 @@ cdef class SmallProblems(SmallCovariance):
         else:
             self.eigensolver = Eigensolver(d, self.k, self.k)
         self.vectors = Scratch(8 * self.lanes * self.k * d)
+        self.factors = Scratch(8 * self.lanes * d)
 
     cdef void finish(self, Summed sums, Index n, double spacing, Index index) noexcept nogil:
         """From sums about the pivot, which it overwrites."""
         cdef Index d = self.d, i, j
         cdef double *values = self.variances + index * self.k
+        cdef double *factor = <double *>self.factors.data + self.filled * d
         cdef double *row
         self.waiting[self.filled].index = index
         if not self.standardise(sums, n, spacing, self.means + index * d, self.scales + index * d,
-                                &self.waiting[self.filled].spread):
+                                factor, &self.waiting[self.filled].spread):
             return
         if self.eigensolver is not None:
             if not self.eigensolver.solve(<char *>sums.gram, 8 * self.pitch, values,
                                           <double *>self.vectors.data):
-                self.keep(0, values, ldexp(values[0], -50))
+                self.keep(0, values, eigensolver_error(values[0]))
             return
         row = <double *>self.triangles.data + self.filled
         for i in range(d):
@@ -105,7 +106,8 @@ cdef class SmallProblems(SmallCovariance):
         """Writes out a lane's answer, if its smallest value stands clear of every rounding."""
         cdef Index d = self.d, k = self.k, lanes = self.lanes, index = self.waiting[lane].index, i, j
         cdef const double *V = <const double *>self.vectors.data + lane
-        cdef double smallest = values[(k - 1) * lanes]
+        cdef const double *factor = <const double *>self.factors.data + lane * d
+        cdef double smallest = values[(k - 1) * lanes], loading
         cdef Spread spread = self.waiting[lane].spread
         cdef char *out
         if not is_clear(smallest, error, &spread, self.tol):
@@ -114,10 +116,11 @@ cdef class SmallProblems(SmallCovariance):
             self.variances[index * k + i] = values[i * lanes]
             out = self.components + (index * k + i) * d * self.component_size
             for j in range(d):
+                loading = V[j * lanes] if factor[j] else 0
                 if self.component_size == 4:
-                    (<float *>out)[j] = <float>V[j * lanes]
+                    (<float *>out)[j] = <float>loading
                 else:
-                    (<double *>out)[j] = V[j * lanes]
+                    (<double *>out)[j] = loading
             kernels_for(self.component_size).orient(out, d, self.slack)
             V += d * lanes
         if not self.center:

@@ -1,5 +1,9 @@
 from .records import Array, FinishedPairs, SmallCanonical, SmallPCA
 
+RANK_MARGIN: int
+
+def rank_threshold(rows: float, cols: float) -> float: ...
+
 class SmallCovariance: ...
 
 def small_pca(array: Array, k: int, itemsize: int, scale: bool, tol: float) -> SmallPCA | None: ...

@@ -3,7 +3,8 @@
 Data that needs more care than one pass about its first row gives is declined, for the general route.
 """
 
-from libc.math cimport INFINITY, ldexp, sqrt
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, kernels_for, packed, padded, view
@@ -23,15 +24,36 @@ import numpy as np
 from .records import FinishedPairs, SmallCanonical, SmallPCA
 
 
+# Within these, no square or sum of squares leaves float32's range, and no product of two float64's.
+cdef double LEAST_SQUARE = 1e-30, MOST_SQUARE = 1e30, MOST_TOTAL = 1e60
+# A squared correlation errs by a few eps, so below about sqrt(eps) it has lost half its digits.
+cdef double LEAST_SQUARED_CORRELATION = 1e-8
+
+cdef enum:
+    WHITENING_MARGIN = 10  # a view's least variance over our rounding, for first-order errors to hold
+    SQUARING_ROUNDINGS = 16  # M M' and its eigenvalues err by this many eps of the largest
+
+
+cpdef double rank_threshold(double rows, double cols) noexcept nogil:
+    """A variance is beyond the rank below this many times (spacing rms)^2.
+
+    Rounding adds spacing^2 / 12 to each value, and the largest eigenvalue of such errors'
+    covariance is (1 + sqrt(cols / rows))^2 times as much (Marchenko and Pastur).
+    """
+    cdef double edge = 1 + sqrt(cols / rows)
+    return RANK_MARGIN / 12.0 * edge * edge
+
+
 cdef class SmallCovariance:
     cdef prepare(self, Index d, Index itemsize, bint center, bint scale, double tol):
         self.d, self.kernels = d, kernels_for(itemsize)
         self.center, self.scale, self.tol = center, scale, tol
-        self.eps, self.pitch = ldexp(1, -23 if itemsize == 4 else -52), padded(d, itemsize)
+        self.eps = FLT_EPSILON if itemsize == 4 else DBL_EPSILON
+        self.pitch = padded(d, itemsize)
         self.summed_bytes = 8 * self.pitch * (self.pitch + MOMENTS)
         self.tile_memory = Scratch(NARROW_PITCH * self.pitch * itemsize, False)
         self.sums, self.pivot = Scratch(self.summed_bytes), Scratch(ROW_GROUP * 8 * self.pitch)
-        self.factors = Scratch(16 * d)
+        self.shifts = Scratch(8 * d)
 
     cdef Summed summed_at(self, char *memory) noexcept nogil:
         return Summed(<double *>memory, <double *>memory + self.pitch * self.pitch)
@@ -71,32 +93,43 @@ cdef class SmallCovariance:
         return self.summed_at(self.sums.data)
 
     cdef bint standardise(self, Summed sums, Index n, double spacing, double *mean, double *scales,
-                          Spread *spread) noexcept nogil:
-        """Turns sums about the pivot into the covariance. `spacing` is the input's rounding."""
+                          double *factor, Spread *spread) noexcept nogil:
+        """Turns sums about the pivot into the covariance, or declines.
+
+        `spacing` is the input's rounding. Column j has been multiplied by factor[j], which is zero
+        if it takes no part.
+        """
         cdef Index d = self.d, i, j
-        cdef double *factor = <double *>self.factors.data
-        cdef double *shift = factor + d
+        cdef double *shift = <double *>self.shifts.data
         cdef double *row
-        cdef double summed, variance, size, noise = 0, floor = 0, total = 0, over = 1.0 / (n - 1)
+        cdef double over = 1.0 / (n - 1), total = 0, noise = 0, floor = 0
+        cdef double floor_per_square = HANDOVER * rank_threshold(n, d) * spacing * spacing
+        cdef double summed, variance, mean_square, own_noise, own_floor, gain
         for j in range(d):
             shift[j] = sums.moments[j * MOMENTS + SUM] / n
             mean[j] = shift[j] + ((<float *>self.pivot.data)[j] if self.kernels.itemsize == 4
                                   else (<double *>self.pivot.data)[j])
             summed = sums.gram[j * self.pitch + j] * over
             variance = summed - n * shift[j] * shift[j] * over
-            size = variance + n * mean[j] * mean[j] * over
-            if sums.moments[j * MOMENTS + MAGNITUDE] and not 1e-30 < summed < 1e30:
-                return False
+            mean_square = variance + n * mean[j] * mean[j] * over
             factor[j] = scales[j] = 1
+            if not sums.moments[j * MOMENTS + MAGNITUDE]:  # a constant adds no rounding, at any size
+                if self.center or self.scale:
+                    factor[j] = 0
+                else:
+                    total += mean_square
+                continue
+            if not LEAST_SQUARE < summed < MOST_SQUARE:
+                return False
+            own_noise, own_floor = SUM_ROUNDINGS * self.eps * summed, floor_per_square * mean_square
             if self.scale:
-                if summed and not variance > max(16 * self.eps * summed / self.tol,
-                                                 spacing * spacing * size):
+                if not (variance * self.tol > own_noise and variance > own_floor):
                     return False
-                scales[j] = sqrt(variance) if summed else 1
-                factor[j] = 1 / scales[j] if summed else 0
-            total += (variance if self.center else size) * factor[j] * factor[j]
-            noise = max(noise, summed * factor[j] * factor[j])
-            floor = max(floor, size * factor[j] * factor[j])
+                scales[j] = sqrt(variance)
+                factor[j] = 1 / scales[j]
+            gain = factor[j] * factor[j]
+            total += gain * (variance if self.center else mean_square)
+            noise, floor = max(noise, gain * own_noise), max(floor, gain * own_floor)
         for i in range(d):
             row = sums.gram + i * self.pitch
             for j in range(i + 1):
@@ -107,36 +140,45 @@ cdef class SmallCovariance:
             if self.scale:
                 for j in range(i + 1):
                     row[j] *= factor[i] * factor[j]
-        spread[0] = Spread(total, 16 * self.eps * noise, 16 * spacing * spacing * floor)
-        return total < 1e60
+        spread[0] = Spread(total, noise, floor)
+        return total < MOST_TOTAL
 
 
 def small_pca(array, Index k, Index itemsize, bint scale, double tol):
     """The top k components of a small array, or None unless they meet `tol`."""
     cdef Matrix X = view(array)
-    cdef Index d = X.cols, i
+    cdef Index d = X.cols, i, j
     if X.rows <= k:
         return None
+    cdef Eigensolver eigensolver = Eigensolver(d, k, k)
     cdef SmallCovariance small = SmallCovariance()
     small.prepare(d, itemsize, True, scale, tol)
-    cdef Eigensolver eigensolver = Eigensolver(d, k, k)
-    results = np.empty((k + 4, d))
+    results = np.empty((k + 5, d))
     cdef double *values = <double *>view(results).data
+    cdef double *errors = values + d
+    cdef double *mean = values + 2 * d
+    cdef double *scales = values + 3 * d
+    cdef double *factor = values + 4 * d
+    cdef double *V = values + 5 * d
     cdef Summed sums
     cdef Spread spread
     cdef bint is_solved
     with nogil:
         sums = small.sum_all(&X)
         is_solved = (
-            small.standardise(sums, X.rows, spacing_of(&X), values + 2 * d, values + 3 * d, &spread)
-            and not eigensolver.solve(<char *>sums.gram, 8 * small.pitch, values, values + 4 * d)
-            and is_clear(values[k - 1], ldexp(values[0], -50), &spread, tol))
+            small.standardise(sums, X.rows, spacing_of(&X), mean, scales, factor, &spread)
+            and not eigensolver.solve(<char *>sums.gram, 8 * small.pitch, values, V)
+            and is_clear(values[k - 1], eigensolver_error(values[0]), &spread, tol))
     if not is_solved:
         return None
-    cdef double error = (ldexp(values[0], -50) + spread.noise) / spread.total
+    cdef double error = (eigensolver_error(values[0]) + spread.noise) / spread.total
     for i in range(k):
-        values[i], values[d + i] = values[i] / spread.total, error
-    fields = (results[0, :k], results[4:], results[1, :k], spread.total, results[2], results[3],
+        values[i], errors[i] = values[i] / spread.total, error
+    for j in range(d):
+        if not factor[j]:  # its loadings are exactly zero, which the eigensolver only comes near
+            for i in range(k):
+                V[i * d + j] = 0
+    fields = (results[0, :k], results[5:], results[1, :k], spread.total, results[2], results[3],
               error / values[k - 1])
     return tuple.__new__(SmallPCA, fields)  # skips the constructor, which is written in Python
 
@@ -145,16 +187,19 @@ def small_pca(array, Index k, Index itemsize, bint scale, double tol):
 # Vectors have an entry for each column of X, and then each of Y.
 
 
-cdef void whiten(double *W, Index size, Index pitch, const double *ridge, double *trace) noexcept nogil:
-    """From B's lower triangle, W with W (B + ridge) W' = I. Adds the inverse's trace, or infinity."""
+cdef double whiten(double *W, Index size, Index pitch, const double *ridge) noexcept nogil:
+    """From B's lower triangle, W with W (B + ridge) W' = I. Returns the inverse's trace, or infinity."""
     cdef Index i
-    for i in range(size):
-        W[i * pitch + i] += ridge[i]
+    cdef double trace = 0
+    if ridge:
+        for i in range(size):
+            W[i * pitch + i] += ridge[i]
     if invert_cholesky(W, size, pitch, b"U"):
-        trace[0] = INFINITY
+        return INFINITY
     for i in range(size):
         memset(W + i * pitch + i + 1, 0, 8 * (size - i - 1))
-        trace[0] += scipy_cblas_ddot(i + 1, W + i * pitch, 1, W + i * pitch, 1)
+        trace += scipy_cblas_ddot(i + 1, W + i * pitch, 1, W + i * pitch, 1)
+    return trace
 
 
 def small_canonical(joined, Index split, Index k, Index itemsize, bint scale, ridges, double tol):
@@ -175,38 +220,49 @@ def small_canonical(joined, Index split, Index k, Index itemsize, bint scale, ri
     cdef double *deviation = spectrum + 3 * d
     cdef double *V = spectrum + 4 * d
     cdef double *BV = V + k * d
-    cdef Scratch memory = Scratch(8 * (d * pitch + 2 * na * nb + (k + 1) * d))
+    cdef Scratch memory = Scratch(8 * (d * pitch + 2 * na * nb + (k + 2) * d))
     cdef double *W = <double *>memory.data
     cdef double *M = W + d * pitch
     cdef double *spare = M + na * nb
     cdef double *left = spare + na * nb
     cdef double *right = left + k * na
     cdef double *ridge = right + k * nb
-    cdef double x_ridge = ridges[0], y_ridge = ridges[1], trace = 0, unit, squares, own, units
+    cdef double *factor = ridge + d
+    cdef double x_ridge = ridges[0], y_ridge = ridges[1], trace, unit, squares, own, units
     cdef Eigensolver eigensolver = Eigensolver(na, k, na)
     cdef Summed sums
     cdef Spread spread
+    cdef bint is_plain
     with nogil:
         sums = small.sum_all(&X)
-        if not small.standardise(sums, X.rows, spacing_of(&X), spectrum + 2 * d, deviation, &spread):
-            trace = INFINITY
-    if trace or spread.total < d - 0.5:  # the latter when a column is constant
+        is_plain = small.standardise(sums, X.rows, spacing_of(&X), spectrum + 2 * d, deviation, factor,
+                                     &spread)
+    if not is_plain:
+        return None
+
+    # Both views have to be of full rank without their ridges; a constant column is not.
+    # A view's least variance is at least 1 / trace.
+    cdef double *Wa = W + a * (pitch + 1)
+    cdef double *Wb = W + b * (pitch + 1)
+    memcpy(W, sums.gram, 8 * d * pitch)
+    trace = whiten(Wa, na, pitch, NULL) + whiten(Wb, nb, pitch, NULL)
+    if not trace * (spread.noise + spread.floor) < 1:
+        return None
+    if x_ridge or y_ridge:
+        for j in range(d):
+            ridge[j] = (x_ridge if j < split else y_ridge) / (1 if scale else deviation[j] * deviation[j])
+        memcpy(W, sums.gram, 8 * d * pitch)
+        trace = whiten(Wa, na, pitch, ridge + a) + whiten(Wb, nb, pitch, ridge + b)
+    if not trace * WHITENING_MARGIN * spread.noise < 1:
         return None
 
     # With unit variances, M = Wa Cab Wb' has the correlations as its singular values.
-    for j in range(d):
-        ridge[j] = (x_ridge if j < split else y_ridge) / (1 if scale else deviation[j] * deviation[j])
-    memcpy(W, sums.gram, 8 * d * pitch)
-    cdef double *Wa = W + a * (pitch + 1)
-    cdef double *Wb = W + b * (pitch + 1)
-    whiten(Wa, na, pitch, ridge + a, &trace)
-    whiten(Wb, nb, pitch, ridge + b, &trace)
-    if not trace * max(10 * spread.noise, spread.floor) < 1:
-        return None
     gemm(8, False, a == 0, na, nb, na, Wa, pitch, W + split * pitch, pitch, 0, spare, nb)
     gemm(8, False, True, na, nb, nb, spare, nb, Wb, pitch, 0, M, nb)
     gemm(8, False, True, na, na, nb, M, nb, M, nb, 0, spare, na)
-    if eigensolver.solve(<char *>spare, 8 * na, spectrum, left) or not spectrum[k - 1] > 1e-8:
+    if eigensolver.solve(<char *>spare, 8 * na, spectrum, left):
+        return None
+    if not spectrum[k - 1] > LEAST_SQUARED_CORRELATION:
         return None
     for i in range(na):
         spectrum[i] = sqrt(min(max(spectrum[i], 0), 1))
@@ -230,7 +286,7 @@ def small_canonical(joined, Index split, Index k, Index itemsize, bint scale, ri
             V[j], BV[j] = V[j] / unit, BV[j] * unit
         # Rounding moves the value by noise |v|^2, and each entry of the residual by noise |v| / 4.
         errors[i] = (spread.noise * (squares + sqrt(squares * units / own) / 4)
-                     + ldexp(spectrum[0] * spectrum[0] / spectrum[i], -48))
+                     + SQUARING_ROUNDINGS * DBL_EPSILON * spectrum[0] * spectrum[0] / spectrum[i])
         if not errors[i] <= tol * spectrum[i]:
             return None
         V, BV = V + d, BV + d
