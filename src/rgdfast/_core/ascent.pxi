@@ -76,6 +76,7 @@ cdef class Ascent:
     def __init__(self, state, Index size, bint projects, bint averages, StepSizes sizes, noise=None):
         self.owners = state
         self.k, self.size, self.pitch = len(state.H), size, padded(size, 8)
+        check_blas_size(self.k * self.pitch, "The block of components")
         self.W, self.G = self.vectors(state.W), self.vectors(state.G)
         self.moved, self.visited = self.vectors(state.moved), self.vectors(state.visited)
         self.H = <double *>packed(state.H, 8, self.k, self.k)

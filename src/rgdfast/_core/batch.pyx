@@ -7,7 +7,7 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, active, kernels_for, packed, padded, store_row, view
-from .blas cimport gemm
+from .blas cimport check_blas_size, gemm
 from .kernels cimport ALL_ROUNDS, BOOL, HALF_ROUNDS, MOMENTS, Index, Matrix, Recipe, Tile, plain_recipe
 from .linalg cimport Eigensolver
 from .small cimport SmallCovariance, Spread, Summed, eigensolver_error, is_clear, spacing_of
@@ -44,6 +44,8 @@ cdef class SmallProblems(SmallCovariance):
         components, variances, totals, means, scales, solved = outputs
         cdef Index n, d
         n, self.k, d = components.shape
+        if not across:
+            self.eigensolver = Eigensolver(d, self.k, self.k)
         self.prepare(d, itemsize, center, scale, tol)
         self.component_size = components.itemsize
         self.components = packed(components.reshape(n * self.k, d), self.component_size,
@@ -60,8 +62,6 @@ cdef class SmallProblems(SmallCovariance):
         if across:
             self.triangles = Scratch(4 * self.lanes * (d + 1) * (d + 2))
             self.work = Scratch(8 * self.lanes * (6 * (d + 2) + self.k + 1))
-        else:
-            self.eigensolver = Eigensolver(d, self.k, self.k)
         self.vectors = Scratch(8 * self.lanes * self.k * d)
         self.factors = Scratch(8 * self.lanes * d)
 
@@ -175,6 +175,7 @@ cdef class Problems:
     def project(self, Index start, Index stop, means, weights, Problems scores):
         """Each problem's scores: (X - mean) weights', with k x d float64 weights stacked."""
         cdef Index d = self.cols, k = scores.cols, pitch = padded(d, 8), index, row, i
+        check_blas_size(pitch, "A row")
         cdef const double *mean = <const double *>packed(means, 8, self.count, d)
         cdef const double *W = <const double *>packed(weights, 8, (stop - start) * k, d)
         cdef Scratch memory = Scratch(8 * 64 * (pitch + k))

@@ -1,5 +1,7 @@
 # BLAS on row-major matrices, in either precision.
 
+from libc.limits cimport INT_MAX
+
 from .kernels cimport Index
 
 cdef extern from "cblas.h" nogil:
@@ -53,3 +55,9 @@ cdef inline void syrk(Index itemsize, Index rows, Index cols, const void *A, Ind
     else:
         scipy_cblas_dsyrk(CblasRowMajor, CblasLower, CblasTrans, cols, rows, 1, <const double *>A,
                           a_pitch, 1, <double *>C, c_pitch)
+
+
+cdef inline int check_blas_size(Index count, str what) except -1:
+    if count > INT_MAX:
+        raise ValueError(f"{what} has {count:,} entries, and 32-bit BLAS takes at most {INT_MAX:,}.")
+    return 0

@@ -1,11 +1,12 @@
 """Dense linear algebra: products, small factorisations, and tall bases."""
 
 cimport cython
+from libc.limits cimport INT_MAX
 from libc.math cimport isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, has_real_rows, is_aligned, kernels_for, packed, padded, view
-from .blas cimport gemm, keep_blas_serial
+from .blas cimport check_blas_size, gemm, keep_blas_serial
 from .kernels cimport (
     CACHE_LINE, F64, Columns, Index, Kernels, Matrix, Recipe, Tile, eigen_work, plain_recipe, round_up,
 )
@@ -19,11 +20,11 @@ from .base import aligned_empty
 
 
 cdef blas_operand(array, Matrix *X):
-    """The array in float64 with one unit stride, copied only if need be, and its view."""
-    X[0] = view(array)
+    """The array in float64 with one unit stride, copied only if need be. X is kept as its view."""
     cdef Index small = min(X.row_stride, X.col_stride), large = max(X.row_stride, X.col_stride)
     cdef Index run = X.cols if X.col_stride == 8 else X.rows
-    if X.dtype != F64 or X.swapped or small != 8 or large % 8 or large < 8 * run:
+    cdef bint has_pitch = large % 8 == 0 and run <= large // 8 <= INT_MAX
+    if X.dtype != F64 or X.swapped or small != 8 or not has_pitch:
         array = np.array(array, np.float64, order="C")
         X[0] = view(array)
     return array
@@ -31,7 +32,8 @@ cdef blas_operand(array, Matrix *X):
 
 def matmul(left, right):
     """The float64 product of two matrices, without waking NumPy's threads."""
-    cdef Matrix A, B
+    cdef Matrix A = view(left), B = view(right)
+    check_blas_size(max(A.rows, A.cols, B.rows, B.cols), "A row or column of this product")
     left, right = blas_operand(left, &A), blas_operand(right, &B)
     if A.cols != B.rows:
         raise ValueError(f"cannot multiply shapes {left.shape} and {right.shape}")
@@ -66,6 +68,10 @@ cdef extern from "lapacke.h" nogil:
     int scipy_LAPACKE_dtrtri_work(int, char, char, int, double *, int)
 
 
+cpdef enum:
+    LARGEST_EIGENPROBLEM = 32766  # beyond it, dsyevd's workspace of 2 n^2 + 6 n + 1 overflows an int
+
+
 cdef check_lapack(int code, str routine):
     if code == -1010:
         raise MemoryError(f"LAPACK's {routine} could not allocate its workspace")
@@ -79,6 +85,10 @@ cdef class Eigensolver:
     def __init__(self, Index size, Index k, Index count):
         if not 1 <= k <= count <= size:
             raise ValueError(f"cannot find {k} eigenvalues of a matrix of size {size}")
+        if size > LARGEST_EIGENPROBLEM:  # a partial solution falls back on dsyevd too
+            raise ValueError(
+                f"A dense eigenproblem of size {size:,} is too large: the workspace of 32-bit LAPACK "
+                f"overflows beyond size {<Index>LARGEST_EIGENPROBLEM:,}.")
         self.size, self.k, self.count = size, k, count
         self.pitch = padded(size, 8)
         if size > 64:
@@ -122,12 +132,12 @@ def eigh(matrix, Index count, bint all_values=False):
     Only the lower triangle is read.
     """
     cdef Matrix A = view(matrix)
-    if not has_real_rows(&A, 8):
-        matrix = np.array(matrix, np.float64, order="C")
-        A = view(matrix)
     if A.rows != A.cols:
         raise ValueError("expected a square matrix")
     cdef Eigensolver solver = Eigensolver(A.rows, count, A.rows if all_values else count)
+    if not has_real_rows(&A, 8):
+        matrix = np.array(matrix, np.float64, order="C")
+        A = view(matrix)
     values, vectors = np.empty(solver.count), np.empty((count, A.rows))
     cdef double *t = <double *>view(values).data
     cdef double *V = <double *>view(vectors).data
@@ -237,6 +247,8 @@ cdef class GramSchmidt:
     def __init__(self, Index count, Index width, double noise):
         if not 0 < width <= count:
             raise ValueError("expected a block within the basis")
+        check_blas_size(count, "A row of the basis")
+        self.eigensolver = Eigensolver(width, width, width)
         self.count, self.width, self.noise = count, width, noise
         results = np.zeros((count + 1, width))
         self.R, self.squares = results[:count], results[count]
@@ -246,7 +258,6 @@ cdef class GramSchmidt:
         for j in range(width):
             self.history[(count - width + j) * width + j] = 1
         self.memory = Scratch(8 * width * (3 * width + 1))
-        self.eigensolver = Eigensolver(width, width, width)
 
     def weights(self, products):
         """From columns'block, for the last few columns, what takes them to the new block."""

@@ -73,6 +73,7 @@ cdef class Sampler:
             raise ValueError("expected float64 rows, and an int64 order")
         self.block, self.owners, self.count = block, (order, centre), rows.rows
         self.order, self.size, self.pitch = <int64_t *>rows.data, block.cols, padded(block.cols, 8)
+        check_blas_size(self.pitch, "A row")
         cdef Index i
         for i in range(self.count):
             if not 0 <= self.order[i] < block.rows:

@@ -30,6 +30,7 @@ cdef class ScaledSteps:
     def __init__(self, state, bint two_views, bint quotient, Index batch, StepSizes sizes, noise):
         self.owners = state
         self.pitch = state.vectors.shape[1]
+        check_blas_size(self.pitch, "The iterate")
         self.v = <double *>packed(state.vectors, 8, 4, self.pitch)
         self.Av, self.Bv = self.v + self.pitch, self.v + 2 * self.pitch
         self.moved = self.v + 3 * self.pitch

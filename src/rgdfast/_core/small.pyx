@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, kernels_for, packed, padded, view
 from .blas cimport (
-    CblasLower, CblasRowMajor, gemm, scipy_cblas_ddot, scipy_cblas_dnrm2, scipy_cblas_dscal,
-    scipy_cblas_dsymv,
+    CblasLower, CblasRowMajor, check_blas_size, gemm, scipy_cblas_ddot, scipy_cblas_dnrm2,
+    scipy_cblas_dscal, scipy_cblas_dsymv,
 )
 from .kernels cimport (
     MAGNITUDE, MOMENTS, ROW_GROUP, SUM, Columns, Index, Lookahead, Matrix, Recipe, Tile, plain_recipe,
@@ -211,6 +211,7 @@ def small_canonical(joined, Index split, Index k, Index itemsize, bint scale, ri
     cdef Index a = 0 if na == split else split, b = split - a
     if not (1 <= k <= na and X.rows > d):
         raise ValueError("expected more rows than columns, and no more pairs than a view has")
+    cdef Eigensolver eigensolver = Eigensolver(na, k, na)
     cdef SmallCovariance small = SmallCovariance()
     small.prepare(d, itemsize, True, True, tol)
     cdef Index pitch = small.pitch
@@ -229,7 +230,6 @@ def small_canonical(joined, Index split, Index k, Index itemsize, bint scale, ri
     cdef double *ridge = right + k * nb
     cdef double *factor = ridge + d
     cdef double x_ridge = ridges[0], y_ridge = ridges[1], trace, unit, squares, own, units
-    cdef Eigensolver eigensolver = Eigensolver(na, k, na)
     cdef Summed sums
     cdef Spread spread
     cdef bint is_plain
@@ -305,6 +305,7 @@ def finish_pairs(weights, covariances, variances, correlations, Index split, dou
     cdef const double *values = <const double *>packed(correlations, 8, k)
     if (with_scores.rows, with_scores.cols) != (d, k) or not 0 < split < d:
         raise ValueError("the weights and covariances do not match")
+    check_blas_size(d, "A pair of weights")
     results, direction = np.empty((2 * d, k)), np.empty(d)
     cdef double *V = <double *>view(results).data
     cdef double *L = V + d * k

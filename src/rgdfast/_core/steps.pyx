@@ -6,7 +6,9 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, active, is_index_array, packed, padded, view
-from .blas cimport gemm, keep_blas_serial, scipy_cblas_daxpy, scipy_cblas_ddot, scipy_cblas_dscal
+from .blas cimport (
+    check_blas_size, gemm, keep_blas_serial, scipy_cblas_daxpy, scipy_cblas_ddot, scipy_cblas_dscal,
+)
 from .kernels cimport I64, Index, Matrix, Tile, integer_at, line_start, prefetch_line
 from .sparse cimport SparseRows
 from .tiles cimport DenseRows, Rows

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 from .base cimport (
     FEW_COLUMNS, Scratch, advanced, arithmetic_named, is_aligned, kernels_for, packed, padded, view,
 )
-from .blas cimport gemm, syrk
+from .blas cimport check_blas_size, gemm, syrk
 from .kernels cimport (
     CACHE_LINE, F32, F64, MOMENTS, ROW_GROUP, Arithmetic, Centring, Columns, Index, Kernels, Lookahead,
     Matrix, Recipe, Rounded, Tile, is_column_major, plain_recipe, round_up,
@@ -196,6 +196,8 @@ cdef class DenseRows(Rows):
         cdef Index lanes = self.kernels.lanes, rows
         self.height, self.panels = max(1, min(height, self.rows)), panels
         rows, cols = round_up(self.height, ROW_GROUP), round_up(min(cols, self.cols), lanes)
+        if not panels:
+            check_blas_size(cols, "A row")
         # The spare row keeps the panels from all falling into the same cache sets.
         self.memory = Scratch((rows + 1) * cols * self.itemsize)
         self.tile = Tile(self.memory.data, 0, 0, lanes if panels else cols,
