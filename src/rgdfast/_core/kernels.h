@@ -46,7 +46,8 @@ typedef struct {
     const void *pivot, *factor, *fill, *root;
     double missing;
     int transposed;
-    double radius; /* if not 0, each row is divided by it, and cut back to length 1 */
+    double radius; /* if not 0, each row is divided by it, and cut back to length 1. These rows are
+                    * private: how they are summed must not depend on their values or their pattern */
 } Recipe;
 
 /* Entry (i, j) is at data[i * row_step + j / lanes * panel_step + j % lanes]. Micro-kernels take
@@ -110,7 +111,7 @@ typedef struct {
 
     void (*load_values)(const Compressed *, const Recipe *, Index first, Index last, void *values);
     void (*sparse_product)(const Compressed *, Index first, Index last, const void *values,
-                           const void *W, void *T, void *G, Index p, const Centring *);
+                           const void *W, void *T, void *G, Index p, const Centring *, int in_order);
     void (*sparse_moments)(const Compressed *, const Recipe *, Index first, Index last,
                            const void *values, double *moments);
     void (*sparse_gram)(const Compressed *, Index first, Index last, const void *values, double *G,

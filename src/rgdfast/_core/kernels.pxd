@@ -85,7 +85,7 @@ cdef extern from "kernels.h" nogil:
             Lookahead *) noexcept nogil
         void (*load_values)(const Compressed *, const Recipe *, Index, Index, void *) noexcept nogil
         void (*sparse_product)(const Compressed *, Index, Index, const void *, const void *, void *,
-            void *, Index, const Centring *) noexcept nogil
+            void *, Index, const Centring *, bint) noexcept nogil
         void (*sparse_moments)(const Compressed *, const Recipe *, Index, Index, const void *,
             double *) noexcept nogil
         void (*sparse_gram)(const Compressed *, Index, Index, const void *, double *,

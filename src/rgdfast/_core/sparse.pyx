@@ -12,6 +12,7 @@ from .records import CrossSection, LineOrder
 
 cdef enum:
     VALUES_AT_A_TIME = 4096
+    CLIPPED_LINES = 16  # at a time: a count of values would let one row move the others' sums
     SAMPLED_LINES = 256
     BUSY = 4  # times that an index appears in those lines
 
@@ -37,6 +38,14 @@ cdef class BusySums(Sums):
                     seen.data[index] += 1
         self.totals = Scratch(8 * self.count * p)
 
+    cdef take_all(self, Index width, Index p):
+        """For clipped rows, which must not choose the precision of each other's sums."""
+        cdef Index index
+        self.busy, self.totals = Scratch(width * sizeof(Index)), Scratch(8 * width * p)
+        self.count, self.p = width, p
+        for index in range(width):
+            (<Index *>self.busy.data)[index] = index
+
     cdef void flush(self, bint is_last) noexcept nogil:
         cdef float *row
         cdef double *total
@@ -60,8 +69,9 @@ cdef class SparseRows(Rows):
         self.takes_narrow = True
         cdef Matrix *values = &self.X.values
         cdef Index stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
-        if (self.recipe.pivot or self.recipe.factor or self.recipe.fill or self.recipe.root
-                or self.recipe.radius != 0
+        if self.recipe.radius:
+            self.loaded = Scratch(min(stored, CLIPPED_LINES * self.cols) * self.itemsize, False)
+        elif (self.recipe.pivot or self.recipe.factor or self.recipe.fill or self.recipe.root
                 or not has_real_rows(values, self.itemsize) or values.row_stride != self.itemsize):
             self.loaded = Scratch(min(stored, VALUES_AT_A_TIME + self.cols) * self.itemsize)
 
@@ -69,10 +79,13 @@ cdef class SparseRows(Rows):
                           double *moments) noexcept nogil:
         """Points `values` at those of the next few lines, and returns the line after them."""
         cdef Index start = line_start(&self.X, first), last = first + 1
-        if line_start(&self.X, stop) - start <= VALUES_AT_A_TIME:
+        if self.recipe.radius:
+            last = min(first + CLIPPED_LINES, stop)
+        elif line_start(&self.X, stop) - start <= VALUES_AT_A_TIME:
             last = stop
-        while last < stop and line_start(&self.X, last) - start < VALUES_AT_A_TIME:
-            last += 1
+        else:
+            while last < stop and line_start(&self.X, last) - start < VALUES_AT_A_TIME:
+                last += 1
         if self.loaded is None:
             values[0] = self.X.values.data + start * self.itemsize
         else:
@@ -87,7 +100,10 @@ cdef class SparseRows(Rows):
             return Rows.sums_into(self, G, rows, p)
         cdef BusySums sums = BusySums()
         sums.data = packed(G, 4, rows, p)
-        sums.find(&self.X, p)
+        if self.recipe.radius:
+            sums.take_all(self.cols, p)
+        else:
+            sums.find(&self.X, p)
         return sums
 
     cdef Index start_product(self, const Product *job) except -1:
@@ -100,7 +116,7 @@ cdef class SparseRows(Rows):
             last = self.next_lines(first, row + rows, &values, job.moments)
             self.kernels.sparse_product(&self.X, first, last, values, job.W,
                                         job.T + (first - row) * job.p * self.itemsize, job.G,
-                                        job.p, &job.centring)
+                                        job.p, &job.centring, self.recipe.radius != 0)
             first = last
 
     def moments(self, moments):

@@ -329,6 +329,8 @@ cdef class DenseRows(Rows):
     def rounded_gram(self, arithmetic, gram, step_squares, moments=None):
         """As `gram`, with Y rounded to integers. Adds each value's squared step to its column's."""
         cdef Arithmetic kind = arithmetic_named(arithmetic)
+        if self.recipe.radius:
+            raise ValueError("clipped rows cannot be rounded, since one row would set the others' steps")
         cdef const Kernels *integer = kernels_for(4)
         cdef Index pitch = padded(self.cols), per_word = integer.rows_per_word[<int>kind]
         cdef Index row = 0, rows, col

@@ -5,6 +5,19 @@
 #define WITH_INDICES(X, body, ...) \
     ((X)->wide_indices ? body(1, X, __VA_ARGS__) : body(0, X, __VA_ARGS__))
 
+/* Cuts each line back to length 1. A missing value has no part in the length, and becomes zero. */
+static void clip_lines(const Compressed *X, const Recipe *recipe, Index first, Index last, real *values)
+{
+    const real missing = recipe->fill ? recipe->missing : NAN;
+    for (Index line = first; line < last; line++) {
+        const Index count = line_start(X, line + 1) - line_start(X, line);
+        const real clip = clipping_root(sum_of_squares(values, count, recipe), recipe->radius);
+        for (Index e = 0; e < count; e++)
+            values[e] = clip && values[e] != missing ? values[e] * clip : 0;
+        values += count;
+    }
+}
+
 /* The pivot touches stored values alone, so it has to be zero for a feature with any left out. */
 static void load_values(const Compressed *X, const Recipe *recipe, Index first, Index last, void *out)
 {
@@ -13,13 +26,8 @@ static void load_values(const Compressed *X, const Recipe *recipe, Index first, 
     const real *root = recipe->root, missing = recipe->missing;
     real *values = out;
     convert(&X->values, X->values.data + start * stride, stride, line_start(X, last) - start, values);
-    for (Index line = first; recipe->radius && line < last; line++) {
-        real *own = values + line_start(X, line) - start;
-        const Index count = line_start(X, line + 1) - line_start(X, line);
-        const real clip = clipping_root(sum_of_squares(own, count, recipe), recipe->radius);
-        for (Index e = 0; e < count; e++)
-            own[e] = clip ? own[e] * clip : 0;
-    }
+    if (recipe->radius)
+        return clip_lines(X, recipe, first, last, values);
     if (!pivot && !factor && !fill && !root)
         return;
     for (Index line = first; line < last; line++)
@@ -45,8 +53,9 @@ typedef struct {
     uint16_t order[SPARSE_LINES];
 } Lines;
 
-/* Short lines go in order of length: the end of each would otherwise be a mispredicted branch. */
-INLINE void arrange(Lines *lines, const Compressed *X, Index first, Index last, const void *values)
+/* Unless `in_order`, short lines go by length: the end of each would be a mispredicted branch. */
+INLINE void arrange(Lines *lines, const Compressed *X, Index first, Index last, const void *values,
+                    int in_order)
 {
     const Index start = line_start(X, first), count = last - first;
     Index *starts = lines->starts;
@@ -54,7 +63,7 @@ INLINE void arrange(Lines *lines, const Compressed *X, Index first, Index last, 
     lines->indices = (const char *)X->indices + start * (X->wide_indices ? 8 : 4);
     for (Index i = 0; i <= count; i++)
         starts[i] = line_start(X, first + i) - start;
-    lines->is_sorted = starts[count] < LONG_LINE / 2 * count;
+    lines->is_sorted = !in_order && starts[count] < LONG_LINE / 2 * count;
     if (!lines->is_sorted) {
         for (Index i = 0; i < count; i++)
             lines->order[i] = i;
@@ -115,10 +124,10 @@ INLINE void product_groups(const int wide, const Compressed *X, const Lines *lin
 
 /* T = X W, or G += X'T, or G += X'(X W): whichever of G, W and T is NULL is left out. */
 static void sparse_product(const Compressed *X, Index first, Index last, const void *values,
-                           const void *W, void *T, void *G, Index p, const Centring *centring)
+                           const void *W, void *T, void *G, Index p, const Centring *centring, int in_order)
 {
     Lines lines;
-    arrange(&lines, X, first, last, values);
+    arrange(&lines, X, first, last, values, in_order);
     WITH_INDICES(X, product_groups, &lines, W, T, G, p, centring);
 }
 
