@@ -327,7 +327,11 @@ cdef class DenseRows(Rows):
                     unflushed = 0
 
     def rounded_gram(self, arithmetic, gram, step_squares, moments=None):
-        """As `gram`, with Y rounded to integers. Adds each value's squared step to its column's."""
+        """As `gram`, with Y rounded to integers, in a step for each column of each tile.
+
+        `step_squares` has a row for each column: the sum over its values of their squared steps,
+        and the largest of them. A vector takes the sums alone.
+        """
         cdef Arithmetic kind = arithmetic_named(arithmetic)
         if self.recipe.radius:
             raise ValueError("clipped rows cannot be rounded, since one row would set the others' steps")
@@ -335,7 +339,9 @@ cdef class DenseRows(Rows):
         cdef Index pitch = padded(self.cols), per_word = integer.rows_per_word[<int>kind]
         cdef Index row = 0, rows, col
         cdef double *G = <double *>packed(gram, 8, pitch, pitch)
-        cdef double *coarseness = <double *>packed(step_squares, 8, self.cols)
+        cdef Index recorded = 2 if step_squares.ndim == 2 else 1
+        cdef double *squares = <double *>packed(step_squares, 8, self.cols, recorded)
+        cdef double square
         cdef double *sums = self.moments_of(moments)
         self.allocate(WORD_ROWS * per_word, ROUNDED_SLAB, True)
         cdef Index depth = round_up(self.height, 4) // per_word + 1
@@ -353,7 +359,10 @@ cdef class DenseRows(Rows):
                     slab = self.load(row, rows, col, ROUNDED_SLAB, False, sums)
                     self.kernels.round(kind, &slab, &Y, col)
                 for col in range(self.cols):
-                    coarseness[col] += rows * Y.steps[col] * Y.steps[col]
+                    square = Y.steps[col] * Y.steps[col]
+                    squares[col * recorded] += rows * square
+                    if recorded == 2:
+                        squares[2 * col + 1] = max(squares[2 * col + 1], square)
                 row += rows
                 Y.words.rows = round_up(rows, 4) // per_word
                 ahead = self.lookahead(row, Y.words.rows * pitch * pitch // (2 * integer.lanes))
