@@ -5,14 +5,9 @@ Its modules are one namespace to the rest of the library.
 
 # ruff: noqa: F403
 
-import os
+from .loading import private_blas
 
-import numpy  # noqa: F401  Its OpenBLAS reads the environment first, so it keeps its threads.
-
-# OpenBLAS starts its workers as it loads. Ours runs beneath our own threads and needs none.
-_threads = os.environ.get("OPENBLAS_NUM_THREADS")
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-try:
+with private_blas():
     from .base import *
     from .batch import *
     from .linalg import *
@@ -22,8 +17,3 @@ try:
     from .steps import *
     from .thin import *
     from .tiles import *
-finally:
-    if _threads is None:
-        del os.environ["OPENBLAS_NUM_THREADS"]
-    else:
-        os.environ["OPENBLAS_NUM_THREADS"] = _threads

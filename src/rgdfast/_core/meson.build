@@ -58,4 +58,4 @@ foreach name : ['base', 'linalg', 'thin', 'tiles', 'sparse', 'steps', 'small', '
   )
   py.install_sources(name + '.pyi', subdir: 'rgdfast/_core')
 endforeach
-py.install_sources('__init__.py', 'records.py', subdir: 'rgdfast/_core')
+py.install_sources('__init__.py', 'loading.py', 'records.py', subdir: 'rgdfast/_core')
