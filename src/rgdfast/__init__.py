@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rgdfast import plot, reference, solvers, theory
+    from rgdfast._api.batch import BatchResult, batch_pca, rolling_pca
+    from rgdfast._api.cca import CCA
+    from rgdfast._api.eigh import eigh
+    from rgdfast._api.pca import PCA
+    from rgdfast._api.private_pca import PrivatePCA
+    from rgdfast._api.streaming_cca import StreamingCCA
+    from rgdfast._api.streaming_pca import StreamingPCA
     from rgdfast._checks import ConvergenceWarning
     from rgdfast._config import show_config
-    from rgdfast._estimators.batch import BatchResult, batch_pca, rolling_pca
-    from rgdfast._estimators.cca import CCA
-    from rgdfast._estimators.eigh import eigh
-    from rgdfast._estimators.pca import PCA
-    from rgdfast._estimators.private_pca import PrivatePCA
-    from rgdfast._estimators.saving import load
-    from rgdfast._estimators.streaming_cca import StreamingCCA
-    from rgdfast._estimators.streaming_pca import StreamingPCA
-    from rgdfast._sources.files import open_data
+    from rgdfast._io.request import open_data
+    from rgdfast._persist.saving import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,18 +40,18 @@ __all__ = [
 
 # Each name's module loads on first use, so that a short job pays only for what it needs.
 _HOMES = {
-    "BatchResult": "_estimators.batch",
-    "CCA": "_estimators.cca",
+    "BatchResult": "_api.batch",
+    "CCA": "_api.cca",
     "ConvergenceWarning": "_checks",
-    "PCA": "_estimators.pca",
-    "PrivatePCA": "_estimators.private_pca",
-    "StreamingCCA": "_estimators.streaming_cca",
-    "StreamingPCA": "_estimators.streaming_pca",
-    "batch_pca": "_estimators.batch",
-    "eigh": "_estimators.eigh",
-    "load": "_estimators.saving",
-    "open_data": "_sources.files",
-    "rolling_pca": "_estimators.batch",
+    "PCA": "_api.pca",
+    "PrivatePCA": "_api.private_pca",
+    "StreamingCCA": "_api.streaming_cca",
+    "StreamingPCA": "_api.streaming_pca",
+    "batch_pca": "_api.batch",
+    "eigh": "_api.eigh",
+    "load": "_persist.saving",
+    "open_data": "_io.request",
+    "rolling_pca": "_api.batch",
     "show_config": "_config",
 }
 

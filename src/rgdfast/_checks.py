@@ -63,3 +63,16 @@ def optional(module: str, extra: str) -> Any:
             f"This needs {module.partition('.')[0]}, which comes with the '{extra}' extra. "
             f'In a clone of rgdfast, run: pip install ".[{extra}]"'
         ) from error
+
+
+def checked_start(start: Any, size: int, k: int) -> Array | None:
+    if start is None:
+        return None
+    start = np.array(start, FLOAT64)
+    if start.shape != (size, k) and (k, start.shape) != (1, (size,)):
+        raise ValueError(f"start must have shape ({size}, {k}), not {start.shape}.")
+    start = start.reshape(size, k)
+    largest = np.abs(start).max(axis=0)
+    if not (np.isfinite(largest).all() and largest.all()):
+        raise ValueError("start must be finite, and have no column of zeros.")
+    return start / largest

@@ -96,7 +96,7 @@ def test_cca_and_eigh():
         ("pca X.npy --scores X.npy", "is an input"),
         ("pca X.npy -o no/model.npz", "folder does not exist"),
         ("pca X.npy --plot out.doc", "must end in .png"),
-        ("pca nan.npy", "nan.npy holds NaN at row 0, column 0. Fit with --missing nan"),
+        ("pca nan.npy", "nan.npy holds NaN at row 0, column 0. PCA and CCA take --missing nan"),
         ("info X.npy", "not a saved model"),
         ("batch X.npy --solver magic --out-dir out", "solver must be"),
         ("", "required"),

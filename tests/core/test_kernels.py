@@ -5,12 +5,12 @@ import pytest
 from oracle import gaussian
 
 from rgdfast import _core
-from rgdfast._linalg import combine, inner, symmetric_times
-from rgdfast._runtime.resources import Resources
-from rgdfast._sources import passes
-from rgdfast._sources.joined import join
-from rgdfast._sources.opening import open_source
-from rgdfast._sources.passes import Offset, Recipe
+from rgdfast._data.joined import join_views
+from rgdfast._io.opening import open_table
+from rgdfast._passes import products, sums
+from rgdfast._passes.loader import Offset, Recipe
+from rgdfast._passes.thin import combine, inner, symmetric_times
+from rgdfast._runtime.context import Context
 
 pytestmark = pytest.mark.usefixtures("each_instruction_set")
 PRECISIONS = [np.dtype("f4"), np.dtype("f8")]
@@ -51,21 +51,25 @@ def test_products_through_a_recipe(n, d, p, precision, store, transposed):
     root = np.abs(gaussian(n, seed=2)).astype(precision)
     Y = np.where(X == 9, fill, (X - pivot.astype(float)) * factor) * root[:, None]
     recipe = Recipe(precision, pivot, factor, fill, root, 9.0, transposed)
-    source = open_source(store(X), Resources())
-    (moments,) = passes.moments(source, [recipe])
+    table = open_table(store(X), Context())
+    (moments,) = sums.moments(table, [recipe], Context())
     assert_close(moments[:, 1], (Y * Y).sum(axis=0), precision)
     np.testing.assert_allclose(moments[:, 0], root @ Y, atol=n * np.finfo(precision).eps * 10)
 
     Y = Y.T if transposed else Y
     if Y.shape[1] < 1000:
-        assert_close(passes.gram(source, recipe, "floats")[0], Y.T @ Y, precision)
+        assert_close(sums.gram(table, recipe, "floats", Context())[0], Y.T @ Y, precision)
     offset = Offset(gaussian(len(Y), seed=3), gaussian(Y.shape[1], seed=4))
     Z, W = Y - np.outer(*offset), gaussian(Y.shape[1], p, seed=5)
-    assert_close(passes.times(source, recipe, W, offset), Z @ W, precision)
+    assert_close(products.times(table, recipe, W, offset, Context()), Z @ W, precision)
     by_columns = np.empty((len(Y), p), precision, "F")
-    passes.times(source, recipe, W, offset._replace(rows=None), by_columns)
+    products.times(table, recipe, W, offset._replace(rows=None), Context(), by_columns)
     assert_close(by_columns, (Y - offset.columns) @ W, precision)
-    assert_close(passes.normal_times(source, recipe, W, offset, 2.0), 2 * Z.T @ (Z @ W), precision)
+    assert_close(
+        products.normal_times(table, recipe, W, offset, 2.0, Context()),
+        2 * Z.T @ (Z @ W),
+        precision,
+    )
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -78,9 +82,13 @@ def test_sparse_lines_of_uneven_length(d, p, precision):
     )
     entries = gaussian(len(rows)).astype(precision), (rows, rng.integers(d, size=len(rows)))
     X, W = sparse(entries, shape=(3000, d)), gaussian(d, p).astype(precision)
-    source, recipe, exact = open_source(X, Resources()), Recipe(precision), X.astype(float)
-    assert_close(passes.times(source, recipe, W, None), exact @ W, precision)
-    assert_close(passes.fused(source, recipe, W, None)[0][:, :p], exact.T @ (exact @ W), precision)
+    table, recipe, exact = open_table(X, Context()), Recipe(precision), X.astype(float)
+    assert_close(products.times(table, recipe, W, None, Context()), exact @ W, precision)
+    assert_close(
+        products.fused(table, recipe, W, None, Context())[0][:, :p],
+        exact.T @ (exact @ W),
+        precision,
+    )
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -91,14 +99,13 @@ def test_two_blocks_read_as_one(split, d, order, precision):
     pivot, factor, fill = gaussian(3, d, seed=1).astype(precision)
     recipe = Recipe(precision, pivot, factor, fill, None, 9.0)
     views = X[:, :split].astype("f4", order), X[:, split:].astype("i1", order)
-    both = join(*(open_source(view, Resources()) for view in views), to_reduce=True)
-    both.paths = ("read in blocks, however small",)
-    whole, W = open_source(X, Resources()), gaussian(d, 5)
+    both = join_views(*(open_table(view, Context()) for view in views), for_kernels=True)
+    whole, W = open_table(X, Context()), gaussian(d, 5)
     for arithmetic in "floats", "bytes":
-        expected = passes.gram(whole, recipe, arithmetic)[0]
-        assert_close(passes.gram(both, recipe, arithmetic)[0], expected, precision)
-    expected = passes.fused(whole, recipe, W, None)[0]
-    assert_close(passes.fused(both, recipe, W, None)[0], expected, precision)
+        expected = sums.gram(whole, recipe, arithmetic, Context())[0]
+        assert_close(sums.gram(both, recipe, arithmetic, Context())[0], expected, precision)
+    expected = products.fused(whole, recipe, W, None, Context())[0]
+    assert_close(products.fused(both, recipe, W, None, Context())[0], expected, precision)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -106,11 +113,11 @@ def test_two_blocks_read_as_one(split, d, order, precision):
 def test_products_with_a_basis(n, m, p, precision):
     Q = _core.empty_columns(n, m, precision)
     _core.copy_columns(exact := gaussian(n, m).astype(precision).astype(float), Q)
-    assert_close(inner(Q, Q[:, -p:], Resources()), exact.T @ exact[:, -p:], precision)
-    assert_close(inner(Q, Q, Resources()), exact.T @ exact, precision)
+    assert_close(inner(Q, Q[:, -p:], Context()), exact.T @ exact[:, -p:], precision)
+    assert_close(inner(Q, Q, Context()), exact.T @ exact, precision)
     for weights in np.triu(gaussian(m, m)), gaussian(m, p):
-        assert_close(combine(Q, weights, Resources()), exact @ weights, precision)
-    combine(Q, weights, Resources(), out=Q[:, -p:])
+        assert_close(combine(Q, weights, Context()), exact @ weights, precision)
+    combine(Q, weights, Context(), out=Q[:, -p:])
     assert_close(Q, np.hstack([exact[:, :-p], exact @ weights]), precision)
 
 
@@ -121,7 +128,7 @@ def test_symmetric_product(size, p, stored, precision):
     A, W = np.round(9 * gaussian(size, size)), gaussian(size, p).astype(precision)
     A += A.T
     for matrix in A.astype(stored), A.astype(stored, "F")[::-1, ::-1]:
-        assert_close(symmetric_times(matrix, W, Resources()), matrix.astype(float) @ W, precision)
+        assert_close(symmetric_times(matrix, W, Context()), matrix.astype(float) @ W, precision)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -136,14 +143,14 @@ def test_the_first_of_the_largest_entries_sets_the_sign(precision):
 @pytest.mark.parametrize(("n", "d"), [(1, 1), (1031, 67), (2, 130)])
 def test_integer_gram_is_exact(n, d):
     X = np.random.default_rng(0).choice(np.array([-128, -1, 0, 5, 127], "i1"), (n, d))
-    gram, _ = passes.gram(open_source(X, Resources()), Recipe(np.dtype("f4")), "integers")
+    gram, *_ = sums.gram(open_table(X, Context()), Recipe(np.dtype("f4")), "integers", Context())
     np.testing.assert_array_equal(gram, X.T.astype(int) @ X)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_rounded_gram_keeps_columns_of_every_size(precision):
     X = (gaussian(3001, 45) * np.logspace(-8, 8, 45)).astype(precision)
-    gram, _ = passes.gram(open_source(X, Resources()), Recipe(precision), "bytes")
+    gram, *_ = sums.gram(open_table(X, Context()), Recipe(precision), "bytes", Context())
     sizes = np.linalg.norm(X.astype(float), axis=0)
     assert np.abs((gram - X.T.astype(float) @ X) / np.outer(sizes, sizes)).max() < 2e-3
 
@@ -159,7 +166,7 @@ def test_dithered_errors_are_as_small_as_claimed(kind, precision):
         "lone peaks": X * (np.abs(X) > 3.2),
         "tiny": X * 1e-25,
     }[kind].astype(precision)
-    gram, steps = passes.gram(open_source(X, Resources()), Recipe(precision), "shorts")
+    gram, steps, _ = sums.gram(open_table(X, Context()), Recipe(precision), "shorts", Context())
     exact = X.T.astype(float) @ X
     spread = np.sqrt(np.outer(exact.diagonal(), steps / 4 / len(X)))
     bias = np.diag(steps / 4) + 2 * np.finfo(precision).eps * np.abs(exact)

@@ -55,7 +55,7 @@ def scores(model):
 
 
 if __name__ == "__main__":
-    from rgdfast._estimators.saving import FORMAT
+    from rgdfast._persist.saving import FORMAT
 
     folder = Path(__file__).parent / f"format{FORMAT}"
     folder.mkdir()  # an existing format's files are never rewritten

@@ -9,10 +9,10 @@ import numpy as np
 import rgdfast as rf
 from rgdfast._checks import optional
 from rgdfast._cli import display
-from rgdfast._runtime.resources import Resources
-from rgdfast._sources.files.formats import expand
-from rgdfast._sources.files.writing import SCORE_SUFFIXES, atomically, refuse_overwriting
-from rgdfast._sources.opening import open_source
+from rgdfast._io.formats import expand
+from rgdfast._io.opening import open_table
+from rgdfast._io.writing import SCORE_SUFFIXES, atomically, refuse_overwriting
+from rgdfast._runtime.context import Context
 
 NOT_CONVERGED = 3
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -24,9 +24,9 @@ def files(paths: Any, arguments: Namespace, **changes: Any) -> Any:
 
 
 def estimator(kind: Any, arguments: Namespace) -> Any:
-    return kind(
-        **{name: value for name, value in vars(arguments).items() if name in kind._defaults()}
-    )
+    model = kind()
+    given = vars(arguments).keys() & model.get_params().keys()
+    return model.set_params(**{name: getattr(arguments, name) for name in given})
 
 
 def _check_outputs(inputs: list[str], *outputs: tuple[str | None, tuple[str, ...]]) -> None:
@@ -62,9 +62,9 @@ def _draw(path: str, model: Any, scores: Any, groups: Any) -> None:
         figure.savefig(file, format=path[-3:].lower(), dpi=110)
 
 
-def _groups(source: Any) -> Any:
+def _groups(table: Any) -> Any:
     """Row labels, if they name a few groups."""
-    labels = source.row_labels() if source.row_labels and source.shape[0] <= 10**6 else None
+    labels = table.row_labels() if table.shape[0] <= 10**6 else None
     return labels[1] if labels and 1 < len(set(labels[1])) <= min(12, len(labels[1]) // 2) else None
 
 
@@ -76,8 +76,8 @@ def _finish(model: Any, arguments: Namespace, left_out: tuple[str, ...]) -> int:
     return 0 if model.report_.converged else NOT_CONVERGED
 
 
-def _resources(arguments: Namespace) -> Resources:
-    return Resources(arguments.n_threads, arguments.memory, "auto")
+def _context(arguments: Namespace) -> Context:
+    return Context(arguments.n_threads, arguments.memory, "auto")
 
 
 def pca(arguments: Namespace) -> int:
@@ -88,23 +88,23 @@ def pca(arguments: Namespace) -> int:
     )
     _check_outputs(arguments.inputs, *outputs)
     model = estimator(rf.PCA, arguments)
-    with _resources(arguments) as resources:
-        source = open_source(files(arguments.inputs, arguments), resources, as_stored=True)
-        model._fit(source, None)
+    with _context(arguments) as context:
+        table = open_table(files(arguments.inputs, arguments), context)
+        model.fit_table(table, context)
         if arguments.output:
             model.save(arguments.output)
         if arguments.scores:
-            model._transform(source, None, arguments.scores)
+            model.projection(table).scores(table, context, arguments.scores)
         if arguments.plot:
-            _draw(arguments.plot, model, _first_scores(model, source), _groups(source))
-    return _finish(model, arguments, source.left_out)
+            _draw(arguments.plot, model, _first_scores(model, table, context), _groups(table))
+    return _finish(model, arguments, table.schema.left_out)
 
 
-def _first_scores(model: Any, source: Any) -> Any:
-    whole = model._projection(source)
+def _first_scores(model: Any, table: Any, context: Context) -> Any:
+    whole = model.projection(table)
     gains = None if whole.gains is None else whole.gains[:2]
     return whole._replace(axes=whole.axes[:2], variances=whole.variances[:2], gains=gains).scores(
-        source
+        table, context
     )
 
 
@@ -119,16 +119,16 @@ def cca(arguments: Namespace) -> int:
     X = files(arguments.x, arguments)
     Y = files(arguments.y, arguments, columns=arguments.y_columns, key=arguments.y_key)
     model = estimator(rf.CCA, arguments)
-    with _resources(arguments) as resources:
-        x, y = open_source(X, resources, arguments.x), open_source(Y, resources, arguments.y)
-        model._fit(x, y, None)
+    with _context(arguments) as context:
+        x, y = open_table(X, context, arguments.x), open_table(Y, context, arguments.y)
+        model.fit_tables(x, y, context)
     if arguments.output:
         model.save(arguments.output)
     if arguments.scores:
         model.transform(X, Y, out=arguments.scores)
     if arguments.plot:
         _draw(arguments.plot, model, model.transform(X), _groups(x))
-    return _finish(model, arguments, (*x.left_out, *y.left_out))
+    return _finish(model, arguments, (*x.schema.left_out, *y.schema.left_out))
 
 
 def eigh(arguments: Namespace) -> int:

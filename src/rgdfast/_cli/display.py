@@ -6,27 +6,25 @@ from typing import Any
 
 import numpy as np
 
-# The library's advice, in the command's words.
-FLAGS = {
-    "PCA and CCA take missing=np.nan,": "Fit with --missing nan",
-    "Say whether it has a header": "Pass --header or --no-header",
-    "Say which decimal mark it uses": "Pass --decimal , or --decimal .",
-    "Exclude it, or list the columns to use": "Name it in --exclude, or list the --columns to use",
-    "give its encoding": "give its --encoding",
-    "Set columns to": "Set --columns to",
-    "Set key to": "Set --key to",
-    "n_components=": "-k ",
-    "n_components": "-k",
-    "ridge=0.1 with scale=True": "--ridge 0.1 --scale",
-}
+from rgdfast._errors import InputError
+
+FLAGS = {"n_components": "-k", "n_threads": "--threads"}  # the others are spelled as they are named
+
+
+def as_flag(name: str, value: Any) -> str:
+    """An option of the library, as the command spells it."""
+    flag = FLAGS.get(name, "--" + name.replace("_", "-"))
+    if value is ... and name == "header":
+        return "--header or --no-header"
+    return flag if value is ... or value is True else f"{flag} {value}"
 
 
 def describe_error(error: BaseException) -> str:
     message = str(error) or type(error).__name__
-    if isinstance(error, OSError) and error.strerror:
+    if isinstance(error, InputError):
+        message = error.describe(as_flag)
+    elif isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    for words, flag in FLAGS.items():
-        message = message.replace(words, flag)
     return printable(" ".join(message.split("\n")).strip())
 
 

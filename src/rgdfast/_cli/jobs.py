@@ -24,12 +24,12 @@ import numpy as np
 import rgdfast as rf
 from rgdfast._cli import display
 from rgdfast._cli.commands import NOT_CONVERGED, estimator, files
-from rgdfast._estimators.saving import load_with_stamp, save
-from rgdfast._runtime.resources import Resources
-from rgdfast._sources.files.formats import expand
-from rgdfast._sources.files.shard import signature
-from rgdfast._sources.files.writing import SCORE_SUFFIXES, as_text, atomically
-from rgdfast._sources.opening import open_source
+from rgdfast._io.formats import expand
+from rgdfast._io.opening import open_table
+from rgdfast._io.shard import signature
+from rgdfast._io.writing import SCORE_SUFFIXES, as_text, atomically
+from rgdfast._persist.saving import load_with_stamp, save
+from rgdfast._runtime.context import Context
 
 NOT_IN_THE_ANSWER = ("inputs", "out_dir", "n_threads", "memory", "json")
 
@@ -72,20 +72,17 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
         reused = model is not None
         if model is None:
             model = estimator(rf.PCA, arguments)
-            source = open_source(
-                files(path, arguments),
-                Resources(arguments.n_threads, arguments.memory),
-                as_stored=True,
-            )
+            context = Context(arguments.n_threads, arguments.memory)
+            table = open_table(files(path, arguments), context)
             with warnings.catch_warnings(action="ignore", category=rf.ConvergenceWarning):
-                model._fit(source, None)
+                model.fit_table(table, context)
             if scores:
-                model._transform(source, None, scores)
+                model.projection(table).scores(table, context, scores)
             for other in {f"{stem}.scores{suffix}" for suffix in SCORE_SUFFIXES} - {scores}:
                 if os.access(other, os.F_OK):  # an earlier run's, which the new model would belie
                     os.unlink(other)
             # The model goes last, and vouches for the scores. Its checksums stand in for a sync.
-            left_out = ", ".join(source.left_out)
+            left_out = ", ".join(table.schema.left_out)
             save(model, stem + ".npz", [stamp(state), left_out], durable=False)
     except (ValueError, MemoryError, ImportError, OSError) as error:
         return Outcome(path, "failed", error=display.describe_error(error))
@@ -114,14 +111,14 @@ def _end_with_parent() -> None:
 
 
 def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
-    resources = Resources(arguments.n_threads, arguments.memory)
-    workers = min(resources.threads(), len(paths))
+    context = Context(arguments.n_threads, arguments.memory)
+    workers = min(context.threads(), len(paths))
     options = {
         name: value for name, value in vars(arguments).items() if name not in NOT_IN_THE_ANSWER
     }
     each = {
-        "n_threads": resources.threads() // workers,
-        "memory": resources.memory // workers,
+        "n_threads": context.threads() // workers,
+        "memory": context.memory // workers,
         "inputs": None,
     }
     fit = partial(
@@ -130,9 +127,9 @@ def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
     if workers == 1:
         yield from map(fit, paths)
         return
-    context, done = multiprocessing.get_context("fork" if sys.platform == "linux" else None), 0
+    starter, done = multiprocessing.get_context("fork" if sys.platform == "linux" else None), 0
     gc.freeze()  # or each child's collector would copy every page that it looks at
-    pool = ProcessPoolExecutor(workers, context, _end_with_parent)
+    pool = ProcessPoolExecutor(workers, starter, _end_with_parent)
     try:
         for outcome in pool.map(
             fit, paths, chunksize=max(1, min(32, len(paths) // (16 * workers)))
@@ -141,7 +138,7 @@ def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
             yield outcome
     except BrokenExecutor:  # something killed a worker: go on alone past the file that it had
         for path in paths[done:]:
-            with ProcessPoolExecutor(1, context, _end_with_parent) as alone:
+            with ProcessPoolExecutor(1, starter, _end_with_parent) as alone:
                 try:
                     yield alone.submit(fit, path).result()
                 except BrokenExecutor:

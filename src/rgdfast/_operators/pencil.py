@@ -8,12 +8,12 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import Array
 from rgdfast._operators.matrices import SymmetricMatrix
-from rgdfast._runtime.resources import Resources
+from rgdfast._runtime.context import Context
 
 
 class Pencil(ABC):
     size: int
-    resources: Resources
+    context: Context
     passes_to_apply = 1
     ridge: Array  # the part of B's diagonal that is not data, for two views
     units: Array  # what each coordinate is multiplied by to give B a diagonal near 1
@@ -40,7 +40,7 @@ class MatrixPencil(Pencil):
     """A B of None is the identity. With `null`, both act only on what is orthogonal to it."""
 
     def __init__(self, A: SymmetricMatrix, B: SymmetricMatrix | None) -> None:
-        self.A, self.B, self.size, self.resources = A, B, A.size, A.resources
+        self.A, self.B, self.size, self.context = A, B, A.size, A.context
         self.units = np.ones(A.size)
         self.null: Array | None = None
         self.solve: Callable[[Array], Array] | None = None

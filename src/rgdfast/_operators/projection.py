@@ -9,12 +9,16 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._sources import passes
-from rgdfast._sources.blocks import to_dense
-from rgdfast._sources.dense import ArraySource
-from rgdfast._sources.faults import refuse_non_finite
-from rgdfast._sources.passes import NotFinite, Offset, Recipe
-from rgdfast._sources.source import Source, precision_for
+from rgdfast._data.blocks import Block
+from rgdfast._data.dense import ArrayTable
+from rgdfast._data.table import RemoteTable, Table, precision_for
+from rgdfast._errors import Place
+from rgdfast._operators.preprocess import Preprocess
+from rgdfast._passes import products
+from rgdfast._passes.faults import NotFinite, first_non_finite, non_finite_error, refuse_non_finite
+from rgdfast._passes.loader import Recipe
+from rgdfast._runtime.context import Context
+from rgdfast._runtime.tasks import Rule
 
 FEW_ROWS = 8  # for which repacking the axes would cost more than the product
 FLOAT32_RANGE = 1e5  # of variances, over which float32 keeps four digits of every score
@@ -33,104 +37,126 @@ class Projection(NamedTuple):
     names: Callable[[], Array] | None = None  # of the scores, for a file with a header
     is_delicate: bool = False  # whether the axes cancel, so that float32 will not do
 
-    def scores(self, source: Source, out: Any = None) -> Any:
+    def scores(self, table: Table, context: Context, out: Any = None) -> Any:
         """As an array; or in `out`, an array or a path; or, for a Dask array, lazily."""
-        shape, dtype = (source.shape[0], len(self.axes)), precision_for(source.dtype)
+        shape, dtype = (table.shape[0], len(self.axes)), precision_for(table.dtype)
         if isinstance(out, str | os.PathLike):
-            from rgdfast._sources.files.writing import score_file
+            from rgdfast._io.writing import score_file
 
-            with score_file(out, shape, dtype, source, self.names) as file:
-                self._write_scores(source, file)
+            with score_file(out, shape, dtype, table, self.names) as file:
+                self._write_scores(table, file, context)
             return out
-        if out is None and hasattr(source, "lazily"):
-            weights = self._weights()
-            recipe, offset = self._recipe(source, self._precision(source, weights))
-            return source.lazily(
-                passes.product_rule(source, recipe, weights, offset), shape[1], dtype, self.missing
-            )
+        if out is None and isinstance(table, RemoteTable) and not table.schema.paths:
+            return self._lazy_scores(table, dtype)
         if out is None:
             out = np.empty(shape, dtype)
-        elif not (
-            isinstance(out, np.ndarray)
-            and out.flags.writeable
-            and out.dtype.kind == "f"
-            and out.shape == shape
-        ):
-            raise ValueError(f"out must be a path, or a writable float array of shape {shape}.")
-        elif isinstance(source, ArraySource) and np.may_share_memory(source.array, out):
-            raise ValueError("out must not overlap X.")
-        elif source.paths and getattr(out, "filename", None):
-            from rgdfast._sources.files.writing import refuse_overwriting
-
-            refuse_overwriting(out.filename, source.paths)  # type: ignore[attr-defined]
-        if isinstance(source, ArraySource) and len(out) <= FEW_ROWS and self.missing is None:
+        else:
+            _check_out(out, shape, table)
+        if isinstance(table, ArrayTable) and len(out) <= FEW_ROWS and self.missing is None:
             model = self.mean, self.scale, self.axes, self.gains
-            if _core.project_rows(source.array, *model, out):
+            if _core.project_rows(table.array, *model, out):
                 return out
-        self._write_scores(source, out)
+        self._write_scores(table, out, context)
         return out
 
+    def _preprocess(self, precision: Dtype, is_sparse: bool, **steps: Any) -> Preprocess:
+        fill = None if self.missing is None else self.fill
+        return Preprocess.about(
+            self.mean, precision, is_sparse, fill, missing=self.missing, **steps
+        )
+
     def _weights(self) -> Array:
+        """The scales go with the axes, so that the loader has only to centre."""
         weights = self.axes.T / self.scale[:, None]
         return weights if self.gains is None else weights * self.gains
 
-    def _write_scores(self, source: Source, out: Any) -> None:
+    def _write_scores(self, table: Table, out: Any, context: Context) -> None:
         weights = self._weights()
-        for precision in dict.fromkeys([self._precision(source, weights), FLOAT64]):
-            recipe, offset = self._recipe(source, precision)
+        for precision in dict.fromkeys([self._precision(table, weights), FLOAT64]):
+            steps = self._preprocess(precision, table.is_sparse)
             try:
-                passes.times(source, recipe, weights, offset, out)
+                products.times(table, steps.recipe(precision), weights, steps.offset, context, out)
                 return
             except NotFinite:
-                refuse_non_finite(source, self.missing)
-        raise ValueError(f"The scores of {source.label} are too large for float64.")
+                refuse_non_finite(table, self.missing, context)
+        raise ValueError(f"The scores of {table.label} are too large for float64.")
 
-    def _precision(self, source: Source, weights: Array) -> Dtype:
-        if self.is_delicate or precision_for(source.dtype) == FLOAT64:
+    def _lazy_scores(self, table: RemoteTable, dtype: Dtype) -> Any:
+        from rgdfast._runtime import cluster
+
+        weights = self._weights()
+        precision = self._precision(table, weights)
+        steps = self._preprocess(precision, table.is_sparse)
+        rule = products.product_rule(table, steps.recipe(precision), weights, steps.offset)
+        return cluster.lazily(table, _OnAWorker(rule, dtype, self.missing), len(self.axes), dtype)
+
+    def _precision(self, table: Table, weights: Array) -> Dtype:
+        if self.is_delicate or precision_for(table.dtype) == FLOAT64:
             return FLOAT64
         if not 1e-30 < np.abs(weights).max() < 1e30:
             return FLOAT64
         largest = self.variances[0]
-        if source.is_sparse:  # the mean comes off after the product
+        if table.is_sparse:  # the mean comes off after the product
             largest += np.square(self.mean / self.scale).sum()
         smallest = self.variances[self.variances > 0].min(initial=math.inf)
         return FLOAT32 if largest < FLOAT32_RANGE * smallest else FLOAT64
 
-    def _recipe(self, source: Source, precision: Dtype) -> tuple[Recipe, Offset]:
-        pivot = None if source.is_sparse else self.mean.astype(precision)
-        taken = 0 if pivot is None else pivot
-        recipe = Recipe(precision, pivot)
-        if self.missing is not None and self.fill is not None:
-            fill = (self.fill - taken).astype(precision)
-            recipe = recipe._replace(fill=fill, missing=self.missing)
-        return recipe, Offset(None, self.mean - taken)
-
-    def reconstruct(self, scores: Source) -> Array:
+    def reconstruct(self, scores: Table, context: Context) -> Array:
         weights = self.axes * self.scale
         if self.gains is not None:
             weights *= np.sqrt(self.variances)[:, None]
         try:
-            rows = passes.times(scores, Recipe(precision_for(scores.dtype)), weights, None)
+            rows = products.times(
+                scores, Recipe(precision_for(scores.dtype)), weights, None, context
+            )
         except NotFinite:
-            refuse_non_finite(scores, None)
+            refuse_non_finite(scores, None, context)
             raise ValueError(f"The reconstruction is too large for {scores.dtype}.") from None
         rows += self.mean
         return rows
 
-    def distances(self, source: Source, variances: Array) -> tuple[Array, Array]:
+    def distances(self, table: Table, variances: Array, context: Context) -> tuple[Array, Array]:
         """Each row's squared scores over `variances`, summed; and its squared residual."""
-        along, across = np.empty((2, source.shape[0]))
+        along, across = np.empty((2, table.shape[0]))
         axes = self.axes.astype(FLOAT64)
-        for first, block in source.scan(lines=source.lines_in_bytes(32 * source.shape[1])):
-            rows = to_dense(block).astype(FLOAT64)
-            if self.missing is not None and self.fill is not None:
-                absent = np.isnan(rows) if math.isnan(self.missing) else rows == self.missing
-                rows = np.where(absent, self.fill, rows)
-            if not np.isfinite(rows).all():
-                refuse_non_finite(source, self.missing)
-            rows = (rows - self.mean) / self.scale
+        steps = self._preprocess(FLOAT64, False, factor=1 / self.scale).without_offset()
+        for first, block in context.scan(table, 0, context.lines_in_a_block(32 * table.shape[1])):
+            rows = steps.dense(block)
+            if not _core.all_finite(rows):
+                refuse_non_finite(table, self.missing, context)
             scores = _core.matmul(rows, axes.T)
             rows -= _core.matmul(scores, axes)
             along[first : first + len(rows)] = (scores * scores / variances).sum(axis=1)
             across[first : first + len(rows)] = (rows * rows).sum(axis=1)
         return along, across
+
+
+def _check_out(out: Any, shape: tuple[int, int], table: Table) -> None:
+    is_array = isinstance(out, np.ndarray) and out.flags.writeable
+    if not (is_array and out.dtype.kind == "f" and out.shape == shape):
+        raise ValueError(f"out must be a path, or a writable float array of shape {shape}.")
+    if isinstance(table, ArrayTable) and np.may_share_memory(table.array, out):
+        raise ValueError("out must not overlap X.")
+    if table.schema.paths and getattr(out, "filename", None):
+        from rgdfast._io.writing import refuse_overwriting
+
+        refuse_overwriting(out.filename, table.schema.paths)
+
+
+class _OnAWorker(NamedTuple):
+    """Scores that are computed later, and so have to explain a failure by themselves."""
+
+    rule: Rule
+    dtype: Dtype
+    missing: float | None
+    work_per_value: float = 0
+
+    def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
+        try:
+            return self.rule(block, first).astype(self.dtype, copy=False)
+        except NotFinite:
+            if (found := first_non_finite(block, self.missing)) is None:
+                message = f"The scores of the rows from {first} on are too large for {self.dtype}."
+                raise ValueError(message) from None
+            value, row, column = found
+            raise non_finite_error(value, Place("X", first + row, column)) from None

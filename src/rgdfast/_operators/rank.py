@@ -1,33 +1,79 @@
-"""Which directions hold more variance than rounding could give them."""
+"""What rounding can do to a covariance matrix's eigenpairs, and so where its rank ends."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._rounding import PRODUCT_ROUNDINGS, RANK_FACTOR
+
+ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
 
 
 class Rounding(NamedTuple):
-    """Variances, as shares of the total."""
+    """Each column's variances, as shares of the total."""
 
-    own: float  # from float64's arithmetic, in any direction
-    columns: Array  # from storing each column of the input
+    variances: Array
+    stored: Array  # what storing the input added
+    summed: Array  # the mean square of what products add up: more, if centring comes after them
+    rows: float
+
+    @classmethod
+    def of(
+        cls, variances: Array, sizes: Array, spacing: float | Array, rows: float, offset: Array
+    ) -> "Rounding":
+        """For columns of these uncentred sizes, stored with this relative spacing."""
+        total = float(variances.sum()) or 1.0
+        # Rounding to a grid adds spacing^2 / 12, but no more than the column has.
+        stored = np.minimum(np.minimum(spacing * sizes, 1e150) ** 2 / 12, variances)
+        return cls(variances / total, stored / total, (variances + offset * offset) / total, rows)
+
+    def allowance(self, vectors: Array) -> Array:
+        """eps | |C| |v| |, the error in C v, from |C_ij| <= s_i s_j."""
+        sizes = np.sqrt(self.summed)
+        along = _core.weighted_sums(np.abs(vectors), sizes)
+        return ARITHMETIC * math.sqrt(self.summed.sum()) * along
+
+    def noise_along(self, vectors: Array) -> Array:
+        """The most variance that rounding could give each direction."""
+        squares = np.square(vectors, dtype=FLOAT64)
+        # The largest of the variances of noise in m columns is (1 + sqrt(m / n))^2 times their mean.
+        columns = np.minimum(3 / np.maximum((squares * squares).sum(axis=0), 1e-300), len(vectors))
+        edge = (1 + np.sqrt(columns / self.rows)) ** 2
+        stored = RANK_FACTOR * edge * _core.weighted_sums(squares, self.stored)
+        computed = ARITHMETIC * _core.weighted_sums(np.abs(vectors), np.sqrt(self.summed))
+        return stored + np.maximum(computed * computed, self.floor)
+
+    @property
+    def ceiling(self) -> float:
+        """A variance above this is real in any direction."""
+        edge = (1 + math.sqrt(len(self.stored) / self.rows)) ** 2
+        return RANK_FACTOR * edge * float(self.stored.max()) + ARITHMETIC**2 * self.summed.sum()
 
     @property
     def floor(self) -> float:
-        return max(self.own, float(self.columns.min()))
+        """A variance below this is rounding in any direction."""
+        varies = self.variances > 0
+        if not varies.any():
+            return 1.0
+        # float64 resolves eps^2 of the total; and less, where a column is itself that small.
+        resolution = ARITHMETIC**2 * self.summed.sum()
+        resolution *= min(1, float(self.variances[varies].min()) / math.sqrt(EPS[FLOAT64]))
+        return max(resolution, RANK_FACTOR * float(self.stored[varies].min()))
 
-    def is_exceeded(self, shares: Array, vectors: Array) -> Array:
-        if shares[-1] > max(self.own, self.columns.max()):
-            return shares > 0
-        return shares > np.maximum(self.own, _core.weighted_sums(vectors * vectors, self.columns))
-
-
-def rounding_for(sizes: Array, spacing: float | Array, total: float, offset: float = 0) -> Rounding:
-    """For columns of these uncentred sizes, stored with this relative spacing.
-
-    `total` is the sum of their variances, and `offset` the share that centring still has to cancel.
-    """
-    errors = 4 * spacing * sizes
-    return Rounding((16 * EPS[FLOAT64]) ** 2 * (1 + offset), errors * errors / (total or 1))
+    def rank(self, values: Array, vectors: Array, tol: float) -> int:
+        """How many of the top pairs come before the tail that rounding explains."""
+        if values[-1] > self.ceiling:
+            return len(values)
+        real = np.flatnonzero(values > self.noise_along(vectors))
+        rank = int(real[-1]) + 1 if real.size else 0
+        if rank == len(values):
+            return rank
+        # A column with variance that these pairs leave unexplained shows a real direction after them.
+        explained = np.einsum("ij,ij,j->i", vectors, vectors, values.clip(0), dtype=FLOAT64)
+        slack = RANK_FACTOR * self.stored + math.sqrt(tol) * self.variances
+        if (self.variances - explained > slack).any():
+            return int((values > self.floor).sum())
+        return rank

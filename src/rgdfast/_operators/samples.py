@@ -7,10 +7,11 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._operators.standardised import Standardised
-from rgdfast._sources.blocks import Block, to_dense
-from rgdfast._sources.passes import Recipe, rows_of
-from rgdfast._sources.source import Source
+from rgdfast._data.blocks import Block
+from rgdfast._data.table import Table
+from rgdfast._operators.preprocess import Preprocess
+from rgdfast._passes.loader import Recipe, rows_of
+from rgdfast._runtime.context import Context
 
 SAMPLINGS = ("shuffle", "replacement", "order")
 VALUES_PER_DRAW = 1 << 24  # so that Ctrl-C is noticed
@@ -41,23 +42,12 @@ class RowRecipe(NamedTuple):
         return Draw(rows, np.arange(len(rows)) if order is None else order, self.centre)
 
 
-def row_recipe(source: Source, recipe: Recipe, rest: Array | None) -> RowRecipe:
-    """For Y - root rest'. Dense rows lose `rest` with the pivot, and sparse rows implicitly."""
-    if rest is None or not rest.any():
-        pivot = recipe.pivot if recipe.pivot is not None and recipe.pivot.any() else None
-        return RowRecipe(recipe._replace(pivot=pivot), None)
-    if source.is_sparse:
-        return RowRecipe(recipe, _core.pad_columns(rest[None], FLOAT64)[0])
-    shift = rest
-    if recipe.factor is not None:
-        shift = np.divide(rest, recipe.factor, out=np.zeros_like(rest), where=recipe.factor > 0)
-    pivot = shift if recipe.pivot is None else recipe.pivot + shift
-    fill = None if recipe.fill is None else recipe.fill - rest
-    return RowRecipe(recipe._replace(pivot=pivot, fill=fill), None)
-
-
-def standardised_rows(data: Standardised) -> RowRecipe:
-    return row_recipe(data.source, data.recipe(FLOAT64), data.r if data.columns else None)
+def row_recipe(steps: Preprocess, is_sparse: bool) -> RowRecipe:
+    """Dense rows lose all of their centre as they are loaded, and sparse rows implicitly."""
+    offset = steps.offset
+    if is_sparse and offset is not None and offset.columns is not None and offset.columns.any():
+        return RowRecipe(steps.recipe(FLOAT64), _core.pad_columns(offset.columns[None], FLOAT64)[0])
+    return RowRecipe(steps.without_offset().recipe(FLOAT64), None)
 
 
 def row_orders(rows: int, lines: int, sampling: str, rng: Any) -> Iterator[tuple[int, int, Array]]:
@@ -76,42 +66,26 @@ def row_orders(rows: int, lines: int, sampling: str, rng: Any) -> Iterator[tuple
 
 
 class RowSupply:
-    """A source's rows without end. Each row taken adds its share of a pass."""
+    """A table's rows without end. Each row taken adds its share of a pass."""
 
     def __init__(
         self,
-        source: Source,
+        table: Table,
         rows: RowRecipe,
         orders: Iterator[tuple[int, int, Array]],
-    ):
-        self.source, self._rows, self._orders = source, rows, orders
+        context: Context,
+    ) -> None:
+        self.table, self._rows, self._orders, self._context = table, rows, orders, context
         self._left: Draw | None = None
-        self._most = max(1024, VALUES_PER_DRAW * source.shape[0] // max(source.stored, 1))
+        self._most = max(1024, VALUES_PER_DRAW * table.shape[0] // max(table.stored, 1))
 
     def take(self, count: int) -> Iterator[Draw]:
-        source = self.source
-        source.begin_pass(count, count / source.shape[0])
+        self._context.begin_pass(self.table, 0, count)
         while count:
             if self._left is None or not len(self._left.order):
                 start, stop, order = next(self._orders)
-                self._left = self._rows.draw(source.read(0, start, stop), start, order)
+                self._left = self._rows.draw(self.table.read(0, start, stop), start, order)
             draw, self._left = self._left.split(min(count, self._most))
             count -= len(draw.order)
             yield draw
-            source.advance(len(draw.order))
-
-
-def dense_blocks(data: Standardised) -> Iterator[Array]:
-    """Z itself, in float64, a block at a time."""
-    source, root = data.source, data.root
-    data.sharpen()
-    for first, block in source.scan(
-        lines=max(2 * data.features, source.lines_in_bytes(32 * data.features))
-    ):
-        block = to_dense(block)
-        rows = _core.aligned_empty(
-            _core.padded(len(block)), _core.padded(data.features, 8), FLOAT64
-        )
-        rows_of(block, data.recipe(FLOAT64), first).load_into(rows)
-        weights = 1 if root is None else root[first : first + len(block), None]
-        yield rows[: len(block), : data.features] - weights * data.r
+            self._context.advance(len(draw.order))

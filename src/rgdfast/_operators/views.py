@@ -6,11 +6,12 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._data.table import Table
+from rgdfast._operators.options import Options
 from rgdfast._operators.pencil import Pencil, units_for
-from rgdfast._operators.preparation import Preparation
 from rgdfast._operators.standardised import Standardised
-from rgdfast._sources import passes
-from rgdfast._sources.source import Source
+from rgdfast._passes import products
+from rgdfast._runtime.context import Context
 
 
 class View:
@@ -18,18 +19,19 @@ class View:
 
     def __init__(
         self,
-        source: Source,
-        preparation: Preparation,
+        table: Table,
+        options: Options,
+        context: Context,
         ridge: float = 0.0,
         precision: Dtype = FLOAT64,
         equalise: bool = True,
     ) -> None:
         """With `equalise`, tiles are scaled whether or not the user's columns are."""
-        self.source, self.ridge, self.is_scaled = source, ridge, bool(preparation.scale)
-        self.size = source.shape[1]
-        equalise = equalise and preparation.center and not preparation.scale
+        self.table, self.ridge, self.is_scaled = table, ridge, bool(options.scale)
+        self.size = table.shape[1]
+        equalise = equalise and options.center and not options.scale
         self.data = Standardised(
-            source, preparation._replace(scale=True) if equalise else preparation, precision
+            table, options._replace(scale=True) if equalise else options, precision, context
         )
 
     @property
@@ -37,7 +39,7 @@ class View:
         """What takes each column from the tiles' units to Z's."""
         data = self.data
         data.measure()
-        divisor = data.count - data.preparation.center
+        divisor = data.count - data.options.center
         common = data.unit * math.sqrt(data.count / data.rows / divisor)
         return np.full(self.size, common) if self.is_scaled else common * data.scale
 
@@ -49,25 +51,30 @@ class View:
     def variances(self) -> Array:
         data = self.data
         columns = data.measure()
-        spread = data.times_factor(columns.deviation if data.preparation.center else columns.size)
+        spread = data.preprocess.times_factor(columns.spread(data.options.center))
         return (spread * self.gain) ** 2 * data.rows
 
     def scores(self, weights: Array) -> Array:
         """Z weights."""
         weights = weights * self.gain[:, None]
-        return passes.times(self.source, self.data.recipe(FLOAT64), weights, self.data.offset)
+        return products.times(
+            self.table, self.data.recipe(FLOAT64), weights, self.data.offset, self.data.context
+        )
 
     def images(self, scores: Array) -> Array:
         """Z'scores."""
         gain, recipe, offset = self.gain, self.data.recipe(FLOAT64), self.data.offset
-        return passes.transposed_times(self.source, recipe, scores, offset) * gain[:, None]
+        return (
+            products.transposed_times(self.table, recipe, scores, offset, self.data.context)
+            * gain[:, None]
+        )
 
 
 class ViewPencil(Pencil):
     passes_to_apply = 2
 
     def __init__(self, x: View, y: View) -> None:
-        self.x, self.y, self.size, self.resources = x, y, x.size + y.size, x.source.resources
+        self.x, self.y, self.size, self.context = x, y, x.size + y.size, x.data.context
         variances = np.concatenate([x.variances, y.variances])
         self.ridge = np.repeat([x.ridge, y.ridge], [x.size, y.size])
         self.units = units_for(np.where(variances > 0, variances + self.ridge, 0))

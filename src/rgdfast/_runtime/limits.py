@@ -4,11 +4,12 @@ import functools
 import math
 import os
 import re
+import sys
 from typing import Any
 
 from rgdfast._checks import is_number
 
-PROCESSORS = os.cpu_count() or 1
+BLOCK_BYTES = 16 << 20  # for storage that has to be copied to be read
 
 
 def _read(path: str) -> str:
@@ -45,7 +46,7 @@ def _cpu_quota() -> int:
         )
     ]
     shares = [int(quota) / int(period) for quota, period in quotas if quota.isdigit()]
-    return math.ceil(min(shares, default=PROCESSORS))
+    return math.ceil(min(shares, default=os.cpu_count() or 1))
 
 
 def available_threads() -> int:
@@ -65,6 +66,15 @@ def installed_memory() -> int:
     caps = _cgroup_settings("", "memory.max") + _cgroup_settings("memory", "memory.limit_in_bytes")
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([physical] + [int(words[0]) for words in caps if words[0].isdigit()])
+
+
+def default_memory() -> int:
+    return installed_memory() * 3 // 4
+
+
+def lines_within(size: int, line_bytes: float) -> int:
+    """At least one. Lines that take no memory have no limit."""
+    return max(1, int(size / line_bytes)) if line_bytes else sys.maxsize
 
 
 def parse_bytes(size: Any) -> int:

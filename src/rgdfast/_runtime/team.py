@@ -3,26 +3,57 @@
 import functools
 import math
 import os
+import queue
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+
+from rgdfast._runtime import costs
 
 
-@functools.cache
-def _pool() -> Any:
-    from concurrent.futures import ThreadPoolExecutor
+class _Job:
+    """Work that a helper may take up, unless its owner has finished without it."""
 
-    return ThreadPoolExecutor(1024, "rgdfast")  # threads start on demand
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.work: Callable[[], None] | None = work
+        self.running = threading.Lock()
+
+    def withdraw(self) -> None:
+        with self.running:
+            self.work = None
 
 
+class _Pool:
+    """Daemon threads, which outlive the main thread as an executor's do not."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, work: Callable[[], None]) -> _Job:
+        job = _Job(work)
+        if not self._idle.acquire(blocking=False):
+            with suppress(RuntimeError):  # no thread can start, so the owner does all the work
+                threading.Thread(target=self._serve, name="rgdfast", daemon=True).start()
+        self._jobs.put(job)
+        return job
+
+    def _serve(self) -> None:
+        while True:
+            job = self._jobs.get()
+            with job.running:
+                if job.work is not None:
+                    job.work()
+                self._idle.release()
+
+
+_pool = functools.cache(_Pool)
 os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads
 
 
-def _wait_for(helpers: list[Any]) -> None:
+def _wait_for(helpers: list[_Job]) -> None:
     for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+        helper.withdraw()
 
 
 class _Abandoned(Exception):
@@ -42,7 +73,7 @@ class Team:
         helpers = []
         try:
             for _ in range(threads - 1):
-                helpers.append(_pool().submit(self._help, work))
+                helpers.append(_pool().submit(functools.partial(self._help, work)))
             work()
             _wait_for(helpers)
         except BaseException as error:
@@ -83,7 +114,9 @@ def in_ranges(
     count: int, work: float, call: Callable[[int, int], None], threads: int, multiple: int = 1
 ) -> None:
     """Shares out `call(start, stop)` over items that each cost `work` multiply-adds."""
-    each = max(min(1e9 / work, count / (8 * threads)), 8e6 / work)
+    # Eight parts a thread even the load, within what is worth a thread and what Ctrl-C can wait for.
+    each = min(count / (8 * threads), costs.WORK_PER_CALL / 5 / work)
+    each = max(each, costs.WORTH_THREADS / 2 / work)
     step = multiple * math.ceil(each / multiple)
     parts = math.ceil(count / step)
     team = Team(parts)

@@ -1,0 +1,1 @@
+"""Estimators and functions: they check arguments, and publish a fit."""

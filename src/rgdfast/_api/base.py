@@ -1,0 +1,166 @@
+"""scikit-learn's estimator conventions, without depending on it."""
+
+import functools
+import inspect
+import sys
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from rgdfast import _checks
+from rgdfast._checks import Array
+from rgdfast._data.table import Table
+
+
+class NotFittedError(ValueError, AttributeError):
+    """An estimator was used before it was fitted."""
+
+
+class Estimator:
+    """Parameters are the arguments of `__init__`, stored unchanged and checked by `fit`."""
+
+    _takes_two_views = False
+
+    n_features_in_: int
+    n_components_: int
+    feature_names_in_: Array
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> dict[str, Any]:
+        parameters = inspect.signature(cls).parameters
+        return {name: parameter.default for name, parameter in parameters.items()}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, by name."""
+        return {name: getattr(self, name) for name in self._defaults()}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Changes parameters, by name."""
+        known = self._defaults()
+        for name in parameters.keys() - known.keys():
+            raise ValueError(
+                f"{type(self).__name__} has no parameter {name!r}. It has {', '.join(known)}."
+            )
+        vars(self).update(parameters)
+        return self
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{name}={getattr(self, name)!r}"
+            for name, default in self._defaults().items()
+            if repr(getattr(self, name)) != repr(default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        missing = getattr(self, "missing", None)
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=self._takes_two_views),
+            transformer_tags=TransformerTags(preserves_dtype=["float64", "float32"]),
+            input_tags=InputTags(sparse=True, allow_nan=missing is not None and missing != missing),
+        )
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    def _publish(self, attributes: dict[str, Any], table: Table) -> None:
+        """Sets a fit's attributes all at once, so that no reader sees half of one."""
+        attributes["n_features_in_"] = table.shape[1]
+        if table.schema.names is not None:
+            attributes["feature_names_in_"] = table.schema.names
+        vars(self).update(attributes)
+        if table.schema.names is None:
+            vars(self).pop("feature_names_in_", None)
+
+    def _check_features(self, table: Table) -> None:
+        check_features(self, table, self.n_features_in_, vars(self).get("feature_names_in_"))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the scores' columns: pca0, pca1 and so on."""
+        self._require_fitted()
+        if input_features is not None:
+            fitted = vars(self).get("feature_names_in_")
+            if fitted is not None and not np.array_equal(fitted, input_features):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    "input_features should have length equal to the number of features "
+                    f"({self.n_features_in_}), not {len(input_features)}."
+                )
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{index}" for index in range(self.n_components_)], dtype=object)
+
+    def save(self, path: Any) -> None:
+        """Writes the fitted model to an .npz file, which `rgdfast.load` opens."""
+        from rgdfast._persist.saving import save
+
+        save(self, path)
+
+    def _state_to_save(self) -> dict[str, Any]:
+        return vars(self)
+
+    def _after_loading(self) -> None:
+        """Checks that the attributes fit together, and sets those that are not saved."""
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Makes `transform` return a "pandas" or "polars" frame, or an array ("default")."""
+        if transform is not None:
+            _checks.choice("transform", transform, ("default", "pandas", "polars"))
+            self._sklearn_output_config = {"transform": transform}  # the name that clone copies
+        return self
+
+    def _as_output(self, scores: Any, like: Any) -> Any:
+        library = vars(self).get("_sklearn_output_config", {}).get("transform")
+        if library is None and "sklearn" in sys.modules:
+            library = sys.modules["sklearn"].get_config()["transform_output"]
+        if library in (None, "default") or not isinstance(scores, np.ndarray):
+            return scores
+        from rgdfast._data.frames import make_frame
+
+        return make_frame(library, scores, self.get_feature_names_out(), like)
+
+
+def require_shapes(estimator: Estimator, **shapes: tuple[int, ...]) -> None:
+    for name, shape in shapes.items():
+        array = getattr(estimator, name)
+        if array.shape != shape or array.dtype.kind != "f":
+            raise ValueError(f"{name} is not a float array of shape {shape}")
+
+
+def check_features(estimator: Estimator, table: Table, count: int, names: Array | None) -> None:
+    """Refuses a table whose columns are not the fitted ones."""
+    kind, given = type(estimator).__name__, table.schema.names
+    if names is not None and given is not None and not np.array_equal(names, given):
+        raise ValueError(_describe_mismatch(names.tolist(), given.tolist()))
+    if table.shape[1] != count:
+        raise ValueError(
+            f"{table.label} has {table.shape[1]} features, but {kind} is expecting {count} "
+            "features as input."
+        )
+    if names is not None and given is None and not table.schema.paths:
+        message = f"{table.label} does not have valid feature names, but {kind} was fitted with "
+        warnings.warn(message + "feature names.", UserWarning, stacklevel=5)
+
+
+def _describe_mismatch(fitted: list[str], given: list[str]) -> str:
+    message = "The feature names should match those that were passed during fit.\n"
+    differences = {
+        "unseen at fit time": sorted(set(given) - set(fitted)),
+        "seen at fit time, yet now missing": sorted(set(fitted) - set(given)),
+    }
+    if not any(differences.values()):
+        return message + "Feature names must be in the same order as they were in fit.\n"
+    for heading, names in differences.items():
+        if names:
+            shown = names[:5] + ["..."] * (len(names) > 5)
+            message += f"Feature names {heading}:\n" + "".join(f"- {name}\n" for name in shown)
+    return message

@@ -1,0 +1,175 @@
+"""What a fitted PCA can do, however it was fitted."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._api.base import Estimator, require_shapes
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype
+from rgdfast._data.table import Table
+from rgdfast._io.opening import open_table
+from rgdfast._methods.verdict import Estimate, Report
+from rgdfast._operators.options import missing_code
+from rgdfast._operators.projection import Projection
+from rgdfast._rounding import sign_slack
+from rgdfast._runtime.context import Context
+
+
+class Fit(NamedTuple):
+    """Everything that a fit finds, under the names of its attributes."""
+
+    components_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    singular_values_: Array
+    noise_variance_: float
+    mean_: Array
+    scale_: Array
+    fill_: Array
+    n_components_: int
+    n_samples_: int
+    rank_: int
+    report_: Report
+
+    @classmethod
+    def of(
+        cls,
+        found: Estimate,
+        report: Report,
+        total: float,
+        rows: int,
+        count: float,
+        columns: tuple[Array, Array, Array],
+        precision: Dtype,
+    ) -> "Fit":
+        """From shares of the `total` variance, of `rows` that stand for `count` samples.
+
+        `columns` are the means, the scales and the fills.
+        """
+        components = _core.transposed(found.vectors, precision)
+        _core.orient(components, sign_slack(report.tol))
+        shares, (k, size) = found.values.tolist(), components.shape
+        variances, left_out = found.values * total, min(rows, size) - k
+        rest = max(0.0, 1 - math.fsum(shares)) * total if shares[-1] else 0.0
+        spectrum = variances, found.values, np.sqrt(variances) * math.sqrt(count - 1)
+        noise = rest / left_out if left_out > 0 else 0.0
+        return cls(components, *spectrum, noise, *columns, k, rows, k - shares.count(0), report)
+
+
+class PrincipalComponents(Estimator):
+    whiten: bool
+    n_threads: int | None
+    memory: int | str | None = None
+    missing: float | None = None
+
+    components_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    singular_values_: Array
+    noise_variance_: float
+    mean_: Array
+    scale_: Array
+    rank_: int
+    n_samples_: int
+    fill_: Array
+    report_: Report
+
+    def _after_loading(self) -> None:
+        k, d = self.n_components_, self.n_features_in_
+        require_shapes(self, components_=(k, d), explained_variance_=(k,), mean_=(d,), scale_=(d,))
+
+    def _open(self, X: Any) -> tuple[Table, Context]:
+        self._require_fitted()
+        context = Context(self.n_threads, self.memory)
+        return open_table(X, context, names=vars(self).get("feature_names_in_")), context
+
+    def projection(self, table: Table | None = None) -> Projection:
+        """Built on each call, so that it follows any change to the attributes."""
+        variances, gains = self.explained_variance_, None
+        if self.whiten:
+            gains = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
+        missing = None
+        if table is not None:
+            self._check_features(table)
+            missing = missing_code(table, self.missing)
+        fill = None if missing is None else self.fill_
+        return Projection(
+            self.mean_,
+            self.scale_,
+            self.components_,
+            variances,
+            gains,
+            missing,
+            fill,
+            self.get_feature_names_out,
+        )
+
+    def transform(self, X: Any, out: Any = None) -> Any:
+        """The scores of X's rows, n x k: float32 for float32 and narrower data, else float64.
+
+        Parameters
+        ----------
+        X : n x d data, in any storage that `fit` takes
+            For a Dask array, the scores are a lazy Dask array.
+        out : n x k float array, or a path ending in .npy, .csv or .tsv, optional
+            Receives the scores, and is returned. A file appears only once it is complete.
+        """
+        table, context = self._open(X)
+        scores = self.projection(table).scores(table, context, out)
+        return self._as_output(scores, X) if out is None else scores
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows, in the original units, that have the scores X."""
+        self._require_fitted()
+        context = Context(self.n_threads, self.memory)
+        scores = open_table(X, context)
+        if scores.shape[1] != len(self.components_):
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, for {len(self.components_)} components."
+            )
+        return self.projection().reconstruct(scores, context)
+
+    # Probabilistic PCA (Tipping and Bishop, 1999): the components' variances along them, and
+    # `noise_variance_` in every other direction.
+
+    def _model_variances(self) -> tuple[Array, float]:
+        """Kept above zero, so that a singular model gives finite densities."""
+        least = EPS[FLOAT64] ** 2 * self.explained_variance_[0] or 1e-300
+        noise = max(self.noise_variance_, least)
+        return np.maximum(self.explained_variance_, noise), noise
+
+    def _model_matrix(self, along: Array, across: float, scale: Array) -> Array:
+        axes = self.components_.astype(FLOAT64)
+        if len(axes) == len(scale):
+            across = 0.0
+        matrix = _core.matmul(axes.T * (along - across), axes)
+        matrix[np.diag_indices_from(matrix)] += across
+        return matrix * np.outer(scale, scale)
+
+    def get_covariance(self) -> Array:
+        """The model's d x d covariance, in the data's units."""
+        self._require_fitted()
+        return self._model_matrix(*self._model_variances(), self.scale_)
+
+    def get_precision(self) -> Array:
+        """The inverse of `get_covariance()`."""
+        self._require_fitted()
+        along, across = self._model_variances()
+        return self._model_matrix(1 / along, 1 / across, 1 / self.scale_)
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log-likelihood under the model."""
+        table, context = self._open(X)
+        variances, noise = self._model_variances()
+        along, across = self.projection(table).distances(table, variances, context)
+        others = self.n_features_in_ - len(variances)
+        if others:
+            along += across / noise + others * math.log(noise)
+        volume = np.log(variances).sum() + 2 * np.log(self.scale_).sum()
+        return -(along + volume + self.n_features_in_ * math.log(2 * math.pi)) / 2
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The rows' mean log-likelihood under the model."""
+        return float(self.score_samples(X).mean())

@@ -1,0 +1,161 @@
+"""Differentially private principal components."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rgdfast import _checks
+from rgdfast._api.model import Fit, PrincipalComponents
+from rgdfast._checks import FLOAT64
+from rgdfast._data.table import Table, precision_for
+from rgdfast._io.opening import is_path, open_table
+from rgdfast._io.request import Files, open_data
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate, Report
+from rgdfast._operators.preprocess import Preprocess
+from rgdfast._problems.private import Budget, Release, by_covariance, by_rgd, noise_multiplier
+from rgdfast._runtime.context import Context
+
+LARGEST_COVARIANCE = 4096
+
+
+class Privacy(NamedTuple):
+    """How the budget was spent. Together the releases are one with this `noise_multiplier`."""
+
+    epsilon: float
+    delta: float
+    row_norm: float
+    neighbours: str
+    mechanism: str
+    noise_multiplier: float
+    releases: tuple[Release, ...]
+
+
+class PrivatePCA(PrincipalComponents):
+    """PCA that is (epsilon, delta)-differentially private for the replacement of any one row.
+
+    The numbers of rows and columns, and the columns' names, are public. Each fit spends the whole
+    budget again. The scores of private rows are not private.
+
+    Parameters
+    ----------
+    n_components : int
+    epsilon, delta : float
+    row_norm : float
+        Longer rows are scaled back to this length, about the origin. Choose it without looking at
+        the data. A row that is not finite counts as zeros.
+    center : bool
+        Whether to spend a quarter of the budget on the mean.
+    mechanism : "auto", "covariance" or "rgd"
+        "covariance" adds noise once to the d x d matrix. "rgd" takes four noisy steps in d x k
+        memory. "auto" is "covariance" up to 4,096 columns.
+    random_state : int or Generator, optional
+        For tests: whoever knows the seed can take the noise off. It is never saved or pickled.
+    whiten, n_threads, memory
+        As for `PCA`.
+
+    Attributes
+    ----------
+    privacy_ : Privacy
+        The others are `PCA`'s, of the clipped rows, in float64. `report_` measures nothing.
+    """
+
+    def __init__(
+        self,
+        n_components: int,
+        *,
+        epsilon: float,
+        delta: float,
+        row_norm: float,
+        center: bool = True,
+        whiten: bool = False,
+        mechanism: str = "auto",
+        n_threads: int | None = None,
+        memory: int | str | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.epsilon = epsilon
+        self.delta = delta
+        self.row_norm = row_norm
+        self.center = center
+        self.whiten = whiten
+        self.mechanism = mechanism
+        self.n_threads = n_threads
+        self.memory = memory
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Finds the components of X: anything that `PCA` takes, except a text table."""
+        epsilon = _checks.number("epsilon", self.epsilon, 1e6)
+        delta = _checks.number("delta", self.delta, 1)
+        if not 1e-100 < (radius := _checks.number("row_norm", self.row_norm)) < 1e100:
+            raise ValueError(f"row_norm must be between 1e-100 and 1e100, not {radius!r}.")
+        center = _checks.flag("center", self.center)
+        k = _checks.integer("n_components", self.n_components)
+        _checks.flag("whiten", self.whiten)
+        _checks.choice("mechanism", self.mechanism, ("auto", "covariance", "rgd"))
+        context = Context(self.n_threads, self.memory)
+        table = _open_without_looking(X, context)
+        rows, size = table.shape
+        if k > size or rows < 2:
+            raise ValueError(
+                f"X has {rows} sample(s) and {size} feature(s): too few for {k} components."
+            )
+
+        mechanism = self.mechanism
+        if mechanism == "auto":
+            fits = size <= LARGEST_COVARIANCE and 40 * size * size <= context.memory
+            mechanism = "covariance" if fits else "rgd"
+        # A missing value counts as zero: a column's mean would carry other rows into this one.
+        steps = Preprocess(missing=table.schema.missing, fill=np.zeros(size), radius=radius)
+        recipe = steps.recipe(precision_for(table.dtype) if 1e-15 < radius < 1e15 else FLOAT64)
+        # Separate generators, so that the public start says nothing of the noise.
+        noise, start = (
+            Run(context, FLOAT64, random_state=self.random_state).rng,
+            np.random.default_rng(0),
+        )
+        budget = Budget(noise_multiplier(epsilon, delta), noise)
+        if mechanism == "covariance":
+            found = by_covariance(table, recipe, k, center, budget, context)
+        else:
+            found = by_rgd(table, recipe, k, center, budget, start, context)
+
+        values = found.values.clip(0)
+        trace = max(found.trace, float(values.sum())) or 1.0
+        shares = Estimate(values / trace, found.vectors, np.full(k, np.nan), is_measured=False)
+        report = Report(False, shares.errors, context.passes, mechanism, (), np.nan, True)
+        columns = found.mean * radius, np.ones(size), np.zeros(size)
+        fit = Fit.of(shares, report, trace * radius**2 / (rows - 1), rows, rows, columns, FLOAT64)
+        neighbours, releases = "one row replaced", tuple(budget.releases)
+        privacy = Privacy(
+            epsilon, delta, radius, neighbours, mechanism, budget.multiplier, releases
+        )
+        self._publish(fit._asdict() | {"privacy_": privacy}, table)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform`. The scores are not private."""
+        return self.fit(X).transform(X)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An unfitted copy keeps its seed, or a seeded search over processes would not repeat.
+        return vars(self) | ({"random_state": None} if self.__sklearn_is_fitted__() else {})
+
+    def _state_to_save(self) -> dict[str, Any]:
+        return self.__getstate__()
+
+
+def _open_without_looking(X: Any, context: Context) -> Table:
+    if is_path(X):
+        from rgdfast._io.formats import SUFFIXES, expand, suffix_of
+
+        X = files = (X if isinstance(X, Files) else open_data(X))._replace(inspects=False)
+        if any(
+            SUFFIXES.get(suffix_of(path)) is SUFFIXES[".csv"] for path in expand(files.patterns)
+        ):
+            raise ValueError(
+                "PrivatePCA does not read text tables: their columns and their errors depend on "
+                "the rows' values. Convert them to a typed format, such as .npy or Parquet."
+            )
+    return open_table(X, context)

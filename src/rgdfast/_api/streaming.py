@@ -1,0 +1,155 @@
+"""What the streaming estimators share: a stream, and attributes worked out when asked for."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from rgdfast import _checks
+from rgdfast._api.base import Estimator, NotFittedError
+from rgdfast._io.opening import is_path
+from rgdfast._methods.driver import Run
+from rgdfast._problems.streams.stream import Stream
+from rgdfast._runtime.context import Context
+
+FREE_TO_CHANGE = ("whiten", "n_threads", "memory", "random_state")
+
+
+class Streaming(Estimator):
+    n_threads: int | None
+    memory: int | str | None
+    random_state: Any
+    forget: float | None
+
+    n_samples_seen_: int
+    _stream: Stream[Any]
+    _started_with: dict[str, str]
+    _is_narrow: bool  # whether float32 holds every batch so far
+    _solved: tuple[str, ...] = ()  # the attributes that the next batch makes stale
+
+    def _solve(self) -> None:
+        """Sets the attributes that depend on all of the rows."""
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Any:
+        is_result = name.endswith("_") and not name.startswith("_") and "feature_names" not in name
+        if is_result and "_stream" in vars(self) and not self._solved:
+            before = set(vars(self))
+            self._solve()
+            self._solved = tuple(sorted(vars(self).keys() - before))
+            return getattr(self, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _state_to_save(self) -> dict[str, Any]:
+        self._require_same_settings(self, "Set it back before saving.")
+        with contextlib.suppress(ValueError):  # too few rows so far: the stream is saved alone
+            self.report_  # noqa: B018
+        return vars(self)
+
+    def _after_loading(self) -> None:
+        self._started_with = self._settings()
+        if self._solved:
+            super()._after_loading()
+
+    def _context(self) -> Context:
+        return Context(self.n_threads, self.memory)
+
+    def _settings(self) -> dict[str, str]:
+        parameters = self.get_params().items()
+        return {name: _as_text(value) for name, value in parameters if name not in FREE_TO_CHANGE}
+
+    def _seed(self) -> int:
+        return int(
+            Run(self._context(), _checks.FLOAT64, random_state=self.random_state).rng.integers(
+                2**63
+            )
+        )
+
+    def _forget(self) -> float | None:
+        return None if self.forget is None else _checks.number("forget", self.forget, below=1)
+
+    def _require_same_settings(self, other: "Streaming", advice: str) -> None:
+        for name, value in other._settings().items():
+            if self._started_with[name] != value:
+                raise ValueError(f"{name} is {value}, but was {self._started_with[name]}. {advice}")
+
+    def _advance(self, stream: Stream[Any]) -> None:
+        for name in self._solved:
+            delattr(self, name)
+        self._stream, self._solved, self.n_samples_seen_ = stream, (), stream.rows
+
+    def _final_summary(self) -> Any:
+        summary = self._stream.flushed(self._context()).summary
+        if summary.moments.weight <= 1:
+            raise NotFittedError(
+                f"A variance needs more than 1 sample, but {type(self).__name__} has seen "
+                f"{summary.moments.weight:g}."
+            )
+        return summary
+
+    def _refit(self, batches: Iterable[tuple[Any, ...]]) -> Self:
+        """Starts afresh. On an error, the estimator stays as it was."""
+        fresh: Any = type(self)(**self.get_params())
+        for number, batch in enumerate(batches):
+            try:
+                fresh.partial_fit(*batch)
+            except ValueError as error:
+                if not number:
+                    raise
+                raise ValueError(f"In batch {number}: {error}") from None
+        if not getattr(fresh, "n_samples_seen_", 0):
+            raise ValueError("There are 0 samples to fit. Has an iterator been used up already?")
+        fresh.report_  # noqa: B018  Solves now, so that errors come now.
+        self._become(fresh)
+        return self
+
+    def _become(self, other: "Streaming") -> None:
+        for name in [name for name in vars(self) if _is_fitted_state(name)]:
+            delattr(self, name)
+        vars(self).update(
+            {name: value for name, value in vars(other).items() if _is_fitted_state(name)}
+        )
+
+    def merge(self, other: Self) -> Self:
+        """Takes in the rows that another estimator with the same settings has seen."""
+        if type(other) is not type(self):
+            raise TypeError(f"Cannot merge a {type(other).__name__} into a {type(self).__name__}.")
+        if not other.__sklearn_is_fitted__():
+            return self
+        other._require_same_settings(self, "Merged estimators need the same settings.")
+        if not self.__sklearn_is_fitted__():
+            self._become(other)
+            self._advance(self._stream)
+            return self
+        for name in "n_features_in_", "feature_names_in_", "n_targets_in_", "target_names_in_":
+            ours, theirs = vars(self).get(name), vars(other).get(name)
+            if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
+                raise ValueError(f"Cannot merge estimators whose columns differ: see {name}.")
+        self._advance(self._stream.merged(other._stream, self._context()))
+        self._is_narrow &= other._is_narrow
+        return self
+
+
+def _as_text(value: Any) -> str:
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def _is_fitted_state(name: str) -> bool:
+    return name.endswith("_") or name in ("_stream", "_started_with", "_is_narrow", "_solved")
+
+
+def batches_in(data: Any) -> Iterable[Any]:
+    """An iterable's batches; or one batch, if `data` is itself a table."""
+    if type(data) in (list, tuple):
+        return (
+            data
+            if data and getattr(data[0], "ndim", len(getattr(data[0], "shape", ()))) == 2
+            else [data]
+        )
+    is_table = is_path(data) or any(hasattr(data, name) for name in ("shape", "__array__"))
+    return (
+        data
+        if isinstance(data, Iterator) or (isinstance(data, Iterable) and not is_table)
+        else [data]
+    )

@@ -1,0 +1,159 @@
+"""Canonical correlation analysis of rows that are seen once."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from rgdfast import _checks
+from rgdfast._api.pairs import CanonicalPairs, checked_pair_count, checked_ridges, open_views
+from rgdfast._api.streaming import Streaming, batches_in
+from rgdfast._checks import FLOAT32, FLOAT64, Array
+from rgdfast._data.joined import join_views
+from rgdfast._data.table import Table, precision_for
+from rgdfast._io.opening import is_path
+from rgdfast._methods.driver import Run
+from rgdfast._operators.filled import filled
+from rgdfast._operators.gram import Gram
+from rgdfast._operators.views import GramPencil
+from rgdfast._problems.cca import Canonical, from_covariance
+from rgdfast._problems.streams.scaled import Scaled
+from rgdfast._problems.streams.scatter import Scatter
+from rgdfast._problems.streams.stream import Stream
+from rgdfast._problems.streams.summary import Summary
+from rgdfast._stats.intervals import first_vector_intervals
+
+LARGEST_EXACT = 4096  # columns in the two views
+
+
+class StreamingCCA(Streaming, CanonicalPairs):
+    """CCA in one pass, over batches of any size.
+
+    Parameters
+    ----------
+    n_components : int
+    solver : "auto", "exact", "quotient" or "ssgd"
+        "exact" keeps the joint covariance, merges, and gives `CCA`'s answer. The other two find the
+        top pair in O(d) memory, with confidence intervals; "quotient" wastes far fewer rows.
+        "auto" is "exact", unless one pair is wanted of more than 4,096 columns with no ridge.
+    ridge, forget
+        As for `CCA` and `StreamingPCA`, and only for "exact".
+    scale, n_threads, memory, random_state
+        As for `CCA`.
+
+    Attributes
+    ----------
+    n_samples_seen_ : int
+        The others are `CCA`'s. They are worked out when first read after a batch.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        solver: str = "auto",
+        ridge: float | tuple[float, float] = 0.0,
+        scale: bool = False,
+        forget: float | None = None,
+        n_threads: int | None = None,
+        memory: int | str | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.solver = solver
+        self.ridge = ridge
+        self.scale = scale
+        self.forget = forget
+        self.n_threads = n_threads
+        self.memory = memory
+        self.random_state = random_state
+
+    def partial_fit(self, X: Any, Y: Any) -> Self:
+        """Takes in a batch of rows of both views. If it is refused, nothing changes."""
+        is_first = not self.__sklearn_is_fitted__()
+        context = self._context()
+        x, y = (filled(table, context) for table in open_views(X, Y, context, may_be_empty=True))
+        if is_first:
+            stream = Stream(self._empty_summary(x, y), self._forget())
+        else:
+            self._require_same_settings(self, "Call fit to start afresh.")
+            self._check_features(x)
+            self._check_targets(y)
+            stream = self._stream
+        self._advance(stream.with_batch(join_views(x, y), None, context))
+        if is_first:
+            self._remember_views(x, y)
+            self._started_with, self._is_narrow = self._settings(), True
+        self._is_narrow &= precision_for(x.dtype, y.dtype) == FLOAT32 or not x.shape[0]
+        return self
+
+    def fit(self, X: Any, Y: Any = None) -> Self:
+        """Starts afresh on two views, two iterables of batches, or one iterable of (X, Y) batches."""
+        if Y is None and isinstance(X, Iterator | list) and not is_path(X):
+            return self._refit(X)
+        return self._refit(_paired(batches_in(X), batches_in(Y)))
+
+    def confidence_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Lower and upper bounds for each entry of the population's `direction_`.
+
+        They need solver "quotient" or "ssgd", and independent rows in a random order.
+        """
+        self._require_fitted()
+        summary = self._final_summary()
+        if not isinstance(summary, Scaled):
+            raise ValueError("Intervals need solver='quotient' or 'ssgd'.")
+        if self.scale:
+            raise ValueError("Intervals need scale=False: they leave out the error in the scales.")
+        walk = summary.walk
+        return first_vector_intervals(self.direction_, walk.settled(), walk.direction, level)
+
+    def _empty_summary(self, x: Table, y: Table) -> Summary:
+        _checks.choice("solver", self.solver, ("auto", "exact", "quotient", "ssgd"))
+        _checks.flag("scale", self.scale)
+        k, size = checked_pair_count(self.n_components, x, y), x.shape[1] + y.shape[1]
+        is_plain = k == 1 and not any(checked_ridges(self.ridge)) and self.forget is None
+        if self.solver == "exact" or (
+            self.solver == "auto" and (size <= LARGEST_EXACT or not is_plain)
+        ):
+            return Scatter.empty(None, size, self._context())
+        if not is_plain:
+            raise ValueError(
+                f"solver={self.solver!r} finds 1 pair, with no ridge and no forgetting."
+            )
+        return Scaled.empty(size, x.shape[1], self.solver != "ssgd", self._seed())
+
+    def _solve(self) -> None:
+        summary, precision = self._final_summary(), FLOAT32 if self._is_narrow else FLOAT64
+        moments, run = summary.moments, Run(self._context(), precision)
+        run.solver = summary.name
+        run.context.count(1)
+        run.advice = "A view is too ill-conditioned for its covariance matrix. Pass a ridge."
+        scale = moments.scales(self.scale)[0]
+        if isinstance(summary, Scaled):
+            found = summary.canonical(scale)
+        else:
+            found = self._exact_pairs(summary, scale, run)
+        self.report_ = run.report(found.pairs, quietly=not found.pairs.is_measured)
+        self.n_samples_, self.total_weight_ = self.n_samples_seen_, moments.weight
+        variances = moments.squares / scale**2 / (moments.weight - 1)
+        self._set_pairs(found, moments.columns.mean, scale.copy(), variances, precision)
+
+    def _exact_pairs(self, summary: Scatter, scale: Array, run: Run) -> Canonical:
+        moments, ridges = summary.moments, checked_ridges(self.ridge)
+        equalising = moments.scales(True)[1]
+        factors = (equalising > 0) / scale / np.sqrt(moments.weight - 1)
+        pencil = GramPencil(summary.whole(factors, True), self.n_features_in_, ridges)
+        floor = (4 * moments.rounding * moments.columns.size * equalising) ** 2
+        gram = Gram(pencil.covariance, summary.noise * factors**2, FLOAT64)
+        return from_covariance(pencil, gram, floor, moments.weight, self.n_components, run)
+
+
+def _paired(first: Any, second: Any) -> Iterator[tuple[Any, Any]]:
+    ended = object()
+    for number, pair in enumerate(itertools.zip_longest(first, second, fillvalue=ended)):
+        if pair[0] is ended or pair[1] is ended:
+            raise ValueError(
+                f"{'XY'[pair[1] is ended]} ends after {number} batches, before the other view."
+            )
+        yield pair

@@ -1,0 +1,103 @@
+"""Blocks of lines: dense arrays, or compressed sparse ones."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import Array
+
+
+class Compressed(NamedTuple):
+    """Sparse lines. `indptr` need not start at zero."""
+
+    values: Array
+    indices: Array
+    indptr: Array
+    width: int
+
+
+class Beside(NamedTuple):
+    """Two dense blocks of the same rows, which the kernels read as one."""
+
+    left: Array
+    right: Array
+
+
+Block: TypeAlias = Array | Compressed | Beside
+
+
+def compress(matrix: Any) -> Compressed:
+    """The arrays of a CSR or CSC matrix."""
+    width = matrix.shape[matrix.format == "csr"]
+    indices, indptr = np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.indptr)
+    return Compressed(matrix.data, indices, indptr, width)
+
+
+def as_csr(block: Compressed) -> Any:
+    """A copy of a block, for SciPy to work on."""
+    from scipy.sparse import csr_array
+
+    start, stop = block.indptr[0], block.indptr[-1]
+    arrays = block.values[start:stop], block.indices[start:stop], block.indptr - start
+    return csr_array(arrays, shape=(len(block.indptr) - 1, block.width), copy=True)
+
+
+def to_dense(block: Block) -> Array:
+    if isinstance(block, Beside):
+        return np.hstack(block)
+    return as_csr(block).toarray() if isinstance(block, Compressed) else block
+
+
+def as_matrix(block: Block) -> Any:
+    """A NumPy or a SciPy array."""
+    return as_csr(block) if isinstance(block, Compressed) else to_dense(block)
+
+
+def length(block: Block) -> int:
+    if isinstance(block, Beside):
+        return len(block.left)
+    return len(block.indptr) - 1 if isinstance(block, Compressed) else len(block)
+
+
+def lines_of(block: Block, start: int, stop: int) -> Block:
+    if isinstance(block, Compressed):
+        return block._replace(indptr=block.indptr[start : stop + 1])
+    return to_dense(block)[start:stop]
+
+
+def taken(block: Block, chosen: Array | None, axis: int) -> Block:
+    """Some of the lines along axis 0, or some entries of every line along axis 1. None is all."""
+    if chosen is None:
+        return block
+    if isinstance(block, Compressed):
+        matrix = as_csr(block)
+        return compress(matrix[:, chosen] if axis else matrix[chosen])
+    array = to_dense(block)
+    return array[:, chosen] if axis else array[chosen]
+
+
+def across(block: Block, start: int, stop: int, is_sorted: bool = False) -> Block:
+    """Entries start..stop of every line, as the lines of a new block."""
+    if isinstance(block, Compressed):
+        return Compressed(*_core.cross_section(block, start, stop, is_sorted))
+    return to_dense(block).T[start:stop]
+
+
+def stitch(blocks: Sequence[Block], axis: int) -> Block:
+    """One after another along axis 0, or side by side along axis 1. Sparse if they all are."""
+    if not all(isinstance(block, Compressed) for block in blocks):
+        dense = [to_dense(block) for block in blocks]
+        return dense[0] if len(dense) == 1 else np.concatenate(dense, axis)
+    if len(blocks) == 1:
+        return blocks[0]
+    from scipy.sparse import hstack, vstack
+
+    return compress((hstack if axis else vstack)([as_csr(b) for b in blocks], format="csr"))  # type: ignore[arg-type]
+
+
+def without_repeats(block: Compressed) -> Compressed:
+    matrix = as_csr(block)
+    matrix.sum_duplicates()
+    return compress(matrix)

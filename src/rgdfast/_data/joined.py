@@ -1,0 +1,173 @@
+"""Tables joined end to end along either axis: a set of shards, or two views of the same rows."""
+
+import bisect
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rgdfast._data.blocks import Beside, Block, lines_of, stitch, to_dense
+from rgdfast._data.dense import ArrayTable
+from rgdfast._data.table import Access, Labels, Schema, Table, common_dtype, spans
+from rgdfast._errors import InputError, Place
+
+MOST_CROSSINGS = 8  # in a pass, if memory allows, since each reads a whole shard
+MOST_LABELS_COMPARED = 10**6
+
+
+def crossing_step(table: Table, axis: int, step: int, spare_bytes: float) -> int:
+    """The lines to gather at once, when each gathering reads everything."""
+    fitting = int(spare_bytes / max(2 * Table.line_bytes(table, axis), 1))
+    return max(step, min(math.ceil(table.shape[axis] / MOST_CROSSINGS), fitting))
+
+
+class Joined(Table):
+    def __init__(self, parts: Sequence[Table], axis: int, spare_bytes: float = 0) -> None:
+        self.parts, self.axis, self._spare_bytes = parts, axis, spare_bytes
+        self._bounds = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
+        is_sparse = all(part.is_sparse for part in parts)
+        schema = self._joined_schema()
+        stored = sum(part.stored for part in parts) if is_sparse else math.prod(schema.shape)
+        read_work = max(part.access.read_work for part in parts)
+        super().__init__(schema, Access(stored, axis, is_sparse, read_work))
+
+    def _joined_schema(self) -> Schema:
+        first, schemas = self.parts[0].schema, [part.schema for part in self.parts]
+        common = first._replace(
+            dtype=common_dtype([schema.dtype for schema in schemas]),
+            paths=tuple(path for schema in schemas for path in schema.paths),
+        )
+        if self.axis == 0:
+            coarsest = functools.reduce(np.maximum, (schema.spacing for schema in schemas))
+            return common._replace(shape=(self._bounds[-1], first.shape[1]), spacing=coarsest)
+        names = [schema.names for schema in schemas if schema.names is not None]
+        return common._replace(
+            shape=(first.shape[0], self._bounds[-1]),
+            spacing=np.concatenate([np.broadcast_to(s.spacing, s.shape[1]) for s in schemas]),
+            names=np.concatenate(names) if len(names) == len(schemas) else None,
+        )
+
+    def _part_at(self, line: int) -> int:
+        return bisect.bisect_right(self._bounds, line) - 1
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        if axis == self.axis:
+            blocks = self._one_after_another(start, stop, step)
+        else:
+            blocks = self._side_by_side(axis, start, stop, step)
+        return blocks if self.is_sparse else map(to_dense, blocks)
+
+    def _one_after_another(self, start: int, stop: int, step: int) -> Iterator[Block]:
+        for index in range(self._part_at(start), bisect.bisect_left(self._bounds, stop)):
+            base, end = self._bounds[index : index + 2]
+            own = max(start, base) - base, min(stop, end) - base
+            yield from self.parts[index].blocks(self.axis, *own, step)
+
+    def _side_by_side(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        is_cheap = all(part.access.crosses or part.access.axis == axis for part in self.parts)
+        stride = step if is_cheap else crossing_step(self, axis, step, self._spare_bytes)
+        for lines in spans(start, stop, stride):
+            whole = stitch([part.read(axis, lines.start, lines.stop) for part in self.parts], 1)
+            for piece in spans(0, lines.stop - lines.start, step):
+                yield lines_of(whole, piece.start, piece.stop)
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        cuts = super().cuts(axis, parts)
+        if axis == self.axis:
+            for number, cut in enumerate(cuts[1:-1], 1):
+                index = self._part_at(cut)
+                base = self._bounds[index]
+                cuts[number] = base + nearest_start(self.parts[index], axis, cut - base)
+        return cuts
+
+    def row_labels(self) -> Labels | None:
+        found = [part.row_labels() for part in (self.parts[:1] if self.axis else self.parts)]
+        values = [labels.values for labels in found if labels is not None]
+        if found[0] is None or len(values) < len(found):
+            return None
+        return found[0]._replace(values=np.concatenate(values))
+
+    def locate(self, row: int, column: int) -> Place:
+        cell = [row, column]
+        index = self._part_at(cell[self.axis])
+        cell[self.axis] -= self._bounds[index]
+        return self.parts[index].locate(*cell)
+
+    def verify(self) -> None:
+        for part in self.parts:
+            part.verify()
+
+
+def nearest_start(table: Table, axis: int, line: int) -> int:
+    """The nearest line at which reading can start without decoding what comes before."""
+    access = table.access
+    starts = access.starts if axis == access.axis else None if access.crosses else (0,)
+    if starts is None:
+        return line
+    after = bisect.bisect_left(starts, line)
+    near = [*starts[max(after - 1, 0) : after + 1], table.shape[axis]]
+    return min(near, key=lambda start: abs(start - line))
+
+
+class TwoViews(Joined):
+    """Two views of the same rows, side by side, and read by rows."""
+
+    def __init__(self, x: Table, y: Table) -> None:
+        super().__init__((x, y), axis=1)
+        self.access = self.access._replace(axis=0)
+
+    def line_bytes(self, axis: int) -> float:
+        return 2 * super().line_bytes(axis)  # the pieces, and their copy
+
+
+class TwoArrays(TwoViews):
+    """The same, as blocks that the kernels read without their being joined."""
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        left, right = (map(to_dense, part.blocks(0, start, stop, step)) for part in self.parts)
+        return map(Beside, left, right)
+
+    def line_bytes(self, axis: int) -> float:
+        return 0
+
+
+def require_same_rows(x: Table, y: Table) -> None:
+    if x.shape[0] != y.shape[0]:
+        raise InputError(
+            f"The views have inconsistent numbers of samples: {x.label} has {x.shape[0]} "
+            f"rows, and {y.label} has {y.shape[0]}.",
+            kind="mismatch",
+        )
+
+
+def require_same_order(x: Table, y: Table) -> None:
+    """Rows are paired by position, so the same labels in another order are a mistake."""
+    ours = x.row_labels() if x.shape[0] <= MOST_LABELS_COMPARED else None
+    theirs = ours and y.row_labels()
+    if ours is None or theirs is None:
+        return
+    odd = np.flatnonzero(ours.values != theirs.values)
+    if odd.size and sorted(ours.values) == sorted(theirs.values):
+        row = odd[0]
+        raise InputError(
+            f"The views list their rows in different orders: row {row} is {ours.values[row]!r} in "
+            f"{x.label}, but {theirs.values[row]!r} in {y.label}.",
+            "Sort them alike.",
+            "mismatch",
+        )
+
+
+def join_views(x: Table, y: Table, for_kernels: bool = False) -> Table:
+    """On the workers, if both views are there."""
+    require_same_rows(x, y)
+    require_same_order(x, y)
+    if for_kernels and isinstance(x, ArrayTable) and isinstance(y, ArrayTable):
+        return TwoArrays(x, y)
+    joined = TwoViews(x, y)
+    if x.access.is_remote and y.access.is_remote:
+        from rgdfast._data.dask_arrays import on_the_workers
+
+        return on_the_workers(joined, x, y)
+    return joined

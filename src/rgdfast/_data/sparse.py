@@ -1,0 +1,69 @@
+"""SciPy sparse matrices. CSR and CSC are read where they lie."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._data.blocks import Block, across, compress, lines_of, without_repeats
+from rgdfast._data.table import Access, Table, schema_of, spans
+from rgdfast._errors import InputError
+
+BYTES_TO_COPY = 20  # a stored value, with its 64-bit indices
+MOST_CROSSINGS = 32  # in a pass across unsorted lines, since each looks at all of the indices
+
+
+class SparseTable(Table):
+    def __init__(self, matrix: Any, label: str = "X") -> None:
+        try:
+            if matrix.format not in ("csr", "csc"):
+                matrix = _checked_csr(matrix)
+            axis = int(matrix.format == "csc")
+            self.matrix, self._lines = matrix, compress(matrix)
+            if len(self._lines.indptr) != matrix.shape[axis] + 1:
+                raise ValueError("the length of indptr does not match the shape")
+            line_name = ("row", "column")[axis]
+            self._sorted, self._repeats = _core.check_compressed(self._lines, 0, line_name)
+        except ValueError as error:
+            raise InputError(f"The sparse matrix is damaged: {error}.") from None
+        stored = int(self._lines.indptr[-1] - self._lines.indptr[0])
+        schema = schema_of(matrix.shape, matrix.dtype, label=label)
+        super().__init__(schema, Access(stored, axis, is_sparse=True))
+
+    def read(self, axis: int, start: int, stop: int) -> Block:
+        if axis == self.access.axis:
+            block = lines_of(self._lines, start, stop)
+        else:
+            block = across(self._lines, start, stop, self._sorted)
+        return without_repeats(block) if self._repeats else block  # type: ignore[arg-type]
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        is_cheap = axis == self.access.axis or self._sorted
+        stride = step if is_cheap else max(step, self.shape[axis] // MOST_CROSSINGS)
+        for lines in spans(start, stop, stride):
+            block = self.read(axis, lines.start, lines.stop)
+            for piece in spans(0, lines.stop - lines.start, step):
+                yield lines_of(block, piece.start, piece.stop)
+
+    def line_bytes(self, axis: int) -> float:
+        if axis == self.access.axis and not self._repeats:
+            return 0
+        return BYTES_TO_COPY * self.stored / self.shape[axis]
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        if axis != self.access.axis:
+            return super().cuts(axis, parts)
+        indptr = self._lines.indptr
+        shares = [int(indptr[0]) + self.stored * part // parts for part in range(1, parts)]
+        return [0, *indptr.searchsorted(np.array(shares, indptr.dtype)).tolist(), self.shape[axis]]
+
+
+def _checked_csr(matrix: Any) -> Any:
+    """SciPy's conversions trust the indices, and its constructors check them."""
+    if matrix.format == "coo":
+        matrix = type(matrix)((matrix.data, matrix.coords), shape=matrix.shape)
+    elif matrix.format == "bsr":
+        matrix = matrix.copy()
+        matrix.check_format(full_check=True)
+    return matrix.tocsr()

@@ -1,0 +1,131 @@
+"""A table hands out blocks of lines: rows along axis 0, columns along axis 1."""
+
+import copy
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._data.blocks import Block, stitch, to_dense
+from rgdfast._errors import Place
+
+
+class Schema(NamedTuple):
+    """What a table holds."""
+
+    shape: tuple[int, int]
+    dtype: Dtype
+    spacing: float | Array  # between neighbouring values, over their size; or one for each column
+    label: str = "X"  # for messages
+    names: Array | None = None
+    missing: float | None = None  # a code that the storage itself reserves
+    paths: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()  # a file's other columns
+
+
+class Access(NamedTuple):
+    """What reading a table costs."""
+
+    stored: int  # values
+    axis: int | None = None  # the only one along which reading is cheap, if there is one
+    is_sparse: bool = False
+    read_work: float = 0.0  # multiply-adds to fetch a stored value; none in memory
+    is_remote: bool = False  # whether other processes do the work
+    crosses: bool = True  # whether `blocks` takes the other axis too
+    starts: Sequence[int] | None = None  # the only lines, if any, where reading starts at once
+
+
+class Labels(NamedTuple):
+    """Text that identifies the rows."""
+
+    heading: str
+    values: Array
+
+
+class Table:
+    """Storage and nothing else. A subclass defines `read` or `blocks`, whichever suits it."""
+
+    origin: "Table | None" = None  # the same table held in another way, which knows its labels
+
+    def __init__(self, schema: Schema, access: Access) -> None:
+        self.schema, self.access = schema, access
+        self.shape, self.dtype, self.label = schema.shape, schema.dtype, schema.label
+        self.stored, self.is_sparse = access.stored, access.is_sparse
+
+    def read(self, axis: int, start: int, stop: int) -> Block:
+        """Lines start..stop, as the rows of one block."""
+        return stitch(list(self.blocks(axis, start, stop, stop - start)), 0)
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        """Lines start..stop in order, at most `step` at a time."""
+        return (self.read(axis, lines.start, lines.stop) for lines in spans(start, stop, step))
+
+    def line_bytes(self, axis: int) -> float:
+        """The memory that reading one line takes. Zero if lines are read where they lie."""
+        value_bytes = self.dtype.itemsize + 4 * self.is_sparse
+        return 2 * value_bytes * self.stored / max(self.shape[axis], 1)
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        """The bounds of `parts` runs of lines that cost about the same."""
+        return [self.shape[axis] * part // parts for part in range(parts + 1)]
+
+    def sample(self, rows: int) -> Array:
+        """About this many rows, as a dense array."""
+        return to_dense(self.read(0, 0, min(rows, self.shape[0])))
+
+    def row_labels(self) -> Labels | None:
+        return None if self.origin is None else self.origin.row_labels()
+
+    def locate(self, row: int, column: int) -> Place:
+        """What holds a cell, and its place there."""
+        if self.origin is not None:
+            return self.origin.locate(row, column)
+        names = self.schema.names
+        return Place(self.label, row, column, None if names is None else names[column])
+
+    def verify(self) -> None:
+        """Raises an error if the data is no longer what was opened."""
+
+    def described(self, **changes: Any) -> Self:
+        """The same storage, with these fields of its schema changed."""
+        table = copy.copy(self)
+        Table.__init__(table, self.schema._replace(**changes), self.access)
+        return table
+
+
+class RemoteTable(Table):
+    """A table that Dask's workers read, along `access.axis`."""
+
+    scheduler: Any = None
+
+    def pieces(self) -> list[tuple[Any, int, int]]:
+        """For each task: a delayed chunk or whole table, and its first and last lines."""
+        raise NotImplementedError
+
+
+def spans(start: int, stop: int, step: int) -> Iterator[slice]:
+    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+def schema_of(shape: Sequence[int], dtype: Dtype, **fields: Any) -> Schema:
+    return Schema((int(shape[0]), int(shape[1])), dtype, spacing_of(dtype), **fields)
+
+
+def precision_for(*dtypes: Dtype) -> Dtype:
+    """The narrower of float32 and float64 that holds every value."""
+    for dtype in dtypes:
+        if dtype.itemsize > (4 if dtype.kind == "f" else 2):
+            return FLOAT64
+    return FLOAT32
+
+
+def common_dtype(dtypes: Sequence[Dtype]) -> Dtype:
+    return np.result_type(*set(dtypes)) if dtypes else FLOAT64
+
+
+@functools.cache
+def spacing_of(dtype: Dtype) -> float:
+    """The relative spacing of a dtype's values, once they are in float64."""
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else EPS[FLOAT64]

@@ -1,1 +1,0 @@
-"""Parameters in, attributes out."""

@@ -1,0 +1,110 @@
+"""From patterns to paths, and from a path to its reader."""
+
+import glob
+import importlib
+import os
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from rgdfast._checks import Array
+from rgdfast._errors import InputError
+from rgdfast._io.request import Files
+from rgdfast._io.shard import Shard, reading, signature
+from rgdfast._runtime.context import Context
+
+
+class Format(NamedTuple):
+    """`reader` is a function of (path, options, the fitted columns' names) that gives a table."""
+
+    reader: str  # its module in this folder, and its name; imported when it is needed
+    suffixes: tuple[str, ...]
+    has_columns: bool = False  # whether `columns` and `exclude` apply
+    has_keys: bool = False
+    is_text: bool = False  # whether it may be compressed
+
+
+FORMATS = (
+    Format("numpy_files.open_npy", (".npy",)),
+    Format("numpy_files.open_npz", (".npz",), has_keys=True),
+    Format("arrow_files.ParquetTable", (".parquet", ".pq"), has_columns=True),
+    Format("arrow_files.IpcTable", (".arrow", ".feather", ".ipc"), has_columns=True),
+    Format("hierarchies.open_hierarchy", (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"), has_keys=True),
+    Format("plink.BedTable", (".bed",)),
+    Format("matrix_market.open_matrix_market", (".mtx",), is_text=True),
+    Format("text_tables.open_text", (".csv", ".tsv", ".txt", ".tab", ".dat"), True, is_text=True),
+)
+SUFFIXES = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
+
+
+def natural_order(path: str) -> list[Any]:
+    return [
+        (int(run), run) if index % 2 else run
+        for index, run in enumerate(re.split(r"([0-9]+)", path))
+    ]
+
+
+def suffix_of(path: str) -> str:
+    name = os.path.normpath(path).lower()
+    if name.endswith(tuple(f"{suffix}.gz" for suffix, kind in SUFFIXES.items() if kind.is_text)):
+        name = name.removesuffix(".gz")
+    is_zarr = os.path.isdir(path) and {"zarr.json", ".zarray", ".zgroup"} & set(os.listdir(path))
+    return ".zarr" if is_zarr else os.path.splitext(name)[1]
+
+
+def expand(patterns: tuple[str, ...]) -> list[str]:
+    paths = []
+    for pattern in map(os.path.expanduser, patterns):
+        matches = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)
+        if not matches:
+            raise FileNotFoundError(
+                f"No file matches {pattern}."
+                if glob.has_magic(pattern)
+                else f"{pattern} does not exist."
+            )
+        paths += sorted(matches, key=natural_order)
+    return paths
+
+
+def require_whole_set(paths: list[str]) -> None:
+    """Shards named like part-00003-of-00010 say how many of them there are."""
+    sets: dict[tuple[str, ...], set[int]] = {}
+    for path in paths:
+        if found := re.fullmatch(r"(.*\D|)(\d+)-of-(\d{1,6})(\D*)", path):
+            sets.setdefault((found[1], found[3], found[4]), set()).add(int(found[2]))
+    for (before, count, after), numbers in sets.items():
+        digits, total = len(count), int(count)
+        names = [
+            f"{before}{number:0{digits}}-of-{count}{after}"
+            for number in range(total + 1)
+            if len(numbers) < total
+        ]
+        absent = [name for name in names if not os.path.exists(name)]
+        if len(absent) > 1:  # one of 0 and `total` is rightly absent
+            raise FileNotFoundError(
+                f"{absent[absent[0] == names[0]]} is missing: its set has {total} shards."
+            )
+
+
+def open_shard(path: str, options: Files, wanted: Array | None, context: Context) -> Shard:
+    opened_as = signature(path)
+    with reading(path):
+        module, name = _format_of(path, options).reader.split(".")
+        reader = getattr(importlib.import_module(f"rgdfast._io.{module}"), name)
+        return Shard(reader(path, options, wanted), path, opened_as, context)
+
+
+def _format_of(path: str, options: Files) -> Format:
+    suffix = suffix_of(path)
+    if suffix != ".zarr" and os.path.isdir(path):
+        inside = Counter(end for end in map(suffix_of, os.listdir(path)) if end in SUFFIXES)
+        usual = max(sorted(inside), key=inside.__getitem__, default=".npy")
+        raise InputError("it is a folder", f"Use a glob like {os.path.join(path, '*' + usual)}.")
+    if suffix not in SUFFIXES:
+        raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}")
+    kind = SUFFIXES[suffix]
+    if (options.columns or options.exclude) and not kind.has_columns:
+        raise InputError("columns can be chosen only in a table", kind="setting")
+    if options.key and not kind.has_keys:
+        raise InputError("it holds one array, and takes no key", kind="setting")
+    return kind

@@ -1,0 +1,168 @@
+""".npy and .npz. Blocks are read, not mapped, so that they do not stay in resident memory."""
+
+import functools
+import io
+import math
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._data.blocks import Block
+from rgdfast._data.table import Table, spans
+from rgdfast._data.views import table_of
+from rgdfast._errors import InputError, Wording
+from rgdfast._io.request import Files
+from rgdfast._io.shard import StoredSparse, dense_access, dense_schema
+from rgdfast._runtime import costs
+
+LONGEST_HEADER = 1 << 16  # bytes; NumPy refuses far shorter ones
+
+
+def _header_of(file: Any) -> tuple[Any, ...]:
+    """The shape, order and dtype, and where the values start."""
+    is_first = np.lib.format.read_magic(file) == (1, 0)
+    length = file.read(2 if is_first else 4)
+    text = file.read(min(int.from_bytes(length, "little"), LONGEST_HEADER))
+    return *_parsed(is_first, length + text), file.tell()
+
+
+@functools.lru_cache(256)
+def _parsed(is_first: bool, header: bytes) -> tuple[Any, ...]:
+    """Shards mostly share one header, and parsing it takes as long as reading a megabyte."""
+    formats = np.lib.format
+    read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+    return read(io.BytesIO(header))
+
+
+class StoredArray:
+    """An open .npy stream, sliced as a flat vector."""
+
+    def __init__(self, file: Any, header: tuple[Any, ...] | None = None) -> None:
+        header = header or _header_of(file)
+        self.shape, self.is_fortran, self.dtype, self.offset = self.header = header
+        self.file, self.size = file, math.prod(self.shape)
+
+    def __getitem__(self, entries: slice) -> Array:
+        values = np.empty(entries.stop - entries.start, self.dtype)
+        self.read_into(values, entries.start)
+        return values
+
+    def read_into(self, values: Array, first: int) -> None:
+        self.file.seek(self.offset + first * self.dtype.itemsize)
+        if self.file.readinto(values.view(np.uint8)) != values.nbytes:
+            raise InputError("it is truncated")
+
+
+class NpyTable(Table):
+    _header: tuple[Any, ...] | None = None
+
+    def __init__(self, path: str, byte_work: float, **access: Any) -> None:
+        self.path = path
+        with self._open() as array:
+            self._header, self._axis = array.header, int(array.is_fortran)
+            self.file_bytes = array.offset + array.size * array.dtype.itemsize
+            schema = dense_schema(array.shape, array.dtype)
+        super().__init__(schema, dense_access(schema, self._axis, byte_work, **access))
+
+    @contextmanager
+    def _open(self) -> Iterator[StoredArray]:
+        with open(self.path, "rb") as file:
+            yield StoredArray(file, self._header)
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        width = self.shape[1 - self._axis]
+        with self._open() as array:
+            for lines in spans(start, stop, step):
+                if axis == self._axis:
+                    self._read_ahead(
+                        array, lines.stop * width, min(step, stop - lines.stop) * width
+                    )
+                    yield array[lines.start * width : lines.stop * width].reshape(-1, width)
+                    continue
+                block = np.empty((self.shape[self._axis], lines.stop - lines.start), self.dtype)
+                for line, piece in enumerate(block):
+                    array.read_into(piece, line * width + lines.start)
+                yield block.T
+
+    def _read_ahead(self, array: StoredArray, first: int, count: int) -> None:
+        """The system fetches the next block while this one is multiplied."""
+        if self.access.crosses and count and hasattr(os, "posix_fadvise"):
+            size = self.dtype.itemsize
+            os.posix_fadvise(
+                array.file.fileno(),
+                array.offset + first * size,
+                count * size,
+                os.POSIX_FADV_WILLNEED,
+            )
+
+
+def open_npy(path: str, options: Files, wanted: Array | None) -> Table:
+    table, size = NpyTable(path, costs.WORK_TO_READ_A_BYTE), os.path.getsize(path)
+    if size != table.file_bytes:
+        fault = "is truncated" if size < table.file_bytes else "has more after its array"
+        raise InputError(
+            f"it {fault}: its header calls for {table.file_bytes} bytes, and it has {size}"
+        )
+    return table
+
+
+@contextmanager
+def _member(path: str, name: str) -> Iterator[StoredArray]:
+    with zipfile.ZipFile(path) as archive, archive.open(name + ".npy") as file:
+        yield StoredArray(file)
+
+
+class NpzTable(NpyTable):
+    def __init__(self, path: str, name: str) -> None:
+        self._name = name
+        super().__init__(path, costs.WORK_TO_DECODE_A_BYTE, crosses=False, starts=(0,))
+
+    def _open(self) -> Any:
+        return _member(self.path, self._name)
+
+
+class SparseNpzTable(StoredSparse):
+    def __init__(self, path: str, layout: str, archive: Any) -> None:
+        self.path = path
+        with self.arrays() as (values, indices):
+            schema = dense_schema(tuple(archive["shape"]), values.dtype)
+            stored = min(values.size, indices.size)
+        byte_work = costs.WORK_TO_DECODE_A_BYTE
+        super().__init__(schema, layout, archive["indptr"], stored, byte_work, starts=(0,))
+
+    @contextmanager
+    def arrays(self) -> Iterator[tuple[Any, Any]]:
+        with _member(self.path, "data") as values, _member(self.path, "indices") as indices:
+            yield values, indices
+
+
+def open_npz(path: str, options: Files, wanted: Array | None) -> Table:
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        if {"format", "shape", "data"} <= set(archive) and options.key is None:
+            layout = archive["format"].astype(str).item()
+            if layout in ("csr", "csc"):
+                return SparseNpzTable(path, layout, archive)
+            from scipy.sparse import load_npz
+
+            return table_of(load_npz(path))  # its layout cannot be read in pieces
+        names = list(archive)
+    matrices = []
+    for name in names:
+        with _member(path, name) as array:
+            matrices += [name] * (len(array.shape) == 2)
+    return NpzTable(path, chosen_key(options.key, names, matrices))
+
+
+def chosen_key(key: str | None, names: Any, matrices: list[str]) -> str:
+    if key is None and len(matrices) == 1:
+        return matrices[0]
+    if key is not None and key in names:
+        return key
+    fault = f"it has no array {key!r}" if key else f"it holds {len(matrices)} matrices"
+    hint = Wording("Set {key} to one of {}.", matrices[:20], key=...) if matrices else ""
+    raise InputError(fault, hint, "ambiguous")

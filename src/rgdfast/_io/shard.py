@@ -1,0 +1,153 @@
+"""One file's table. It holds no open file, so it can be kept, and sent to a worker."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import Dtype
+from rgdfast._data.blocks import (
+    Block,
+    Compressed,
+    across,
+    length,
+    lines_of,
+    stitch,
+    without_repeats,
+)
+from rgdfast._data.joined import crossing_step, nearest_start
+from rgdfast._data.table import Access, Labels, Schema, Table, schema_of, spans
+from rgdfast._data.views import View
+from rgdfast._errors import InputError, Place
+from rgdfast._runtime.context import Context
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Whatever a reader raises, the error names the file."""
+    try:
+        yield
+    except (ImportError, MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except InputError as error:
+        raise error.in_file(path) from error
+    except Exception as error:
+        cause = str(error).strip().rstrip(".") or type(error).__name__
+        cause = f"it is truncated, corrupt or of another format ({cause})"
+        raise InputError(cause, path=path) from error
+
+
+def signature(path: str) -> object:
+    """Changes when a file, or any file in a folder, does."""
+    if os.path.isdir(path):
+        entries = sorted(os.scandir(path), key=lambda entry: entry.name)
+        return [(entry.name, signature(entry.path)) for entry in entries]
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+class Shard(View):
+    """What every reader's table gains: errors that name the file, and reads along either axis."""
+
+    def __init__(self, table: Table, path: str, opened_as: object, context: Context) -> None:
+        """`opened_as` is the file's signature from before it was opened, or None."""
+        super().__init__(table, table.schema._replace(paths=(path,)), table.access)
+        self.path, self._signature = path, opened_as
+        self._block_bytes, self._spare_bytes = context.block_bytes, context.memory / 8
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        is_direct = self.access.crosses or axis == self.access.axis
+        blocks, count = self.base.blocks if is_direct else self._crossing, 0
+        try:
+            with reading(self.path):
+                for block in blocks(axis, start, stop, step):
+                    count += length(block)
+                    yield block
+                if count != stop - start:
+                    raise InputError("it has fewer rows than it declares")
+        except (ValueError, OSError):
+            self.verify()  # a change explains more than what it led to
+            raise
+
+    def _crossing(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        """Lines of the other axis, gathered from a read of the whole file."""
+        along = 1 - axis
+        own_step = max(1, int(self._block_bytes / max(self.line_bytes(along), 1)))
+        for lines in spans(start, stop, crossing_step(self, axis, step, self._spare_bytes)):
+            blocks = self.base.blocks(along, 0, self.shape[along], own_step)
+            pieces = (across(block, lines.start, lines.stop) for block in blocks)
+            whole = stitch([p.copy() if isinstance(p, np.ndarray) else p for p in pieces], 1)
+            for piece in spans(0, length(whole), step):
+                yield lines_of(whole, piece.start, piece.stop)
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        return [nearest_start(self, axis, cut) for cut in Table.cuts(self, axis, parts)]
+
+    def row_labels(self) -> Labels | None:
+        with reading(self.path):
+            return self.base.row_labels()
+
+    def locate(self, row: int, column: int) -> Place:
+        return self.base.locate(row, column)._replace(label=self.path)
+
+    def verify(self) -> None:
+        if self._signature is None:
+            return
+        if not os.path.exists(self.path):
+            raise FileNotFoundError(f"{self.path} was removed while it was being read.")
+        if signature(self.path) != self._signature:
+            raise InputError(f"{self.path} changed while it was being read.")
+
+
+def dense_schema(shape: Sequence[int], dtype: Dtype) -> Schema:
+    if dtype.kind not in "biuf":
+        held = "Python objects, which are never unpickled" if dtype.hasobject else f"{dtype} values"
+        raise InputError(f"it holds {held}, not real numbers")
+    if len(shape) != 2:
+        raise InputError(f"it must have 2 dimensions, rows and columns, but has shape {shape}")
+    return schema_of(shape, dtype)
+
+
+def dense_access(schema: Schema, axis: int, byte_work: float, **fields: Any) -> Access:
+    cells = schema.shape[0] * schema.shape[1]
+    return Access(cells, axis, read_work=byte_work * schema.dtype.itemsize, **fields)
+
+
+class StoredSparse(Table):
+    """CSR or CSC, stored as three arrays."""
+
+    def __init__(
+        self, schema: Schema, layout: str, indptr: Any, stored: int, byte_work: float, **access: Any
+    ) -> None:
+        axis, ends = int(layout == "csc"), np.asarray(indptr).astype(np.int64)
+        is_whole = len(ends) == schema.shape[axis] + 1 and ends[0] == 0 and ends[-1] <= stored
+        if not is_whole or (np.diff(ends) < 0).any():
+            raise InputError("its indptr is damaged")
+        read_work = byte_work * (schema.dtype.itemsize + 4)
+        super().__init__(
+            schema, Access(int(ends[-1]), axis, True, read_work, crosses=False, **access)
+        )
+        self._indptr = ends
+
+    def arrays(self) -> AbstractContextManager[tuple[Any, Any]]:
+        """The values and the indices, open for slicing in order."""
+        raise NotImplementedError
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        with self.arrays() as (values, indices):
+            for lines in spans(start, stop, step):
+                indptr = self._indptr[lines.start : lines.stop + 1]
+                entries = slice(int(indptr[0]), int(indptr[-1]))
+                places = indices[entries]
+                if places.dtype not in (np.int32, np.int64) and places.dtype.kind in "iu":
+                    places = places.astype(np.int64)
+                width = self.shape[1 - axis]
+                block = Compressed(values[entries], places, indptr - indptr[0], width)
+                try:
+                    _, repeats = _core.check_compressed(block, lines.start, ("row", "column")[axis])
+                except ValueError as error:
+                    raise InputError(str(error)) from None
+                yield without_repeats(block) if repeats else block

@@ -1,0 +1,1 @@
+"""Iterations for the top of an operator, the driver that stops them, and the verdict."""

@@ -1,0 +1,113 @@
+"""A cheap, noisy Gram matrix, corrected by a few exact products.
+
+As in iRSRG, exact products cancel the noise of cheap ones. The noisy matrix M is corrected to be
+exact on a basis Q, and its top vectors join that basis. For a vector with a part u outside Q, the
+true residual differs from M's by at most |C - M| |u|, and random probes measure |C - M|.
+"""
+
+import math
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._methods.driver import Iteration, Iterations, Run, drive
+from rgdfast._methods.krylov import leading_pairs
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.covariance import DataOperator
+from rgdfast._passes.thin import combine, extend_basis, norms
+
+PROBES = 4  # random columns that measure the noise
+SPARE = 2  # pairs beyond k, at least
+CAUTION = 4  # on a bound that is typically three times too large already
+MOST_PRODUCTS = 6
+ARITHMETICS = {8: "bytes", 16: "shorts"}
+COARSENESS = {8: 60, 16: 1}  # of the noise, against 16 bits'
+
+
+def block_width(k: int, precision: Dtype) -> int:
+    return _core.padded(k + SPARE + PROBES, precision.itemsize)
+
+
+def corrected_gram(operator: DataOperator, k: int, run: Run, bits: int) -> Estimate:
+    run.solver = "davidson"
+    run.require(operator.passes_for_gram())
+    return drive(_Correction(operator, k, run, bits).iterations(), k, run).first(k)
+
+
+class _Correction:
+    def __init__(self, operator: DataOperator, k: int, run: Run, bits: int) -> None:
+        self.operator, self.k, self.run = operator, k, run
+        self.gram = operator.rounded_gram(ARITHMETICS[bits])
+        self.expected_noise = COARSENESS[bits] * operator.dither_level()  # its Frobenius norm
+        self.M, self.Q = self.gram.matrix, np.empty((operator.size, 0))
+        self.count = block_width(k, operator.precision) - PROBES
+
+    def iterations(self) -> Iterations:
+        k, size = self.k, self.operator.size
+        found = self._leading(None)
+        if self.gram.dither is None:
+            guess = found.errors + self.expected_noise / math.sqrt(size)
+            yield Iteration(found._replace(errors=guess, is_measured=False), 1)
+        else:
+            errors = found.errors + self.gram.errors(found.values, found.vectors)
+            yield Iteration(found._replace(errors=errors), 1)
+        if 2 * self.expected_noise > found.values[k - 1]:
+            return
+
+        probes = self.run.rng.standard_normal((size, PROBES))
+        noise, bound = _noise_levels(self._correct(found.vectors, probes)[:, -PROBES:])
+        for products in range(1, MOST_PRODUCTS + 1):
+            found = self._leading(found.vectors)
+            values, vectors = found.values, found.vectors
+            outside = vectors - _core.matmul(self.Q, _core.matmul(self.Q.T, vectors))
+            unknown = norms(outside)
+            can_hide_a_value = bound > CAUTION * values[k - 1] / 2
+            # Any value that the noise could lift above the k-th has to be in the basis too.
+            rivals = values >= values[k - 1] - noise
+            is_settled = not (can_hide_a_value or rivals[-1]) and unknown[rivals].max() < 0.5
+            errors = found.errors + bound * unknown
+            yield Iteration(found._replace(errors=errors, is_settled=is_settled), 1)
+
+            is_full = self.Q.shape[1] + 2 * self.count > size or products == MOST_PRODUCTS
+            if can_hide_a_value or is_full:
+                return
+            if rivals[-1]:
+                self.count += 8
+            wanted = bound * unknown > self.run.tol / 8 * values
+            if wanted.any():
+                self._correct(outside[:, wanted], np.empty((size, 0)))
+
+    def _leading(self, start: Array | None) -> Estimate:
+        return leading_pairs(self.M, self.k, self.count, self.run, self.run.tol / 4, start)
+
+    def _correct(self, block: Array, probes: Array) -> Array:
+        """Makes M exact on new columns. Returns its errors on them, outside the basis."""
+        context, known = self.operator.context, self.Q.shape[1]
+        for columns in block, probes:
+            if columns.size:
+                self.Q = np.hstack([self.Q, columns])
+                if self.Q.shape[1] > columns.shape[1]:  # the first block is orthonormal already
+                    extend_basis(self.Q, self.Q.shape[1] - columns.shape[1], self.run.rng, context)
+        B = self.Q[:, known:].astype(self.operator.precision)
+        images = self.operator.apply(B)
+        B = B.astype(FLOAT64)
+        D = images - combine(self.M, B, context)
+        within = _core.matmul(self.Q.T, D)
+        D -= _core.matmul(self.Q, within)
+        # M += D B' + B D' + B (B'D) B', as U B' + B U'.
+        U = D + _core.matmul(B, within[known:] + within[known:].T) / 4
+        self.M += _core.matmul(np.hstack([U, B]), np.hstack([B, U]).T)
+        return D
+
+
+def _noise_levels(errors: Array) -> tuple[float, float]:
+    """From E g for random unit vectors g: the typical |E g|, and a bound on E's 2-norm.
+
+    |E|^4 <= trace(E^4), which is size^2 times the mean of (g' E^2 h)^2 over pairs of probes.
+    """
+    gram = _core.matmul(errors.T, errors)
+    noise = math.sqrt(gram.trace() / PROBES)
+    pairs = gram[np.triu_indices(PROBES, 1)]
+    fourth_root = math.sqrt(len(errors) * math.sqrt((pairs * pairs).mean()))
+    return noise, CAUTION * max(fourth_root, 2 * noise)

@@ -1,0 +1,192 @@
+"""The one place that stops a method, records its progress, moves to the next route, and warns."""
+
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from rgdfast import _checks
+from rgdfast._checks import FLOAT64, Array, ConvergenceWarning, Dtype
+from rgdfast._errors import TooFewPasses
+from rgdfast._methods.verdict import Estimate, Report, Step, excess, is_converged
+from rgdfast._rounding import DEFAULT_TOL, TIGHTEST_FLOAT32_TOL
+from rgdfast._runtime.context import Context
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
+AMPLE_PASSES = 20  # with fewer, none is risked on a short cut
+DEFAULT_PATIENCE = 3000  # steps, where max_passes is not given
+RECENT_STEPS = 4  # over which a rate of convergence is taken
+
+
+class Snapshot(NamedTuple):
+    """What a callback is given. `vectors` is the d x k iterate, for the solvers that have one."""
+
+    passes: float
+    residual: float
+    vectors: Array | None
+
+
+class Run:
+    """One solve's accuracy, budget, randomness and record."""
+
+    solver = ""  # the route in use
+    advice = "Raise max_passes or tol."  # if it does not converge
+    needs_moments = True  # whether the answer includes the columns' means and variances
+    reserved = 0.0  # passes that are promised to what follows the solver
+
+    def __init__(
+        self,
+        context: Context,
+        precision: Dtype,
+        tol: Any = None,
+        max_passes: Any = None,
+        random_state: Any = 0,
+        callback: Callable[[Snapshot], object] | None = None,
+    ) -> None:
+        self.context, self.callback = context, callback
+        self.tol = DEFAULT_TOL[precision] if tol is None else _checks.number("tol", tol, below=1)
+        self.precision = precision if self.tol >= TIGHTEST_FLOAT32_TOL else FLOAT64
+        self.max_passes = (
+            math.inf if max_passes is None else _checks.number("max_passes", max_passes)
+        )
+        self.history: list[Step] = []
+        self._seed = _checked_seed(random_state)
+
+    @cached_property
+    def rng(self) -> "np.random.Generator":
+        return np.random.default_rng(self._seed)
+
+    def inner(self, tol: float) -> "Run":
+        """For a solve within this one that does not read the data."""
+        return Run(self.context.aside(), FLOAT64, tol, None, self.rng)
+
+    def aside(self) -> "Run":
+        """For a solve that shares this one's budget, but not its record."""
+        other = Run(self.context, FLOAT64, self.tol, None, self.rng)
+        other.max_passes, other.reserved = self.max_passes, self.reserved
+        return other
+
+    @property
+    def spare_passes(self) -> float:
+        return self.max_passes - self.context.passes - self.reserved
+
+    def affords(self, passes: float) -> bool:
+        return passes <= self.spare_passes + 1e-9
+
+    def require(self, passes: float) -> None:
+        if not self.affords(passes):
+            needed = self.context.passes + passes + self.reserved
+            reason = f"{self.solver} needs {needed:g} to give any answer here"
+            raise TooFewPasses(self.max_passes, reason)
+
+    def record(self, estimate: Estimate, iterate: Array | None = None) -> None:
+        self.history.append(Step(self.context.passes, float(estimate.residuals.max(initial=0))))
+        if self.callback is not None:
+            self.callback(Snapshot(*self.history[-1], None if iterate is None else iterate.copy()))
+
+    def report(self, estimate: Estimate, quietly: bool = False) -> Report:
+        """The verdict on an answer as it will be returned. Warns if it is not converged."""
+        passes, residuals = self.context.passes, estimate.residuals
+        history = tuple(self.history) or (Step(passes, max(residuals.tolist())),)
+        converged, estimated = is_converged(estimate, self.tol), not estimate.is_measured
+        if not (converged or quietly):
+            warn(
+                f"{self.solver} stopped after {passes:g} passes with "
+                f"{'an unchecked' if estimated else 'a'} residual of {residuals.max():.1e}, "
+                f"and cannot vouch for tol={self.tol:g}. {self.advice}"
+            )
+        return Report(converged, residuals, passes, self.solver, history, self.tol, estimated)
+
+
+class Iteration(NamedTuple):
+    """What a method yields each time that it looks at its progress."""
+
+    estimate: Estimate
+    next_passes: float  # that going on would cost
+    number: int = 0  # of steps so far, for a method whose rate is worth following
+    iterate: Array | None = None  # for a callback
+
+
+# A method is sent the number of steps that it is expected to need still. It may ignore that.
+Iterations: TypeAlias = Generator[Iteration, float, None]
+
+
+def drive(iterations: Iterations, k: int, run: Run, patience: float | None = None) -> Estimate:
+    """Iterates until the first k pairs converge, or the method, the budget or the patience ends.
+
+    After `patience` steps, a method goes on only while it is expected to need fewer than that again.
+    """
+    if patience is None:
+        patience = DEFAULT_PATIENCE if run.max_passes == math.inf else math.inf
+    excesses: dict[int, float] = {}
+    now = next(iterations)
+    while True:
+        wanted = now.estimate.first(k)
+        run.record(wanted, now.iterate)
+        excesses[now.number] = excess(wanted, run.tol)
+        if excesses[now.number] <= 1 and is_converged(wanted, run.tol):
+            return now.estimate
+        steps_left = _steps_left(excesses)
+        is_slow = now.number >= patience and (steps_left > patience or now.number >= 3 * patience)
+        if is_slow or not run.affords(now.next_passes):
+            return now.estimate
+        try:
+            now = iterations.send(steps_left)
+        except StopIteration:
+            return now.estimate
+
+
+def _steps_left(excesses: dict[int, float]) -> float:
+    """From the excesses at some steps, in order, if they keep falling at their recent rate."""
+    now = next(reversed(excesses))
+    earlier = (step for step in reversed(excesses) if step <= now - RECENT_STEPS)
+    then = next(earlier, next(iter(excesses)))
+    if excesses[now] <= 1:
+        return 0
+    if not excesses[now] < excesses[then] < math.inf:
+        return math.inf
+    return (now - then) * math.log(excesses[now]) / math.log(excesses[then] / excesses[now])
+
+
+def first_converged(routes: Iterable[Callable[[], Estimate]], run: Run) -> Estimate:
+    """Takes each route in turn until one passes the verdict. Failing that, the best answer."""
+    failures: list[tuple[Estimate, str, str]] = []
+    for route in routes:
+        try:
+            estimate = route()
+        except (TooFewPasses, MemoryError) as error:
+            if not failures:
+                raise
+            limit = "memory" if isinstance(error, MemoryError) else "max_passes"
+            failures = [(own, solver, f"Raise {limit} or tol.") for own, solver, _ in failures]
+            continue
+        if is_converged(estimate, run.tol):
+            return estimate
+        failures.append((estimate, run.solver, run.advice))
+    best, run.solver, run.advice = min(failures, key=lambda own: excess(own[0], run.tol))
+    return best
+
+
+def _checked_seed(seed: Any) -> Any:
+    if seed is None or (_checks.is_integer(seed) and seed >= 0):
+        return seed
+    if isinstance(seed, np.random.RandomState):
+        return seed.randint(2**31)
+    if isinstance(seed, np.random.Generator):
+        return seed
+    raise ValueError(
+        f"random_state must be None, an integer of at least 0 or a NumPy generator, not {seed!r}."
+    )
+
+
+def warn(message: str) -> None:
+    """Warns at the line of the user's code that called us."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

@@ -1,0 +1,141 @@
+"""The inexact Riemannian stochastic recursive gradient method (Chen, Xu and Li, 2022)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._methods.driver import Iterations, Run
+from rgdfast._methods.stochastic import Descent, Stochastic
+from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.walk import PENDING, ROW_SQUARES, Trail, Walk, arrays_from, ritz_pairs
+from rgdfast._operators.samples import Draw
+from rgdfast._passes.thin import norms
+
+STEP_GAIN = 0.5
+
+
+@dataclass(frozen=True)
+class RecursiveGradient(Stochastic):
+    inner_steps: int | None
+    outer_batch: int
+    growth: float | None
+
+    @property
+    def default_passes(self) -> int:
+        return 1000
+
+    def follower(self, start: Array, unit: float) -> "Epochs":
+        return Epochs(self, start, unit, None)
+
+    def iterations(self, descent: Descent, start: Array) -> Iterations:
+        epochs = Epochs(self, start, descent.unit, descent.rows)
+        walk, best = epochs.walk, -math.inf
+        checks = int(descent.spare_rows(1) >= descent.rows)
+        while True:
+            is_exact = epochs.outer_batch >= descent.rows
+            is_last = checks and descent.spare_rows(checks) < min(epochs.outer_batch, descent.rows)
+            if descent.affords_check() and (is_exact or is_last):
+                images = descent.images(walk.iterate)
+                found = descent.measured(walk.iterate, images)
+                next_check = checks * descent.operator.passes_to_apply()
+                yield descent.iteration(found, walk, next_check + epochs.batch_size / descent.rows)
+                if found.values.sum() < best * (1 - 1e-12):
+                    epochs.caution *= 2
+                best = found.values.sum()
+                epochs.begin_steps(images, descent.share)
+            elif not is_exact and descent.spare_rows(checks) >= epochs.outer_batch:
+                for draw in descent.take(epochs.outer_batch, walk):
+                    epochs.feed(draw)
+                yield descent.iteration(epochs.estimate(descent.run), walk)
+            elif epochs.images is None:
+                descent.run.require(min(1, epochs.outer_batch / descent.rows))
+            else:
+                yield descent.iteration(epochs.estimate(descent.run), walk, math.inf)
+            for draw in descent.take(min(epochs.rows_left, descent.spare_rows(checks)), walk):
+                epochs.feed(draw)
+
+
+class Epochs:
+    """Takes rows as they come: an outer batch, then the inner steps, and again."""
+
+    def __init__(
+        self, settings: RecursiveGradient, start: Array, unit: float, rows: int | None
+    ) -> None:
+        self.settings, self.unit, self.rows = settings, unit, rows
+        self.walk = Walk(arrays_from(start), len(start), True, False, None, 1, Trail(1))
+        self.outer_size = float(settings.outer_batch)
+        self.rows_left, self.is_outer = self.outer_batch, True
+        self.images: Array | None = None
+        self.caution = 1.0
+
+    @property
+    def iterate(self) -> Array:
+        return self.walk.iterate
+
+    @property
+    def outer_batch(self) -> int:
+        return math.ceil(self.outer_size)
+
+    @property
+    def _default_size(self) -> int:
+        """Steps cannot do better than the outer batch, so they take rows in proportion to it."""
+        rows = min(self.rows, 4 * self.outer_size) if self.rows else self.outer_size
+        return math.ceil(math.sqrt(rows))
+
+    @property
+    def batch_size(self) -> int:
+        return self.settings.batch_size or self._default_size
+
+    @property
+    def inner_steps(self) -> int:
+        return self.settings.inner_steps or self._default_size
+
+    def feed(self, draw: Draw) -> None:
+        arrays = self.walk.arrays
+        while len(draw.order):
+            piece, draw = draw.split(self.rows_left)
+            batch = self.outer_batch if self.is_outer else self.batch_size
+            inner = not self.is_outer
+            self.walk.ascent().accumulate(piece.sampler(batch > 1), batch, inner, inner)
+            self.rows_left -= len(piece.order)
+            if self.rows_left:
+                return
+            if self.is_outer:
+                trace, arrays.counters[ROW_SQUARES] = arrays.counters[ROW_SQUARES] / batch, 0
+                self.begin_steps(arrays.G[:, : self.walk.size].T.copy(), trace)
+            else:
+                self.images = arrays.G[:, : self.walk.size].T.copy()
+                arrays.G[:] = 0
+                growth = self.settings.growth or (10 if self.rows else 2)
+                self.outer_size = min(self.outer_size * growth, 1e18)
+                self.rows_left, self.is_outer = self.outer_batch, True
+
+    def begin_steps(self, images: Array, trace: float) -> None:
+        """Starts the inner steps from A W, or an estimate of it."""
+        walk, given = self.walk, self.settings.step
+        if given is not None:
+            walk.step = given * self.unit
+        else:
+            # At a random start, |A w| says nothing of the largest eigenvalue.
+            largest = trace if self.images is None else float(norms(images).max())
+            # The recursion's noise grows as step^2 trace largest steps / batch.
+            noise = math.sqrt(trace * largest * self.inner_steps / self.batch_size) / STEP_GAIN
+            walk.step = 1 / (self.caution * max(min(noise, trace), largest, noise / 4, 1e-300))
+        self.images = images
+        walk.arrays.G[:, : walk.size] = images.T
+        walk.arrays.counters[PENDING] = 0
+        walk.ascent().step()
+        self.rows_left, self.is_outer = self.inner_steps * self.batch_size, False
+
+    def estimate(self, run: Run) -> Estimate:
+        """From the recursion's own v, which has its noise in it."""
+        W = self.walk.iterate
+        if self.images is None:
+            raise ValueError(f"IRSRG needs at least outer_batch={self.outer_batch} rows.")
+        images = self.images if self.is_outer else self.walk.arrays.G[:, : len(W)].T
+        values, vectors, errors = ritz_pairs(W, images)
+        if self.outer_batch < (self.rows or math.inf):  # the outer batch's own sampling error
+            errors = np.hypot(errors, np.abs(values) / math.sqrt(self.outer_batch))
+        return Estimate(values, vectors, errors, is_measured=False)

@@ -1,0 +1,123 @@
+"""Block Krylov, with the checks that make its answer the top k, and right to `tol`."""
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT32, FLOAT64, Array
+from rgdfast._methods.driver import Run
+from rgdfast._methods.lanczos import STEEP, Lanczos, decomposed, is_unresolved, needs_deflation
+from rgdfast._methods.verdict import Estimate, is_converged
+from rgdfast._operators.operator import Deflated, ExplicitMatrix, Operator
+from rgdfast._passes.thin import combine_in_float64, make_orthonormal, norms
+from rgdfast._runtime import costs
+
+PROBES = 8  # random combinations of the vectors, whose products measure float32's error
+
+
+def krylov(
+    operator: Operator,
+    k: int,
+    run: Run,
+    start: Array | None = None,
+    block_size: int | None = None,
+    patience: float | None = None,
+) -> Estimate:
+    """Lanczos; then again, if a cluster has filled the block or float32 was too coarse."""
+    run.solver = "krylov"
+    precision, guard = operator.precision, start is not None
+    width = block_size or width_for(operator, k, run.tol)
+    while True:
+        if start is not None:
+            width = _core.padded(start.shape[1] + min(width, 8), precision.itemsize)
+        lanczos = Lanczos(operator, run, k, width, precision, start)
+        found = lanczos.solve(k, patience, guard)
+        if not is_converged(found, run.tol):
+            return found
+        values, start = found.values, found.vectors
+        if not lanczos.is_small and _cluster_fills(values, width, run.tol):
+            guard = True
+        elif precision == FLOAT64:
+            del lanczos
+            return _resolve_small(operator, found, run)
+        elif not is_unresolved(operator, values, run.tol, FLOAT32):
+            return _with_noise(found, operator.noise(np.abs(values).max(), FLOAT32))
+        elif run.affords(operator.passes_to_apply()):
+            hidden = _measure_rounding(operator, lanczos, found, run)
+            if hidden <= run.tol and (found.errors <= run.tol * np.abs(values)).all():
+                return _with_noise(found, hidden * np.abs(values))
+            precision, guard = FLOAT64, False
+        del lanczos
+        if not run.affords(operator.passes_to_apply()):
+            return found._replace(is_measured=False)
+
+
+def _with_noise(found: Estimate, noise: Array | float) -> Estimate:
+    """The recurrence does not see the rounding in its own products."""
+    return found._replace(errors=np.maximum(found.errors, noise))
+
+
+def _resolve_small(operator: Operator, found: Estimate, run: Run) -> Estimate:
+    """Solves again for values that the largest swamps, with the large ones projected out."""
+    values, k = found.values, len(found.values)
+    noise = operator.noise(np.abs(values).max(), FLOAT64)
+    found = _with_noise(found, noise)._replace(rounding=found.rounding + noise)
+    if not needs_deflation(operator, values, run.tol):
+        return found
+    large = int((values >= STEEP * values[0]).sum())
+    if values[0] <= 0 or values[large] + noise <= operator.floor:
+        return found
+    if not run.affords(operator.passes_to_apply() * k + 1):
+        return found._replace(is_measured=False)
+    operator.prepare_for_tiny_values()
+    rest = krylov(Deflated(operator, found.vectors[:, :large]), k - large, run)
+    vectors = np.hstack([found.vectors[:, :large], rest.vectors])
+    values = np.concatenate([values[:large], rest.values])
+    errors = np.concatenate([found.errors[:large], rest.errors])
+    make_orthonormal(vectors, int((values > operator.floor).sum()), run.rng, operator.context)
+    return rest._replace(values=values, vectors=vectors, errors=errors, rounding=found.rounding)
+
+
+def width_for(operator: Operator, k: int, tol: float) -> int:
+    """A random block misses a direction, to within `tol`, with a chance of about tol^width."""
+    return max(operator.block_width(k), 2 if tol <= 1e-6 else 4 if tol <= 1e-3 else 8)
+
+
+def _cluster_fills(values: Array, width: int, tol: float) -> bool:
+    """A block finds at most `width` copies of a value; more would displace the values after it."""
+    # Values g apart pass for one with a chance of about (tol / g)^width.
+    closeness = max(10, 1e5 ** (1 / max(width, 2))) * tol * np.abs(values) + 1e-13
+    runs = len(values) - width
+    if runs <= 0:
+        return False
+    tight = values[:runs] - values[width - 1 : -1] <= closeness[:runs]
+    return bool((tight & (values[:runs] - values[-1] > tol * np.abs(values[:runs]) + 1e-14)).any())
+
+
+def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Estimate, run: Run) -> float:
+    """The root sum of squares of what float32 hid from the residuals, by one float64 product."""
+    k = len(pairs.values)
+    if np.abs(pairs.values).min() < 1e-30:
+        return np.inf
+    signs = np.eye(k) if k <= PROBES else run.rng.choice([-1, 1], (k, PROBES)) / np.sqrt(PROBES)
+    weights = signs / pairs.values[:, None]
+    images = operator.apply(combine_in_float64(pairs.vectors, weights, operator.context))
+    images -= lanczos.believed_images(pairs, weights)
+    return float(np.hypot.reduce(norms(images)))
+
+
+def leading_pairs(
+    matrix: Array, k: int, count: int, run: Run, tol: float, start: Array | None = None
+) -> Estimate:
+    """The top `count` pairs of an explicit matrix. The first k, at least, are accurate to `tol`."""
+    operator = ExplicitMatrix(matrix, run.context)
+    by_lapack = costs.lapack_work(len(matrix), count)
+    by_lanczos = costs.explicit_lanczos_work(len(matrix), count)
+    if by_lanczos < by_lapack * (1 if start is None else 3):
+        width = (
+            width_for(operator, count, tol) if start is None else _core.padded(start.shape[1], 8)
+        )
+        patience = costs.explicit_lanczos_steps(count) * max(1, by_lapack / by_lanczos)
+        found = Lanczos(operator, run.inner(tol), k, width, FLOAT64, start).solve(count, patience)
+        if is_converged(found.first(k), tol) and not _cluster_fills(found.values[:k], width, tol):
+            return found
+    return decomposed(matrix, count, run.context)

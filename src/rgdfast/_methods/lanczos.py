@@ -1,0 +1,206 @@
+"""Block Lanczos with full reorthogonalisation and thick restarts (Wu and Simon, 2000)."""
+
+import math
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype
+from rgdfast._methods.driver import AMPLE_PASSES, Iteration, Iterations, Run, drive
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.operator import Operator
+from rgdfast._passes.thin import (
+    combine,
+    combine_in_float64,
+    extend_basis,
+    norms,
+    random_columns,
+    symmetric_times,
+)
+from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._runtime.context import Context
+
+FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
+PLATEAU = 100  # times tol: values this close may be the edge of one
+STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
+
+
+def capacity_for(k: int, width: int) -> int:
+    """The columns of the basis at which it restarts."""
+    return (math.ceil(2 * k / width) + (max(8, 32 // width) if width <= 32 else 4)) * width
+
+
+def is_unresolved(operator: Operator, values: Array, tol: float, precision: Dtype) -> bool:
+    """Whether rounding in products with the largest value swamps the smallest."""
+    sizes = np.abs(values)
+    return bool(operator.noise(sizes.max(), precision) > tol * sizes.min())
+
+
+def needs_deflation(operator: Operator, values: Array, tol: float) -> bool:
+    """Whether the smallest values are swamped, but would not be with the largest projected out."""
+    is_steep = not operator.norm and values[-1] < STEEP * values[0]
+    return is_steep and is_unresolved(operator, values, tol, FLOAT64)
+
+
+class Lanczos:
+    """A Q[:, :m] = Q[:, :m + width] T[:m + width, :m], with orthonormal Q."""
+
+    S: Array  # the last Ritz vectors, in the basis
+
+    def __init__(
+        self,
+        operator: Operator,
+        run: Run,
+        k: int,
+        width: int,
+        precision: Dtype,
+        start: Array | None = None,
+    ) -> None:
+        self.operator, self.run, self.k, self.width = operator, run, k, width
+        self.precision, self.context = precision, operator.context
+        column_bytes = operator.size * precision.itemsize
+        least = (math.ceil(k / width) + 2) * width
+        self.context.require(
+            column_bytes * (least + 4 * width + k),
+            f"A basis for {k} components of size {operator.size}",
+            "Ask for fewer components.",
+        )
+        fits = int(self.context.memory / 2 / column_bytes / width - 1) * width
+        self.capacity = max(least, min(capacity_for(k, width), fits))
+        self.is_polishing = start is not None
+        self.m = self.recent = self.steps = 0
+        self.is_small = operator.size < self.capacity + 2 * width
+        if self.is_small:
+            return
+        self.Q = _core.empty_columns(operator.size, self.capacity + width, precision)
+        self.T = np.zeros((self.capacity + width, self.capacity))
+        if start is None and run.affords(AMPLE_PASSES):
+            start = operator.first_block(width, run.rng)
+        given = 0 if start is None else start.shape[1]
+        if start is not None:
+            _core.copy_columns(start, self.Q[:, :given])
+        self.Q[:, given:width] = random_columns(width - given, operator.size, run.rng).T
+        extend_basis(self.Q[:, :width], 0, run.rng, self.context)
+
+    def solve(self, count: int, patience: float | None = None, guard: bool = False) -> Estimate:
+        """The top `count` Ritz pairs, of which the first k have converged if the budget allows.
+
+        With `guard`, pair k + 1 must also settle: a start at a saddle has no residual either.
+        """
+        if self.is_small:
+            return drive(self._whole_space(count), self.k, self.run)
+        found = drive(self._iterations(count, guard), self.k, self.run, patience)
+        self.S = found.vectors
+        return found._replace(vectors=combine(self.Q[:, : self.m], self.S, self.context))
+
+    def _iterations(self, count: int, guard: bool) -> Iterations:
+        """Their vectors are coordinates in the basis."""
+        cost, due = self.operator.passes_to_apply, math.ceil(count / self.width)
+        self.run.require(cost() + (due - 1) * min(cost(), 2))
+        while True:
+            self._step()
+            is_full = self.m == self.capacity
+            if self.m < count or (self.steps < due and not is_full and self.run.affords(cost())):
+                continue
+            values, errors = self._rayleigh_ritz(count, is_full)
+            estimate = self._estimate(values, errors, guard).first(count)
+            steps_left = yield Iteration(estimate, cost(), self.steps)
+            due = self.steps + self._steps_to_skip(steps_left) + 1
+            if is_full:
+                self._restart(values)
+
+    def believed_images(self, pairs: Estimate, weights: Array) -> Array:
+        """A (vectors @ weights), as the recurrence has it, in float64."""
+        m, width = self.m, self.width
+        images = combine_in_float64(pairs.vectors, pairs.values[:, None] * weights, self.context)
+        if not self.is_small:
+            coupling = _core.matmul(self.T[m : m + width, :m], _core.matmul(self.S, weights))
+            images += combine_in_float64(self.Q[:, m : m + width], coupling, self.context)
+        return images
+
+    def lowest_bound(self) -> float:
+        """Very likely at or just below the smallest eigenvalue."""
+        m = self.m
+        values, S = _core.eigh(-self.T[:m, :m].T, 1)
+        return -float(values[0] + norms(_core.matmul(self.T[m : m + self.width, :m], S))[0])
+
+    def _step(self) -> None:
+        m, width = self.m, self.width
+        images = self.operator.apply(self.Q[:, m : m + width])
+        _core.copy_columns(images, self.Q[:, m + width : m + 2 * width])
+        self.T[: m + 2 * width, m : m + width] = extend_basis(
+            self.Q[:, : m + 2 * width], m + width, self.run.rng, self.context, self.recent
+        )
+        self.recent, self.m, self.steps = m, m + width, self.steps + 1
+
+    def _rayleigh_ritz(self, count: int, for_restart: bool) -> tuple[Array, Array]:
+        m = self.m
+        kept = count + (m - count) // 3 if for_restart else count + 1
+        kept = m - max(1, (m - kept) // self.width) * self.width if for_restart else min(kept, m)
+        values, self.S = _core.eigh(self.T[:m, :m].T, kept)
+        return values, norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
+
+    def _restart(self, values: Array) -> None:
+        m, width, kept = self.m, self.width, len(values)
+        combine(self.Q[:, :m], self.S, self.context, out=self.Q[:, :kept])
+        self.Q[:, kept : kept + width] = self.Q[:, m : m + width]
+        self.T[:] = 0
+        self.T[:kept, :kept] = np.diag(values)
+        self.m, self.recent = kept, 0
+
+    def _estimate(self, values: Array, errors: Array, guard: bool) -> Estimate:
+        wanted, operator, tol = values[: self.k], self.operator, self.run.tol
+        largest = max(abs(wanted[0]), abs(wanted[-1]), operator.norm)
+        rounding = max(EPS[self.precision] * largest / 2, operator.floor / 4)
+        is_settled = self.steps >= self._fewest_steps(values, guard)
+        if self.precision == FLOAT64 and needs_deflation(operator, wanted, tol):
+            rounding *= 8  # projecting out the large values needs all of their digits
+            is_settled &= errors[: self.k].max() <= rounding
+        if guard and is_settled:
+            is_settled = has_left_saddle(values, errors, self.k, operator.size, tol, rounding)
+        return Estimate(values, self.S, errors, rounding, is_settled)
+
+    def _fewest_steps(self, values: Array, guard: bool) -> float:
+        if self.is_polishing and not guard:
+            return 1
+        last, following = values[self.k - 1], values[min(self.k, len(values) - 1)]
+        if (
+            last - following > PLATEAU * self.run.tol * abs(last)
+            or abs(last) <= self.operator.floor
+        ):
+            return FEWEST_STEPS
+        # A value just above a plateau starts with 1 / sqrt(size) of the weight, and gains each step.
+        return FEWEST_STEPS + math.log(self.operator.size) / 2
+
+    def _steps_to_skip(self, steps_left: float) -> int:
+        """Where a check costs about as much as a step, leave out those that are unlikely to succeed."""
+        if self.run.callback is not None:
+            return 0
+        step = self.operator.work + 12 * self.width * self.operator.size * self.m + 6e6
+        check = 3 * self.m**3 + 300 * self.m**2 + 2e6
+        return int(min(0.7 * steps_left, self.steps + 1, 20 * check / step))
+
+    def _whole_space(self, count: int) -> Iterations:
+        """A basis would fill the space, so take the identity."""
+        self.run.require(self.operator.passes_to_apply())
+        matrix = self.operator.apply(np.eye(self.operator.size, dtype=self.precision))
+        yield Iteration(decomposed((matrix + matrix.T).astype(FLOAT64) / 2, count, self.context), 0)
+
+
+def decomposed(matrix: Array, count: int, context: Context) -> Estimate:
+    """The top pairs of an explicit matrix, by the dense eigensolver."""
+    values, vectors = _core.eigh(matrix, count)
+    errors = norms(symmetric_times(matrix, vectors, context) - vectors * values)
+    size = math.sqrt(np.einsum("ij,ij", matrix, matrix))
+    return Estimate(values, vectors, errors, PRODUCT_ROUNDINGS * EPS[FLOAT64] * size)
+
+
+def has_left_saddle(
+    values: Array, errors: Array, k: int, size: int, tol: float, rounding: float = 0
+) -> bool:
+    """Whether pair k + 1 is known well enough to rule out a larger value behind a given start."""
+    if len(values) <= k:
+        return False
+    # A random vector has about 1 / sqrt(size) of any direction that is still hidden.
+    gap = (values[k - 1] - values[k]) / (10 * math.sqrt(size))
+    return bool(errors[k] <= max(gap, tol * abs(values[k - 1]) + rounding))

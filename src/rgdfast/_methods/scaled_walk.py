@@ -1,0 +1,129 @@
+"""The state of SSGD, or of the running-quotient step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT64, Array
+from rgdfast._methods.walk import Segment, Trail, joined
+from rgdfast._operators.samples import Draw
+
+STEPS_SUMMED = 2
+GAIN = 2.0
+BATCH_SIZES = {False: 64, True: 8}  # for SSGD, and for the quotient step
+
+
+class ScaledArrays(NamedTuple):
+    """What the compiled steps work on. `scaled.pxi` describes each."""
+
+    vectors: Array  # v, A~ v, B~ v and a spare row
+    visited: Array
+    forms: Array
+    counters: Array
+
+
+@dataclass
+class ScaledWalk:
+    """The kernel sees rows times `factors`; segments are kept in the data's own units."""
+
+    arrays: ScaledArrays
+    places: Array  # of the coordinates, in a padded vector
+    factors: Array
+    two_views: bool
+    quotient: bool
+    step: float | None
+    batch_size: int
+    trail: Trail
+
+    @property
+    def iterate(self) -> Array:
+        return _unit(self.arrays.vectors[0, self.places] * self.factors)
+
+    def rescale(self, factors: Array) -> None:
+        """Keeps the iterate and its sums the same in the data's units. No factor may be zero."""
+        ratio, (vectors, visited, _, _) = self.factors / factors, self.arrays
+        vectors[0, self.places] *= ratio
+        visited[0, self.places] *= ratio
+        vectors[1:3, self.places] /= ratio
+        visited[1, self.places] /= ratio
+        self.factors = factors
+
+    def feed(self, first: Draw, second: Draw, noise: Callable[[], Array] | None = None) -> None:
+        sizes = _core.StepSizes(self.step, GAIN)
+        kind = self.two_views, self.quotient, self.batch_size
+        steps = _core.ScaledSteps(self.arrays, *kind, sizes, noise)
+        for pieces in self.trail.cut([first, second], self._close_segment):
+            steps.run(*(piece.sampler(False) for piece in pieces))
+
+    def _open_segment(self) -> Segment:
+        visited = self.arrays.visited[:, self.places] * [self.factors, 1 / self.factors]
+        return Segment(
+            visited, self.arrays.forms[1].copy(), float(self.arrays.counters[STEPS_SUMMED])
+        )
+
+    def _close_segment(self) -> Segment:
+        segment = self._open_segment()
+        self.arrays.visited[:] = self.arrays.forms[1] = self.arrays.counters[STEPS_SUMMED] = 0
+        return segment
+
+    def settled(self) -> list[Segment]:
+        return self.trail.settled(self._open_segment())
+
+    def direction(self, segment: Segment) -> Array:
+        return _unit(segment.visited[0]) if segment.steps else self.iterate
+
+    def estimate(self) -> tuple[float, Array, float]:
+        """The quotient along the settled way, the mean direction, and a rough residual."""
+        segments = self.settled()
+        whole = joined(segments)
+        value = float(whole.H[0] / (whole.H[1:].sum() or 1))
+        if len(segments) < 2:
+            return value, self.direction(whole), 1.0
+        scaled = np.array([_unit(self.direction(part) / self.factors) for part in segments])
+        return (
+            value,
+            self.direction(whole),
+            float(np.sqrt(scaled.var(axis=0, ddof=1).sum() / len(scaled))),
+        )
+
+
+def start_walk(
+    start: Array,
+    split: int | None,
+    factors: Array,
+    quotient: bool,
+    step: float | None,
+    batch_size: int | None,
+    segment_rows: int = 0,
+) -> ScaledWalk:
+    """`start` is in the kernel's units. `split` is the first view's width; None for a sampled pencil."""
+    places = np.arange(len(start))
+    if split is not None:
+        places[split:] += _core.padded(split, 8) - split
+    pitch = _core.padded(int(places[-1]) + 1, 8)
+    vectors, visited = (_core.aligned_zeros(rows, pitch, FLOAT64) for rows in (4, 2))
+    vectors[0, places] = _unit(start)
+    arrays = ScaledArrays(vectors, visited, np.zeros((2, 3)), np.zeros(6))
+    batch_size = batch_size or BATCH_SIZES[quotient]
+    trail = Trail(max(segment_rows, 4 * batch_size))
+    return ScaledWalk(arrays, places, factors, split is not None, quotient, step, batch_size, trail)
+
+
+def spherical_noise(walk: ScaledWalk, radius: float, rng: Any) -> Callable[[], Array]:
+    def perturbations() -> Array:
+        block = np.zeros((1 + 8192 // len(walk.places), walk.arrays.vectors.shape[1]))
+        normal = rng.standard_normal((len(block), len(walk.places)))
+        block[:, walk.places] = normal * (
+            radius / np.sqrt((normal * normal).sum(axis=1, keepdims=True))
+        )
+        return block
+
+    return perturbations
+
+
+def _unit(vector: Array) -> Array:
+    vector = vector / (np.abs(vector).max() or 1)
+    return vector / (np.sqrt((vector * vector).sum()) or 1)

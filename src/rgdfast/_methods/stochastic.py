@@ -1,0 +1,164 @@
+"""What the per-sample methods share: their units, their budget of rows and their exact checks."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._methods.driver import Iteration, Iterations, Run, drive
+from rgdfast._methods.krylov import krylov
+from rgdfast._methods.lanczos import Lanczos, is_unresolved
+from rgdfast._methods.verdict import Estimate, is_converged
+from rgdfast._methods.walk import STEPS, Walk, ritz_pairs, starting_point
+from rgdfast._operators.covariance import DataOperator
+from rgdfast._operators.samples import Draw, RowSupply, row_orders, row_recipe
+from rgdfast._passes.faults import refuse_non_finite
+from rgdfast._rounding import PRODUCT_ROUNDINGS
+
+
+class Follower(Protocol):
+    """A method's state on a stream that is read once."""
+
+    @property
+    def iterate(self) -> Array: ...
+
+    def feed(self, draw: Draw) -> None: ...
+
+    def estimate(self, run: Run) -> Estimate: ...
+
+
+@dataclass(frozen=True)
+class Stochastic(ABC):
+    name: str
+    step: float | None
+    batch_size: int | None
+    sampling: str
+
+    needs_dense_blocks = False
+    works_in_either_dimension = False
+
+    @property
+    def default_passes(self) -> int:
+        return 20
+
+    @abstractmethod
+    def iterations(self, descent: "Descent", start: Array) -> Iterations:
+        """In the rows' units."""
+
+    @abstractmethod
+    def follower(self, start: Array, unit: float) -> Follower:
+        """For rows whose variances are in `unit`s."""
+
+    def width(self, k: int, size: int, start: Array | None) -> int:
+        """Spare vectors widen the gap that the k-th one has to close. The published rules have none."""
+        is_free = k > 1 and start is None and self.step is None
+        return min(size, k + 2 + k // 4) if is_free else k
+
+    def find(self, operator: DataOperator, k: int, run: Run, start: Array | None) -> Estimate:
+        run.solver = self.name
+        if run.max_passes == math.inf:
+            run.max_passes = self.default_passes
+        # Sparse rows are not sampled for their units, so they are measured where that is affordable.
+        if run.needs_moments or (operator.table.is_sparse and run.affords(4)):
+            run.require(1 + 1 / operator.data.rows)
+            operator.data.measure()
+        point = starting_point(start, operator.size, self.width(k, operator.size, start), run)
+        descent = Descent(operator, k, run, self)
+        found = drive(self.iterations(descent, point), k, run).first(k).times(1 / descent.share)
+        if not is_converged(found, run.tol):
+            return found
+        if is_unresolved(operator, found.values, run.tol, FLOAT64):
+            return _resolving_small_values(operator, found, run)
+        return found if start is None else _ruling_out_saddles(operator, found, run)
+
+
+def _resolving_small_values(operator: DataOperator, found: Estimate, run: Run) -> Estimate:
+    """Gradient steps cannot see values that the largest one's rounding swamps. Deflation can."""
+    k = len(found.values)
+    if not run.affords(2 + k):
+        return found._replace(is_settled=False)
+    return krylov(operator, k, run.aside())
+
+
+def _ruling_out_saddles(operator: DataOperator, found: Estimate, run: Run) -> Estimate:
+    """A random start leaves a saddle, but a chosen one may sit on it, with no residual."""
+    k = len(found.values)
+    run.advice = "No pass was left to show that `start` did not lead to a saddle."
+    if not run.affords(operator.passes_to_apply()):
+        return found._replace(is_settled=False)
+    lanczos = Lanczos(operator, run.aside(), k, _core.padded(k + 8, 8), FLOAT64, found.vectors)
+    top = lanczos.solve(k, guard=True)
+    is_saddle = (top.values > found.values * (1 + 2 * run.tol) + found.rounding).any()
+    if is_saddle:
+        run.advice = "It stopped at a saddle: `start` has nothing of a top eigenvector."
+    return found._replace(is_settled=not is_saddle and is_converged(top, run.tol))
+
+
+class Descent:
+    """One stochastic solve of data that can be read again."""
+
+    def __init__(self, operator: DataOperator, k: int, run: Run, method: Stochastic) -> None:
+        self.operator, self.k, self.run, self.method = operator, k, run, method
+        data, table, context = operator.data, operator.table, run.context
+        self.rows, self.unit = data.rows, data.unit**2
+        orders = row_orders(data.rows, context.block_lines(table, 0), method.sampling, run.rng)
+        self.supply = RowSupply(
+            table, row_recipe(data.preprocess, table.is_sparse), orders, context
+        )
+        self._steps_seen = 0.0
+
+    @property
+    def share(self) -> float:
+        """The operator's 1, in the rows' units."""
+        data = self.operator.data
+        return (data.squares / data.rows or 1) * (data.unit**2 / self.unit)
+
+    def affords_check(self) -> bool:
+        return self.run.affords(self.operator.passes_to_apply())
+
+    def spare_rows(self, checks: int) -> int:
+        """The rows left in the budget, beside that many exact products."""
+        spare = self.run.spare_passes - checks * self.operator.passes_to_apply()
+        return max(0, int(spare * self.rows + 1e-3))
+
+    def take(self, count: int, walk: Walk) -> Iterator[Draw]:
+        for draw in self.supply.take(count):
+            yield draw
+            self.require_finite(walk)
+
+    def require_finite(self, walk: Walk) -> None:
+        if not _core.all_finite(walk.arrays.W):
+            operator = self.operator
+            refuse_non_finite(operator.table, operator.data.options.missing, operator.context)
+            raise ValueError(
+                f"{self.method.name} diverged: its iterate overflowed. Use a smaller step"
+                + (" or less noise." if getattr(self.method, "noise", 0) else ".")
+            )
+
+    def images(self, vectors: Array) -> Array:
+        return self.operator.apply(np.ascontiguousarray(vectors)) * self.share
+
+    def measured(self, vectors: Array, images: Array) -> Estimate:
+        values, ritz, errors = ritz_pairs(vectors, images)
+        return Estimate(values, ritz, errors, PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(values[0]))
+
+    def iteration(self, found: Estimate, walk: Walk, next_passes: float = 0) -> Iteration:
+        """Notes, too, whether a given step is too long for the iterate to settle."""
+        steps = walk.arrays.counters[STEPS] - self._steps_seen
+        self._steps_seen += steps
+        turn, step, largest = walk.turn(steps), self.method.step, found.values[0] * self.unit
+        if steps and step is not None:
+            self.run.advice = Run.advice
+            if turn > 0.1 or (turn > 1e-3 and walk.projects and step * largest > 1):
+                self.run.advice = (
+                    f"step={step:g} diverges: each step still turns the iterate by "
+                    f"{turn:.2g} radians. With exact gradients, steps below 2 / (largest eigenvalue), "
+                    f"here at most {2 / largest:.2g}, are stable, and noisy ones need far less. "
+                    "step=None chooses its own."
+                )
+        return Iteration(found, next_passes, iterate=walk.iterate)

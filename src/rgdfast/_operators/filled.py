@@ -1,0 +1,40 @@
+"""For methods that take no missing values: the storage's own become column means."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rgdfast._checks import FLOAT32, Array
+from rgdfast._data.blocks import Block, to_dense
+from rgdfast._data.table import Table, spacing_of
+from rgdfast._data.views import View
+from rgdfast._operators.options import Options
+from rgdfast._operators.standardised import Standardised
+from rgdfast._runtime.context import Context
+
+WORK_TO_FILL = 200  # a value
+
+
+def filled(table: Table, context: Context, weights: Array | None = None) -> Table:
+    """Finding the means takes a pass."""
+    if table.schema.missing is None or not table.shape[0]:
+        return table
+    options = Options(missing=table.schema.missing, weights=weights)
+    return _Filled(table, Standardised(table, options, FLOAT32, context).measure().mean)
+
+
+class _Filled(View):
+    def __init__(self, base: Table, means: Array) -> None:
+        schema = base.schema._replace(dtype=FLOAT32, missing=None, spacing=spacing_of(FLOAT32))
+        read_work = base.access.read_work + WORK_TO_FILL
+        super().__init__(base, schema, base.access._replace(read_work=read_work, is_remote=False))
+        self._means = means.astype(FLOAT32)
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        for block in map(to_dense, self.base.blocks(axis, start, stop, step)):
+            means = self._means[start : start + len(block), None] if axis else self._means
+            yield np.where(block == self.base.schema.missing, means, block)
+            start += len(block)
+
+    def line_bytes(self, axis: int) -> float:
+        return Table.line_bytes(self, axis)

@@ -1,0 +1,1 @@
+"""One read of a table: its moments, its Gram matrix, or a product."""

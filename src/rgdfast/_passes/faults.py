@@ -1,0 +1,60 @@
+"""Finding the cell that a pass stumbled on."""
+
+import math
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._data.blocks import Block, Compressed, to_dense
+from rgdfast._data.table import Table
+from rgdfast._errors import InputError, Place, Wording
+from rgdfast._runtime.context import Context
+
+FILL_THEM = Wording("PCA and CCA take {missing}, to fill in column means.", missing=math.nan)
+
+
+class NotFinite(Exception):
+    """A pass met NaN or infinity, in the data or by overflow."""
+
+
+def refuse_non_finite(
+    table: Table, missing: float | None, context: Context, hint: str | Wording = FILL_THEM
+) -> None:
+    """Raises an error that names the first infinity, or NaN that is not missing, if any."""
+    axis = table.access.axis or 0
+    lines = context.lines_in_a_block(8 * table.stored / table.shape[axis])
+    for first, block in context.aside().scan(table, axis, lines):
+        if (found := first_non_finite(block, missing)) is not None:
+            value, line, entry = found
+            cell = (entry, first + line) if axis else (first + line, entry)
+            raise non_finite_error(value, table.locate(*cell), hint)
+
+
+def first_non_finite(block: Block, missing: float | None) -> tuple[float, int, int] | None:
+    """The value, its line and its place in the line."""
+    if isinstance(block, Compressed):
+        values = block.values[block.indptr[0] : block.indptr[-1]]
+    else:
+        values = to_dense(block)
+    if np.isfinite(values).all() or not (bad := _is_bad(values, missing)).any():
+        return None
+    index = np.unravel_index(bad.argmax(), bad.shape)
+    if not isinstance(block, Compressed):
+        return float(values[index]), int(index[0]), int(index[1])
+    entry = block.indptr[0] + index[0]
+    line = np.searchsorted(block.indptr, entry, "right") - 1
+    return float(values[index]), int(line), int(block.indices[entry])
+
+
+def _is_bad(values: Array, missing: float | None) -> Array:
+    if missing is None:
+        return ~np.isfinite(values)
+    return np.isinf(values) if math.isnan(missing) else ~np.isfinite(values) & (values != missing)
+
+
+def non_finite_error(value: float, place: Place, hint: str | Wording = FILL_THEM) -> InputError:
+    if math.isnan(value):
+        return InputError(f"{place.label} holds NaN at {place}.", hint, "not finite", place)
+    return InputError(
+        f"{place.label} holds {value} (infinity) at {place}.", "", "not finite", place
+    )

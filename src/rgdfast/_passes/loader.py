@@ -1,0 +1,51 @@
+"""What the tile loader is told, and the readers that apply it to a block."""
+
+import math
+from typing import Any, NamedTuple
+
+from rgdfast import _core
+from rgdfast._checks import Array, Dtype
+from rgdfast._data.blocks import Beside, Block, Compressed
+from rgdfast._data.table import Table
+
+ROW_READERS: dict[type, Any] = {Compressed: _core.SparseRows, Beside: _core.RowsBeside}
+
+
+class Recipe(NamedTuple):
+    """y = root * (fill if x is missing else (x - pivot) * factor), in `precision`.
+
+    `root` has an entry for each sample and the others for each feature; None leaves a step out.
+    A sparse table applies the pivot to its stored values alone. A `radius` divides each row,
+    and cuts it back to length 1; a row that is not finite then becomes zero.
+    """
+
+    precision: Dtype
+    pivot: Array | None = None
+    factor: Array | None = None
+    fill: Array | None = None
+    root: Array | None = None
+    missing: float = math.nan
+    transposed: bool = False
+    radius: float = 0.0
+
+    def flipped(self) -> "Recipe":
+        return self._replace(transposed=not self.transposed)
+
+
+class Offset(NamedTuple):
+    """The rank-one matrix `rows` x `columns` that products take off Y. None stands for ones."""
+
+    rows: Array | None
+    columns: Array | None
+
+    def flipped(self) -> "Offset":
+        return Offset(self.columns, self.rows)
+
+
+def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
+    return ROW_READERS.get(type(block), _core.dense_rows)(block, recipe, first)
+
+
+def shape_of(table: Table, recipe: Recipe) -> tuple[int, int]:
+    """Of Y: the table put through the recipe, and transposed if the recipe says so."""
+    return table.shape[::-1] if recipe.transposed else table.shape

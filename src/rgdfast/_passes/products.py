@@ -1,0 +1,202 @@
+"""Products of Y, a table put through a recipe, with a thin matrix."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._data.blocks import Block
+from rgdfast._data.table import Table
+from rgdfast._passes.faults import NotFinite
+from rgdfast._passes.loader import Offset, Recipe, rows_of, shape_of
+from rgdfast._passes.sums import new_moments
+from rgdfast._runtime import costs
+from rgdfast._runtime.context import Context
+from rgdfast._runtime.tasks import Rule
+
+SHORT_SUM = 256  # terms, which lose nothing in float32
+
+
+class Operands(NamedTuple):
+    """T = Y W - rows shift', with columns padded for the kernels."""
+
+    W: Array | None
+    rows: Array | None
+    shift: Array
+
+
+class ProductSums(NamedTuple):
+    G: Array  # Y'T
+    total: Array  # rows'T
+    moments: Array  # empty unless they were asked for
+
+
+class _Product(NamedTuple):
+    """Sums Y'T, where T is either given or made from the operands."""
+
+    recipe: Recipe
+    operands: Operands
+    T: Array | None
+    size: int
+    dtype: Dtype
+    measure: bool
+    work_per_value: float
+
+    @property
+    def sums_bytes(self) -> int:
+        return self.size * len(self.operands.shift) * self.dtype.itemsize
+
+    def zeros(self) -> list[Array]:
+        columns = len(self.operands.shift)
+        G = _core.aligned_zeros(_core.padded(self.size), columns, self.dtype)
+        return [G, np.zeros(columns), new_moments(self.size if self.measure else 0)]
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        (W, offset, shift), (G, total, moments) = self.operands, sums
+        rows = rows_of(block, self.recipe, first)
+        T = None if self.T is None else self.T[first : first + len(rows)]
+        rows.product(W, T, G, offset, shift, total, moments if self.measure else None)
+
+
+class _Scores(NamedTuple):
+    recipe: Recipe
+    columns: int
+    operands: Operands
+    finish: Callable[[Array, int], None] | None
+    work_per_value: float
+
+    def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
+        lines, precision = rows_of(block, self.recipe, first), self.recipe.precision
+        if room is None or room.dtype != precision or not room.flags.aligned:
+            room = np.empty((len(lines), self.columns), precision)
+        W, offset, shift = self.operands
+        total = np.zeros(len(shift))
+        lines.product(W, room, None, offset, shift, total)
+        _require_finite(total)
+        if self.finish is not None:
+            self.finish(room, first)
+        return room
+
+
+def _require_finite(sums: Array) -> None:
+    if not _core.all_finite(sums):
+        raise NotFinite
+
+
+def _rows_of_offset(offset: Offset | None, precision: Dtype) -> Array | None:
+    if offset is None or offset.rows is None:
+        return None
+    return offset.rows.astype(precision, copy=False)
+
+
+def _operands(table: Table, W: Array, precision: Dtype, offset: Offset | None) -> Operands:
+    W = _core.pad_columns(W, precision, costs.takes_narrow(table.access))
+    shift = np.zeros(W.shape[1]) if offset is None else _core.weighted_sums(W, offset.columns)
+    return Operands(W, _rows_of_offset(offset, precision), shift.astype(precision, copy=False))
+
+
+def _sum_products(
+    table: Table,
+    recipe: Recipe,
+    operands: Operands,
+    T: Array | None,
+    context: Context,
+    measure: bool = False,
+) -> ProductSums:
+    lines, size = shape_of(table, recipe)
+    # A long result is costly in float64, so short sums stay in the recipe's precision.
+    is_short = lines <= SHORT_SUM or (table.is_sparse and table.stored <= SHORT_SUM * size)
+    dtype = recipe.precision if is_short else FLOAT64
+    each = costs.product_work(table.shape, table.access, len(operands.shift), recipe.precision)
+    work = each * (2 if T is None else 1) + table.access.read_work
+    task = _Product(recipe, operands, T, size, dtype, measure, work)
+    G, total, moments = context.reduce(table, recipe.transposed, task)
+    return ProductSums(G[:size], total, moments)
+
+
+def fused(
+    table: Table,
+    recipe: Recipe,
+    W: Array,
+    offset: Offset | None,
+    context: Context,
+    measure: bool = False,
+) -> ProductSums:
+    """Y'T for T = (Y - offset) W, in one read, with padded columns."""
+    operands = _operands(table, W, recipe.precision, offset)
+    return _sum_products(table, recipe, operands, None, context, measure)
+
+
+def finish_product(sums: ProductSums, offset: Offset, scale: float, precision: Dtype) -> Array:
+    """scale (Y - offset)'T, from the sums of `fused`."""
+    out = sums.G if sums.G.dtype == precision else np.empty(sums.G.shape, precision)
+    _core.subtract_outer(sums.G, offset.columns, sums.total, scale, out)
+    return out
+
+
+def transposed_times(
+    table: Table, recipe: Recipe, T: Array, offset: Offset | None, context: Context
+) -> Array:
+    """(Y - offset)'T."""
+    if not costs.runs_along(table.access, recipe.transposed):
+        return times(table, recipe.flipped(), T, offset and offset.flipped(), context)
+    precision, columns = recipe.precision, T.shape[1]
+    width = _core.padded(columns, precision.itemsize, costs.takes_narrow(table.access))
+    operands = Operands(None, _rows_of_offset(offset, precision), np.zeros(width, precision))
+    sums = _sum_products(table, recipe, operands, T, context)
+    G = sums.G if offset is None else finish_product(sums, offset, 1.0, sums.G.dtype)
+    return G[:, :columns]
+
+
+def product_rule(
+    table: Table,
+    recipe: Recipe,
+    W: Array,
+    offset: Offset | None,
+    finish: Callable[[Array, int], None] | None = None,
+) -> Rule:
+    columns, precision = W.shape[1], recipe.precision
+    work = costs.product_work(table.shape, table.access, columns, precision)
+    operands = _operands(table, W, precision, offset)
+    return _Scores(recipe, columns, operands, finish, work + table.access.read_work)
+
+
+def times(
+    table: Table,
+    recipe: Recipe,
+    W: Array,
+    offset: Offset | None,
+    context: Context,
+    out: Any = None,
+    finish: Callable[[Array, int], None] | None = None,
+) -> Array:
+    """(Y - offset) W. `out` may be any array of that shape, even a part of the table.
+
+    `finish(rows, first)` may change each piece of the result while it is still in cache.
+    """
+    if not costs.runs_along(table.access, recipe.transposed):
+        result = transposed_times(table, recipe.flipped(), W, offset and offset.flipped(), context)
+        if out is None:
+            return result
+        _require_finite(result)
+        out[0 : len(result)] = result
+        return out
+    if out is None:
+        out = _core.aligned_empty(shape_of(table, recipe)[0], W.shape[1], recipe.precision)
+    context.map(table, recipe.transposed, product_rule(table, recipe, W, offset, finish), out)
+    return out
+
+
+def normal_times(
+    table: Table, recipe: Recipe, W: Array, offset: Offset, scale: float, context: Context
+) -> Array:
+    """scale (Y - offset)'(Y - offset) W, in the recipe's precision."""
+    if not costs.runs_along(table.access, recipe.transposed):
+        T = times(table, recipe, W, offset, context)
+        result = times(table, recipe.flipped(), T, offset.flipped(), context)
+        result *= scale
+        return result
+    sums = fused(table, recipe, W, offset, context)
+    return finish_product(sums, offset, scale, recipe.precision)[:, : W.shape[1]]

@@ -1,0 +1,1 @@
+"""What is solved, and by which routes."""

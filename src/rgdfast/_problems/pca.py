@@ -1,0 +1,126 @@
+"""A table's principal axes, sought in the smaller of its two dimensions."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
+from rgdfast._data.table import Table
+from rgdfast._data.views import densified
+from rgdfast._methods.driver import Run, first_converged
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.covariance import Covariance, DataOperator, Dual
+from rgdfast._operators.options import Options
+from rgdfast._operators.rank import Rounding
+from rgdfast._operators.standardised import Standardised
+from rgdfast._passes.thin import make_orthonormal
+from rgdfast._problems import plan
+from rgdfast._problems.routes import Route
+
+
+def within_rank(found: Estimate, rounding: Rounding, tol: float) -> Estimate:
+    """A covariance's pairs as they are returned, with the allowances that the verdict gives them."""
+    values, vectors, errors = found.values, found.vectors, found.errors
+    rank = rounding.rank(values, vectors, tol)
+    if rank == len(values) and (errors <= tol * values).all():
+        return found._replace(rounding=0.0)
+    allowance, tail = rounding.allowance(vectors), np.arange(len(values)) >= rank
+    # Beyond the rank t is 0, so the error is |C v|. It may be rounding's variance, and tol of the total.
+    allowance[rank:] += rounding.noise_along(vectors[:, rank:]) + tol
+    errors = np.where(tail, errors + np.abs(values), errors)
+    return found._replace(values=np.where(tail, 0, values), errors=errors, rounding=allowance)
+
+
+class Problem:
+    """The top pairs of Z'Z over its trace. A route of None leaves the choice to the planner."""
+
+    def __init__(
+        self,
+        route: Route | None,
+        table: Table,
+        options: Options,
+        k: int,
+        run: Run,
+        start: Array | None = None,
+    ) -> None:
+        self.route, self.run, self.start = route, run, start
+        if table.is_sparse and not table.access.is_remote and self._wants_dense_blocks(table, k):
+            table = densified(table)
+        self.data = Standardised(table, options, run.precision, run.context)
+        can_transpose = route is None or route.works_in_either_dimension
+        can_transpose &= start is None and not table.access.is_remote
+        is_wide = can_transpose and table.shape[1] > table.shape[0]
+        self.operator: DataOperator = (Dual if is_wide else Covariance)(self.data)
+        run.reserved, run.context.most_passes = is_wide, run.max_passes
+
+    def _wants_dense_blocks(self, table: Table, k: int) -> bool:
+        if self.route is None:
+            return plan.prefers_dense_blocks(table.shape, table.access, k)
+        return self.route.needs_dense_blocks
+
+    def job(self, k: int) -> plan.Job:
+        table, operator, run = self.data.table, self.operator, self.run
+        layout = table.shape, table.access, int(operator.transposed)
+        limits = run.tol, run.spare_passes, run.context.memory
+        return plan.Job(*layout, operator.precision, k, *limits, operator.is_eight_bit)
+
+    def _routes(self, k: int) -> list[Callable[[], Estimate]]:
+        """For as many of the operator's top k pairs as can be more than zero."""
+        operator = self.operator
+        k = min(k, operator.size - (operator.transposed and self.data.options.center))
+        job = self.job(k)
+        if self.route is not None:
+            routes = plan.with_fallbacks(self.route, job)
+        elif plan.wants_sample(job):
+            routes = plan.plan(job, operator.sampled_spectrum(k + plan.SAMPLED_BEYOND))
+        else:
+            routes = plan.plan(job)
+        return [partial(route.find, operator, k, self.run, self.start) for route in routes]
+
+    def find(self, k: int) -> Estimate:
+        """The operator's own pairs, to the accuracy that its methods can see."""
+        return first_converged(self._routes(k), self.run)
+
+    def solve(self, k: int, found: Estimate | None = None) -> Estimate:
+        """The answer. `found` is what `find` has given already."""
+        answer = first_converged(self._attempts(k, found), self.run)
+        self.run.context.most_passes = math.inf
+        return answer
+
+    def _attempts(self, k: int, found: Estimate | None) -> Iterator[Callable[[], Estimate]]:
+        if isinstance(dual := self.operator, Dual):
+            yield lambda: self._finished(self._lifted(dual, found or self.find(k), k))
+            # Z Z' mixes the columns, so it cannot tell a small one from a huge one's rounding.
+            self.operator, self.run.reserved = Covariance(self.data), 0
+        elif found is not None:
+            yield partial(self._finished, found)
+        for route in self._routes(k):
+            yield lambda route=route: self._finished(route())  # type: ignore[misc]
+
+    def _finished(self, found: Estimate) -> Estimate:
+        if self.data.columns is None:  # no exact pass was made
+            return found
+        return within_rank(found, self.data.rounding, self.run.tol)
+
+    def _lifted(self, dual: Dual, found: Estimate, k: int) -> Estimate:
+        """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""
+        values, tol = found.values, self.run.tol
+        unresolved = 0 if found.is_settled else dual.noise(values[0], self.run.precision)
+        real = int((values > max(dual.floor, unresolved)).sum())
+        # Z'u errs by less than eps times Z's Frobenius norm, and has length s_u.
+        loss = np.sqrt((1 + self.data.offset_share()) / values[real - 1]) if real else 1
+        precision = dual.precision if 4 * EPS[FLOAT32] * loss < tol else FLOAT64
+        weights = np.zeros((dual.size, k))
+        lengths = np.sqrt(values[:real]) * np.sqrt(self.data.squares)
+        weights[:, :real] = found.vectors[:, :real] / lengths
+        vectors = dual.lift(weights, precision)
+        if real < k:
+            vectors[:, real:] = self.run.rng.random((len(vectors), k - real)) - 0.5
+        # An overlap with the first vector counts t_1 / t_u times in a residual.
+        harmless = tol / 8 * values[real - 1] / values[0] if real else 0
+        make_orthonormal(vectors, real, self.run.rng, dual.context, harmless)
+        values, errors = (np.pad(array, (0, k - len(values))) for array in (values, found.errors))
+        values[real:] = 0
+        return found._replace(values=values, vectors=vectors, errors=errors, rounding=0.0)

@@ -1,0 +1,139 @@
+"""Which routes to take, and in what order. Nothing here reads data or keeps state."""
+
+import math
+from typing import NamedTuple
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._data.table import Access
+from rgdfast._methods.corrected_gram import ARITHMETICS, COARSENESS, block_width
+from rgdfast._methods.lanczos import capacity_for
+from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram, Route
+from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._runtime import costs
+
+TINY = 2e7  # multiply-adds; below this, choosing costs as much as any route
+WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
+SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
+STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
+STEEP_SAVING = 0.6
+TRIES_FOR_A_SHARE = 8  # what Krylov's repeated solves for a share of the variance cost, in solves
+
+
+class Job(NamedTuple):
+    """The top k pairs of Y'Y, where Y's rows are the table's lines along `axis`."""
+
+    shape: tuple[int, int]
+    access: Access
+    axis: int
+    precision: Dtype
+    k: int
+    tol: float
+    spare_passes: float = math.inf
+    memory: float = math.inf
+    is_eight_bit: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.shape[1 - self.axis]
+
+    @property
+    def holds_gram(self) -> bool:
+        return (
+            costs.gram_bytes(self.size) <= self.memory and self.size <= _core.LARGEST_EIGENPROBLEM
+        )
+
+    @property
+    def can_correct(self) -> bool:
+        return not self.access.is_sparse and 2 * block_width(self.k, self.precision) <= self.size
+
+    def gram_work(self, arithmetic: str = "floats", precision: Dtype | None = None) -> float:
+        each = costs.gram_work(*self[:3], precision or self.precision, arithmetic)
+        return self.access.stored * each
+
+    def product_work(self, columns: int) -> float:
+        return self.access.stored * costs.normal_product_work(*self[:3], columns, self.precision)
+
+
+def with_fallbacks(route: Route, job: Job) -> list[Route]:
+    """A block method gives way to the Gram matrix. The per-sample ones are asked for by name."""
+    if isinstance(route, CorrectedGram):
+        return [route, ExactGram()] if job.can_correct else [ExactGram()]
+    return [route, ExactGram()] if isinstance(route, BlockKrylov) else [route]
+
+
+def wants_sample(job: Job) -> bool:
+    """Whether a few rows' top k + SAMPLED_BEYOND eigenvalues could save more than they cost."""
+    return job.gram_work() > WORTH_A_SAMPLE / 4 and _best_direct(job)[1] > WORTH_A_SAMPLE
+
+
+def plan(job: Job, sampled: Array | None = None) -> list[Route]:
+    if job.access.stored * job.size + job.size**3 < TINY:
+        return [ExactGram()]
+    if not job.holds_gram and 3 * job.k < job.size:
+        return [BlockKrylov()]
+    direct, direct_work = _best_direct(job, 1 if sampled is None else sampled[job.k - 1])
+    steps, step_work = _krylov_cost(job)
+    if sampled is not None and sampled[-1] < sampled[0] * len(sampled) ** STEEP_POWER:
+        steps *= STEEP_SAVING
+
+    # Krylov's cost depends on the spectrum, so it may spend only what the direct route would.
+    allowed = direct_work / step_work
+    reads = 1 if costs.runs_along(job.access, job.axis) else 2
+    if steps < allowed and (allowed + 3) * reads <= job.spare_passes:
+        return [BlockKrylov(patience=allowed), *with_fallbacks(direct, job)]
+    return with_fallbacks(BlockKrylov() if 4 * steps < allowed else direct, job)
+
+
+def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
+    """The cheapest route through a Gram matrix, for a k-th eigenvalue of at most `share`."""
+    decomposing = costs.SERIAL * costs.eigensolver_work(job.size, job.k)
+    if job.is_eight_bit:
+        return ExactGram(), job.gram_work("integers") + decomposing
+    float32_noise = PRODUCT_ROUNDINGS * EPS[FLOAT32] / job.size
+    in_float64 = job.precision == FLOAT32 and share * job.tol < float32_noise
+    exact = job.gram_work(precision=FLOAT64 if in_float64 else None)
+    routes: dict[Route, float] = {ExactGram(in_float64): exact + decomposing}
+    if job.can_correct and job.spare_passes >= 4:
+        product = job.product_work(block_width(job.k, job.precision))
+        correction = product + decomposing + costs.WORK_OF_A_CORRECTION
+        for bits, arithmetic in ARITHMETICS.items():
+            noise = COARSENESS[bits] * costs.dither_level(job.size, job.access.stored)
+            if 10 * noise <= share:
+                correcting = _corrections(job, bits, noise) * correction
+                routes[CorrectedGram(bits)] = job.gram_work(arithmetic) + decomposing + correcting
+    return min(routes.items(), key=lambda route: route[1])
+
+
+def _corrections(job: Job, bits: int, noise: float) -> float:
+    """Residuals start near noise sqrt(trace / k-th value), and each exact pass gains that factor."""
+    start = 1.5 * noise * math.sqrt(job.size * (0.5 + job.k / 50))
+    passes = max(0, math.log(job.tol / start) / math.log(min(start, 0.1)))
+    # 16 bits' noise is known beforehand, so it may need no pass at all.
+    return max(1.1, passes + 0.6) if passes or bits == 8 else 0
+
+
+def _krylov_cost(job: Job) -> tuple[float, float]:
+    """Steps on a typical, decaying spectrum, and the work of each."""
+    width = costs.data_block_width(*job[:3], job.k, job.precision)
+    steps = (6 + 3.5 * job.k / width) * math.sqrt(math.log10(job.tol) / -4)
+    basis = 0.7 * capacity_for(job.k, width)
+    orthogonalising = (2 + width) * job.precision.itemsize * job.size * basis
+    checking = costs.SERIAL * (10 * basis**3 + costs.WORK_OF_A_LANCZOS_STEP)
+    return steps, job.product_work(width) + orthogonalising + checking
+
+
+def gram_is_cheapest(job: Job) -> bool:
+    """When k is only a lower bound."""
+    steps, step_work = _krylov_cost(job)
+    work = job.gram_work() + costs.SERIAL * costs.lapack_work(job.size, job.k)
+    return job.holds_gram and work < TRIES_FOR_A_SHARE * steps * step_work
+
+
+def prefers_dense_blocks(shape: tuple[int, int], access: Access, k: int) -> bool:
+    """Whether a sparse table is full enough to be worth expanding for a dense Gram matrix."""
+    job = Job(shape, access, int(shape[1] > shape[0]), FLOAT32, k, tol=1e-4)
+    expanded = math.prod(shape) * (job.size / 2 + 3 * costs.WORK_TO_LOAD)
+    expanded += access.stored * costs.WORK_TO_EXPAND
+    by_krylov = job.product_work(16) * (12 + k / 3) if 4 * k <= job.size else math.inf
+    return expanded < min(job.gram_work(), by_krylov)

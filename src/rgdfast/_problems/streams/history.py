@@ -1,0 +1,131 @@
+"""History PCA (Yang, Hsieh and Wang, 2018): the top of the scatter matrix, in d x p numbers.
+
+Each batch B is added to the summary F F', and two steps of subspace iteration cut the sum back to
+p columns. The paper takes the SVD of the last product; the Nystrom form used here also recovers a
+direction that the old summary had only a little of.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT64, Array
+from rgdfast._data.table import Table
+from rgdfast._data.views import rows_in
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.covariance import Covariance
+from rgdfast._passes.thin import combine, extend_basis, inner, norms, random_columns
+from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
+from rgdfast._problems.streams.summary import Aim, Summary
+from rgdfast._runtime.context import Context
+
+FRESH = 8  # random columns in each update, which look for new directions
+
+
+@dataclass(frozen=True)
+class History(Summary):
+    aim: Aim
+    moments: Moments
+    factor: Array  # F, in the data's units
+    dropped: float = 0.0  # the sum of the largest eigenvalue cut off at each update
+    updates: int = 0
+
+    name = "history"
+
+    @classmethod
+    def empty(cls, aim: Aim, size: int, context: Context) -> Self:
+        width = min(size, _core.padded(aim.k + max(aim.k, 16), 8))
+        context.require(
+            64 * size * width, f"A {size} x {width} summary", "Ask for fewer components."
+        )
+        return cls(aim, no_moments(size), np.zeros((size, width)))
+
+    def batch_rows(self) -> int:
+        return 8 * self.factor.shape[1]
+
+    def decayed(self, factor: float) -> Self:
+        scaled = self.factor * math.sqrt(factor)
+        return replace(
+            self, moments=self.moments.decayed(factor), factor=scaled, dropped=self.dropped * factor
+        )
+
+    def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
+        history = self
+        for first, block in context.scan(table, lines=max(4096, self.batch_rows())):
+            piece = rows_in(block, table, first)
+            own = None if weights is None else weights[first : first + piece.shape[0]]
+            if own is None or own.any():
+                history = history._with_batch(Covariance(centred(piece, own, context)))
+        return history
+
+    def _with_batch(self, batch: Covariance) -> Self:
+        own = moments_of(batch.data)
+        moments, bridge = self.moments.merged(own)
+        if not self.aim.center:
+            bridge = own.columns.mean * math.sqrt(own.weight)
+        total = batch.data.total_variance(1)
+        known = np.column_stack([self.factor, bridge])
+        return self._cut(moments, known, lambda block: batch.apply(block) * total, batch.context)
+
+    def merged(self, other: Self, context: Context) -> Self:
+        moments, bridge = self.moments.merged(other.moments)
+        known = np.column_stack([self.factor, other.factor, bridge * self.aim.center])
+        both = replace(self, dropped=self.dropped + other.dropped)
+        return both._cut(moments, known, None, context)
+
+    def _cut(
+        self,
+        moments: Moments,
+        known: Array,
+        batch: Callable[[Array], Array] | None,
+        context: Context,
+    ) -> Self:
+        """The top of known known' + batch, in the present scales."""
+        size, width = self.factor.shape
+        scales, factors = (vector[:, None] for vector in moments.scales(self.aim.scale))
+        # Units in which the trace is 1, so that nothing overflows when it is squared.
+        sizes = moments.columns.deviation if self.aim.center else moments.columns.size
+        unit = float(np.hypot.reduce(sizes * factors[:, 0])) * math.sqrt(moments.weight) or 1.0
+        factors = factors / unit
+        known = known * factors
+        rng = np.random.default_rng([self.aim.seed, self.updates])
+        images = random_columns(
+            size, min(size, width + FRESH if batch else known.shape[1]), rng
+        ).astype(FLOAT64)
+        held = np.flatnonzero(norms(known[:, : width if batch else images.shape[1]]))
+        images[:, held] = known[:, held]
+        for _ in range(2 if self.updates else 4):
+            basis = images
+            extend_basis(basis, 0, rng, context)
+            images = combine(known, inner(known, basis, context), context)
+            if batch is not None:
+                images += batch(basis * factors) * factors
+        factor = _nystrom(basis, images, context)
+        rest = float(norms(factor[:, width : width + 1]).sum()) * unit
+        return replace(
+            self,
+            moments=moments,
+            factor=factor[:, :width] * (scales * unit),
+            dropped=self.dropped + rest**2,
+            updates=self.updates + 1,
+        )
+
+    def eigenpairs(self, run: Run, context: Context) -> Estimate:
+        k, factors = self.aim.k, self.moments.scales(self.aim.scale)[1]
+        axes, singular, _ = np.linalg.svd(self.factor * factors[:, None], full_matrices=False)
+        errors = np.full(k, self.dropped)
+        return Estimate(singular[:k] ** 2, axes[:, :k].copy(), errors, is_measured=False)
+
+
+def _nystrom(basis: Array, images: Array, context: Context) -> Array:
+    """F with orthogonal columns, longest first, for which F F' = A Q (Q'A Q)^+ Q'A."""
+    H = inner(basis, images, context)
+    values, axes = _core.eigh((H + H.T) / 2, len(H))
+    whitening = axes / np.sqrt(np.where(values > 1e-14 * values[0], values, np.inf))
+    factor = combine(images, whitening, context)
+    return combine(factor, _core.eigh(inner(factor, factor, context), len(H))[1], context)

@@ -1,0 +1,100 @@
+"""The papers' own problems, which the solver classes take: X'X / n, and a pencil of two samples."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from rgdfast._checks import FLOAT64, checked_start
+from rgdfast._data.joined import require_same_rows
+from rgdfast._data.table import precision_for
+from rgdfast._data.views import densified
+from rgdfast._io.opening import open_table
+from rgdfast._methods.driver import Run, Snapshot, drive
+from rgdfast._methods.ssgd import ScaledDescent
+from rgdfast._methods.stochastic import Stochastic
+from rgdfast._methods.verdict import Result
+from rgdfast._methods.walk import starting_point
+from rgdfast._operators.filled import filled
+from rgdfast._operators.options import Options
+from rgdfast._operators.samples import row_recipe
+from rgdfast._operators.standardised import Standardised
+from rgdfast._passes.faults import refuse_non_finite
+from rgdfast._problems.pca import Problem
+from rgdfast._problems.routes import Route
+from rgdfast._runtime.context import Context
+
+# tol, max_passes, random_state and callback, as `Run` takes them.
+Settings: TypeAlias = tuple[Any, Any, Any, Callable[[Snapshot], object] | None]
+UNCENTRED = Options(center=False)
+
+
+def _require_columns(k: int, size: int) -> None:
+    if k > size:
+        raise ValueError(f"k={k} is more than the {size} columns of X.")
+
+
+def solve_table(
+    route: Route, X: Any, k: int, start: Any, context: Context, settings: Settings
+) -> Result:
+    table = open_table(X, context)
+    _require_columns(k, table.shape[1])
+    precision = precision_for(table.dtype)
+    run = Run(context, precision, *settings)
+    run.needs_moments = table.schema.missing is not None
+    options = UNCENTRED._replace(missing=table.schema.missing)
+    problem = Problem(route, table, options, k, run, checked_start(start, table.shape[1], k))
+    found = problem.solve(k)
+    values = found.values * problem.data.total_variance(table.shape[0])
+    return Result(values, found.vectors.astype(precision, copy=False), run.report(found))
+
+
+def solve_stream(
+    method: Stochastic, X: Iterator[Any], k: int, start: Any, context: Context, settings: Settings
+) -> Result:
+    run, aside = Run(context, FLOAT64, *settings), context.aside()
+    run.solver, follower = method.name, None
+    for number, batch in enumerate(X):
+        table = filled(open_table(batch, aside, f"Batch {number}", may_be_empty=True), aside)
+        if not table.shape[0]:
+            continue
+        if follower is None:
+            size = table.shape[1]
+            _require_columns(k, size)
+            data = Standardised(table, UNCENTRED, FLOAT64, aside)
+            rows, start = row_recipe(data.preprocess, False), checked_start(start, size, k)
+            point = starting_point(start, size, method.width(k, size, start), run)
+            follower = method.follower(point, data.unit**2)
+        if table.shape[1] != size:
+            raise ValueError(f"Batch {number} has {table.shape[1]} columns, not {size}.")
+        refuse_non_finite(table, None, aside)
+        for first, block in aside.scan(table):
+            follower.feed(rows.draw(block, first))
+    if follower is None:
+        raise ValueError("The iterator gave no rows. Has it been used up already?")
+    context.count(1)
+    found = follower.estimate(run).first(k)
+    run.record(found, follower.iterate)
+    return Result(found.values * data.unit**2, found.vectors, run.report(found, quietly=True))
+
+
+def solve_sampled_pencil(
+    method: ScaledDescent,
+    X: Any,
+    Y: Any,
+    is_pencil: bool,
+    start: Any,
+    context: Context,
+    settings: Settings,
+) -> Result:
+    x, y = open_table(X, context, "X"), open_table(Y, context, "Y")
+    if not is_pencil:
+        require_same_rows(x, y)
+    elif x.shape[1] != y.shape[1]:
+        raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
+    context.count_reads_of(x, y)
+    x, y = (densified(filled(table, context)) for table in (x, y))
+    precision = precision_for(x.dtype, y.dtype)
+    run = Run(context, precision, *settings)
+    run.solver = "ssgd"
+    start = checked_start(start, x.shape[1] if is_pencil else x.shape[1] + y.shape[1], 1)
+    found = drive(method.iterations(x, y, is_pencil, start, run), 1, run)
+    return Result(found.values, found.vectors.astype(precision), run.report(found))

@@ -1,0 +1,26 @@
+"""Every allowance for rounding, and the tolerances that go with each precision."""
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT32, FLOAT64
+
+DEFAULT_TOL = {FLOAT32: 1e-4, FLOAT64: 1e-8}
+TIGHTEST_FLOAT32_TOL = 1e-5  # about a hundred roundings, which float32 products can still meet
+
+# A product A v errs by at most this many times eps |A| |v|. Sums are added in short runs, so their
+# error does not grow with their length.
+PRODUCT_ROUNDINGS = 16
+
+# A sparse column's float32 sum is as long as the column, where a dense one ends with its tile.
+LONG_SUM_FACTOR = 64
+
+# A backward stable eigensolver leaves a residual of this many times eps |A|.
+EIGENSOLVER_ROUNDINGS = 4
+
+# A variance within this factor of what storing the input adds is beyond the rank. The spacing that
+# is used is an upper bound, so this is 3 to 12 times the real noise.
+RANK_FACTOR = _core.RANK_MARGIN
+
+
+def sign_slack(tol: float) -> float:
+    """Entries this close to the largest, in proportion, cannot be told from it."""
+    return min(4 * tol, 1e-2) if tol > 0 else 0.0

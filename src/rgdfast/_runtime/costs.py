@@ -1,0 +1,159 @@
+"""The whole cost model. Work is counted in float32 multiply-adds: a core does about 1e11 a second.
+
+`python -m bench.studies.costs` measures the constants that it can, and prints them beside these.
+"""
+
+import math
+
+from rgdfast import _core
+from rgdfast._checks import Dtype
+from rgdfast._data.table import Access
+
+# Threads.
+WORK_PER_CALL = 5e9  # between two looks at Ctrl-C
+WORK_TO_START_A_PART = 5e6
+WORK_TO_MERGE_A_BYTE = 30
+MOST_PARTS = 256
+WORTH_THREADS = 1.6e7  # less is finished before another thread has woken
+SERIAL = 2  # what work on one thread counts for
+
+# Reading: for each byte of a file, and then for each value.
+WORK_TO_READ_A_BYTE = 40  # from a fast disk
+WORK_TO_DECODE_A_BYTE = 150
+WORK_TO_LOAD = 20  # into a tile
+
+# Sparse data: for each stored value.
+SPARSE_SLOWDOWN = 6  # of a product, against a dense one; twice that out of cache
+CACHED_FACTOR_BYTES = 1 << 20
+WORK_PER_PAIR = 60  # in a Gram matrix; five times that out of cache
+CACHED_GRAM_SIZE = 1024
+WORK_TO_EXPAND = 900
+
+# Python's own, for each step of a method.
+WORK_OF_A_LANCZOS_STEP = 5e6
+WORK_OF_A_CORRECTION = 8e7
+
+
+def count_parts(work: float, sums_bytes: int) -> int:
+    """A power of two, from the work alone, so that sums are merged alike on every machine."""
+    affordable = work / (WORK_TO_START_A_PART + WORK_TO_MERGE_A_BYTE * sums_bytes)
+    if affordable < 4:
+        return 1
+    # Parts cost 2% of a long pass. A short one pays more, so that it too can use several cores.
+    wanted = max(affordable / 50, math.sqrt(affordable) / 2, 2)
+    return min(2 ** int(math.log2(wanted)), MOST_PARTS)
+
+
+def runs_along(access: Access, axis: int) -> bool:
+    """Whether lines along this axis are cheap to read."""
+    return access.axis is None or access.axis == axis
+
+
+def takes_narrow(access: Access) -> bool:
+    """Whether a product with less than a cache line of columns is any cheaper."""
+    return access.is_sparse and not access.is_remote
+
+
+def _slowdown(shape: tuple[int, int], access: Access, row_bytes: int) -> int:
+    if not access.is_sparse:
+        return 1
+    is_cached = shape[not access.axis] * row_bytes <= CACHED_FACTOR_BYTES
+    return SPARSE_SLOWDOWN if is_cached else 2 * SPARSE_SLOWDOWN
+
+
+def moments_work(shape: tuple[int, int], access: Access) -> float:
+    """For each stored value, as are the next three."""
+    return WORK_TO_LOAD * _slowdown(shape, access, 64)
+
+
+def product_work(shape: tuple[int, int], access: Access, columns: int, precision: Dtype) -> float:
+    """Y W or Y'T, without the read."""
+    row_bytes = _core.padded(columns, precision.itemsize, access.is_sparse) * precision.itemsize
+    multiplying = max(row_bytes / 4, 8 + row_bytes / 8)
+    return multiplying * _slowdown(shape, access, row_bytes) + WORK_TO_LOAD / 2
+
+
+def normal_product_work(
+    shape: tuple[int, int], access: Access, axis: int, columns: int, precision: Dtype
+) -> float:
+    """Y'Y W, where Y's rows are the lines along `axis`."""
+    reads = 1 if runs_along(access, axis) else 2
+    return 2 * product_work(shape, access, columns, precision) + reads * access.read_work
+
+
+def gram_work(
+    shape: tuple[int, int], access: Access, axis: int, precision: Dtype, arithmetic: str = "floats"
+) -> float:
+    """Y'Y, likewise."""
+    size, words = shape[1 - axis], precision.itemsize / 4
+    reading = access.read_work * (1 if runs_along(access, axis) else 8)
+    if access.is_sparse:
+        pairs = access.stored / shape[axis] / 2 + 8
+        slowdown = 1 if size <= CACHED_GRAM_SIZE else 5
+        clearing = 200 * size * size / (access.stored + 1)
+        return WORK_PER_PAIR * slowdown * pairs + reading + clearing
+    products = size / 2 + 8
+    if arithmetic == "floats":
+        return products * words + WORK_TO_LOAD + reading
+    return products / _core.speedup(arithmetic) + 1.5 * WORK_TO_LOAD * words + reading
+
+
+def gram_bytes(size: int) -> int:
+    """The matrix, a partial sum, and an eigensolver's copies."""
+    return 5 * 8 * size * size
+
+
+def dither_level(size: int, stored: int) -> float:
+    """About the error that 16 bits leave in a Gram matrix of trace 1. 8 bits leave 60 times that."""
+    return 2.5e-4 * math.sqrt(size / stored)
+
+
+def lapack_work(size: int, count: int) -> float:
+    """The top `count` pairs of an explicit matrix, by decomposing it."""
+    return size**3 * min(1.7 + 10 * count / size, 10) + 250.0 * size * size
+
+
+def explicit_lanczos_steps(count: int) -> float:
+    return 5 + min(count, 8) / 2 + count / 2
+
+
+def explicit_lanczos_work(size: int, count: int) -> float:
+    """The same, by Lanczos, on a typical spectrum."""
+    basis = min(size, 2 * count + 40)
+    step = 17.0 * size * size + 100.0 * size * basis + 3e6
+    return explicit_lanczos_steps(count) * step + 90.0 * basis**3
+
+
+def eigensolver_work(size: int, count: int) -> float:
+    return min(lapack_work(size, count), explicit_lanczos_work(size, count))
+
+
+def cache_line_width(precision: Dtype) -> int:
+    """A cache line of columns costs little more than one column."""
+    return _core.padded(1, precision.itemsize)
+
+
+def symmetric_block_width(size: int, k: int, precision: Dtype) -> int:
+    """For a dense matrix. Once it is out of cache, wider blocks cost little more."""
+    line = cache_line_width(precision)
+    if k <= (16 if size < 1200 else 4):
+        return line // 2
+    return line if k <= 64 else 2 * line
+
+
+def sparse_block_width(size: int, values: float, k: int, precision: Dtype) -> int:
+    """For a product that touches this many values. Wider blocks take fewer, dearer steps."""
+    best = math.sqrt(k) * min((values / size / 50) ** 0.2, 1.5)
+    line = cache_line_width(precision)
+    return min(max(2 ** round(math.log2(max(best, 1))), line // 4), line)
+
+
+def data_block_width(
+    shape: tuple[int, int], access: Access, axis: int, k: int, precision: Dtype
+) -> int:
+    """When reading costs more than multiplying, wider blocks, and so fewer passes, are better."""
+    if takes_narrow(access) and not access.read_work:
+        return sparse_block_width(shape[1 - axis], 2 * access.stored + max(shape), k, precision)
+    line = cache_line_width(precision)
+    ratio = access.read_work / (2 * product_work(shape, access, line, precision))
+    return line * max(1, min(4, round(ratio)))

@@ -1,0 +1,45 @@
+"""The two kinds of work in a pass, whether threads or a cluster run it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from rgdfast._checks import FLOAT64, Array
+from rgdfast._data.blocks import Block, length
+
+
+class Task(Protocol):
+    """Something summed over lines, in any grouping."""
+
+    @property
+    def work_per_value(self) -> float: ...
+
+    @property
+    def sums_bytes(self) -> int: ...
+
+    def zeros(self) -> list[Array]: ...
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None: ...
+
+
+class Rule(Protocol):
+    """Something worked out for each line by itself."""
+
+    @property
+    def work_per_value(self) -> float: ...
+
+    def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
+        """The result, which is `room` if it could be written there."""
+
+
+def numbered(blocks: Iterable[Block], first: int) -> Iterator[tuple[int, Block]]:
+    """Each block, after the number of its first line."""
+    for block in blocks:
+        yield first, block
+        first += length(block)
+
+
+def merge_sums(total: list[Array], sums: list[Array], widen: bool) -> None:
+    for index, partial in enumerate(sums):
+        if widen and total[index].dtype != FLOAT64:
+            total[index] = total[index].astype(FLOAT64)
+        total[index] += partial

@@ -1,1 +1,0 @@
-"""Storage, and where the work runs."""
