@@ -88,6 +88,13 @@ def assert_eigenpairs(Z, expected, values, vectors, tol):
     )
 
 
+def assert_signs(components, tol):
+    """The first entry that is within 4 tol of the largest is positive."""
+    sizes = np.abs(components)
+    first = (sizes >= (1 - min(4 * tol, 1e-2)) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    assert (components[np.arange(len(components)), first] > 0).all()
+
+
 def assert_fits(model, X, weights=None):
     """Everything that a converged PCA promises, against an SVD of X."""
     right = truth(X, model.center, model.scale, model.missing, weights)
@@ -106,6 +113,5 @@ def assert_fits(model, X, weights=None):
         np.abs(model.mean_ - right.mean), 1e-6 * spread + 1e-13 * np.abs(right.mean) + 1e-300
     )
     np.testing.assert_allclose(model.scale_, right.scale, rtol=report.tol)
-    peaks = np.abs(model.components_).argmax(axis=1)
-    assert (model.components_[np.arange(k), peaks] > 0).all()
+    assert_signs(model.components_, report.tol)
     return right
