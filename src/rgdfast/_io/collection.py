@@ -39,7 +39,8 @@ def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
 
 def open_stored(array: Any, context: Context) -> Table:
     """An HDF5 or Zarr array that is open already, or a backed AnnData matrix."""
-    from rgdfast._io.hierarchies import Node, table_at
+    from rgdfast._io.hierarchies import table_at
+    from rgdfast._io.nodes import Node
 
     if type(array).__name__ == "AnnData":
         raise InputError("Pass the AnnData's matrix, such as adata.X, or the path of its file.")

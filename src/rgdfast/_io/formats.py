@@ -29,7 +29,9 @@ FORMATS = (
     Format("numpy_files.open_npz", (".npz",), has_keys=True),
     Format("arrow_files.ParquetTable", (".parquet", ".pq"), has_columns=True),
     Format("arrow_files.IpcTable", (".arrow", ".feather", ".ipc"), has_columns=True),
-    Format("hierarchies.open_hierarchy", (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"), has_keys=True),
+    Format(
+        "anndata_files.open_annotated", (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"), has_keys=True
+    ),
     Format("plink.BedTable", (".bed",)),
     Format("matrix_market.open_matrix_market", (".mtx",), is_text=True),
     Format("text_tables.open_text", (".csv", ".tsv", ".txt", ".tab", ".dat"), True, is_text=True),
