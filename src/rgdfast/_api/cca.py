@@ -21,7 +21,7 @@ from rgdfast._operators.options import (
 )
 from rgdfast._operators.views import View
 from rgdfast._problems import cca as _canonical
-from rgdfast._problems.small import FittedPair, solve_small_pair
+from rgdfast._problems.small_pair import FittedPair, solve_small_pair
 from rgdfast._runtime.context import Context
 from rgdfast._stats.significance import Significance, permutation_tests
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from rgdfast import _core
 from rgdfast._checks import Array
 from rgdfast._data.dense import ArrayTable
@@ -11,7 +9,6 @@ from rgdfast._data.table import Table, spacing_of
 from rgdfast._methods.driver import AMPLE_PASSES, Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.options import Options
-from rgdfast._problems.cca import Canonical
 
 MOST_WORK = 5e7  # multiply-adds in float64
 WORTH_FLOAT32 = 2e6
@@ -25,13 +22,7 @@ class SmallFit(NamedTuple):
     scale: Array
 
 
-class FittedPair(NamedTuple):
-    found: Canonical
-    columns: tuple[Array, Array, Array]  # means, scales and variances
-    weight: float
-
-
-def _plain_array(table: Table, options: Options) -> Array | None:
+def plain_array(table: Table, options: Options) -> Array | None:
     """The table's array, if that and the options are all that there is to know."""
     if not isinstance(table, ArrayTable):
         return None
@@ -41,7 +32,7 @@ def _plain_array(table: Table, options: Options) -> Array | None:
     return table.array if is_uniform and is_handled else None
 
 
-def _itemsizes(rows: int, size: int, most_work: float, run: Run) -> tuple[int, ...]:
+def itemsizes_to_try(rows: int, size: int, most_work: float, run: Run) -> tuple[int, ...]:
     """The precisions to try, in turn: none if the problem is not small."""
     work = size * (size + 50) * (rows + 4 * size)
     if work * run.precision.itemsize > 8 * most_work or not run.affords(AMPLE_PASSES):
@@ -51,33 +42,12 @@ def _itemsizes(rows: int, size: int, most_work: float, run: Run) -> tuple[int, .
 
 def solve_small(table: Table, options: Options, k: int, run: Run) -> SmallFit | None:
     """None if the problem is not small and plain, or proves to need more care."""
-    if (array := _plain_array(table, options)) is None:
+    if (array := plain_array(table, options)) is None:
         return None
     run.solver = "exact"
-    for itemsize in _itemsizes(*table.shape, MOST_WORK, run):
+    for itemsize in itemsizes_to_try(*table.shape, MOST_WORK, run):
         run.context.count(1)
         if found := _core.small_pca(array, k, itemsize, bool(options.scale), run.tol):
             shares, components, errors, total, mean, scales, _ = found
             return SmallFit(Estimate(shares, components.T, errors), total, mean, scales)
-    return None
-
-
-def solve_small_pair(
-    x: Table, y: Table, options: Options, ridges: tuple[float, float], k: int, run: Run
-) -> FittedPair | None:
-    """Likewise for two views."""
-    (rows, split), size, scale = x.shape, x.shape[1] + y.shape[1], bool(options.scale)
-    left, right = _plain_array(x, options), _plain_array(y, options)
-    if left is None or right is None or x.schema.spacing != y.schema.spacing or rows <= size + 1:
-        return None
-    run.solver = "exact"
-    for itemsize in _itemsizes(rows, size, 2 * MOST_WORK, run):
-        run.context.count(1)
-        joined = np.concatenate([left, right], 1)
-        if found := _core.small_canonical(joined, split, k, itemsize, scale, ridges, run.tol):
-            spectrum, errors, mean, deviation, weights, covariances = found
-            pairs, ones = Estimate(spectrum[:k].copy(), weights.T, errors), np.ones(size)
-            columns = (mean, deviation, ones) if scale else (mean, ones, deviation * deviation)
-            canonical = Canonical(pairs, covariances.T, spectrum, (split, size - split))
-            return FittedPair(canonical, columns, float(rows))
     return None

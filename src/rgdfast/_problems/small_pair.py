@@ -1,0 +1,41 @@
+"""Two small arrays' canonical pairs, in one call to the core."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import Array
+from rgdfast._data.table import Table
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.options import Options
+from rgdfast._problems.cca import Canonical
+from rgdfast._problems.small import MOST_WORK, itemsizes_to_try, plain_array
+
+
+class FittedPair(NamedTuple):
+    found: Canonical
+    columns: tuple[Array, Array, Array]  # means, scales and variances
+    weight: float
+
+
+def solve_small_pair(
+    x: Table, y: Table, options: Options, ridges: tuple[float, float], k: int, run: Run
+) -> FittedPair | None:
+    """None if the problem is not small and plain, or proves to need more care."""
+    (rows, split), size, scale = x.shape, x.shape[1] + y.shape[1], bool(options.scale)
+    left, right = plain_array(x, options), plain_array(y, options)
+    if left is None or right is None or x.schema.spacing != y.schema.spacing or rows <= size + 1:
+        return None
+    run.solver = "exact"
+    for itemsize in itemsizes_to_try(rows, size, 2 * MOST_WORK, run):
+        run.context.count(1)
+        joined = np.concatenate([left, right], 1)
+        if found := _core.small_canonical(joined, split, k, itemsize, scale, ridges, run.tol):
+            spectrum, errors, mean, deviation, weights, covariances = found
+            pairs, ones = Estimate(spectrum[:k].copy(), weights.T, errors), np.ones(size)
+            columns = (mean, deviation, ones) if scale else (mean, ones, deviation * deviation)
+            canonical = Canonical(pairs, covariances.T, spectrum, (split, size - split))
+            return FittedPair(canonical, columns, float(rows))
+    return None
