@@ -6,7 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from rgdfast._checks import FLOAT64, Array, Dtype
-from rgdfast._data.table import Access, Schema, Table, common_dtype, schema_of, spacing_of
+from rgdfast._data.table import Access, Labels, Schema, Table, common_dtype, schema_of, spacing_of
 from rgdfast._data.views import held
 
 SMALL_FRAME = 16 << 20  # bytes that are converted once
@@ -28,6 +28,16 @@ class FrameTable(Table):
 
     def line_bytes(self, axis: int) -> float:
         return self.shape[1 - axis] * self.dtype.itemsize
+
+    def row_labels(self) -> Labels | None:
+        """A pandas index. Whole numbers stay numbers, which are far quicker to compare."""
+        index = nw.maybe_get_index(self._frame)
+        if index is None:
+            return None
+        heading = "" if index.name is None else str(index.name)
+        if index.dtype.kind in "iu" and not index.hasnans:
+            return Labels(heading, index.to_numpy())
+        return Labels(heading, index.to_flat_index().astype(str).to_numpy(object))
 
 
 def is_frame(data: Any) -> bool:

@@ -99,7 +99,7 @@ def score_file(
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))) as binary,
     ):
         yield _Rows(binary, shape[1], dtype)
-        labels = table.row_labels()
+        labels = table.row_labels() if table.schema.paths else None
         writer = csv.writer(
             text, delimiter="," if suffix == ".csv" else "\t", quoting=csv.QUOTE_MINIMAL
         )
