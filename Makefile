@@ -3,11 +3,17 @@ BASE ?= HEAD~1
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # These two variables hold OpenBLAS to older kernels, which would flatter us.
 FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# Every install shares the folder build/, so the kernels are compiled only once.
+INSTALL := .venv/bin/pip install -q --no-build-isolation
 
-.PHONY: demo test test-kernels test-sanitized test-arm lint bench bench-compare clean
+.PHONY: demo extras test test-kernels test-sanitized test-arm lint bench bench-compare clean
 
-demo: .venv/ready
+demo: .venv/demo
 	@$(FAIRLY) .venv/bin/python -m bench.demo
+
+extras: .venv/demo
+	@echo "Installing the file readers, plots and Dask"
+	@$(INSTALL) -e ".[all]" pandas
 
 test: .venv/ready
 	.venv/bin/pytest -q
@@ -39,9 +45,22 @@ bench-compare: .venv/ready
 clean:
 	rm -rf .venv .asv build dist
 
-.venv/ready: pyproject.toml
-	test -d .venv || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install -q "pip>=25.1"
-	.venv/bin/pip install -q --group build --group lint
-	.venv/bin/pip install -q --no-build-isolation -e ".[test,bench]"
-	touch $@
+.venv/built: pyproject.toml
+	@echo "Installing the build tools in .venv"
+	@test -d .venv || $(PYTHON) -m venv .venv
+	@.venv/bin/python -m pip install -q "pip>=25.1"
+	@.venv/bin/pip install -q --group build
+	@echo "Compiling rgdfast, which is done once and can take a few minutes"
+	@$(INSTALL) -e .
+	@touch $@
+
+.venv/demo: .venv/built
+	@echo "Installing scikit-learn to compare with, and Pillow to read its photograph"
+	@.venv/bin/pip install -q scikit-learn pillow
+	@touch $@
+
+.venv/ready: .venv/built
+	@echo "Installing what the tests, linters and benchmarks need"
+	@.venv/bin/pip install -q --group lint
+	@$(INSTALL) -e ".[test,bench]"
+	@touch $@

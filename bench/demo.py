@@ -10,6 +10,7 @@ from . import data, peers, race
 def main():
     X = data.patches(100_000, 16).astype(np.float32)
     print(f"The top 10 components of {len(X):,} patches of a photograph, {X.shape[1]} values each")
+    print("Timing three fits by each library, and checking their answers in float64", flush=True)
     contest = race.Race(
         lambda: rf.PCA(10).fit(X).components_,
         {"scikit-learn": lambda: peers.scikit_learn(X, 10, "auto")},
