@@ -32,6 +32,11 @@ def test_scores_by_group(ax):
     assert len(ax.get_legend().get_texts()) == 2
 
 
+def test_axes_give_each_component_its_index_and_share(ax):
+    rf.plot.scores(gaussian(20, 3), ax=ax, components=(0, 2), shares=[0.5, 0.3, 0.125])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Component 0 (50.0%)", "Component 2 (12.5%)")
+
+
 def test_many_scores_become_a_density_of_every_row(ax):
     rf.plot.scores(gaussian(1_200_000, 2), ax=ax)
     assert ax.images[0].get_array().sum() == 1_200_000

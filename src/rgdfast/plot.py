@@ -1,4 +1,7 @@
-"""Pictures of a fit. Each function draws on `ax`, or on new Axes, and returns them."""
+"""Pictures of a fit. Each function draws on `ax`, or on new Axes, and returns them.
+
+Components are numbered from 0, as in `components_` and in the scores' names: pca0, pca1 and so on.
+"""
 
 from typing import Any
 
@@ -33,7 +36,7 @@ def _literally(text: object) -> str:
 def scree(model: Any, ax: Any = None) -> Any:
     """Each component's share of the variance, and their running total; or a CCA's correlations."""
     ax = _axes(ax)
-    numbers = np.arange(1, model.n_components_ + 1)
+    numbers = np.arange(model.n_components_)
     _whole_numbers(ax.xaxis)
     if hasattr(model, "correlations_"):
         ax.bar(numbers, model.correlations_)
@@ -62,10 +65,12 @@ def scores(
     *,
     components: tuple[int, int] = (0, 1),
     color: Any = None,
+    shares: Any = None,
 ) -> Any:
     """Two components' scores: of X under a model, or given directly as ``scores(array)``.
 
     `color` has a number or a category for each row. Many rows without one are drawn as a density.
+    The axes give each component's share of the variance: the model's, or else `shares`.
     """
     if X is None and hasattr(model, "transform"):
         raise ValueError("Pass the rows to score as well: scores(model, X).")
@@ -74,10 +79,10 @@ def scores(
         values.shape[1] > 1 and not set(components) <= set(range(values.shape[1]))
     ):
         raise ValueError(f"Scores of shape {values.shape} have no components {components}.")
-    shares = getattr(model, "explained_variance_ratio_", None)
+    shares = getattr(model, "explained_variance_ratio_", shares)
 
     def title(index: int) -> str:
-        return f"Component {index + 1}" + ("" if shares is None else f" ({shares[index]:.1%})")
+        return f"Component {index}" + ("" if shares is None else f" ({shares[index]:.1%})")
 
     if values.shape[1] == 1:
         ax.hist(values[:, 0], bins=min(100, 5 + len(values) // 10))
@@ -172,7 +177,7 @@ def loadings(model: Any, ax: Any = None, *, component: int = 0, top: int = 15) -
         else model.components_[component]
     )
     names = getattr(model, "feature_names_in_", None)
-    label = f"Loading on component {component + 1}"
+    label = f"Loading on component {component}"
     if names is None and len(values) > MOST_BARS:
         ax.plot(values, linewidth=0.8)
         ax.axhline(0, color="black", linewidth=0.5)

@@ -17,6 +17,12 @@ class NotFittedError(ValueError, AttributeError):
     """An estimator was used before it was fitted."""
 
 
+def not_fitted(message: str) -> Exception:
+    """scikit-learn's own error, which has the same bases, if it is loaded and so could be caught."""
+    exceptions = sys.modules.get("sklearn.exceptions")
+    return NotFittedError(message) if exceptions is None else exceptions.NotFittedError(message)
+
+
 class Estimator:
     """Parameters are the arguments of `__init__`, stored unchanged and checked by `fit`."""
 
@@ -68,9 +74,31 @@ class Estimator:
             input_tags=InputTags(sparse=True, allow_nan=missing is not None and missing != missing),
         )
 
+    def get_metadata_routing(self) -> Any:
+        """What a scikit-learn pipeline or search should pass to `fit`, beside the data."""
+        from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+        if "_metadata_request" in vars(self):
+            return get_routing_for_object(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        arguments = inspect.signature(self.fit).parameters  # type: ignore[attr-defined]
+        for name in arguments.keys() - {"X", "Y", "y"}:
+            request.fit.add_request(param=name, alias=None)  # None: an error if passed unasked
+        return request
+
+    def set_fit_request(self, **wanted: bool | str | None) -> Self:
+        """Asks scikit-learn's metadata routing for arguments of `fit`: ``sample_weight=True``."""
+        request = self.get_metadata_routing()
+        for name, alias in wanted.items():
+            if name not in request.fit.requests:
+                raise TypeError(f"{type(self).__name__}.fit takes no metadata named {name!r}.")
+            request.fit.add_request(param=name, alias=alias)
+        self._metadata_request: Any = request  # the name that clone copies
+        return self
+
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+            raise not_fitted(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
     def _publish(self, attributes: dict[str, Any], table: Table) -> None:
         """Sets a fit's attributes all at once, so that no reader sees half of one."""

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._api.base import Estimator, NotFittedError
+from rgdfast._api.base import Estimator, not_fitted
 from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run
 from rgdfast._problems.streams.stream import Stream
@@ -82,7 +82,7 @@ class Streaming(Estimator):
     def _final_summary(self) -> Any:
         summary = self._stream.flushed(self._context()).summary
         if summary.moments.weight <= 1:
-            raise NotFittedError(
+            raise not_fitted(
                 f"A variance needs more than 1 sample, but {type(self).__name__} has seen "
                 f"{summary.moments.weight:g}."
             )

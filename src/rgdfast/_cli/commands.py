@@ -52,7 +52,8 @@ def _draw(path: str, model: Any, scores: Any, groups: Any) -> None:
     figure = optional("matplotlib.figure", "plot").Figure((10, 7.5), layout="constrained")
     axes = [panel.subplots() for panel in figure.subfigures(2, 2).ravel()]
     rf.plot.scree(model, axes[0])
-    rf.plot.scores(scores, ax=axes[1], color=groups)
+    shares = getattr(model, "explained_variance_ratio_", None)
+    rf.plot.scores(scores, ax=axes[1], color=groups, shares=shares)
     rf.plot.loadings(model, axes[2])
     if model.n_components_ > 1 and len(model.report_.history) < 3:
         rf.plot.loadings(model, axes[3], component=1)
@@ -154,7 +155,7 @@ def eigh(arguments: Namespace) -> int:
         values = display.formatted(result.values, "#.10g")
         residuals = display.formatted(result.report.residuals, ".1e")
         display.print_table(
-            {"pair": range(1, len(values) + 1), "eigenvalue": values, "residual": residuals}
+            {"pair": range(len(values)), "eigenvalue": values, "residual": residuals}
         )
         display.print_outcome(result.report)
     return 0 if result.report.converged else NOT_CONVERGED

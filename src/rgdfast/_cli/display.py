@@ -93,7 +93,7 @@ def print_outcome(report: Any) -> None:
 
 
 def print_model(model: Any, left_out: Sequence[str] = ()) -> None:
-    report, numbers = model.report_, range(1, model.n_components_ + 1)
+    report, numbers = model.report_, range(model.n_components_)
     is_cca = hasattr(model, "correlations_")
     size = f"{model.n_features_in_:,}" + (f" + {model.n_targets_in_:,}" if is_cca else "")
     print(f"{type(model).__name__} of {model.n_samples_:,} rows x {size} columns")
