@@ -81,7 +81,7 @@ def test_files(storage, shape, tmp_path):
     stored = FILES[storage](X, tmp_path)
     weights = np.arange(len(X)) % 3
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rgdfast._io.collection.SMALL_FILES", 0)
+        patch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
         patch.setattr("rgdfast._runtime.limits.BLOCK_BYTES", 300_000)
         for solver in SOLVERS[1:]:
             model = rf.PCA(5, solver=solver).fit(stored)
@@ -95,7 +95,7 @@ def test_files(storage, shape, tmp_path):
     "storage", ["npy shards", "h5ad-csc", "parquet-lists", "dask", "dask-sparse"]
 )
 def test_every_estimator_takes_every_storage(storage, tmp_path, monkeypatch):
-    monkeypatch.setattr("rgdfast._io.collection.SMALL_FILES", 0)
+    monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
     monkeypatch.setattr("rgdfast._runtime.limits.BLOCK_BYTES", 100_000)
     X, Y = np.hsplit(counts(3000, 30, 0.8).astype(float), [22])
     (tmp_path / "y").mkdir()

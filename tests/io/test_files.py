@@ -20,7 +20,8 @@ import rgdfast as rf
 @pytest.fixture(params=["loaded", "in pieces"])
 def either_way(request, monkeypatch):
     if request.param == "in pieces":
-        monkeypatch.setattr("rgdfast._io.collection.SMALL_FILES", 0)
+        monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
+        monkeypatch.setattr("rgdfast._io.holding.HELD_SHARE", 0)
 
 
 @pytest.mark.usefixtures("either_way")
@@ -152,7 +153,8 @@ def test_missing_files(tmp_path):
     [lambda p: np.save(p, 2 * np.load(p)), lambda p: np.save(p, np.load(p)[1:]), os.remove],
 )
 def test_a_shard_that_changes_between_passes(change, tmp_path, monkeypatch):
-    monkeypatch.setattr("rgdfast._io.collection.SMALL_FILES", 0)
+    monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
+    monkeypatch.setattr("rgdfast._io.holding.HELD_SHARE", 0)
     pattern = FILES["npy shards"](gaussian(900, 700), tmp_path)
     with pytest.raises((ValueError, FileNotFoundError), match=r"part3\.npy (changed|was removed)"):
         rf.solvers.Krylov().solve(pattern, callback=lambda _: change(tmp_path / "part3.npy"))
@@ -258,4 +260,5 @@ def test_views_in_different_orders(tmp_path):
 def test_auto_reads_a_file_less_often_than_memory(tmp_path):
     X = decaying(12_000, 2000, dtype="f4")
     np.savez(tmp_path / "X.npz", X)
-    assert rf.PCA(3).fit(tmp_path / "X.npz").report_.passes <= 2 < rf.PCA(3).fit(X).report_.passes
+    streamed = rf.PCA(3, memory="280MB").fit(tmp_path / "X.npz")
+    assert streamed.report_.passes <= 2 < rf.PCA(3).fit(X).report_.passes

@@ -83,7 +83,8 @@ class PrincipalComponents(Estimator):
     def _open(self, X: Any) -> tuple[Table, Context]:
         self._require_fitted()
         context = Context(self.n_threads, self.memory)
-        return open_table(X, context, names=vars(self).get("feature_names_in_")), context
+        names = vars(self).get("feature_names_in_")
+        return open_table(X, context, names=names, scoring=True), context
 
     def projection(self, table: Table | None = None) -> Projection:
         """Built on each call, so that it follows any change to the attributes."""

@@ -26,7 +26,7 @@ from rgdfast._cli import display
 from rgdfast._cli.commands import NOT_CONVERGED, estimator, files
 from rgdfast._io.formats import expand
 from rgdfast._io.opening import open_table
-from rgdfast._io.shard import signature
+from rgdfast._io.paths import signature
 from rgdfast._io.writing import SCORE_SUFFIXES, as_text, atomically
 from rgdfast._persist.saving import load_with_stamp, save
 from rgdfast._runtime.context import Context

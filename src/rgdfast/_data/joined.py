@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from rgdfast._checks import Array
 from rgdfast._data.blocks import Beside, Block, lines_of, stitch, to_dense
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Access, Labels, Schema, Table, common_dtype, spans
@@ -88,6 +89,11 @@ class Joined(Table):
         if found[0] is None or len(values) < len(found):
             return None
         return found[0]._replace(values=np.concatenate(values))
+
+    def flags(self, axis: int, name: str) -> Array | None:
+        parts = self.parts if axis == self.axis else self.parts[:1]
+        found = [flags for part in parts if (flags := part.flags(axis, name)) is not None]
+        return np.concatenate(found) if len(found) == len(parts) else None
 
     def locate(self, row: int, column: int) -> Place:
         cell = [row, column]

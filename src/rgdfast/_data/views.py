@@ -59,7 +59,7 @@ class Transposed(View):
         schema = base.schema._replace(
             shape=base.shape[::-1],
             spacing=float(np.max(base.schema.spacing)),
-            names=labels and labels.values,
+            names=labels and labels.values.astype(str).astype(object),
         )
         access = base.access._replace(axis=None if axis is None else 1 - axis, is_remote=False)
         super().__init__(base, schema, access)
@@ -76,6 +76,9 @@ class Transposed(View):
     def row_labels(self) -> Labels | None:
         names = self.base.schema.names
         return None if names is None else Labels("", names)
+
+    def flags(self, axis: int, name: str) -> Array | None:
+        return self.base.flags(1 - axis, name)
 
     def locate(self, row: int, column: int) -> Place:
         return self.base.locate(column, row)
@@ -140,6 +143,10 @@ class Selection(View):
     def row_labels(self) -> Labels | None:
         labels = self.base.row_labels()
         return labels and labels._replace(values=labels.values[self._chosen[0]])
+
+    def flags(self, axis: int, name: str) -> Array | None:
+        flags = self.base.flags(axis, name)
+        return None if flags is None else flags[self._chosen[axis]]
 
     def locate(self, row: int, column: int) -> Place:
         return self.base.locate(int(self.positions(0)[row]), int(self.positions(1)[column]))

@@ -2,39 +2,85 @@
 
 import glob
 import os
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from rgdfast._checks import Array
+from rgdfast._data.dense import ArrayTable
 from rgdfast._data.joined import Joined
+from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
-from rgdfast._data.views import held
+from rgdfast._data.views import standing_for
 from rgdfast._errors import InputError
-from rgdfast._io.formats import expand, open_shard, require_whole_set
+from rgdfast._io.columns import NotNames
+from rgdfast._io.formats import SUFFIXES, expand, open_shard, require_whole_set, suffix_of
+from rgdfast._io.holding import HELD_SHARE, WORK_TO_OPEN_A_FILE, held_if_costly
+from rgdfast._io.paths import identity, is_url
 from rgdfast._io.request import Files
+from rgdfast._io.selecting import selected, with_named_columns
 from rgdfast._io.shard import Shard, reading
 from rgdfast._runtime.context import Context
-
-SMALL_FILES = 32 << 20  # bytes that are read once and kept
+from rgdfast._runtime.team import in_ranges
 
 
 def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
     paths = expand(files.patterns)
-    path, count = Counter(map(os.path.abspath, paths)).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{path} is named {count} times, so its rows would count {count} times.")
+    _require_distinct(paths)
     if any(glob.has_magic(pattern) for pattern in files.patterns):
         require_whole_set(paths)
     if files.client is not None:
-        paths = [os.path.abspath(path) for path in paths]
-    table = _joined([open_shard(path, files, wanted, context) for path in paths], context)
+        paths = [path if is_url(path) else os.path.abspath(path) for path in paths]
+    kind = SUFFIXES.get(suffix_of(paths[0]))
+    named = with_named_columns(files) if kind and kind.has_columns else files
+    try:
+        table = _open_paths(paths, named, context, wanted)
+    except NotNames:
+        table = _open_paths(paths, files, context, wanted)
     if files.client is None:
-        return _held_if_small(table, context)
+        return held_if_costly(table, context, files.scoring)
     from rgdfast._data.dask_arrays import RemoteFiles
 
     return RemoteFiles(table, files.client)
+
+
+def _require_distinct(paths: list[str]) -> None:
+    names: dict[object, list[str]] = {}
+    for path in paths:
+        names.setdefault(identity(path), []).append(path)
+    same = max(names.values(), key=len)
+    if len(same) > 1:
+        also = "" if same[0] == same[1] else f" (also as {same[1]})"
+        raise InputError(
+            f"{same[0]} is named {len(same)} times{also}, so its rows would count {len(same)} times."
+        )
+
+
+def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array | None) -> Table:
+    if files.transpose or files.selection[1] is not None:
+        wanted = None  # the fitted names are not those of the files' own columns
+    threads = min(context.threads(), len(paths))
+    options = files._replace(
+        memory=context.memory // threads,
+        room=int(HELD_SHARE * context.memory / len(paths)),
+        threads=context.threads() // threads,
+    )
+    opened: dict[int, Shard] = {}
+    faults: dict[int, Exception] = {}
+
+    def open_range(start: int, stop: int) -> None:
+        for index in range(start, stop):
+            if min(list(faults), default=index) < index:
+                return
+            try:
+                opened[index] = open_shard(paths[index], options, wanted, context)
+            except Exception as fault:
+                faults[index] = fault
+
+    in_ranges(len(paths), WORK_TO_OPEN_A_FILE, open_range, threads)
+    if faults:
+        raise faults[min(faults)]  # the first in order, whichever thread met it
+    return selected(_joined([opened[index] for index in range(len(paths))], context), files)
 
 
 def open_stored(array: Any, context: Context) -> Table:
@@ -51,20 +97,19 @@ def open_stored(array: Any, context: Context) -> Table:
     )
     with reading(name):
         shard = Shard(table_at(Node(name, opened=element)), name, None, context)
-    return _held_if_small(shard, context)
-
-
-def _held_if_small(table: Table, context: Context) -> Table:
-    size = table.stored * (table.dtype.itemsize + 4 * table.is_sparse)
-    is_parsed = isinstance(table, Shard) and not table.access.read_work
-    is_small = size <= min(SMALL_FILES, context.memory / 8)
-    return held(table) if all(table.shape) and (is_small or is_parsed) else table
+    return shard
 
 
 def _joined(shards: list[Shard], context: Context) -> Table:
     axis = _joining_axis(shards)
     filled = [shard for shard in shards if shard.shape[axis]] or shards[:1]
-    return Joined(filled, axis, context.memory / 8) if len(filled) > 1 else filled[0]
+    if len(filled) > 1:
+        return Joined(filled, axis, context.memory / 8)
+    only = filled[0]
+    if isinstance(only.base, ArrayTable):  # parsed whole, so it can have the fast paths of arrays
+        only.verify()
+        return standing_for(only, only.base.array)
+    return standing_for(only, only.base.matrix) if isinstance(only.base, SparseTable) else only
 
 
 def _joining_axis(shards: list[Shard]) -> int:

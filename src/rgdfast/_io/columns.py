@@ -24,6 +24,10 @@ EXCLUDE_OR_LIST = Wording(
 )
 
 
+class NotNames(Exception):
+    """None of the whole numbers in `columns` names a column, so they are positions."""
+
+
 def is_index_name(name: str) -> bool:
     return INDEX_NAME.fullmatch(name) is not None
 
@@ -48,6 +52,8 @@ def named_columns(
     """The columns that the user, or else a fitted model, asks for. None leaves it to the table."""
     counts = Counter(available)
     names = options.columns if options.columns is not None or wanted is None else tuple(wanted)
+    if options.may_be_positions and not counts.keys() & set(names or ()):
+        raise NotNames
     for name in (*(names or ()), *options.exclude):
         if name not in counts:
             shown = ", ".join(available[:12]) + ", ..." * (len(available) > 12)

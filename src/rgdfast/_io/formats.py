@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError
+from rgdfast._io.paths import children, exists, is_folder, is_url, matches, signature
 from rgdfast._io.request import Files
-from rgdfast._io.shard import Shard, reading, signature
+from rgdfast._io.shard import Shard, reading
 from rgdfast._runtime.context import Context
 
 
@@ -22,6 +23,7 @@ class Format(NamedTuple):
     has_columns: bool = False  # whether `columns` and `exclude` apply
     has_keys: bool = False
     is_text: bool = False  # whether it may be compressed
+    takes_urls: bool = False  # whether the reader opens its path with `open_path`
 
 
 FORMATS = (
@@ -50,21 +52,22 @@ def suffix_of(path: str) -> str:
     name = os.path.normpath(path).lower()
     if name.endswith(tuple(f"{suffix}.gz" for suffix, kind in SUFFIXES.items() if kind.is_text)):
         name = name.removesuffix(".gz")
-    is_zarr = os.path.isdir(path) and {"zarr.json", ".zarray", ".zgroup"} & set(os.listdir(path))
+    is_zarr = is_folder(path) and {"zarr.json", ".zarray", ".zgroup"} & set(children(path))
     return ".zarr" if is_zarr else os.path.splitext(name)[1]
 
 
 def expand(patterns: tuple[str, ...]) -> list[str]:
     paths = []
     for pattern in map(os.path.expanduser, patterns):
-        matches = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)
-        if not matches:
+        pattern = pattern.removeprefix("file://")
+        found = [pattern] if exists(pattern) else matches(pattern)
+        if not found:
             raise FileNotFoundError(
                 f"No file matches {pattern}."
                 if glob.has_magic(pattern)
                 else f"{pattern} does not exist."
             )
-        paths += sorted(matches, key=natural_order)
+        paths += sorted(found, key=natural_order)
     return paths
 
 
@@ -81,7 +84,7 @@ def require_whole_set(paths: list[str]) -> None:
             for number in range(total + 1)
             if len(numbers) < total
         ]
-        absent = [name for name in names if not os.path.exists(name)]
+        absent = [name for name in names if not exists(name)]
         if len(absent) > 1:  # one of 0 and `total` is rightly absent
             raise FileNotFoundError(
                 f"{absent[absent[0] == names[0]]} is missing: its set has {total} shards."
@@ -105,6 +108,8 @@ def _format_of(path: str, options: Files) -> Format:
     if suffix not in SUFFIXES:
         raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}")
     kind = SUFFIXES[suffix]
+    if is_url(path) and not kind.takes_urls:
+        raise InputError(f"{suffix} is read only from a disk", "Download it first.")
     if (options.columns or options.exclude) and not kind.has_columns:
         raise InputError("columns can be chosen only in a table", kind="setting")
     if options.key and not kind.has_keys:

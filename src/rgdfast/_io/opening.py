@@ -11,8 +11,13 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
+from rgdfast._data.views import select
+from rgdfast._io.holding import held_if_costly
 from rgdfast._io.request import Files, open_data
+from rgdfast._io.selecting import positions, selected, with_named_columns
 from rgdfast._runtime.context import Context
+
+NO_OPTIONS = Files()
 
 
 def open_table(
@@ -21,9 +26,17 @@ def open_table(
     label: str = "X",
     may_be_empty: bool = False,
     names: Array | None = None,
+    scoring: bool = False,
 ) -> Table:
-    """A table on disk that has all of `names` gives just those columns, in that order."""
-    table = _open(data, context, label, names)
+    """A table on disk that has all of `names` gives just those columns, in that order.
+
+    `scoring` says that it will be read once, to give every row a score.
+    """
+    if type(data) is np.ndarray:
+        table = _open(data, context, label, NO_OPTIONS)
+    else:
+        table = _open_request(_request_for(data)._replace(scoring=scoring), context, label, names)
+    data = data.data if isinstance(data, Files) else data
     if table.label != label:
         table = table.described(label=label)
     if isinstance(data, np.memmap) and data.filename:
@@ -49,15 +62,35 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | Files)
 
 
-def _open(data: Any, context: Context, label: str, names: Array | None) -> Table:
+def _request_for(data: Any) -> Files:
+    if isinstance(data, Files):
+        return data
+    return open_data(data) if is_path(data) else Files(data=data)
+
+
+def _open_request(request: Files, context: Context, label: str, names: Array | None) -> Table:
+    if request.patterns:
+        from rgdfast._io.collection import open_files
+
+        table = open_files(request, context, names)
+    else:
+        if hasattr(request.data, "columns"):
+            named = with_named_columns(request)
+            request = request if named.may_be_positions else named
+        table = selected(_open(request.data, context, label, request), request)
+        if table.schema.paths:
+            table = held_if_costly(table, context, request.scoring)
+    if request.transpose and names is not None and table.schema.names is not None:
+        table = select(table, columns=positions(table, 1, names, "columns"))
+    return table
+
+
+def _open(data: Any, context: Context, label: str, options: Files) -> Table:
+    """Anything but paths. A frame is to give just `options.columns`, if there are any."""
     if type(data) is not np.ndarray:
         if is_sparse(data):
             check_table(data, label)
             return SparseTable(data, label)
-        if is_path(data):
-            from rgdfast._io.collection import open_files
-
-            return open_files(data if isinstance(data, Files) else open_data(data), context, names)
         library = type(data).__module__.partition(".")[0]
         if library in ("h5py", "zarr", "anndata"):
             from rgdfast._io.collection import open_stored
@@ -77,12 +110,25 @@ def _open(data: Any, context: Context, label: str, names: Array | None) -> Table
             from rgdfast._data import frames
 
             if frames.is_frame(data):
-                return frames.open_frame(data, label)
+                return frames.open_frame(_named_part(data, options), label)
         data = _as_array(data, label)
     if data.dtype == object and data.ndim == 2:
         data = _from_objects(data, label)
     check_table(data, label)
     return ArrayTable(data, label)
+
+
+def _named_part(frame: Any, options: Files) -> Any:
+    if options.columns is None and not options.exclude:
+        return frame
+    import narwhals.stable.v2 as nw
+
+    from rgdfast._io.columns import named_columns
+
+    whole = nw.from_native(frame, eager_only=True)
+    own = {str(name): place for place, name in enumerate(whole.columns)}
+    names = named_columns(list(own), options, None) or [n for n in own if n not in options.exclude]
+    return whole[:, [own[name] for name in names]].to_native()
 
 
 def _as_array(data: Any, label: str) -> Array:

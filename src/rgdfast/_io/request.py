@@ -1,65 +1,134 @@
-"""Data on disk. Only the description of it is here; readers load when they are needed."""
+"""Data with options for reading it. Only the description is here; readers load when needed."""
 
 import os
 from typing import Any, NamedTuple
 
 
 class Files(NamedTuple):
-    """Paths and globs, with the options for reading them. `open_data` makes these."""
+    """Paths and globs, or `data`, with the options for reading them. `open_data` makes these."""
 
-    patterns: tuple[str, ...]
-    columns: tuple[str, ...] | None
-    key: str | None
-    exclude: tuple[str, ...]
-    header: bool | None
-    decimal: str | None
-    encoding: str
-    client: Any
+    patterns: tuple[str, ...] = ()
+    data: Any = None  # anything but paths
+    selection: tuple[Any, Any] = (None, None)  # `rows` and `columns`, as the user gave them
+    transpose: bool = False
+    key: str | None = None
+    exclude: tuple[str, ...] = ()
+    header: bool | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    missing_marks: tuple[str, ...] = ()
+    skip_lines: tuple[int, ...] = ()
+    keep_rows: bool = False
+    client: Any = None
+    # The library sets the rest, for its readers.
+    columns: tuple[str, ...] | None = None  # the names of a table's columns to use
+    may_be_positions: bool = False  # whether `columns` were given as whole numbers
     inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
+    scoring: bool = False  # whether every row is to get a score, in one read
+    memory: int = 0  # bytes for one file's reader to work in
+    room: int = 0  # bytes of one file's values that its reader may keep
+    threads: int = 1  # for one file's reader, while it opens the file
 
 
 def open_data(
-    paths: Any,
+    X: Any,
     *,
+    rows: Any = None,
     columns: Any = None,
+    transpose: bool = False,
     key: str | None = None,
     exclude: Any = (),
     header: bool | None = None,
+    sep: str | None = None,
     decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str | None = None,
+    missing_marks: Any = (),
+    skip_lines: Any = (),
+    keep_rows: bool = False,
     client: Any = None,
 ) -> Files:
-    """Files to pass as X, with options. Without options, X may simply be the paths.
+    """Data to pass as X, with options. Nothing is read or copied until it is used.
 
     Parameters
     ----------
-    paths : a path, a glob, or a list of them
+    X : anything that `fit` takes
         A glob's matches are taken in natural order, so part2 comes before part10.
-    columns : names, optional
-        The columns of a table to use. By default, those that hold numbers and are not an index;
-        or, in Parquet and Arrow, the one list column.
+    rows, columns : names, positions, a slice or a mask, optional
+        The part of X to use, in the order given. One name may also be that of a true/false column
+        of an AnnData's obs or var. By default, a table gives the columns that hold numbers and are
+        not an index, or its one list column. Whole numbers are positions among those, unless a
+        table on disk has columns of those names.
+    transpose : bool
+        Whether X holds a sample in each column. `rows` still chooses samples.
     key : str, optional
-        The array to use in an HDF5, Zarr, .npz or .h5ad file, such as "layers/counts".
+        The array to use in an HDF5, Zarr, .npz or .h5ad file, such as "layers/counts"; or the
+        sheet of a workbook.
     exclude : names, optional
         Columns of a table to leave out.
     header : bool, optional
         Whether a text table has a row of names, if that is not plain from the file.
+    sep : str, optional
+        Likewise, the character between its cells. " " stands for any run of spaces and tabs.
     decimal : "." or ",", optional
         Likewise, its decimal mark.
-    encoding : str
-        Of a text table.
+    encoding : str, optional
+        Of a text table. By default UTF-8, or what its byte-order mark says.
+    missing_marks : text or numbers, optional
+        Cells of a text table to read as NaN, beside the usual ones.
+    skip_lines : numbers, optional
+        Lines of a text table to leave out, counting from 1.
+    keep_rows : bool
+        Whether to use a text table's rows that look like a summary of the others.
     client : distributed.Client, optional
         Its workers read the files, which they have to see at the same paths.
     """
-    patterns = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if not patterns:
+    if isinstance(X, Files):
+        raise ValueError("X came from open_data already. Give all of its options in one call.")
+    if isinstance(X, list | tuple) and not X:
         raise ValueError("No paths were given.")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    chosen = None if columns is None else _names(columns)
-    located = tuple(os.fspath(pattern) for pattern in patterns)
-    return Files(located, chosen, key, _names(exclude), header, decimal, encoding, client)
+    if sep is not None and not (len(sep) == 1 and sep.isascii() and sep not in '"\r\n'):
+        raise ValueError(f"sep must be one ASCII character, such as ';', not {sep!r}.")
+    if hasattr(X, "__next__"):  # such as what Path.glob gives
+        X = _paths_from(X)
+    paths = [X] if isinstance(X, str | os.PathLike) else X
+    has_paths = are_paths(paths)
+    return Files(
+        patterns=tuple(map(os.fspath, paths)) if has_paths else (),
+        data=None if has_paths else X,
+        selection=(_reusable(rows), _reusable(columns)),
+        transpose=transpose,
+        key=key,
+        exclude=_texts(exclude),
+        header=header,
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        missing_marks=_texts(missing_marks),
+        skip_lines=tuple(map(int, _texts(skip_lines))),
+        keep_rows=keep_rows,
+        client=client,
+    )
 
 
-def _names(names: Any) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
+def are_paths(items: Any) -> bool:
+    """Whether this is a list of paths, or the like."""
+    is_vector = isinstance(items, list | tuple | set) or getattr(items, "ndim", 0) == 1
+    return is_vector and len(items) > 0 and all(isinstance(i, str | os.PathLike) for i in items)
+
+
+def _paths_from(iterator: Any) -> list[Any]:
+    first = next(iterator, None)
+    if not are_paths([first]):
+        raise ValueError("X is an iterator that gives no paths.")
+    return [first, *iterator]
+
+
+def _reusable(chosen: Any) -> Any:
+    return list(chosen) if hasattr(chosen, "__next__") else chosen
+
+
+def _texts(items: Any) -> tuple[str, ...]:
+    return (str(items),) if isinstance(items, str | int | float) else tuple(map(str, items))

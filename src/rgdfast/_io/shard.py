@@ -1,6 +1,10 @@
-"""One file's table. It holds no open file, so it can be kept, and sent to a worker."""
+"""One file's table. It holds no open file, so it can be kept, and sent to a worker.
 
-import os
+A reader's path may be an fsspec URL. `rgdfast._io.paths` has `open_path`, which gives a binary file
+for either, and `size_of`, `exists` and `is_url`. A reader that uses only those sets `takes_urls` in
+its row of `FORMATS`. Readers of different files run on different threads.
+"""
+
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -22,6 +26,8 @@ from rgdfast._data.joined import crossing_step, nearest_start
 from rgdfast._data.table import Access, Labels, Schema, Table, schema_of, spans
 from rgdfast._data.views import View
 from rgdfast._errors import InputError, Place
+from rgdfast._io.columns import NotNames
+from rgdfast._io.paths import exists, signature
 from rgdfast._runtime.context import Context
 
 
@@ -30,7 +36,7 @@ def reading(path: str) -> Iterator[None]:
     """Whatever a reader raises, the error names the file."""
     try:
         yield
-    except (ImportError, MemoryError, FileNotFoundError, PermissionError):
+    except (ImportError, MemoryError, FileNotFoundError, PermissionError, NotNames):
         raise
     except InputError as error:
         raise error.in_file(path) from error
@@ -38,15 +44,6 @@ def reading(path: str) -> Iterator[None]:
         cause = str(error).strip().rstrip(".") or type(error).__name__
         cause = f"it is truncated, corrupt or of another format ({cause})"
         raise InputError(cause, path=path) from error
-
-
-def signature(path: str) -> object:
-    """Changes when a file, or any file in a folder, does."""
-    if os.path.isdir(path):
-        entries = sorted(os.scandir(path), key=lambda entry: entry.name)
-        return [(entry.name, signature(entry.path)) for entry in entries]
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns
 
 
 class Shard(View):
@@ -96,7 +93,7 @@ class Shard(View):
     def verify(self) -> None:
         if self._signature is None:
             return
-        if not os.path.exists(self.path):
+        if not exists(self.path):
             raise FileNotFoundError(f"{self.path} was removed while it was being read.")
         if signature(self.path) != self._signature:
             raise InputError(f"{self.path} changed while it was being read.")

@@ -53,7 +53,7 @@ def open_text(path: str, options: Files, wanted: Array | None) -> TextTable:
         raise InputError(f"there is no encoding {options.encoding!r}") from None
     except UnicodeError:
         raise InputError(
-            f"it is not {options.encoding.removesuffix('-sig')} text",
+            f"it is not {(options.encoding or 'utf-8').removesuffix('-sig')} text",
             Wording("Save it as UTF-8, or give its {encoding}, such as cp1252.", encoding=...),
         ) from None
     names = table.names or [str(number + 1) for number in range(table.cells.shape[1])]
@@ -131,7 +131,7 @@ def _is_data(table: Cells, column: int, name: str) -> bool:
 
 def _open(path: str, options: Files) -> IO[str]:
     opener = gzip.open if path.lower().endswith(".gz") else open
-    return opener(path, "rt", encoding=options.encoding, newline="")
+    return opener(path, "rt", encoding=options.encoding or "utf-8-sig", newline="")
 
 
 def _separator(head: list[str]) -> str:

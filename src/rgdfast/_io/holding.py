@@ -1,0 +1,66 @@
+"""Whether a table on disk is read once and kept, or read again in every pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._data.blocks import Block, as_matrix, stitch, to_dense
+from rgdfast._data.dense import ArrayTable
+from rgdfast._data.sparse import SparseTable
+from rgdfast._data.table import Table
+from rgdfast._data.views import standing_for
+from rgdfast._runtime import costs
+from rgdfast._runtime.context import Context
+
+SMALL_FILES = 32 << 20  # bytes that are simply loaded, whatever their format
+HELD_SHARE = 1 / 3  # of the memory: CCA holds two views, and the solver needs the rest
+SPARSE_COPIES = 3  # while sparse blocks are being joined
+WORK_TO_OPEN_A_FILE = 5e6  # multiply-adds, or about 0.1 ms
+
+
+def held_if_costly(table: Table, context: Context, is_read_once: bool = False) -> Table:
+    """Decodes a table on all threads, if it is small, or costly to read and fits in memory."""
+    if not all(table.shape) or isinstance(table, ArrayTable | SparseTable):
+        return table
+    value_bytes = table.dtype.itemsize + 4 * table.is_sparse
+    size = table.stored * value_bytes
+    opening = WORK_TO_OPEN_A_FILE * len(table.schema.paths) / max(table.stored, 1)
+    work = table.access.read_work + opening
+    if size <= min(SMALL_FILES, context.memory / 8):
+        return _decoded(table, work, context.aside())
+    is_costly = work > 1.5 * costs.WORK_TO_READ_A_BYTE * value_bytes  # well above a plain read
+    fits = size * (SPARSE_COPIES if table.is_sparse else 1) <= HELD_SHARE * context.memory
+    return _decoded(table, work, context) if is_costly and fits and not is_read_once else table
+
+
+def _decoded(table: Table, work_per_value: float, context: Context) -> Table:
+    axis = table.access.axis or 0
+    if table.is_sparse:
+        gathering = _Gathering({}, work_per_value)
+        context.reduce(table, axis, gathering)
+        firsts = sorted(gathering.blocks)
+        matrix = as_matrix(stitch([gathering.blocks.pop(first) for first in firsts], 0))
+    else:
+        matrix = np.empty((table.shape[axis], table.shape[1 - axis]), table.dtype)
+        context.map(table, axis, _Copying(work_per_value), matrix)
+    return standing_for(table, matrix.T if axis else matrix)
+
+
+class _Copying(NamedTuple):
+    work_per_value: float
+
+    def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
+        return to_dense(block)
+
+
+class _Gathering(NamedTuple):
+    blocks: dict[int, Block]
+    work_per_value: float
+    sums_bytes: int = 0
+
+    def zeros(self) -> list[Array]:
+        return []
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        self.blocks[first] = block
