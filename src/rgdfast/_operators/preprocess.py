@@ -14,7 +14,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block, length, to_dense
-from rgdfast._passes.loader import Offset, Recipe, rows_of
+from rgdfast._passes.loader import LowRank, Offset, Recipe, rows_of
 
 
 class Preprocess(NamedTuple):
@@ -27,6 +27,7 @@ class Preprocess(NamedTuple):
     fill: Array | None = None  # less the pivot
     root: Array | None = None  # of each row's weight
     radius: float = 0.0  # if set, each row is divided by it, and cut back to length 1
+    explained: LowRank | None = None  # by confounds, of root (X - centre); it is taken off too
 
     @classmethod
     def about(
@@ -58,7 +59,11 @@ class Preprocess(NamedTuple):
 
     @property
     def offset(self) -> Offset | None:
-        return None if self.rest is None else Offset(self.root, self.times_factor(self.rest))
+        if self.rest is None:
+            return None
+        part = self.explained
+        explained = part and LowRank(part.left, self.times_factor(part.right.T).T)
+        return Offset(self.root, self.times_factor(self.rest), explained)
 
     def without_offset(self) -> "Preprocess":
         """The same for dense rows in float64, where the pivot can be the centre itself."""
@@ -78,4 +83,7 @@ class Preprocess(NamedTuple):
         if offset is not None and offset.columns is not None:
             roots = np.ones(lines) if offset.rows is None else offset.rows[first : first + lines]
             _core.subtract_outer(rows, roots, offset.columns, 1.0, rows)
+            if offset.explained is not None:
+                left, right = offset.explained
+                rows -= _core.matmul(left[first : first + lines], right.T)
         return rows

@@ -16,7 +16,7 @@ from rgdfast._errors import Place
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, first_non_finite, non_finite_error, refuse_non_finite
-from rgdfast._passes.loader import Recipe
+from rgdfast._passes.loader import LowRank, Recipe
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.tasks import Rule
 
@@ -36,6 +36,7 @@ class Projection(NamedTuple):
     fill: Array | None = None
     names: Callable[[], Array] | None = None  # of the scores, for a file with a header
     is_delicate: bool = False  # whether the axes cancel, so that float32 will not do
+    explained: LowRank | None = None  # by the rows' confounds, and taken off x with the mean
 
     def scores(self, table: Table, context: Context, out: Any = None) -> Any:
         """As an array; or in `out`, an array or a path; or, for a Dask array, lazily."""
@@ -52,7 +53,8 @@ class Projection(NamedTuple):
             out = np.empty(shape, dtype)
         else:
             _check_out(out, shape, table)
-        if isinstance(table, ArrayTable) and len(out) <= FEW_ROWS and self.missing is None:
+        is_plain = self.missing is None and self.explained is None
+        if isinstance(table, ArrayTable) and len(out) <= FEW_ROWS and is_plain:
             model = self.mean, self.scale, self.axes, self.gains
             if _core.project_rows(table.array, *model, out):
                 return out
@@ -62,7 +64,13 @@ class Projection(NamedTuple):
     def _preprocess(self, precision: Dtype, is_sparse: bool, **steps: Any) -> Preprocess:
         fill = None if self.missing is None else self.fill
         return Preprocess.about(
-            self.mean, precision, is_sparse, fill, missing=self.missing, **steps
+            self.mean,
+            precision,
+            is_sparse,
+            fill,
+            missing=self.missing,
+            explained=self.explained,
+            **steps,
         )
 
     def _weights(self) -> Array:

@@ -32,14 +32,26 @@ class Recipe(NamedTuple):
         return self._replace(transposed=not self.transposed)
 
 
+class LowRank(NamedTuple):
+    """The float64 matrix left right'."""
+
+    left: Array
+    right: Array
+
+
 class Offset(NamedTuple):
-    """The rank-one matrix `rows` x `columns` that products take off Y. None stands for ones."""
+    """What products take off Y: rows columns', and then any part that confounds explain.
+
+    None stands for a vector of ones.
+    """
 
     rows: Array | None
     columns: Array | None
+    explained: LowRank | None = None
 
     def flipped(self) -> "Offset":
-        return Offset(self.columns, self.rows)
+        explained = self.explained and LowRank(self.explained.right, self.explained.left)
+        return Offset(self.columns, self.rows, explained)
 
 
 def rows_of(block: Block, recipe: Recipe, first: int) -> Any:

@@ -10,7 +10,7 @@ from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table
 from rgdfast._passes.faults import NotFinite
-from rgdfast._passes.loader import Offset, Recipe, rows_of, shape_of
+from rgdfast._passes.loader import LowRank, Offset, Recipe, rows_of, shape_of
 from rgdfast._passes.sums import new_moments
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
@@ -64,6 +64,7 @@ class _Scores(NamedTuple):
     recipe: Recipe
     columns: int
     operands: Operands
+    explained: LowRank | None  # that part of the offset, times W
     finish: Callable[[Array, int], None] | None
     work_per_value: float
 
@@ -75,6 +76,9 @@ class _Scores(NamedTuple):
         total = np.zeros(len(shift))
         lines.product(W, room, None, offset, shift, total)
         _require_finite(total)
+        if self.explained is not None:
+            left, right = self.explained
+            room -= _core.matmul(left[first : first + len(room)], right.T)
         if self.finish is not None:
             self.finish(room, first)
         return room
@@ -89,6 +93,13 @@ def _rows_of_offset(offset: Offset | None, precision: Dtype) -> Array | None:
     if offset is None or offset.rows is None:
         return None
     return offset.rows.astype(precision, copy=False)
+
+
+def _explained_times(offset: Offset | None, W: Array) -> LowRank | None:
+    if offset is None or offset.explained is None:
+        return None
+    left, right = offset.explained
+    return LowRank(left, _core.matmul(W.T, right))
 
 
 def _operands(table: Table, W: Array, precision: Dtype, offset: Offset | None) -> Operands:
@@ -124,7 +135,7 @@ def fused(
     context: Context,
     measure: bool = False,
 ) -> ProductSums:
-    """Y'T for T = (Y - offset) W, in one read, with padded columns."""
+    """Y'T for T = (Y - offset) W, in one read, with padded columns. The offset has rank one."""
     operands = _operands(table, W, recipe.precision, offset)
     return _sum_products(table, recipe, operands, None, context, measure)
 
@@ -147,7 +158,10 @@ def transposed_times(
     operands = Operands(None, _rows_of_offset(offset, precision), np.zeros(width, precision))
     sums = _sum_products(table, recipe, operands, T, context)
     G = sums.G if offset is None else finish_product(sums, offset, 1.0, sums.G.dtype)
-    return G[:, :columns]
+    G = G[:, :columns]
+    if explained := _explained_times(offset and offset.flipped(), T):
+        G -= _core.matmul(explained.left, explained.right.T)
+    return G
 
 
 def product_rule(
@@ -160,7 +174,8 @@ def product_rule(
     columns, precision = W.shape[1], recipe.precision
     work = costs.product_work(table.shape, table.access, columns, precision)
     operands = _operands(table, W, precision, offset)
-    return _Scores(recipe, columns, operands, finish, work + table.access.read_work)
+    explained = _explained_times(offset, W)
+    return _Scores(recipe, columns, operands, explained, finish, work + table.access.read_work)
 
 
 def times(
@@ -193,7 +208,8 @@ def normal_times(
     table: Table, recipe: Recipe, W: Array, offset: Offset, scale: float, context: Context
 ) -> Array:
     """scale (Y - offset)'(Y - offset) W, in the recipe's precision."""
-    if not costs.runs_along(table.access, recipe.transposed):
+    # Taking the explained part off the finished product would lose twice the digits.
+    if offset.explained is not None or not costs.runs_along(table.access, recipe.transposed):
         T = times(table, recipe, W, offset, context)
         result = times(table, recipe.flipped(), T, offset.flipped(), context)
         result *= scale
