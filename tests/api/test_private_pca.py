@@ -96,15 +96,38 @@ def test_no_row_moves_anything_beyond_the_bound(value, dtype, store, mechanism, 
     assert pickle.dumps(first) == pickle.dumps(second)
 
 
-def audited_epsilon(mechanism, runs=1500):
+@each_mechanism
+def test_long_sparse_float32_sums_keep_the_bound(mechanism, releases):
+    """A third of the rows share a column, so that its sum is long."""
+    n, d = 600_000, 3000
+    columns = 1 + np.arange(n) % (d - 1)
+    columns[1::3] = 0
+
+    def fit(first):
+        columns[0] = first
+        X = sp.csr_array((np.full(n, 0.7, "f4"), columns, np.arange(n + 1)), (n, d))
+        private(mechanism=mechanism, row_norm=1).fit(X[:, : 50 if mechanism == "covariance" else d])
+
+    fit(1)
+    before = list(releases)
+    releases.clear()
+    releases.replay = (noisy.copy() for _, noisy, _ in before)
+    fit(0)
+    for (old, _, release), (new, _, _) in zip(before, releases, strict=True):
+        # Each row has length 0.7.
+        assert np.linalg.norm(new - old) <= 0.7001 * release.sensitivity
+
+
+def audited_epsilon(mechanism, store, runs=1500):
     """A 99% lower bound, from telling two worst-case neighbours apart by the fitted attributes."""
     X, statistics = np.tile([[1.0, 0], [-1, 0]], (500, 1)), []
     for neighbour, row in enumerate([[1e9, 0], [0, 1e9]]):
         X[0], found = row, []
+        stored = store(X)
         for seed in range(runs):
             model = private(
                 center=False, mechanism=mechanism, random_state=2 * seed + neighbour
-            ).fit(X)
+            ).fit(stored)
             found.append(model.singular_values_[0] ** 2)
         statistics.append(np.array(found))
     threshold = 999.5 + statistics[0].std()
@@ -115,11 +138,12 @@ def audited_epsilon(mechanism, runs=1500):
 
 
 @each_mechanism
-def test_an_audit_passes_and_fails_with_a_tenth_of_the_noise(mechanism, monkeypatch):
-    assert audited_epsilon(mechanism) <= 1
+@pytest.mark.parametrize("store", [np.asarray, lambda X: sp.csr_array(X.astype("f4"))])
+def test_an_audit_passes_and_fails_with_a_tenth_of_the_noise(store, mechanism, monkeypatch):
+    assert audited_epsilon(mechanism, store) <= 1
     tenth = mechanisms.noise_multiplier(1, 1e-5) / 10
     monkeypatch.setattr("rgdfast._api.private_pca.noise_multiplier", lambda *_: tenth)
-    assert audited_epsilon(mechanism) > 1
+    assert audited_epsilon(mechanism, store) > 1
 
 
 def test_the_noise_has_the_stated_size(releases):

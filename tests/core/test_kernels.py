@@ -166,7 +166,7 @@ def test_dithered_errors_are_as_small_as_claimed(kind, precision):
         "lone peaks": X * (np.abs(X) > 3.2),
         "tiny": X * 1e-25,
     }[kind].astype(precision)
-    gram, steps, _ = sums.gram(open_table(X, Context()), Recipe(precision), "shorts", Context())
+    gram, steps, *_ = sums.gram(open_table(X, Context()), Recipe(precision), "shorts", Context())
     exact = X.T.astype(float) @ X
     spread = np.sqrt(np.outer(exact.diagonal(), steps / 4 / len(X)))
     bias = np.diag(steps / 4) + 2 * np.finfo(precision).eps * np.abs(exact)

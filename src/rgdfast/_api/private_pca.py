@@ -7,13 +7,20 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._api.model import Fit, PrincipalComponents
 from rgdfast._checks import FLOAT64
-from rgdfast._data.table import Table, precision_for
+from rgdfast._data.table import RemoteTable, Table
 from rgdfast._io.opening import is_path, open_table
 from rgdfast._io.request import Files, open_data
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate, Report
 from rgdfast._operators.preprocess import Preprocess
-from rgdfast._problems.private import Budget, Release, by_covariance, by_rgd, noise_multiplier
+from rgdfast._problems.private import (
+    Budget,
+    ByShapeAlone,
+    Release,
+    by_covariance,
+    by_rgd,
+    noise_multiplier,
+)
 from rgdfast._runtime.context import Context
 
 LARGEST_COVARIANCE = 4096
@@ -109,7 +116,8 @@ class PrivatePCA(PrincipalComponents):
             mechanism = "covariance" if fits else "rgd"
         # A missing value counts as zero: a column's mean would carry other rows into this one.
         steps = Preprocess(missing=table.schema.missing, fill=np.zeros(size), radius=radius)
-        recipe = steps.recipe(precision_for(table.dtype) if 1e-15 < radius < 1e15 else FLOAT64)
+        recipe = steps.recipe(FLOAT64)  # rounding in float32 sums could exceed a row's bound
+        summed = table if isinstance(table, RemoteTable) else ByShapeAlone(table)
         # Separate generators, so that the public start says nothing of the noise.
         noise, start = (
             Run(context, FLOAT64, random_state=self.random_state).rng,
@@ -117,9 +125,9 @@ class PrivatePCA(PrincipalComponents):
         )
         budget = Budget(noise_multiplier(epsilon, delta), noise)
         if mechanism == "covariance":
-            found = by_covariance(table, recipe, k, center, budget, context)
+            found = by_covariance(summed, recipe, k, center, budget, context)
         else:
-            found = by_rgd(table, recipe, k, center, budget, start, context)
+            found = by_rgd(summed, recipe, k, center, budget, start, context)
 
         values = found.values.clip(0)
         trace = max(found.trace, float(values.sum())) or 1.0

@@ -1,5 +1,6 @@
 """Z'Z and Z Z', divided by their trace, so that an eigenvalue is a share of the variance."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from rgdfast._operators.standardised import Standardised
 from rgdfast._passes import products, sums
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import Offset, Recipe
+from rgdfast._passes.sums import GramSums
 from rgdfast._passes.thin import extend_basis, random_columns
 from rgdfast._rounding import LONG_SUM_FACTOR, PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
@@ -47,9 +49,9 @@ class DataOperator(Operator):
     def block_width(self, k: int) -> int:
         return costs.data_block_width(*self._layout, k, self.precision)
 
-    @property
-    def floor(self) -> float:
-        return self.data.rounding.floor
+    @functools.cached_property
+    def floor(self) -> float:  # type: ignore[override]
+        return max(self.data.rounding.floor, self.data.rounding.resolution)
 
     def noise(self, largest: float, precision: Dtype) -> float:
         has_long_sums = self.table.is_sparse and precision == FLOAT32
@@ -158,14 +160,14 @@ class DataOperator(Operator):
         return costs.dither_level(self.size, self.table.stored)
 
     def _finished(
-        self, matrix: Array, summed: Array, steps: Array, precision: Dtype, arithmetic: str
+        self, found: GramSums, summed: Array, gain: Array | float, precision: Dtype, arithmetic: str
     ) -> Gram:
-        """`summed` is the diagonal before centring, and `steps` are in the same units."""
+        """`summed` is the diagonal before centring, and `gain` takes squared steps to its units."""
         if arithmetic != "shorts":
-            return Gram(matrix, summed * (PRODUCT_ROUNDINGS * EPS[precision]), precision)
-        variances = steps / 4  # at most; they also add to the diagonal
-        lines = self.table.stored / self.size
-        return Gram(matrix, summed * (2 * EPS[precision]) + variances, FLOAT32, variances / lines)
+            return Gram(found.matrix, summed * (PRODUCT_ROUNDINGS * EPS[precision]), precision)
+        # Rounding at random adds a variance of at most step^2 / 4, which is on the diagonal too.
+        noise = summed * (2 * EPS[precision]) + found.step_squares * (gain / 4)
+        return Gram(found.matrix, noise, FLOAT32, found.peak_squares * (gain / 4))
 
     def _gram_recipe(self, precision: Dtype, arithmetic: str) -> Recipe:
         self.context.require(
@@ -213,7 +215,8 @@ class Covariance(DataOperator):
             data.measure()
         while True:
             used = self._gram_recipe(precision, arithmetic)
-            matrix, steps, moments = sums.gram(self.table, used, arithmetic, self.context, True)
+            found = sums.gram(self.table, used, arithmetic, self.context, measure=True)
+            matrix, moments = found.matrix, found.moments
             if data.columns is not None or data.learn(
                 used, moments, exact=arithmetic == "integers"
             ):
@@ -221,13 +224,12 @@ class Covariance(DataOperator):
             data.measure()
 
         # The pass may have run before the scales were known.
-        m = moments[:, sums.SUM] / data.rows
+        m, rescale = moments[:, sums.SUM] / data.rows, np.ones(self.size)
         if data.options.scale:
-            rescale = data.preprocess.times_factor(np.ones(self.size))
+            rescale = data.preprocess.times_factor(rescale)
             if used.factor is not None:
                 np.divide(rescale, used.factor, out=rescale, where=used.factor > 0)
             m *= rescale
-            steps *= rescale * rescale
             matrix *= rescale
             matrix *= rescale[:, None]
         summed = matrix.diagonal() * self._to_shares
@@ -236,7 +238,7 @@ class Covariance(DataOperator):
             c = m if used.pivot is None else m + data.preprocess.times_factor(used.pivot)
             _core.subtract_outer(matrix, c, -data.rows * c, 1.0, matrix)
         _core.subtract_outer(matrix, m, data.rows * m, self._to_shares, matrix)
-        return self._finished(matrix, summed, steps * self._to_shares, precision, arithmetic)
+        return self._finished(found, summed, rescale**2 * self._to_shares, precision, arithmetic)
 
 
 class Dual(DataOperator):
@@ -249,7 +251,8 @@ class Dual(DataOperator):
         self._gram_recipe(precision, arithmetic)  # refuses before the first pass
         data.measure()
         recipe = self._gram_recipe(precision, arithmetic)
-        matrix, steps, _ = sums.gram(self.table, recipe, arithmetic, self.context)
+        found = sums.gram(self.table, recipe, arithmetic, self.context)
+        matrix = found.matrix
         matrix *= self._to_shares
         summed = matrix.diagonal().copy()
         if data.options.center:  # Z = H Y, where H = I - root root' / n
@@ -258,7 +261,7 @@ class Dual(DataOperator):
             means -= root * (float((root * means).sum()) / (2 * self.size))
             _core.subtract_outer(matrix, root, means, 1.0, matrix)
             _core.subtract_outer(matrix, means, root, 1.0, matrix)
-        return self._finished(matrix, summed, steps * self._to_shares, precision, arithmetic)
+        return self._finished(found, summed, self._to_shares, precision, arithmetic)
 
     def lift(self, vectors: Array, precision: Dtype) -> Array:
         """Z'u for each column u: eigenvectors of Z'Z, not yet of unit length."""

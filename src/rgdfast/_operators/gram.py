@@ -12,7 +12,9 @@ class Gram(NamedTuple):
     matrix: Array
     noise: Array  # v' matrix v has moved by at most about sum(noise * v**2),
     precision: Dtype
-    dither: Array | None = None  # and at random: each column's error has this variance, over n
+    dither: Array | None = (
+        None  # and at random: no value's error exceeds its column's variance here
+    )
 
     def scaled(self, gain: Array) -> "Gram":
         """In place, for the columns multiplied by `gain`."""

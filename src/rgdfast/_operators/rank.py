@@ -50,7 +50,12 @@ class Rounding(NamedTuple):
     def ceiling(self) -> float:
         """A variance above this is real in any direction."""
         edge = (1 + math.sqrt(len(self.stored) / self.rows)) ** 2
-        return RANK_FACTOR * edge * float(self.stored.max()) + ARITHMETIC**2 * self.summed.sum()
+        return RANK_FACTOR * edge * float(self.stored.max()) + self.resolution
+
+    @property
+    def resolution(self) -> float:
+        """The least variance that products in float64 can tell from zero, in any direction."""
+        return ARITHMETIC**2 * float(self.summed.sum())
 
     @property
     def floor(self) -> float:
@@ -58,10 +63,9 @@ class Rounding(NamedTuple):
         varies = self.variances > 0
         if not varies.any():
             return 1.0
-        # float64 resolves eps^2 of the total; and less, where a column is itself that small.
-        resolution = ARITHMETIC**2 * self.summed.sum()
-        resolution *= min(1, float(self.variances[varies].min()) / math.sqrt(EPS[FLOAT64]))
-        return max(resolution, RANK_FACTOR * float(self.stored[varies].min()))
+        # It is below the resolution where a column is itself a tiny share of the total.
+        smallness = min(1, float(self.variances[varies].min()) / math.sqrt(EPS[FLOAT64]))
+        return max(self.resolution * smallness, RANK_FACTOR * float(self.stored[varies].min()))
 
     def rank(self, values: Array, vectors: Array, tol: float) -> int:
         """How many of the top pairs come before the tail that rounding explains."""

@@ -49,6 +49,7 @@ class GramSums(NamedTuple):
     matrix: Array
     step_squares: Array  # each column's squared rounding steps, summed over the rows
     moments: Array  # empty unless they were asked for
+    peak_squares: Array  # each column's largest squared step
 
 
 class _Gram(NamedTuple):
@@ -57,6 +58,7 @@ class _Gram(NamedTuple):
     arithmetic: str
     measure: bool
     work_per_value: float
+    maxima: tuple[int, ...] = (3,)
 
     @property
     def sums_bytes(self) -> int:
@@ -64,17 +66,21 @@ class _Gram(NamedTuple):
 
     def zeros(self) -> list[Array]:
         square = _core.aligned_zeros(_core.padded(self.size), _core.padded(self.size), FLOAT64)
-        return [square, np.zeros(self.size), new_moments(self.size if self.measure else 0)]
+        moments = new_moments(self.size if self.measure else 0)
+        return list(GramSums(square, np.zeros(self.size), moments, np.zeros(self.size)))
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
-        matrix, step_squares, moments = sums
+        matrix, step_squares, moments, peak_squares = sums
         if first and not _core.all_finite(moments):
             return  # the caller will refuse these moments, so save the rest of the work
         rows, wanted = rows_of(block, self.recipe, first), moments if self.measure else None
         if self.arithmetic == "floats":
             rows.gram(matrix, wanted)
-        else:
-            rows.rounded_gram(self.arithmetic, matrix, step_squares, wanted)
+            return
+        steps = np.zeros((self.size, 2))
+        rows.rounded_gram(self.arithmetic, matrix, steps, wanted)
+        step_squares += steps[:, 0]
+        np.maximum(peak_squares, steps[:, 1], out=peak_squares)
 
 
 def gram(

@@ -11,12 +11,15 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
+from rgdfast._data.views import View
+from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._passes import products, sums
 from rgdfast._passes.loader import Recipe
 from rgdfast._passes.thin import combine, extend_basis, inner, make_orthonormal, random_columns
 from rgdfast._runtime.context import Context
 
 SENSITIVITY = {"sum": 2.0, "squares": 1.0, "matrix": math.sqrt(2)}
+ASSUMED_LINE = 512  # stored values in a sparse row, for the sizes of blocks
 SUM_SHARE, SQUARES_SHARE = 0.25, 0.01
 STEP_SHARES = (0.1, 0.1, 0.2, 0.6)  # the last step's noise stays in the answer
 
@@ -28,6 +31,21 @@ class Release(NamedTuple):
     sensitivity: float
     sigma: float
     share: float
+
+
+class ByShapeAlone(View):
+    """A table that is cut into parts and blocks whatever it stores, so that its sums' order is public."""
+
+    def __init__(self, base: Table) -> None:
+        rows, columns = base.shape
+        stored = rows * (min(columns, ASSUMED_LINE) if base.is_sparse else columns)
+        super().__init__(base, base.schema, base.access._replace(stored=stored))
+
+    def line_bytes(self, axis: int) -> float:
+        return Table.line_bytes(self, axis) if self.is_sparse else self.base.line_bytes(axis)
+
+    def cuts(self, axis: int, parts: int) -> list[int]:
+        return Table.cuts(self, axis, parts)
 
 
 def noise_multiplier(epsilon: float, delta: float) -> float:
@@ -95,7 +113,7 @@ def by_covariance(
     """Noise added once to the d x d matrix (Dwork, Talwar, Thakurta and Zhang, 2014)."""
     rows, size = table.shape
     context.require(40 * size * size, f"A {size} x {size} covariance", "Use mechanism='rgd'.")
-    gram, _, moments = sums.gram(table, recipe, "floats", context, measure=True)
+    gram, _, moments, _ = sums.gram(table, recipe, "floats", context, measure=True)
     mean, trace = _release_moments(moments, rows, center, budget)
     noisy = budget.release("second moments", "matrix", budget.left, gram)
     return Scatter(mean, trace, *_core.eigh((noisy + noisy.T) / 2 - rows * np.outer(mean, mean), k))
@@ -115,10 +133,9 @@ def by_rgd(
     for step, share in enumerate(STEP_SHARES):
         W = images
         extend_basis(W, 0, rng, context)
-        # Shrunk, so that rounding it to float32 cannot take its norm past 1.
-        exact, _, moments = products.fused(
-            table, recipe, W * (1 - 1e-7 * math.sqrt(width)), None, context, measure=not step
-        )
+        # Shrunk, so that rounding cannot have taken its norm past 1.
+        shrunk = W * (1 - ARITHMETIC * width)
+        exact, _, moments = products.fused(table, recipe, shrunk, None, context, measure=not step)
         if not step:
             mean, trace = _release_moments(moments, rows, center, budget)
             for_steps = budget.left

@@ -42,10 +42,10 @@ def _sum(task: _Opaque, *lines: Any) -> list[Array]:
     return sums
 
 
-def _merge(*parts: list[Array]) -> list[Array]:
+def _merge(task: _Opaque, *parts: list[Array]) -> list[Array]:
     total = [np.array(array) for array in parts[0]]  # a retried task must find its inputs unchanged
     for sums in parts[1:]:
-        merge_sums(total, sums, widen=True)
+        merge_sums(task.job, total, sums, widen=True)
     return total
 
 
@@ -53,23 +53,28 @@ def _apply(rule: _Opaque, *lines: Any) -> Array:
     return np.concatenate([rule.job(block, first) for first, block in rule.blocks(*lines)])
 
 
-def _delayed(function: Any, job: Task | Rule, table: RemoteTable, block_bytes: int) -> list[Any]:
-    shared = dask.delayed(_Opaque(job, block_bytes), traverse=False)  # sent to each worker once
+def _shared(job: Task | Rule, block_bytes: int) -> Any:
+    """Sent to each worker once."""
+    return dask.delayed(_Opaque(job, block_bytes), traverse=False)
+
+
+def _delayed(function: Any, shared: Any, table: RemoteTable) -> list[Any]:
     call, axis = dask.delayed(function), table.access.axis
     return [call(shared, piece, axis, start, stop) for piece, start, stop in table.pieces()]
 
 
 def reduce(table: RemoteTable, task: Task, block_bytes: int) -> list[Array]:
-    level = _delayed(_sum, task, table, block_bytes)
+    shared = _shared(task, block_bytes)
+    level = _delayed(_sum, shared, table)
     while len(level) > 1:
         groups = (level[first : first + FAN_IN] for first in range(0, len(level), FAN_IN))
-        level = [dask.delayed(_merge)(*group) for group in groups]
+        level = [dask.delayed(_merge)(shared, *group) for group in groups]
     return [np.array(array) for array in level[0].compute(scheduler=table.scheduler)]
 
 
 def results(table: RemoteTable, rule: Rule, block_bytes: int) -> Iterator[Array]:
     """The rule's results for each piece, in order."""
-    jobs = _delayed(_apply, rule, table, block_bytes)
+    jobs = _delayed(_apply, _shared(rule, block_bytes), table)
     for first in range(0, len(jobs), WAVE):
         yield from dask.compute(*jobs[first : first + WAVE], scheduler=table.scheduler)
 
@@ -77,7 +82,7 @@ def results(table: RemoteTable, rule: Rule, block_bytes: int) -> Iterator[Array]
 def lazily(table: RemoteTable, rule: Rule, columns: int, dtype: Dtype) -> Any:
     """The rule's results, as a Dask array."""
     arrays = optional("dask.array", "dask")
-    jobs = zip(_delayed(_apply, rule, table, BLOCK_BYTES), table.pieces(), strict=True)
+    jobs = zip(_delayed(_apply, _shared(rule, BLOCK_BYTES), table), table.pieces(), strict=True)
     chunks = [
         arrays.from_delayed(job, (stop - start, columns), dtype) for job, (_, start, stop) in jobs
     ]

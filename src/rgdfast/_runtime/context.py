@@ -167,7 +167,7 @@ class Context:
                     self.advance(length(block))
                 if total:
                     with team.in_turn(part):
-                        merge_sums(total, own, widen=parts > 2)
+                        merge_sums(task, total, own, widen=parts > 2)
 
         # Each thread holds its sums, and the block that it reads beside the one that it multiplies.
         bytes_each = 2 * task.sums_bytes + 1.5 * step * table.line_bytes(axis)

@@ -3,12 +3,17 @@
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
+import numpy as np
+
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import Block, length
 
 
 class Task(Protocol):
-    """Something summed over lines, in any grouping."""
+    """Something summed over lines, in any grouping.
+
+    It may have `maxima`: the places in its list of arrays that keep the largest value instead.
+    """
 
     @property
     def work_per_value(self) -> float: ...
@@ -38,8 +43,9 @@ def numbered(blocks: Iterable[Block], first: int) -> Iterator[tuple[int, Block]]
         first += length(block)
 
 
-def merge_sums(total: list[Array], sums: list[Array], widen: bool) -> None:
+def merge_sums(task: Task, total: list[Array], sums: list[Array], widen: bool) -> None:
     for index, partial in enumerate(sums):
         if widen and total[index].dtype != FLOAT64:
             total[index] = total[index].astype(FLOAT64)
-        total[index] += partial
+        merge = np.maximum if index in getattr(task, "maxima", ()) else np.add
+        merge(total[index], partial, out=total[index])
