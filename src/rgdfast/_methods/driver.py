@@ -156,6 +156,7 @@ def _steps_left(excesses: dict[int, float]) -> float:
 def first_converged(routes: Iterable[Callable[[], Estimate]], run: Run) -> Estimate:
     """Takes each route in turn until one passes the verdict. Failing that, the best answer."""
     failures: list[tuple[Estimate, str, str]] = []
+    kept_out = ""
     for route in routes:
         try:
             estimate = route()
@@ -163,12 +164,13 @@ def first_converged(routes: Iterable[Callable[[], Estimate]], run: Run) -> Estim
             if not failures:
                 raise
             limit = "memory" if isinstance(error, MemoryError) else "max_passes"
-            failures = [(own, solver, f"Raise {limit} or tol.") for own, solver, _ in failures]
+            kept_out = f" Another route is open if you raise {limit}."
             continue
         if is_converged(estimate, run.tol):
             return estimate
         failures.append((estimate, run.solver, run.advice))
-    best, run.solver, run.advice = min(failures, key=lambda own: excess(own[0], run.tol))
+    best, run.solver, advice = min(failures, key=lambda own: excess(own[0], run.tol))
+    run.advice = advice + kept_out
     return best
 
 

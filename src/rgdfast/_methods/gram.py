@@ -11,6 +11,7 @@ from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.gram import Gram
+from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._passes.thin import norms
 from rgdfast._rounding import EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
@@ -75,7 +76,7 @@ def _decompose(
 
 
 def _count_resolved(operator: DataOperator, values: Array, noise: Array | float, run: Run) -> int:
-    resolved = noise <= max(run.tol, FINEST_RESOLUTION) * values
+    resolved = noise <= np.maximum(max(run.tol, FINEST_RESOLUTION) * values, ARITHMETIC**2)
     if resolved.all() or (resolved | (values + noise <= operator.floor)).all():
         return len(values)
     return int(resolved.argmin())

@@ -10,14 +10,19 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import densified
 from rgdfast._methods.driver import Run, first_converged
-from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.jacobi import jacobi
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import Covariance, DataOperator, Dual
 from rgdfast._operators.options import Options
-from rgdfast._operators.rank import Rounding
+from rgdfast._operators.rank import ARITHMETIC, Rounding
 from rgdfast._operators.standardised import Standardised
-from rgdfast._passes.thin import make_orthonormal
+from rgdfast._passes.thin import inner, make_orthonormal, norms
 from rgdfast._problems import plan
 from rgdfast._problems.routes import Route
+from rgdfast._runtime.context import Context
+
+UNITS_APART = "The columns' units are too far apart for float64: pass scale=True, or rescale them."
+FAINT = 1e-12  # of the total: a lifted vector with less variance may be mostly a larger one's
 
 
 def within_rank(found: Estimate, rounding: Rounding, tol: float) -> Estimate:
@@ -35,6 +40,8 @@ def within_rank(found: Estimate, rounding: Rounding, tol: float) -> Estimate:
 
 class Problem:
     """The top pairs of Z'Z over its trace. A route of None leaves the choice to the planner."""
+
+    _needs_jacobi = False  # whether a route has converged by its own standard, but not by ours
 
     def __init__(
         self,
@@ -92,22 +99,51 @@ class Problem:
     def _attempts(self, k: int, found: Estimate | None) -> Iterator[Callable[[], Estimate]]:
         if isinstance(dual := self.operator, Dual):
             yield lambda: self._finished(self._lifted(dual, found or self.find(k), k))
-            # Z Z' mixes the columns, so it cannot tell a small one from a huge one's rounding.
-            self.operator, self.run.reserved = Covariance(self.data), 0
         elif found is not None:
             yield partial(self._finished, found)
-        for route in self._routes(k):
-            yield lambda route=route: self._finished(route())  # type: ignore[misc]
+        else:
+            for route in self._routes(k):
+                yield lambda route=route: self._finished(route())  # type: ignore[misc]
+                if self._needs_jacobi:
+                    break
+        if self._needs_jacobi:
+            yield partial(self._by_jacobi, k)
 
     def _finished(self, found: Estimate) -> Estimate:
+        """The answer as it is returned, with errors that hold entry by entry."""
         if self.data.columns is None:  # no exact pass was made
             return found
+        rounding, tol = self.data.rounding, self.run.tol
+        answer = within_rank(found, rounding, tol)
+        if found.values[-1] * tol > ARITHMETIC * found.values[0] or not is_converged(found, tol):
+            return answer
+        # The methods' own bounds allow eps of the largest value, and their resolution is its square.
+        # Where one column dwarfs the rest, that is more than the small pairs may have.
+        self._needs_jacobi, self.run.advice = True, UNITS_APART
+        if rounding.floor < rounding.resolution and found.values[-1] * tol < rounding.resolution:
+            return answer._replace(is_settled=False)
+        allowed = tol * answer.values + answer.rounding
+        if (allowed > EPS[FLOAT64] * found.values[0]).all() and is_converged(answer, tol):
+            return answer
+        if not self.run.affords(2):
+            self.run.advice = Run.advice
+            return answer._replace(is_measured=False)
+        return within_rank(self._measured(found), rounding, tol)
+
+    def _measured(self, found: Estimate) -> Estimate:
+        vectors = found.vectors.astype(FLOAT64)
+        errors = norms(Covariance(self.data).apply(vectors) - vectors * found.values)
+        return found._replace(errors=errors, is_measured=True)
+
+    def _by_jacobi(self, k: int) -> Estimate:
+        found = self._measured(jacobi(self.data, k, self.run))
+        self.run.record(found)
         return within_rank(found, self.data.rounding, self.run.tol)
 
     def _lifted(self, dual: Dual, found: Estimate, k: int) -> Estimate:
         """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""
         values, tol = found.values, self.run.tol
-        unresolved = 0 if found.is_settled else dual.noise(values[0], self.run.precision)
+        unresolved = 0 if is_converged(found, tol) else dual.noise(values[0], self.run.precision)
         real = int((values > max(dual.floor, unresolved)).sum())
         # Z'u errs by less than eps times Z's Frobenius norm, and has length s_u.
         loss = np.sqrt((1 + self.data.offset_share()) / values[real - 1]) if real else 1
@@ -116,11 +152,22 @@ class Problem:
         lengths = np.sqrt(values[:real]) * np.sqrt(self.data.squares)
         weights[:, :real] = found.vectors[:, :real] / lengths
         vectors = dual.lift(weights, precision)
+        self.run.reserved = 0
+        if real and values[real - 1] < FAINT:
+            real = _count_distinct(vectors[:, :real], dual.context)
+            make_orthonormal(vectors[:, :real], real, self.run.rng, dual.context)
         if real < k:
             vectors[:, real:] = self.run.rng.random((len(vectors), k - real)) - 0.5
         # An overlap with the first vector counts t_1 / t_u times in a residual.
         harmless = tol / 8 * values[real - 1] / values[0] if real else 0
         make_orthonormal(vectors, real, self.run.rng, dual.context, harmless)
         values, errors = (np.pad(array, (0, k - len(values))) for array in (values, found.errors))
-        values[real:] = 0
-        return found._replace(values=values, vectors=vectors, errors=errors, rounding=0.0)
+        values[real:], rounding = 0, float(np.max(found.rounding))
+        return found._replace(values=values, vectors=vectors, errors=errors, rounding=rounding)
+
+
+def _count_distinct(vectors: Array, context: Context) -> int:
+    """How many of the first are about of length 1, and about orthogonal to those before."""
+    overlaps = np.tril(inner(vectors, vectors, context)) - np.eye(vectors.shape[1])
+    is_distinct = (overlaps * overlaps).sum(axis=1) < 0.25
+    return len(is_distinct) if is_distinct.all() else int(is_distinct.argmin())

@@ -1,0 +1,56 @@
+"""The SVD of the data itself, by Jacobi's method (Drmač and Veselić, 2008).
+
+Every other method resolves variances down to eps^2 of the total. This one resolves them to eps^2
+of the columns that they come from, however large the others are. It is slow, and comes last.
+"""
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.standardised import Standardised
+from rgdfast._passes.thin import make_orthonormal, random_columns
+
+COPIES = 6  # of the rows that are held: the block, its stack, and LAPACK's own
+
+
+def stacked(*blocks: Array) -> Array:
+    """No more rows than columns, with the same Gram matrix as all of these."""
+    rows = np.vstack(blocks)
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+
+
+def graded_pairs(rows: Array, k: int, run: Run) -> tuple[Array, Array]:
+    """The top k eigenvalues and vectors of rows'rows."""
+    from scipy.linalg.lapack import dgejsv
+
+    values, vectors = np.zeros(k), random_columns(rows.shape[1], k, run.rng).astype(float)
+    varies = rows.any(axis=0)
+    rows, found = stacked(rows[:, varies]), 0
+    if rows.size:
+        # Scaling is allowed for on both sides (joba), and the range is not restricted (jobr).
+        is_wide = len(rows) < rows.shape[1]
+        sides = {"jobu": 0, "jobv": 3} if is_wide else {"jobu": 3, "jobv": 0}
+        singular, left, right, work, *_ = dgejsv(rows.T if is_wide else rows, 2, jobr=0, **sides)
+        found = min(k, np.count_nonzero(singular))
+        values[:found] = (singular[:found] * (work[0] / work[1])) ** 2
+        vectors[:, :found] = 0
+        vectors[varies, :found] = (left if is_wide else right)[:, :found]
+    make_orthonormal(vectors, found, run.rng, run.context)
+    return values, vectors
+
+
+def jacobi(data: Standardised, k: int, run: Run) -> Estimate:
+    """Its errors are left for the caller to measure."""
+    run.solver, context, size = "exact", run.context, data.features
+    lines = max(2 * size, context.lines_in_a_block(32 * size))
+    held = 8 * COPIES * size * min(data.rows, lines + size)
+    context.require(held, "Resolving columns whose units are so far apart", "Pass scale=True.")
+    run.require(3)
+    data.refine_mean()
+    rows = np.zeros((0, size))
+    for first, block in context.scan(data.table, 0, lines):
+        rows = stacked(rows, data.preprocess.dense(block, first))
+    values, vectors = graded_pairs(rows, k, run)
+    return Estimate(values / data.squares, vectors, np.full(k, np.inf), is_measured=False)

@@ -1,0 +1,151 @@
+"""PCA of awkward inputs, by every route, against a Jacobi SVD and against itself."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from oracle import assert_signs
+from scipy.linalg.lapack import dgejsv
+
+import rgdfast as rf
+
+EPS = np.finfo(float).eps
+SOLVERS = ["auto", "auto", "exact", "krylov", "davidson", rf.solvers.Davidson(16)]
+STORAGES = [np.ascontiguousarray, np.asfortranarray, sp.csr_array, sp.csc_array]
+SIZES = [(12, 6), (300, 12), (40, 40), (1500, 130), (20_000, 64), (30, 200), (130, 900)]
+
+
+def draw_values(rng, n, d):
+    rank = min(n, d) if rng.random() < 0.7 else rng.integers(1, min(n, d, 6) + 1)
+    sizes = np.arange(1, rank + 1) ** -rng.choice([0.0, 0.3, 1, 3])
+    X = rng.standard_normal((n, rank)) * sizes @ rng.standard_normal((rank, d))
+    if rng.random() < 0.1:  # a few distinct rows
+        X = X[rng.integers(min(n, 4), size=n)]
+    if rng.random() < 0.2:  # mixed units
+        X *= 10 ** rng.uniform(-4, 4, d)
+    if rng.random() < 0.15:  # one huge column
+        X[:, rng.integers(d)] *= 10 ** rng.uniform(4, 14)
+    if rng.random() < 0.15:  # a burst
+        start = rng.integers(n)
+        X[start : start + 1 + n // 50] *= 10 ** rng.uniform(1, 4)
+    if rng.random() < 0.3:  # offsets
+        X += X.std(axis=0) * 10 ** rng.uniform(0, 5) * rng.standard_normal(d)
+    if rng.random() < 0.15:  # huge constants
+        X[:, rng.integers(d)] = rng.choice([1.7e9, 1e20, 9.96921e36])
+    return X[np.argsort(X[:, 0])] if rng.random() < 0.2 else X
+
+
+def draw_case(rng):
+    n, d = (max(2, int(size * rng.uniform(0.6, 1))) for size in SIZES[rng.integers(len(SIZES))])
+    if rng.random() < 0.15:
+        levels = rng.integers(min(d, 12), size=n)
+        X = np.eye(d)[levels] if rng.random() < 0.5 else rng.poisson(rng.gamma(0.5, 2, d), (n, d))
+        X = X.astype(rng.choice(["?", "u1", "i1", "i2", "i8"]))
+    else:
+        X = draw_values(rng, n, d).astype(rng.choice(["f4", "f8"]))
+    weights = None
+    if rng.random() < 0.2:
+        weights = rng.integers(0, 4, n) + (np.arange(n) < 2.0)
+        weights = weights / weights.sum() if rng.random() < 0.3 else weights
+    options = {
+        "n_components": int(np.exp(rng.uniform(0, np.log(min(n, d, 40) + 1)))),
+        "center": bool(rng.random() < 0.85),
+        "scale": bool(rng.random() < 0.25),
+        "solver": SOLVERS[rng.integers(len(SOLVERS))],
+    }
+    return X, weights, options
+
+
+def spacing_of(X):
+    return float(np.finfo(X.dtype).eps) if X.dtype.kind == "f" else EPS
+
+
+def standardised(X, weights, center, scale):
+    """Z, whose Z'Z is the covariance; and the variance that storing X added to each column."""
+    w = np.ones(len(X)) if weights is None else weights
+    divisor = w.sum() - (1 if w.sum() >= 2 else (w * w).sum() / w.sum())
+    values = X.astype(np.longdouble)
+    centred = values - values[0]
+    centred -= w @ centred / w.sum()
+    variances, sizes = w @ centred**2 / divisor, w @ values**2 / divisor
+    factors = np.ones(X.shape[1])
+    if scale:
+        varies = variances > (spacing_of(X) / 2) ** 2 * (sizes - variances)
+        factors = varies / np.sqrt(np.where(varies, variances, 1))
+    Z = (centred if center else values) * factors * np.sqrt(w / divisor)[:, None]
+    stored = np.minimum(spacing_of(X) ** 2 * sizes / 12, variances if center else sizes)
+    return Z.astype(float), (stored * factors**2).astype(float)
+
+
+def jacobi_svd(Z):
+    """Singular values and right vectors, as accurate for small columns as for large ones."""
+    is_wide = Z.shape[0] < Z.shape[1]
+    values, left, right, work, _, failure = dgejsv(
+        Z.T if is_wide else Z, joba=2, jobu=0 if is_wide else 3, jobv=3 if is_wide else 0, jobr=0
+    )
+    assert not failure
+    return values * work[0] / work[1], left if is_wide else right
+
+
+def assert_right(model, X, weights):
+    Z, stored = standardised(X, weights, model.center, model.scale)
+    singular, axes = jacobi_svd(Z)
+    k, rank, tol, (n, d) = model.n_components_, model.rank_, model.report_.tol, X.shape
+    sizes, values = np.linalg.norm(Z, axis=0), model.explained_variance_
+    V, eps = model.components_.T.astype(float), np.finfo(model.components_.dtype).eps
+    np.testing.assert_allclose(V.T @ V, np.eye(k), atol=40 * eps * np.sqrt(k))
+    assert_signs(model.components_, tol)
+
+    # Rounding each entry of Z moves a singular value by at most eps sum_j |Z_j| |v_j|.
+    blur = 100 * EPS * sizes @ np.abs(axes[:, :k]) + 100 * EPS * sizes[sizes > 0].min(initial=0)
+    assert (np.abs(np.sqrt(values) - singular[:k]) <= tol * singular[:k] + blur)[:rank].all()
+    assert not values[rank:].any()
+    if rank < k:
+        tail, effective = axes[:, rank:], n if weights is None else np.count_nonzero(weights)
+        noise = 10 * (1 + np.sqrt(d / effective)) ** 2 * stored @ tail**2
+        noise += (100 * EPS * sizes @ np.abs(tail)) ** 2 + (EPS * singular[0]) ** 2 * EPS
+        assert (singular[rank:] ** 2 <= noise).all()
+
+    errors = np.linalg.norm(Z.T @ (Z @ V) - V * values, axis=0)[:rank]
+    storing = (4 * eps + 64 * EPS) * np.linalg.norm(sizes) * (sizes @ np.abs(V))[:rank]
+    assert (errors <= 2 * tol * values[:rank] + storing).all()
+    return singular[: k + 1] ** 2, blur
+
+
+def rearranged(rng, X, weights, options):
+    """The same problem: in another order, with a constant column, or shifted exactly."""
+    order = rng.permutation(len(X))
+    X, weights = X[order], None if weights is None else weights[order]
+    if options["center"] and X.dtype.kind == "f":
+        X = np.column_stack([X, np.full(len(X), rng.choice([0, 3.7, 1e20]), X.dtype)])
+    elif options["center"] and X.dtype.itemsize > 1:
+        X = X + X.dtype.type(1000)
+    return X, weights
+
+
+def fit(rng, X, weights, options):
+    stored = STORAGES[rng.integers(len(STORAGES))](X)
+    return rf.PCA(**options).fit(stored, sample_weight=weights)
+
+
+def check(seed):
+    """Returns the route taken."""
+    rng = np.random.default_rng(seed)
+    X, weights, options = draw_case(rng)
+    model = fit(rng, X, weights, options)
+    variances, blur = assert_right(model, X, weights)
+
+    other = fit(rng, *rearranged(rng, X, weights, options), options)
+    rank, tol = min(model.rank_, other.rank_), model.report_.tol
+    ours, theirs = (np.sqrt(own.explained_variance_[:rank]) for own in (model, other))
+    assert (np.abs(ours - theirs) <= 2 * tol * ours + 2 * blur[:rank]).all()
+    if rank and len(variances) > 1 and variances[1] < 0.8 * variances[0]:
+        first, second = model.components_[0], other.components_[0, : X.shape[1]]
+        assert min(np.abs(first - second).max(), np.abs(first + second).max()) < 30 * tol
+    return model.report_.solver, len(X) < X.shape[1]
+
+
+@pytest.mark.parametrize("first", range(0, 300, 100))
+def test_awkward_inputs_by_every_route(first):
+    taken = {check(seed) for seed in range(first, first + 100)}
+    assert taken >= {(name, wide) for name in ("exact", "krylov") for wide in (False, True)}
+    assert ("davidson", False) in taken
