@@ -13,7 +13,9 @@ import threadpoolctl
 from oracle import counts, decaying
 
 import rgdfast as rf
+from rgdfast import _core
 from rgdfast._runtime import limits
+from rgdfast._runtime.context import Context
 
 
 def run_python(code, **environment):
@@ -39,6 +41,51 @@ def test_the_same_bits_for_any_number_of_threads(store, solver):
         np.testing.assert_array_equal(model.components_, fits[0].components_)
         np.testing.assert_array_equal(model.explained_variance_, fits[0].explained_variance_)
         np.testing.assert_array_equal(model.transform(X), fits[0].transform(X))
+
+
+def test_the_same_bits_for_any_number_of_processors():
+    code = """
+        import hashlib, os
+        os.cpu_count = lambda: {0}
+        os.sched_getaffinity = lambda _: set(range({0}))
+        import numpy as np, rgdfast as rf
+        X = np.random.default_rng(0).random((60_000, 200), "f4") / np.arange(1, 201, dtype="f4")
+        for solver in "exact", "krylov", "davidson":
+            print(hashlib.sha256(rf.PCA(5, solver=solver).fit(X).components_).hexdigest())
+    """
+    assert len({run_python(code.format(count)) for count in (1, 6, 256)}) == 1
+
+
+def test_one_thread_means_one():
+    run_python("""
+        import threading, warnings, numpy as np, rgdfast as rf
+        warnings.simplefilter("ignore", rf.ConvergenceWarning)
+        rng = np.random.default_rng(0)
+        X = rng.random((100, 20_000))
+        rf.PCA(30, n_threads=1).fit(X)
+        rf.PCA(30, solver="oja", n_threads=1, max_passes=2).fit(X)
+        rf.StreamingPCA(30, solver="oja", n_threads=1).fit(X)
+        rf.CCA(300, n_threads=1).fit(*rng.random((2, 1500, 500)))
+        assert threading.active_count() == 1
+    """)
+
+
+def test_the_default_threads_stay_within_the_buffers_of_blas(monkeypatch):
+    monkeypatch.setattr(limits, "available_threads", lambda: 512)
+    assert Context().threads() == _core.MOST_THREADS <= 128
+
+
+def test_a_fit_in_a_thread_that_outlives_the_main_one():
+    output = run_python("""
+        import threading, numpy as np, rgdfast as rf
+        X = np.random.default_rng(0).random((50_000, 100))
+        rf.PCA(3, n_threads=2).fit(X)
+        def job():
+            threading.main_thread().join()
+            print(rf.PCA(3, n_threads=4).fit(X).rank_)
+        threading.Thread(target=job).start()
+    """)
+    assert output == "3\n"
 
 
 def test_fits_from_several_threads_at_once():

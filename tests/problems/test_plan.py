@@ -1,0 +1,61 @@
+"""The planner's choices, on a processor with 8-bit and 16-bit dot products."""
+
+import math
+
+import numpy as np
+import pytest
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT32, FLOAT64
+from rgdfast._data.table import Access
+from rgdfast._problems.plan import Job, plan, prefers_dense_blocks
+from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram
+
+
+@pytest.fixture(autouse=True)
+def dot_products(monkeypatch):
+    monkeypatch.setattr(_core, "speedup", {"floats": 1, "shorts": 2, "bytes": 4, "integers": 4}.get)
+
+
+def job(rows, columns, k, stored=None, precision=FLOAT32, **rest):
+    access = Access(stored, 0, is_sparse=True) if stored else Access(rows * columns)
+    tol = 1e-4 if precision == FLOAT32 else 1e-8
+    return Job((rows, columns), access, int(columns > rows), precision, k, tol, **rest)
+
+
+@pytest.mark.parametrize(
+    ("given", "first"),
+    [
+        (job(150, 4, 2), ExactGram),
+        (job(250_000, 768, 10), CorrectedGram),
+        (job(250_000, 768, 10, precision=FLOAT64), CorrectedGram),
+        (job(250_000, 768, 10, spare_passes=1), ExactGram),
+        (job(70_000, 784, 50, is_eight_bit=True), ExactGram),
+        (job(5000, 768, 768), ExactGram),
+        (job(19_000, 6000, 10), BlockKrylov),
+        (job(2500, 100_000, 2), BlockKrylov),
+        (job(100_000, 8000, 50, stored=37_000_000), BlockKrylov),
+    ],
+)
+def test_the_first_route_and_the_last(given, first):
+    routes = plan(given)
+    assert type(routes[0]) is first
+    assert type(routes[-1]) is ExactGram
+
+
+def test_krylov_may_spend_only_what_a_gram_matrix_would():
+    assert 5 < plan(job(19_000, 6000, 10))[0].patience < math.inf
+
+
+def test_a_gram_matrix_that_does_not_fit_is_not_planned():
+    assert plan(job(19_000, 6000, 10, memory=1e8)) == [BlockKrylov()]
+    assert plan(job(10**6, 40_000, 10)) == [BlockKrylov()]
+
+
+def test_a_steep_sample_rules_out_float32():
+    assert plan(job(500_000, 200, 60), 0.5 ** np.arange(1, 69))[0] == ExactGram(in_float64=True)
+
+
+def test_only_full_sparse_tables_are_expanded():
+    assert prefers_dense_blocks((50_000, 300), Access(5_000_000, 0, True), 100)
+    assert not prefers_dense_blocks((50_000, 3000), Access(500_000, 0, True), 10)
