@@ -20,6 +20,10 @@ EIGENSOLVER_ROUNDINGS = 4
 # is used is an upper bound, so this is 3 to 12 times the real noise.
 RANK_FACTOR = _core.RANK_MARGIN
 
+# A row's values leave a direction of its scores undetermined when they hold less than this share of
+# its squared loadings. The share is a difference of float64 sums, so it errs by about 1e-14.
+UNDETERMINED_SHARE = 1e-10
+
 
 def sign_slack(tol: float) -> float:
     """Entries this close to the largest, in proportion, cannot be told from it."""

@@ -47,7 +47,7 @@ def test_bed_files_join_by_people_or_by_chromosome(axis, tmp_path):
     right = rf.PCA(2, scale="binomial", missing=np.nan).fit_transform(calls)
     np.testing.assert_allclose(model.transform(paths), right, atol=1e-2)
     bed_reader.to_bed(tmp_path / "other.bed", calls, {"allele_1": ["T"] * 700})
-    with pytest.raises(ValueError, match="feature names should match"):
+    with pytest.raises(ValueError, match="lacks 700 of the fitted columns"):
         model.transform(tmp_path / "other.bed")
     filled = rf.PCA(2, missing=np.nan).fit(calls).explained_variance_
     np.testing.assert_allclose(rf.StreamingPCA(2).fit(paths).explained_variance_, filled, rtol=1e-4)

@@ -7,7 +7,8 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._api.base import Estimator, require_shapes
-from rgdfast._checks import EPS, FLOAT64, Array, Dtype
+from rgdfast._api.matching import Match, is_matched_by_name, match_columns
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype, flag
 from rgdfast._data.table import Table
 from rgdfast._io.opening import open_table
 from rgdfast._methods.verdict import Estimate, Report
@@ -58,6 +59,15 @@ class Fit(NamedTuple):
         return cls(components, *spectrum, noise, *columns, k, rows, k - shares.count(0), report)
 
 
+class Scoring(NamedTuple):
+    """A table to be scored, and the model as it applies to that table's columns."""
+
+    table: Table
+    projection: Projection
+    context: Context
+    match: Match | None  # None if the columns are the fitted ones as they stand
+
+
 class PrincipalComponents(Estimator):
     whiten: bool
     n_threads: int | None
@@ -80,21 +90,32 @@ class PrincipalComponents(Estimator):
         k, d = self.n_components_, self.n_features_in_
         require_shapes(self, components_=(k, d), explained_variance_=(k,), mean_=(d,), scale_=(d,))
 
-    def _open(self, X: Any) -> tuple[Table, Context]:
+    def scoring(self, X: Any, least_squares: bool = False) -> Scoring:
+        """Opens X and lines the model up with its columns, for the library's own callers."""
         self._require_fitted()
         context = Context(self.n_threads, self.memory)
         names = vars(self).get("feature_names_in_")
-        return open_table(X, context, names=names, scoring=True), context
+        table = open_table(X, context, names=names, scoring=True)
+        match = match_columns(names, table) if least_squares or is_matched_by_name(X) else None
+        if match is None:
+            self._check_features(table)
+        elif not (least_squares and len(match.given)):
+            match.require_all(table)
+        projection = self.projection(table)
+        if least_squares:
+            may_hold_nan = projection.missing is None and table.dtype.kind == "f"
+            missing = math.nan if may_hold_nan else projection.missing
+            projection = projection._replace(missing=missing, least_squares=True)
+        if match is not None:
+            table, projection = match.table(table), match.projection(projection)
+        return Scoring(table, projection, context, match)
 
     def projection(self, table: Table | None = None) -> Projection:
-        """Built on each call, so that it follows any change to the attributes."""
+        """For a table of the fitted columns. It is built anew, to follow changed attributes."""
         variances, gains = self.explained_variance_, None
         if self.whiten:
             gains = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
-        missing = None
-        if table is not None:
-            self._check_features(table)
-            missing = missing_code(table, self.missing)
+        missing = None if table is None else missing_code(table, self.missing)
         fill = None if missing is None else self.fill_
         return Projection(
             self.mean_,
@@ -107,18 +128,22 @@ class PrincipalComponents(Estimator):
             self.get_feature_names_out,
         )
 
-    def transform(self, X: Any, out: Any = None) -> Any:
+    def transform(self, X: Any, out: Any = None, *, least_squares: bool = False) -> Any:
         """The scores of X's rows, n x k: float32 for float32 and narrower data, else float64.
 
         Parameters
         ----------
         X : n x d data, in any storage that `fit` takes
-            For a Dask array, the scores are a lazy Dask array.
+            Files and AnnData are matched to the fitted columns by name, and a variant whose
+            alleles are swapped is flipped. For a Dask array, the scores are a lazy Dask array.
         out : n x k float array, or a path ending in .npy, .csv or .tsv, optional
             Receives the scores, and is returned. A file appears only once it is complete.
+        least_squares : bool
+            Whether to fit each row's scores to the values that it has, so that absent columns,
+            missing values and NaN do not shrink them. These scores are never lazy.
         """
-        table, context = self._open(X)
-        scores = self.projection(table).scores(table, context, out)
+        table, projection, context, _ = self.scoring(X, flag("least_squares", least_squares))
+        scores = projection.scores(table, context, out)
         return self._as_output(scores, X) if out is None else scores
 
     def inverse_transform(self, X: Any) -> Array:
@@ -162,9 +187,9 @@ class PrincipalComponents(Estimator):
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under the model."""
-        table, context = self._open(X)
+        table, projection, context, _ = self.scoring(X)
         variances, noise = self._model_variances()
-        along, across = self.projection(table).distances(table, variances, context)
+        along, across = projection.distances(table, variances, context)
         others = self.n_features_in_ - len(variances)
         if others:
             along += across / noise + others * math.log(noise)

@@ -133,6 +133,10 @@ def build_parser() -> Parser:
         "-o", "--output", required=True, metavar="FILE", help=".npy, .csv or .tsv"
     )
 
+    transform.add_argument(
+        "--least-squares", action="store_true", help="fit the scores to the values that a row has"
+    )
+
     batch = command("batch", "a PCA of each file by itself; run it again to resume")
     _pca(batch)
     batch.add_argument("--out-dir", required=True, metavar="DIR")

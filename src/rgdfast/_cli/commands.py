@@ -166,11 +166,23 @@ def transform(arguments: Namespace) -> int:
     model = rf.load(arguments.model).set_params(
         n_threads=arguments.n_threads, memory=arguments.memory
     )
-    model.transform(files(arguments.inputs, arguments), out=arguments.output)
+    X = files(arguments.inputs, arguments)
+    counts: dict[str, int] = {}
+    if hasattr(model, "scoring"):
+        table, projection, context, match = model.scoring(X, arguments.least_squares)
+        projection.scores(table, context, arguments.output)
+        counts = match.counts() if match else {"matched": table.shape[1], "flipped": 0, "absent": 0}
+    elif arguments.least_squares:
+        raise ValueError(f"--least-squares is for PCA, and {arguments.model} is a CCA.")
+    else:
+        model.transform(X, out=arguments.output)
     if arguments.json:
-        display.print_json({"output": arguments.output, "n_components": model.n_components_})
+        written = {"output": arguments.output, "n_components": model.n_components_}
+        display.print_json(written | counts)
     else:
         display.print_names("Columns", getattr(model, "feature_names_in_", None))
+        if counts and hasattr(model, "feature_names_in_"):
+            print(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
         print(f"Wrote {model.n_components_} scores for each row to {arguments.output}")
     return 0
 

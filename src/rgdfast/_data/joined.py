@@ -24,6 +24,12 @@ def crossing_step(table: Table, axis: int, step: int, spare_bytes: float) -> int
     return max(step, min(math.ceil(table.shape[axis] / MOST_CROSSINGS), fitting))
 
 
+def _end_to_end(arrays: Sequence[Array | None]) -> Array | None:
+    """None unless every part has one."""
+    known = [array for array in arrays if array is not None]
+    return np.concatenate(known) if len(known) == len(arrays) else None
+
+
 class Joined(Table):
     def __init__(self, parts: Sequence[Table], axis: int, spare_bytes: float = 0) -> None:
         self.parts, self.axis, self._spare_bytes = parts, axis, spare_bytes
@@ -43,11 +49,11 @@ class Joined(Table):
         if self.axis == 0:
             coarsest = functools.reduce(np.maximum, (schema.spacing for schema in schemas))
             return common._replace(shape=(self._bounds[-1], first.shape[1]), spacing=coarsest)
-        names = [schema.names for schema in schemas if schema.names is not None]
         return common._replace(
             shape=(first.shape[0], self._bounds[-1]),
             spacing=np.concatenate([np.broadcast_to(s.spacing, s.shape[1]) for s in schemas]),
-            names=np.concatenate(names) if len(names) == len(schemas) else None,
+            names=_end_to_end([schema.names for schema in schemas]),
+            variants=_end_to_end([schema.variants for schema in schemas]),
         )
 
     def _part_at(self, line: int) -> int:
@@ -85,15 +91,12 @@ class Joined(Table):
 
     def row_labels(self) -> Labels | None:
         found = [part.row_labels() for part in (self.parts[:1] if self.axis else self.parts)]
-        values = [labels.values for labels in found if labels is not None]
-        if found[0] is None or len(values) < len(found):
-            return None
-        return found[0]._replace(values=np.concatenate(values))
+        known = [labels for labels in found if labels is not None]
+        return Labels.end_to_end(known) if len(known) == len(found) else None
 
     def flags(self, axis: int, name: str) -> Array | None:
         parts = self.parts if axis == self.axis else self.parts[:1]
-        found = [flags for part in parts if (flags := part.flags(axis, name)) is not None]
-        return np.concatenate(found) if len(found) == len(parts) else None
+        return _end_to_end([part.flags(axis, name) for part in parts])
 
     def locate(self, row: int, column: int) -> Place:
         cell = [row, column]

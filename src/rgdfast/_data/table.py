@@ -23,6 +23,7 @@ class Schema(NamedTuple):
     missing: float | None = None  # a code that the storage itself reserves
     paths: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()  # a file's other columns
+    variants: Array | None = None  # if the columns are genotypes; see variants.py
 
 
 class Access(NamedTuple):
@@ -42,6 +43,24 @@ class Labels(NamedTuple):
 
     heading: str
     values: Array
+    within: "Labels | None" = None  # where it takes both to tell rows apart, as a family's ID does
+
+    def columns(self) -> dict[str, Array]:
+        """All of them by heading, the outermost first."""
+        return (self.within.columns() if self.within else {}) | {self.heading: self.values}
+
+    def keys(self) -> Array:
+        """One text for each row."""
+        return self.within.keys() + " " + self.values if self.within else self.values
+
+    def at(self, rows: Array | slice) -> "Labels":
+        return Labels(self.heading, self.values[rows], self.within and self.within.at(rows))
+
+    @staticmethod
+    def end_to_end(parts: "Sequence[Labels]") -> "Labels":
+        outer = [part.within for part in parts if part.within]
+        within = Labels.end_to_end(outer) if len(outer) == len(parts) else None
+        return Labels(parts[0].heading, np.concatenate([part.values for part in parts]), within)
 
 
 class Table:

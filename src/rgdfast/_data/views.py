@@ -59,7 +59,8 @@ class Transposed(View):
         schema = base.schema._replace(
             shape=base.shape[::-1],
             spacing=float(np.max(base.schema.spacing)),
-            names=labels and labels.values.astype(str).astype(object),
+            names=labels and labels.keys().astype(str).astype(object),
+            variants=None,
         )
         access = base.access._replace(axis=None if axis is None else 1 - axis, is_remote=False)
         super().__init__(base, schema, access)
@@ -90,10 +91,11 @@ class Selection(View):
     def __init__(self, base: Table, rows: Positions, columns: Positions) -> None:
         self._chosen = rows, columns
         shape = _count(rows, base.shape[0]), _count(columns, base.shape[1])
-        names, spacing = base.schema.names, base.schema.spacing
+        names, spacing, variants = base.schema.names, base.schema.spacing, base.schema.variants
         schema = base.schema._replace(
             shape=shape,
             names=None if names is None else names[columns],
+            variants=None if variants is None else variants[columns],
             spacing=spacing if isinstance(spacing, float) else spacing[columns],
         )
         share = shape[0] * shape[1] / max(base.shape[0] * base.shape[1], 1)
@@ -142,7 +144,7 @@ class Selection(View):
 
     def row_labels(self) -> Labels | None:
         labels = self.base.row_labels()
-        return labels and labels._replace(values=labels.values[self._chosen[0]])
+        return labels and labels.at(self._chosen[0])
 
     def flags(self, axis: int, name: str) -> Array | None:
         flags = self.base.flags(axis, name)

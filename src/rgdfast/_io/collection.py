@@ -137,4 +137,4 @@ def _have_same_columns(first: Table, second: Table) -> bool:
 
 def _have_same_rows(shards: list[Shard]) -> bool:
     labels: Any = [shard.row_labels() for shard in shards]
-    return all(labels) and all(np.array_equal(own.values, labels[0].values) for own in labels)
+    return all(labels) and all(np.array_equal(own.keys(), labels[0].keys()) for own in labels)

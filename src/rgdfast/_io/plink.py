@@ -9,6 +9,7 @@ import numpy as np
 from rgdfast._checks import Array, optional
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Labels, Table, schema_of, spans
+from rgdfast._data.variants import variant_names
 from rgdfast._errors import InputError
 from rgdfast._io.request import Files
 from rgdfast._io.shard import dense_access
@@ -27,9 +28,9 @@ class BedTable(Table):
             raise InputError(
                 f"it is truncated, or its .fam or .bim is: they call for {needed} bytes, and it has {size}"
             )
-        pairs = zip(bed.sid.tolist(), bed.allele_1.tolist(), strict=True)
-        names = np.array([f"{variant}:{allele}" for variant, allele in pairs], object)
-        schema = schema_of(shape, np.dtype(np.int8), names=names, missing=MISSING_CALL)
+        variants = np.stack([bed.chromosome, bed.sid, bed.allele_1, bed.allele_2], 1).astype(object)
+        columns = {"names": variant_names(variants), "variants": variants}
+        schema = schema_of(shape, np.dtype(np.int8), missing=MISSING_CALL, **columns)
         super().__init__(schema, dense_access(schema, 1, WORK_TO_DECODE_A_CALL))
 
     def _open(self) -> Any:
@@ -42,4 +43,5 @@ class BedTable(Table):
             yield calls.T if axis else calls
 
     def row_labels(self) -> Labels:
-        return Labels("iid", self._open().iid.astype(object))
+        bed = self._open()
+        return Labels("IID", bed.iid.astype(object), Labels("FID", bed.fid.astype(object)))

@@ -103,16 +103,12 @@ def score_file(
         writer = csv.writer(
             text, delimiter="," if suffix == ".csv" else "\t", quoting=csv.QUOTE_MINIMAL
         )
-        writer.writerow(
-            [*([as_text(labels[0])] if labels else []), *(names() if names else range(shape[1]))]
-        )
+        columns = labels.columns() if labels else {}
+        guarded = str if labels and labels.within else as_text  # PLINK needs its IDs as they are
+        writer.writerow([*map(guarded, columns), *(names() if names else range(shape[1]))])
         step = 1 + 100_000 // shape[1]
         for first in range(0, shape[0], step):
             values = np.frombuffer(binary.read(step * shape[1] * dtype.itemsize), dtype)
             rows = values.reshape(-1, shape[1]).astype(str).tolist()
-            if labels:
-                rows = [
-                    [as_text(label), *row]
-                    for label, row in zip(labels[1][first : first + step], rows, strict=True)
-                ]
-            writer.writerows(rows)
+            texts = (map(guarded, column[first : first + step]) for column in columns.values())
+            writer.writerows([*own, *row] for *own, row in zip(*texts, rows, strict=True))

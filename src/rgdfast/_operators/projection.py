@@ -13,6 +13,7 @@ from rgdfast._data.blocks import Block
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import RemoteTable, Table, precision_for
 from rgdfast._errors import Place
+from rgdfast._operators import least_squares
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, first_non_finite, non_finite_error, refuse_non_finite
@@ -37,6 +38,7 @@ class Projection(NamedTuple):
     names: Callable[[], Array] | None = None  # of the scores, for a file with a header
     is_delicate: bool = False  # whether the axes cancel, so that float32 will not do
     explained: LowRank | None = None  # by the rows' confounds, and taken off x with the mean
+    least_squares: bool = False  # whether to fit the scores to the values that are present
 
     def scores(self, table: Table, context: Context, out: Any = None) -> Any:
         """As an array; or in `out`, an array or a path; or, for a Dask array, lazily."""
@@ -47,13 +49,14 @@ class Projection(NamedTuple):
             with score_file(out, shape, dtype, table, self.names) as file:
                 self._write_scores(table, file, context)
             return out
-        if out is None and isinstance(table, RemoteTable) and not table.schema.paths:
+        is_lazy = out is None and not (table.schema.paths or self.least_squares)
+        if is_lazy and isinstance(table, RemoteTable):
             return self._lazy_scores(table, dtype)
         if out is None:
             out = np.empty(shape, dtype)
         else:
             _check_out(out, shape, table)
-        is_plain = self.missing is None and self.explained is None
+        is_plain = self.missing is None and self.explained is None and not self.least_squares
         if isinstance(table, ArrayTable) and len(out) <= FEW_ROWS and is_plain:
             model = self.mean, self.scale, self.axes, self.gains
             if _core.project_rows(table.array, *model, out):
@@ -79,6 +82,9 @@ class Projection(NamedTuple):
         return weights if self.gains is None else weights * self.gains
 
     def _write_scores(self, table: Table, out: Any, context: Context) -> None:
+        if self.least_squares:
+            self._write_fitted_scores(table, out, context)
+            return
         weights = self._weights()
         for precision in dict.fromkeys([self._precision(table, weights), FLOAT64]):
             steps = self._preprocess(precision, table.is_sparse)
@@ -88,6 +94,14 @@ class Projection(NamedTuple):
             except NotFinite:
                 refuse_non_finite(table, self.missing, context)
         raise ValueError(f"The scores of {table.label} are too large for float64.")
+
+    def _write_fitted_scores(self, table: Table, out: Any, context: Context) -> None:
+        plain = self._replace(gains=None, fill=self.mean, is_delicate=True, least_squares=False)
+        for first, rows in least_squares.row_runs(table, len(self.axes), context):
+            inner = np.empty((rows.shape[0], len(self.axes)))
+            plain._write_scores(rows, inner, context)
+            scores = least_squares.fitted_scores(inner, self.axes, rows, self.missing, context)
+            out[first : first + len(scores)] = scores if self.gains is None else scores * self.gains
 
     def _lazy_scores(self, table: RemoteTable, dtype: Dtype) -> Any:
         from rgdfast._runtime import cluster
