@@ -3,11 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from rgdfast._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from rgdfast import plot, reference, solvers, theory
     from rgdfast._api.batch import BatchResult, batch_pca, rolling_pca
     from rgdfast._api.cca import CCA
     from rgdfast._api.eigh import eigh
+    from rgdfast._api.loading import load
     from rgdfast._api.pca import PCA
     from rgdfast._api.private_pca import PrivatePCA
     from rgdfast._api.streaming_cca import StreamingCCA
@@ -15,9 +18,7 @@ if TYPE_CHECKING:
     from rgdfast._checks import ConvergenceWarning
     from rgdfast._config import show_config
     from rgdfast._io.request import open_data
-    from rgdfast._persist.saving import load
 
-__version__ = "0.1.0"
 __all__ = [
     "CCA",
     "PCA",
@@ -49,7 +50,7 @@ _HOMES = {
     "StreamingPCA": "_api.streaming_pca",
     "batch_pca": "_api.batch",
     "eigh": "_api.eigh",
-    "load": "_persist.saving",
+    "load": "_api.loading",
     "open_data": "_io.request",
     "rolling_pca": "_api.batch",
     "show_config": "_config",

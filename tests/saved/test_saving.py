@@ -1,13 +1,18 @@
+import inspect
 import json
 import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from saved.models import MODELS, ROWS, scores
 
 import rgdfast as rf
 from rgdfast._cli.display import attributes, plain
+from rgdfast._persist.records import RECORDS
+from rgdfast._persist.schema import ESTIMATORS
+from rgdfast._persist.stream_records import STREAM_RECORDS
 
 FIXTURES = sorted(Path(__file__).parent.glob("format*"))
 
@@ -101,3 +106,41 @@ def test_what_cannot_be_saved_or_loaded(tmp_path):
     (tmp_path / "model.npz").write_bytes(pickle.dumps(model))
     with pytest.raises(ValueError, match="not a saved model"):
         rf.load(tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_schema_has_every_parameter_and_attribute(name):
+    """If this fails, add the missing name to _persist/schema.py."""
+    model = MODELS[name]()
+    saved = model.as_saved()
+    fields = ESTIMATORS[saved.estimator]
+    assert set(fields.parameters) == model.get_params().keys()
+    annotated = {name for kind in type(model).__mro__ for name in inspect.get_annotations(kind)}
+    held = saved.state.keys() - fields.parameters - {"_started_with"}  # which loading rebuilds
+    assert held | {name for name in annotated if name.endswith("_")} <= fields.attributes.keys()
+
+
+@pytest.mark.parametrize("name", RECORDS | STREAM_RECORDS)
+def test_the_schema_has_every_field_of_a_record(name):
+    kind, fields = (RECORDS | STREAM_RECORDS)[name]
+    assert set(fields.values()) == inspect.signature(kind).parameters.keys()
+
+
+def test_what_a_file_lacks_gets_its_default(tmp_path, monkeypatch):
+    fields = ESTIMATORS["pca"]
+    older = fields._replace(parameters=tuple(set(fields.parameters) - {"whiten"}))
+    monkeypatch.setitem(ESTIMATORS, "pca", older)
+    rf.PCA(2, whiten=True).fit(ROWS).save(tmp_path / "model.npz")
+    newer = fields._replace(attributes=fields.attributes | {"added_": 7})
+    monkeypatch.setitem(ESTIMATORS, "pca", newer)
+    loaded = rf.load(tmp_path / "model.npz")
+    assert (loaded.whiten, loaded.added_) == (False, 7)
+
+
+def test_one_long_name_does_not_widen_the_others(tmp_path):
+    names = ["é\0" * 5000, *(f"rs{index}" for index in range(999))]
+    rf.PCA(1).fit(pd.DataFrame(ROWS.reshape(6, 1000), columns=names)).save(tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").stat().st_size < 150_000
+    assert rf.load(tmp_path / "model.npz").feature_names_in_.tolist() == names
+    with np.load(tmp_path / "model.npz") as saved:
+        assert json.loads(saved["feature_names_in"].tobytes()) == names

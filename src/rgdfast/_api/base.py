@@ -4,13 +4,16 @@ import functools
 import inspect
 import sys
 import warnings
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from rgdfast import _checks
 from rgdfast._checks import Array
 from rgdfast._data.table import Table
+
+if TYPE_CHECKING:
+    from rgdfast._persist.saving import Saved
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -26,6 +29,7 @@ def not_fitted(message: str) -> Exception:
 class Estimator:
     """Parameters are the arguments of `__init__`, stored unchanged and checked by `fit`."""
 
+    _saved_as: str  # its table in the saved format
     _takes_two_views = False
 
     n_features_in_: int
@@ -129,9 +133,16 @@ class Estimator:
 
     def save(self, path: Any) -> None:
         """Writes the fitted model to an .npz file, which `rgdfast.load` opens."""
-        from rgdfast._persist.saving import save
+        from rgdfast._persist.saving import write
 
-        save(self, path)
+        write(self.as_saved(), path)
+
+    def as_saved(self) -> "Saved":
+        """What `save` writes, for the library's own callers."""
+        from rgdfast._persist.saving import Saved
+
+        self._require_fitted()
+        return Saved(self._saved_as, self._state_to_save())
 
     def _state_to_save(self) -> dict[str, Any]:
         return vars(self)

@@ -59,6 +59,8 @@ class CCA(CanonicalPairs):
     report_ : rgdfast.solvers.Report
     """
 
+    _saved_as = "cca"
+
     def __init__(
         self,
         n_components: int = 2,

@@ -76,6 +76,8 @@ class PCA(PrincipalComponents):
     report_ : rgdfast.solvers.Report
     """
 
+    _saved_as = "pca"
+
     def __init__(
         self,
         n_components: int | float | None = None,

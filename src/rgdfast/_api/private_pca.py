@@ -1,6 +1,6 @@
 """Differentially private principal components."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from rgdfast._operators.preprocess import Preprocess
 from rgdfast._problems.private import (
     Budget,
     ByShapeAlone,
-    Release,
+    Privacy,
     by_covariance,
     by_rgd,
     noise_multiplier,
@@ -24,18 +24,6 @@ from rgdfast._problems.private import (
 from rgdfast._runtime.context import Context
 
 LARGEST_COVARIANCE = 4096
-
-
-class Privacy(NamedTuple):
-    """How the budget was spent. Together the releases are one with this `noise_multiplier`."""
-
-    epsilon: float
-    delta: float
-    row_norm: float
-    neighbours: str
-    mechanism: str
-    noise_multiplier: float
-    releases: tuple[Release, ...]
 
 
 class PrivatePCA(PrincipalComponents):
@@ -66,6 +54,8 @@ class PrivatePCA(PrincipalComponents):
     privacy_ : Privacy
         The others are `PCA`'s, of the clipped rows, in float64. `report_` measures nothing.
     """
+
+    _saved_as = "private_pca"
 
     def __init__(
         self,

@@ -18,10 +18,10 @@ from rgdfast._operators.filled import filled
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.views import GramPencil
 from rgdfast._problems.cca import Canonical, from_covariance
-from rgdfast._problems.streams.scaled import Scaled
 from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._problems.streams.stream import Stream
 from rgdfast._problems.streams.summary import Summary
+from rgdfast._problems.streams.top_pair import TopPairSummary
 from rgdfast._stats.intervals import first_vector_intervals
 
 LARGEST_EXACT = 4096  # columns in the two views
@@ -47,6 +47,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
     n_samples_seen_ : int
         The others are `CCA`'s. They are worked out when first read after a batch.
     """
+
+    _saved_as = "streaming_cca"
 
     def __init__(
         self,
@@ -101,12 +103,14 @@ class StreamingCCA(Streaming, CanonicalPairs):
         """
         self._require_fitted()
         summary = self._final_summary()
-        if not isinstance(summary, Scaled):
+        if not isinstance(summary, TopPairSummary):
             raise ValueError("Intervals need solver='quotient' or 'ssgd'.")
         if self.scale:
             raise ValueError("Intervals need scale=False: they leave out the error in the scales.")
-        walk = summary.walk
-        return first_vector_intervals(self.direction_, walk.settled(), walk.direction, level)
+        state = summary.state
+        return first_vector_intervals(
+            self.direction_, state.after_burn_in(), state.direction, level
+        )
 
     def _empty_summary(self, x: Table, y: Table) -> Summary:
         _checks.choice("solver", self.solver, ("auto", "exact", "quotient", "ssgd"))
@@ -121,7 +125,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
             raise ValueError(
                 f"solver={self.solver!r} finds 1 pair, with no ridge and no forgetting."
             )
-        return Scaled.empty(size, x.shape[1], self.solver != "ssgd", self._seed())
+        return TopPairSummary.empty(size, x.shape[1], self.solver != "ssgd", self._seed())
 
     def _solve(self) -> None:
         summary, precision = self._final_summary(), FLOAT32 if self._is_narrow else FLOAT64
@@ -130,7 +134,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         run.context.count(1)
         run.advice = "A view is too ill-conditioned for its covariance matrix. Pass a ridge."
         scale = moments.scales(self.scale)[0]
-        if isinstance(summary, Scaled):
+        if isinstance(summary, TopPairSummary):
             found = summary.canonical(scale)
         else:
             found = self._exact_pairs(summary, scale, run)

@@ -16,10 +16,10 @@ from rgdfast._operators.options import checked_weights
 from rgdfast._operators.rank import Rounding
 from rgdfast._problems.pca import within_rank
 from rgdfast._problems.streams.history import History
-from rgdfast._problems.streams.online import Online
+from rgdfast._problems.streams.oja import OjaSummary
 from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._problems.streams.stream import Stream
-from rgdfast._problems.streams.summary import Aim, Summary
+from rgdfast._problems.streams.summary import PCASettings, Summary
 from rgdfast._runtime.context import Context
 from rgdfast._stats.intervals import first_vector_intervals
 from rgdfast.solvers import Krasulina, Oja
@@ -50,6 +50,8 @@ class StreamingPCA(Streaming, PrincipalComponents):
     n_samples_seen_ : int
         The others are `PCA`'s. They are worked out when first read after a batch.
     """
+
+    _saved_as = "streaming_pca"
 
     def __init__(
         self,
@@ -116,13 +118,13 @@ class StreamingPCA(Streaming, PrincipalComponents):
         """
         self._require_fitted()
         summary = self._final_summary()
-        if not isinstance(summary, Online) or not summary.walk.averages:
+        if not isinstance(summary, OjaSummary) or not summary.state.averages:
             raise ValueError("Intervals need solver='oja' or 'krasulina', with averaging.")
-        run, walk = Run(self._context(), FLOAT64), summary.walk
+        run, state = Run(self._context(), FLOAT64), summary.state
         return first_vector_intervals(
             self.components_[0],
-            walk.settled(),
-            lambda part: walk.eigenpairs(part, run)[1][:, 0],
+            state.after_burn_in(),
+            lambda part: state.eigenpairs(part, run)[1][:, 0],
             level,
         )
 
@@ -136,7 +138,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
         if k > size:
             raise ValueError(f"n_components={k} is more than the {size} feature(s) of X.")
         _checks.flag("whiten", self.whiten)
-        aim = Aim(
+        settings = PCASettings(
             k, _checks.flag("center", self.center), _checks.flag("scale", self.scale), self._seed()
         )
         if type(solver) not in (Oja, Krasulina):
@@ -145,28 +147,28 @@ class StreamingPCA(Streaming, PrincipalComponents):
             fits = 48 * size * size <= context.memory
             solver = "exact" if fits and (size <= LARGEST_EXACT or 8 * k > size) else "history"
         if solver == "exact":
-            return Scatter.empty(aim, size, context)
+            return Scatter.empty(settings, size, context)
         if solver == "history":
-            return History.empty(aim, size, context)
+            return History.empty(settings, size, context)
         if self.forget is not None:
             raise ValueError(
                 "forget needs solver 'exact' or 'history'. Oja(step=...) forgets by itself."
             )
         if isinstance(solver, str):
             solver = Oja() if solver == "oja" else Krasulina()
-        return Online.empty(aim, size, solver.route, table.is_sparse, context)
+        return OjaSummary.empty(settings, size, solver.route, table.is_sparse, context)
 
     def _solve(self) -> None:
         summary, precision = self._final_summary(), FLOAT32 if self._is_narrow else FLOAT64
-        aim, moments = summary.aim, summary.moments
-        run = Run(self._context(), precision, random_state=aim.seed)
+        settings, moments = summary.settings, summary.moments
+        run = Run(self._context(), precision, random_state=settings.seed)
         run.solver = summary.name
         run.context.count(1)
         run.advice = "Rounding in the batches already seen has blurred the smallest variances."
         pairs = summary.eigenpairs(run, self._context())
 
-        columns, (scales, factors) = moments.columns, moments.scales(aim.scale)
-        spread = (columns.deviation if aim.center else columns.size) * factors
+        columns, (scales, factors) = moments.columns, moments.scales(settings.scale)
+        spread = (columns.deviation if settings.center else columns.size) * factors
         variance = float((spread * spread).sum())
         scatter = variance * moments.weight or 1
         zeros = np.zeros(len(scales))
@@ -176,7 +178,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
         shares = within_rank(pairs.times(1 / scatter), rounding, run.tol)
         report = run.report(shares, quietly=not shares.is_measured)
         total = variance * moments.weight / (moments.weight - 1)
-        steps = columns.mean if aim.center else zeros, scales, columns.mean
+        steps = columns.mean if settings.center else zeros, scales, columns.mean
         shares = shares._replace(vectors=shares.vectors.copy())
         vars(self).update(
             Fit.of(

@@ -22,13 +22,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import rgdfast as rf
+from rgdfast._api.loading import load_with_stamp
 from rgdfast._cli import display
 from rgdfast._cli.commands import NOT_CONVERGED, estimator, files
 from rgdfast._io.formats import expand
 from rgdfast._io.opening import open_table
 from rgdfast._io.paths import signature
 from rgdfast._io.writing import SCORE_SUFFIXES, as_text, atomically
-from rgdfast._persist.saving import load_with_stamp, save
+from rgdfast._persist.saving import write
 from rgdfast._runtime.context import Context
 
 NOT_IN_THE_ANSWER = ("inputs", "out_dir", "n_threads", "memory", "json")
@@ -83,7 +84,7 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
                     os.unlink(other)
             # The model goes last, and vouches for the scores. Its checksums stand in for a sync.
             left_out = ", ".join(table.schema.left_out)
-            save(model, stem + ".npz", [stamp(state), left_out], durable=False)
+            write(model.as_saved(), stem + ".npz", [stamp(state), left_out], durable=False)
     except (ValueError, MemoryError, ImportError, OSError) as error:
         return Outcome(path, "failed", error=display.describe_error(error))
     report, share = model.report_, float(model.explained_variance_ratio_.sum())

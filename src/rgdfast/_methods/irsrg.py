@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgdfast._checks import Array
+from rgdfast._methods.ascent import PENDING, ROW_SQUARES, AscentState, arrays_from, ritz_pairs
+from rgdfast._methods.averaging import TailAverage
 from rgdfast._methods.driver import Iterations, Run
 from rgdfast._methods.stochastic import Descent, Stochastic
 from rgdfast._methods.verdict import Estimate
-from rgdfast._methods.walk import PENDING, ROW_SQUARES, Trail, Walk, arrays_from, ritz_pairs
 from rgdfast._operators.samples import Draw
 from rgdfast._passes.thin import norms
 
@@ -26,34 +27,34 @@ class RecursiveGradient(Stochastic):
     def default_passes(self) -> int:
         return 1000
 
-    def follower(self, start: Array, unit: float) -> "Epochs":
+    def one_pass_state(self, start: Array, unit: float) -> "Epochs":
         return Epochs(self, start, unit, None)
 
     def iterations(self, descent: Descent, start: Array) -> Iterations:
         epochs = Epochs(self, start, descent.unit, descent.rows)
-        walk, best = epochs.walk, -math.inf
+        state, best = epochs.state, -math.inf
         checks = int(descent.spare_rows(1) >= descent.rows)
         while True:
             is_exact = epochs.outer_batch >= descent.rows
             is_last = checks and descent.spare_rows(checks) < min(epochs.outer_batch, descent.rows)
             if descent.affords_check() and (is_exact or is_last):
-                images = descent.images(walk.iterate)
-                found = descent.measured(walk.iterate, images)
+                images = descent.images(state.iterate)
+                found = descent.measured(state.iterate, images)
                 next_check = checks * descent.operator.passes_to_apply()
-                yield descent.iteration(found, walk, next_check + epochs.batch_size / descent.rows)
+                yield descent.iteration(found, state, next_check + epochs.batch_size / descent.rows)
                 if found.values.sum() < best * (1 - 1e-12):
-                    epochs.caution *= 2
+                    epochs.step_divisor *= 2
                 best = found.values.sum()
                 epochs.begin_steps(images, descent.share)
             elif not is_exact and descent.spare_rows(checks) >= epochs.outer_batch:
-                for draw in descent.take(epochs.outer_batch, walk):
+                for draw in descent.take(epochs.outer_batch, state):
                     epochs.feed(draw)
-                yield descent.iteration(epochs.estimate(descent.run), walk)
+                yield descent.iteration(epochs.estimate(descent.run), state)
             elif epochs.images is None:
                 descent.run.require(min(1, epochs.outer_batch / descent.rows))
             else:
-                yield descent.iteration(epochs.estimate(descent.run), walk, math.inf)
-            for draw in descent.take(min(epochs.rows_left, descent.spare_rows(checks)), walk):
+                yield descent.iteration(epochs.estimate(descent.run), state, math.inf)
+            for draw in descent.take(min(epochs.rows_left, descent.spare_rows(checks)), state):
                 epochs.feed(draw)
 
 
@@ -64,15 +65,23 @@ class Epochs:
         self, settings: RecursiveGradient, start: Array, unit: float, rows: int | None
     ) -> None:
         self.settings, self.unit, self.rows = settings, unit, rows
-        self.walk = Walk(arrays_from(start), len(start), True, False, None, 1, Trail(1))
+        self.state = AscentState(
+            arrays_from(start),
+            len(start),
+            projects=True,
+            averages=False,
+            step=None,
+            batch_size=1,
+            average=TailAverage(1),
+        )
         self.outer_size = float(settings.outer_batch)
         self.rows_left, self.is_outer = self.outer_batch, True
         self.images: Array | None = None
-        self.caution = 1.0
+        self.step_divisor = 1.0
 
     @property
     def iterate(self) -> Array:
-        return self.walk.iterate
+        return self.state.iterate
 
     @property
     def outer_batch(self) -> int:
@@ -93,20 +102,21 @@ class Epochs:
         return self.settings.inner_steps or self._default_size
 
     def feed(self, draw: Draw) -> None:
-        arrays = self.walk.arrays
+        arrays = self.state.arrays
         while len(draw.order):
             piece, draw = draw.split(self.rows_left)
             batch = self.outer_batch if self.is_outer else self.batch_size
             inner = not self.is_outer
-            self.walk.ascent().accumulate(piece.sampler(batch > 1), batch, inner, inner)
+            self.state.ascent().accumulate(piece.sampler(batch > 1), batch, inner, inner)
             self.rows_left -= len(piece.order)
             if self.rows_left:
                 return
             if self.is_outer:
-                trace, arrays.counters[ROW_SQUARES] = arrays.counters[ROW_SQUARES] / batch, 0
-                self.begin_steps(arrays.G[:, : self.walk.size].T.copy(), trace)
+                trace = arrays.counters[ROW_SQUARES] / batch
+                arrays.counters[ROW_SQUARES] = 0
+                self.begin_steps(arrays.G[:, : self.state.size].T.copy(), trace)
             else:
-                self.images = arrays.G[:, : self.walk.size].T.copy()
+                self.images = arrays.G[:, : self.state.size].T.copy()
                 arrays.G[:] = 0
                 growth = self.settings.growth or (10 if self.rows else 2)
                 self.outer_size = min(self.outer_size * growth, 1e18)
@@ -114,27 +124,29 @@ class Epochs:
 
     def begin_steps(self, images: Array, trace: float) -> None:
         """Starts the inner steps from A W, or an estimate of it."""
-        walk, given = self.walk, self.settings.step
+        state, given = self.state, self.settings.step
         if given is not None:
-            walk.step = given * self.unit
+            state.step = given * self.unit
         else:
             # At a random start, |A w| says nothing of the largest eigenvalue.
             largest = trace if self.images is None else float(norms(images).max())
             # The recursion's noise grows as step^2 trace largest steps / batch.
             noise = math.sqrt(trace * largest * self.inner_steps / self.batch_size) / STEP_GAIN
-            walk.step = 1 / (self.caution * max(min(noise, trace), largest, noise / 4, 1e-300))
+            # The paper's 1 / trace is enough against noise, up to a factor of 4.
+            against_noise = max(min(noise, trace), noise / 4)
+            state.step = 1 / (self.step_divisor * max(against_noise, largest, 1e-300))
         self.images = images
-        walk.arrays.G[:, : walk.size] = images.T
-        walk.arrays.counters[PENDING] = 0
-        walk.ascent().step()
+        state.arrays.G[:, : state.size] = images.T
+        state.arrays.counters[PENDING] = 0
+        state.ascent().step()
         self.rows_left, self.is_outer = self.inner_steps * self.batch_size, False
 
     def estimate(self, run: Run) -> Estimate:
         """From the recursion's own v, which has its noise in it."""
-        W = self.walk.iterate
+        W = self.state.iterate
         if self.images is None:
             raise ValueError(f"IRSRG needs at least outer_batch={self.outer_batch} rows.")
-        images = self.images if self.is_outer else self.walk.arrays.G[:, : len(W)].T
+        images = self.images if self.is_outer else self.state.arrays.G[:, : len(W)].T
         values, vectors, errors = ritz_pairs(W, images)
         if self.outer_batch < (self.rows or math.inf):  # the outer batch's own sampling error
             errors = np.hypot(errors, np.abs(values) / math.sqrt(self.outer_batch))

@@ -11,7 +11,7 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._methods.driver import Iteration, Iterations, Run
 from rgdfast._methods.generalized_davidson import pencil_errors
-from rgdfast._methods.scaled_walk import spherical_noise, start_walk
+from rgdfast._methods.scaled_gradient import initial_state, spherical_noise
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.options import Options
 from rgdfast._operators.preprocess import Preprocess
@@ -46,8 +46,8 @@ class ScaledDescent(NamedTuple):
         stacked = factors[0] if is_pencil else np.concatenate(factors)
         point = run.rng.standard_normal(len(stacked)) if start is None else start[:, 0] / stacked
         split = None if is_pencil else x.shape[1]
-        walk = start_walk(point, split, stacked, False, self.step, self.batch_size, rows // 8)
-        noise = spherical_noise(walk, self.noise, run.rng) if self.noise else None
+        state = initial_state(point, split, stacked, False, self.step, self.batch_size, rows // 8)
+        noise = spherical_noise(state, self.noise, run.rng) if self.noise else None
         supplies = self._supplies(views, factors, is_pencil, run)
         rows_in_a_pass = (x.stored + y.stored) / (x.shape[1] + y.shape[1])
 
@@ -58,18 +58,18 @@ class ScaledDescent(NamedTuple):
         run.require(1 / rows_in_a_pass)
         while count := spare_rows():
             for first, second in _in_step(supplies, count):
-                walk.feed(first, second, noise)
-            if not _core.all_finite(walk.arrays.vectors):
+                state.feed(first, second, noise)
+            if not _core.all_finite(state.arrays.vectors):
                 refuse_non_finite(x, None, run.context)
                 refuse_non_finite(y, None, run.context)
                 raise ValueError("ssgd diverged: its iterate overflowed. Use a smaller step.")
-            value, direction, residual = walk.estimate()
-            vector = (direction if self.average else walk.iterate)[:, None]
+            value, direction, residual = state.estimate()
+            vector = (direction if self.average else state.iterate)[:, None]
             values = np.array([value])
             found = Estimate(values, vector, residual * np.abs(values), is_measured=False)
             if checks and (residual < run.tol / 4 or not spare_rows()):
                 found = _measured(views, vector, is_pencil)
-            yield Iteration(found, 0, iterate=walk.iterate[:, None])
+            yield Iteration(found, 0, iterate=state.iterate[:, None])
 
     def _factors(self, view: View) -> Array:
         """What brings each column near 1, if the steps are ours to choose."""

@@ -10,18 +10,18 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._methods.ascent import STEPS, AscentState, ritz_pairs, starting_point
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.lanczos import Lanczos, is_unresolved
 from rgdfast._methods.verdict import Estimate, is_converged
-from rgdfast._methods.walk import STEPS, Walk, ritz_pairs, starting_point
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.samples import Draw, RowSupply, row_orders, row_recipe
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 
 
-class Follower(Protocol):
+class OnePassState(Protocol):
     """A method's state on a stream that is read once."""
 
     @property
@@ -51,7 +51,7 @@ class Stochastic(ABC):
         """In the rows' units."""
 
     @abstractmethod
-    def follower(self, start: Array, unit: float) -> Follower:
+    def one_pass_state(self, start: Array, unit: float) -> OnePassState:
         """For rows whose variances are in `unit`s."""
 
     def width(self, k: int, size: int, start: Array | None) -> int:
@@ -126,13 +126,13 @@ class Descent:
         spare = self.run.spare_passes - checks * self.operator.passes_to_apply()
         return max(0, int(spare * self.rows + 1e-3))
 
-    def take(self, count: int, walk: Walk) -> Iterator[Draw]:
+    def take(self, count: int, state: AscentState) -> Iterator[Draw]:
         for draw in self.supply.take(count):
             yield draw
-            self.require_finite(walk)
+            self.require_finite(state)
 
-    def require_finite(self, walk: Walk) -> None:
-        if not _core.all_finite(walk.arrays.W):
+    def require_finite(self, state: AscentState) -> None:
+        if not _core.all_finite(state.arrays.W):
             operator = self.operator
             refuse_non_finite(operator.table, operator.data.options.missing, operator.context)
             raise ValueError(
@@ -147,18 +147,19 @@ class Descent:
         values, ritz, errors = ritz_pairs(vectors, images)
         return Estimate(values, ritz, errors, PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(values[0]))
 
-    def iteration(self, found: Estimate, walk: Walk, next_passes: float = 0) -> Iteration:
+    def iteration(self, found: Estimate, state: AscentState, next_passes: float = 0) -> Iteration:
         """Notes, too, whether a given step is too long for the iterate to settle."""
-        steps = walk.arrays.counters[STEPS] - self._steps_seen
+        steps = state.arrays.counters[STEPS] - self._steps_seen
         self._steps_seen += steps
-        turn, step, largest = walk.turn(steps), self.method.step, found.values[0] * self.unit
+        turn = state.step_angle(steps)
+        step, largest = self.method.step, found.values[0] * self.unit
         if steps and step is not None:
             self.run.advice = Run.advice
-            if turn > 0.1 or (turn > 1e-3 and walk.projects and step * largest > 1):
+            if turn > 0.1 or (turn > 1e-3 and state.projects and step * largest > 1):
                 self.run.advice = (
                     f"step={step:g} diverges: each step still turns the iterate by "
                     f"{turn:.2g} radians. With exact gradients, steps below 2 / (largest eigenvalue), "
                     f"here at most {2 / largest:.2g}, are stable, and noisy ones need far less. "
                     "step=None chooses its own."
                 )
-        return Iteration(found, next_passes, iterate=walk.iterate)
+        return Iteration(found, next_passes, iterate=state.iterate)

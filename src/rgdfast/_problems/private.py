@@ -48,6 +48,18 @@ class ByShapeAlone(View):
         return Table.cuts(self, axis, parts)
 
 
+class Privacy(NamedTuple):
+    """How the budget was spent. Together the releases are one with this `noise_multiplier`."""
+
+    epsilon: float
+    delta: float
+    row_norm: float
+    neighbours: str
+    mechanism: str
+    noise_multiplier: float
+    releases: tuple[Release, ...]
+
+
 def noise_multiplier(epsilon: float, delta: float) -> float:
     """The least sigma / sensitivity: the analytic Gaussian mechanism (Balle and Wang, 2018)."""
     from scipy.special import log_ndtr

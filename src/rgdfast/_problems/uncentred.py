@@ -8,11 +8,11 @@ from rgdfast._data.joined import require_same_rows
 from rgdfast._data.table import precision_for
 from rgdfast._data.views import densified
 from rgdfast._io.opening import open_table
+from rgdfast._methods.ascent import starting_point
 from rgdfast._methods.driver import Run, Snapshot, drive
 from rgdfast._methods.ssgd import ScaledDescent
 from rgdfast._methods.stochastic import Stochastic
 from rgdfast._methods.verdict import Result
-from rgdfast._methods.walk import starting_point
 from rgdfast._operators.filled import filled
 from rgdfast._operators.options import Options
 from rgdfast._operators.samples import row_recipe
@@ -51,28 +51,28 @@ def solve_stream(
     method: Stochastic, X: Iterator[Any], k: int, start: Any, context: Context, settings: Settings
 ) -> Result:
     run, aside = Run(context, FLOAT64, *settings), context.aside()
-    run.solver, follower = method.name, None
+    run.solver, state = method.name, None
     for number, batch in enumerate(X):
         table = filled(open_table(batch, aside, f"Batch {number}", may_be_empty=True), aside)
         if not table.shape[0]:
             continue
-        if follower is None:
+        if state is None:
             size = table.shape[1]
             _require_columns(k, size)
             data = Standardised(table, UNCENTRED, FLOAT64, aside)
             rows, start = row_recipe(data.preprocess, False), checked_start(start, size, k)
             point = starting_point(start, size, method.width(k, size, start), run)
-            follower = method.follower(point, data.unit**2)
+            state = method.one_pass_state(point, data.unit**2)
         if table.shape[1] != size:
             raise ValueError(f"Batch {number} has {table.shape[1]} columns, not {size}.")
         refuse_non_finite(table, None, aside)
         for first, block in aside.scan(table):
-            follower.feed(rows.draw(block, first))
-    if follower is None:
+            state.feed(rows.draw(block, first))
+    if state is None:
         raise ValueError("The iterator gave no rows. Has it been used up already?")
     context.count(1)
-    found = follower.estimate(run).first(k)
-    run.record(found, follower.iterate)
+    found = state.estimate(run).first(k)
+    run.record(found, state.iterate)
     return Result(found.values * data.unit**2, found.vectors, run.report(found, quietly=True))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._checks import Array
-from rgdfast._methods.walk import Segment, joined
+from rgdfast._methods.averaging import Segment, joined
 
 STRETCHES = 4  # few and long, because neighbouring iterates are alike
 

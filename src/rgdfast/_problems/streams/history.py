@@ -21,7 +21,7 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Covariance
 from rgdfast._passes.thin import combine, extend_basis, inner, norms, random_columns
 from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
-from rgdfast._problems.streams.summary import Aim, Summary
+from rgdfast._problems.streams.summary import PCASettings, Summary
 from rgdfast._runtime.context import Context
 
 FRESH = 8  # random columns in each update, which look for new directions
@@ -29,7 +29,7 @@ FRESH = 8  # random columns in each update, which look for new directions
 
 @dataclass(frozen=True)
 class History(Summary):
-    aim: Aim
+    settings: PCASettings
     moments: Moments
     factor: Array  # F, in the data's units
     dropped: float = 0.0  # the sum of the largest eigenvalue cut off at each update
@@ -38,12 +38,12 @@ class History(Summary):
     name = "history"
 
     @classmethod
-    def empty(cls, aim: Aim, size: int, context: Context) -> Self:
-        width = min(size, _core.padded(aim.k + max(aim.k, 16), 8))
+    def empty(cls, settings: PCASettings, size: int, context: Context) -> Self:
+        width = min(size, _core.padded(settings.k + max(settings.k, 16), 8))
         context.require(
             64 * size * width, f"A {size} x {width} summary", "Ask for fewer components."
         )
-        return cls(aim, no_moments(size), np.zeros((size, width)))
+        return cls(settings, no_moments(size), np.zeros((size, width)))
 
     def batch_rows(self) -> int:
         return 8 * self.factor.shape[1]
@@ -65,16 +65,16 @@ class History(Summary):
 
     def _with_batch(self, batch: Covariance) -> Self:
         own = moments_of(batch.data)
-        moments, bridge = self.moments.merged(own)
-        if not self.aim.center:
-            bridge = own.columns.mean * math.sqrt(own.weight)
+        moments, between = self.moments.merged(own)
+        if not self.settings.center:
+            between = own.columns.mean * math.sqrt(own.weight)
         total = batch.data.total_variance(1)
-        known = np.column_stack([self.factor, bridge])
+        known = np.column_stack([self.factor, between])
         return self._cut(moments, known, lambda block: batch.apply(block) * total, batch.context)
 
     def merged(self, other: Self, context: Context) -> Self:
-        moments, bridge = self.moments.merged(other.moments)
-        known = np.column_stack([self.factor, other.factor, bridge * self.aim.center])
+        moments, between = self.moments.merged(other.moments)
+        known = np.column_stack([self.factor, other.factor, between * self.settings.center])
         both = replace(self, dropped=self.dropped + other.dropped)
         return both._cut(moments, known, None, context)
 
@@ -87,13 +87,13 @@ class History(Summary):
     ) -> Self:
         """The top of known known' + batch, in the present scales."""
         size, width = self.factor.shape
-        scales, factors = (vector[:, None] for vector in moments.scales(self.aim.scale))
+        scales, factors = (vector[:, None] for vector in moments.scales(self.settings.scale))
         # Units in which the trace is 1, so that nothing overflows when it is squared.
-        sizes = moments.columns.deviation if self.aim.center else moments.columns.size
+        sizes = moments.columns.deviation if self.settings.center else moments.columns.size
         unit = float(np.hypot.reduce(sizes * factors[:, 0])) * math.sqrt(moments.weight) or 1.0
         factors = factors / unit
         known = known * factors
-        rng = np.random.default_rng([self.aim.seed, self.updates])
+        rng = np.random.default_rng([self.settings.seed, self.updates])
         images = random_columns(
             size, min(size, width + FRESH if batch else known.shape[1]), rng
         ).astype(FLOAT64)
@@ -116,7 +116,7 @@ class History(Summary):
         )
 
     def eigenpairs(self, run: Run, context: Context) -> Estimate:
-        k, factors = self.aim.k, self.moments.scales(self.aim.scale)[1]
+        k, factors = self.settings.k, self.moments.scales(self.settings.scale)[1]
         axes, singular, _ = np.linalg.svd(self.factor * factors[:, None], full_matrices=False)
         errors = np.full(k, self.dropped)
         return Estimate(singular[:k] ** 2, axes[:, :k].copy(), errors, is_measured=False)

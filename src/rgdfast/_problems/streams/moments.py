@@ -33,14 +33,14 @@ class Moments:
             return other, np.zeros(len(self.origin))
         weight = self.weight + other.weight
         difference = other.columns.mean_less(self.origin) - self.shift
-        bridge = difference * math.sqrt(self.weight * other.weight / weight)
+        between = difference * math.sqrt(self.weight * other.weight / weight)
         shift = self.shift + difference * (other.weight / weight)
         origin = self.origin + shift
         shift -= origin - self.origin
-        squares = self.squares + other.squares + bridge * bridge
+        squares = self.squares + other.squares + between * between
         return Moments(
             weight, origin, shift, squares, np.maximum(self.rounding, other.rounding)
-        ), bridge
+        ), between
 
     def scales(self, scale: bool) -> tuple[Array, Array]:
         """What each column is divided by, and the factor that does it: zero if it is constant."""

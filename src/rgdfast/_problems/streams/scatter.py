@@ -19,7 +19,7 @@ from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Covariance
 from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
-from rgdfast._problems.streams.summary import Aim, Summary
+from rgdfast._problems.streams.summary import PCASettings, Summary
 from rgdfast._rounding import DEFAULT_TOL
 from rgdfast._runtime.context import Context
 
@@ -30,7 +30,7 @@ SMALL_BATCH = 1e8  # multiply-adds, below which float32 saves nothing
 class Scatter(Summary):
     """The scatter matrix is matrix + factor'factor."""
 
-    aim: Aim | None  # None: always a float64 Gram matrix
+    settings: PCASettings | None  # None: always a float64 Gram matrix
     moments: Moments
     matrix: Array
     factor: Array
@@ -41,11 +41,11 @@ class Scatter(Summary):
     name = "exact"
 
     @classmethod
-    def empty(cls, aim: Aim | None, size: int, context: Context) -> Self:
+    def empty(cls, settings: PCASettings | None, size: int, context: Context) -> Self:
         advice = "Use a solver that keeps d x k numbers."
         context.require(48 * size * size, f"A {size} x {size} scatter matrix", advice)
         return cls(
-            aim, no_moments(size), np.zeros((size, size)), np.zeros((0, size)), np.zeros(size)
+            settings, no_moments(size), np.zeros((size, size)), np.zeros((0, size)), np.zeros(size)
         )
 
     def batch_rows(self) -> int:
@@ -68,16 +68,16 @@ class Scatter(Summary):
             batch = centred(table, weights, context, precision)
             gram = Covariance(batch).gram(precision)
             own, total = moments_of(batch), batch.total_variance(1)
-            moments, bridge = self.moments.merged(own)
+            moments, between = self.moments.merged(own)
             if total:
-                _core.subtract_outer(gram.matrix, bridge, bridge / -total, total, gram.matrix)
-            matrix = np.add(gram.matrix if total else np.outer(bridge, bridge), self.matrix)
-            noise = self.noise + gram.noise * total + 16 * EPS[FLOAT64] * bridge * bridge
+                _core.subtract_outer(gram.matrix, between, between / -total, total, gram.matrix)
+            matrix = np.add(gram.matrix if total else np.outer(between, between), self.matrix)
+            noise = self.noise + gram.noise * total + 16 * EPS[FLOAT64] * between * between
             tried = replace(self, moments=moments, matrix=matrix, noise=noise)
             tried = tried._rechecked(tol, context)
             if tried._bears_noise(tol):
                 return tried
-        factor = _stacked(self.factor, bridge[None])
+        factor = _stacked(self.factor, between[None])
         batch.refine_mean()
         lines = max(2 * batch.features, context.lines_in_a_block(32 * batch.features))
         for first, block in context.scan(table, lines=lines):
@@ -87,7 +87,7 @@ class Scatter(Summary):
 
     def _precisions(self, table: Table, weights: Array | None) -> list[Dtype]:
         # Under changing scales or weights, the k-th value can shrink.
-        is_steady = self.aim is not None and not self.aim.scale and weights is None
+        is_steady = self.settings is not None and not self.settings.scale and weights is None
         is_large = table.stored * table.shape[1] > SMALL_BATCH and not table.is_sparse
         if not (is_steady and is_large and precision_for(table.dtype) == FLOAT32):
             return [FLOAT64]
@@ -95,31 +95,35 @@ class Scatter(Summary):
         return [FLOAT32, FLOAT64] if worst <= DEFAULT_TOL[FLOAT32] * self.kth_value else [FLOAT64]
 
     def _bears_noise(self, tol: float) -> bool:
-        if self.aim is None:
+        if self.settings is None:
             return True
-        factors = self.moments.scales(self.aim.scale)[1] ** 2
+        factors = self.moments.scales(self.settings.scale)[1] ** 2
         solving = 4 * EPS[FLOAT64] * float(self.matrix.diagonal() @ factors)
         return bool((self.noise * factors).max() + solving <= tol * self.kth_value)
 
     def _rechecked(self, tol: float, context: Context) -> Self:
         """With the k-th value found anew, if the old one is too low and may have grown."""
-        if self.aim is None or self._bears_noise(tol) or self.moments.weight < 2 * self.checked_at:
+        if (
+            self.settings is None
+            or self._bears_noise(tol)
+            or self.moments.weight < 2 * self.checked_at
+        ):
             return self
-        run = Run(context, FLOAT64, random_state=self.aim.seed)
-        matrix = self.whole(self.moments.scales(self.aim.scale)[1], True)
-        value = _top_pairs(matrix, self.aim.k, 1e-2, run, context).values[-1]
+        run = Run(context, FLOAT64, random_state=self.settings.seed)
+        matrix = self.whole(self.moments.scales(self.settings.scale)[1], True)
+        value = _top_pairs(matrix, self.settings.k, 1e-2, run, context).values[-1]
         return replace(self, kth_value=max(float(value), 0), checked_at=self.moments.weight)
 
     def merged(self, other: Self, context: Context) -> Self:
-        moments, bridge = self.moments.merged(other.moments)
+        moments, between = self.moments.merged(other.moments)
         return replace(
             self,
             moments=moments,
             matrix=self.matrix + other.matrix,
-            factor=_stacked(self.factor, other.factor, bridge[None]),
+            factor=_stacked(self.factor, other.factor, between[None]),
             noise=self.noise + other.noise,
             kth_value=self.kth_value
-            if self.aim and self.aim.scale
+            if self.settings and self.settings.scale
             else max(self.kth_value, other.kth_value),
         )
 
@@ -135,12 +139,14 @@ class Scatter(Summary):
         return matrix if (factors == 1).all() else matrix * np.outer(factors, factors)
 
     def eigenpairs(self, run: Run, context: Context) -> Estimate:
-        assert self.aim is not None
-        k, factors = self.aim.k, self.moments.scales(self.aim.scale)[1]
-        matrix = self.whole(factors, self.aim.center)
+        assert self.settings is not None
+        k, factors = self.settings.k, self.moments.scales(self.settings.scale)[1]
+        matrix = self.whole(factors, self.settings.center)
         values, vectors, errors, *_ = _top_pairs(matrix, k, run.tol / 100, run, context)
         if 16 * EPS[FLOAT64] * values[0] > run.tol * values[-1]:
-            rows = np.vstack([self._rows(self.aim.center), _square_root(self.matrix)]) * factors
+            rows = (
+                np.vstack([self._rows(self.settings.center), _square_root(self.matrix)]) * factors
+            )
             _, singular, axes = np.linalg.svd(rows, full_matrices=False)
             values, vectors, errors = singular[:k] ** 2, axes[:k].T.copy(), np.zeros(k)
         noise = _core.weighted_sums(vectors * vectors, self.noise * factors**2)

@@ -9,7 +9,7 @@ from rgdfast._problems.streams.moments import Moments
 from rgdfast._runtime.context import Context
 
 
-class Aim(NamedTuple):
+class PCASettings(NamedTuple):
     """What a summary has to be good for."""
 
     k: int

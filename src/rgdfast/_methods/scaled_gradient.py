@@ -1,18 +1,20 @@
 """The state of SSGD, or of the running-quotient step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._methods.walk import Segment, Trail, joined
+from rgdfast._methods.averaging import Segment, TailAverage, joined
 from rgdfast._operators.samples import Draw
 
-STEPS_SUMMED = 2
-GAIN = 2.0
+STEPS_SUMMED = 2  # its place in `counters`
+GAIN = 2.0  # c in the default step, c / (rms(gradient) t^0.67)
+NOISE_AT_A_TIME = 8192  # values
 BATCH_SIZES = {False: 64, True: 8}  # for SSGD, and for the quotient step
 
 
@@ -26,7 +28,7 @@ class ScaledArrays(NamedTuple):
 
 
 @dataclass
-class ScaledWalk:
+class ScaledGradientState:
     """The kernel sees rows times `factors`; segments are kept in the data's own units."""
 
     arrays: ScaledArrays
@@ -36,15 +38,20 @@ class ScaledWalk:
     quotient: bool
     step: float | None
     batch_size: int
-    trail: Trail
+    average: TailAverage
 
     @property
     def iterate(self) -> Array:
         return _unit(self.arrays.vectors[0, self.places] * self.factors)
 
+    def copy(self) -> "ScaledGradientState":
+        """One that can be fed rows without changing this one."""
+        return replace(self, arrays=deepcopy(self.arrays), average=replace(self.average))
+
     def rescale(self, factors: Array) -> None:
         """Keeps the iterate and its sums the same in the data's units. No factor may be zero."""
-        ratio, (vectors, visited, _, _) = self.factors / factors, self.arrays
+        ratio = self.factors / factors
+        vectors, visited = self.arrays.vectors, self.arrays.visited
         vectors[0, self.places] *= ratio
         visited[0, self.places] *= ratio
         vectors[1:3, self.places] /= ratio
@@ -55,7 +62,7 @@ class ScaledWalk:
         sizes = _core.StepSizes(self.step, GAIN)
         kind = self.two_views, self.quotient, self.batch_size
         steps = _core.ScaledSteps(self.arrays, *kind, sizes, noise)
-        for pieces in self.trail.cut([first, second], self._close_segment):
+        for pieces in self.average.cut([first, second], self._close_segment):
             steps.run(*(piece.sampler(False) for piece in pieces))
 
     def _open_segment(self) -> Segment:
@@ -66,31 +73,31 @@ class ScaledWalk:
 
     def _close_segment(self) -> Segment:
         segment = self._open_segment()
-        self.arrays.visited[:] = self.arrays.forms[1] = self.arrays.counters[STEPS_SUMMED] = 0
+        self.arrays.visited[:] = 0
+        self.arrays.forms[1] = 0
+        self.arrays.counters[STEPS_SUMMED] = 0
         return segment
 
-    def settled(self) -> list[Segment]:
-        return self.trail.settled(self._open_segment())
+    def after_burn_in(self) -> list[Segment]:
+        return self.average.after_burn_in(self._open_segment())
 
     def direction(self, segment: Segment) -> Array:
         return _unit(segment.visited[0]) if segment.steps else self.iterate
 
     def estimate(self) -> tuple[float, Array, float]:
-        """The quotient along the settled way, the mean direction, and a rough residual."""
-        segments = self.settled()
+        """The quotient after the burn-in, the mean direction, and a rough residual."""
+        segments = self.after_burn_in()
         whole = joined(segments)
+        # v'A v / v'B v, where v'B v has a part from each view.
         value = float(whole.H[0] / (whole.H[1:].sum() or 1))
         if len(segments) < 2:
             return value, self.direction(whole), 1.0
         scaled = np.array([_unit(self.direction(part) / self.factors) for part in segments])
-        return (
-            value,
-            self.direction(whole),
-            float(np.sqrt(scaled.var(axis=0, ddof=1).sum() / len(scaled))),
-        )
+        standard_error = np.sqrt(scaled.var(axis=0, ddof=1).sum() / len(scaled))
+        return value, self.direction(whole), float(standard_error)
 
 
-def start_walk(
+def initial_state(
     start: Array,
     split: int | None,
     factors: Array,
@@ -98,7 +105,7 @@ def start_walk(
     step: float | None,
     batch_size: int | None,
     segment_rows: int = 0,
-) -> ScaledWalk:
+) -> ScaledGradientState:
     """`start` is in the kernel's units. `split` is the first view's width; None for a sampled pencil."""
     places = np.arange(len(start))
     if split is not None:
@@ -108,15 +115,17 @@ def start_walk(
     vectors[0, places] = _unit(start)
     arrays = ScaledArrays(vectors, visited, np.zeros((2, 3)), np.zeros(6))
     batch_size = batch_size or BATCH_SIZES[quotient]
-    trail = Trail(max(segment_rows, 4 * batch_size))
-    return ScaledWalk(arrays, places, factors, split is not None, quotient, step, batch_size, trail)
+    average = TailAverage(max(segment_rows, 4 * batch_size))
+    return ScaledGradientState(
+        arrays, places, factors, split is not None, quotient, step, batch_size, average
+    )
 
 
-def spherical_noise(walk: ScaledWalk, radius: float, rng: Any) -> Callable[[], Array]:
+def spherical_noise(state: ScaledGradientState, radius: float, rng: Any) -> Callable[[], Array]:
     def perturbations() -> Array:
-        block = np.zeros((1 + 8192 // len(walk.places), walk.arrays.vectors.shape[1]))
-        normal = rng.standard_normal((len(block), len(walk.places)))
-        block[:, walk.places] = normal * (
+        block = np.zeros((1 + NOISE_AT_A_TIME // len(state.places), state.arrays.vectors.shape[1]))
+        normal = rng.standard_normal((len(block), len(state.places)))
+        block[:, state.places] = normal * (
             radius / np.sqrt((normal * normal).sum(axis=1, keepdims=True))
         )
         return block

@@ -10,9 +10,9 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
 from rgdfast._data.views import rows_in
-from rgdfast._methods.scaled_walk import ScaledWalk, start_walk
+from rgdfast._methods.averaging import joined
+from rgdfast._methods.scaled_gradient import ScaledGradientState, initial_state
 from rgdfast._methods.verdict import Estimate
-from rgdfast._methods.walk import forked, joined
 from rgdfast._operators.samples import RowRecipe
 from rgdfast._passes.loader import Recipe
 from rgdfast._problems.cca import Canonical
@@ -22,28 +22,30 @@ from rgdfast._runtime.context import Context
 
 
 @dataclass(frozen=True)
-class Scaled(Summary):
+class TopPairSummary(Summary):
     moments: Moments
-    walk: ScaledWalk
+    state: ScaledGradientState
     split: int
 
     @classmethod
     def empty(cls, size: int, split: int, quotient: bool, seed: int) -> Self:
         start = np.random.default_rng(seed).standard_normal(size)
         return cls(
-            no_moments(size), start_walk(start, split, np.ones(size), quotient, None, None), split
+            no_moments(size),
+            initial_state(start, split, np.ones(size), quotient, None, None),
+            split,
         )
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "quotient" if self.walk.quotient else "ssgd"
+        return "quotient" if self.state.quotient else "ssgd"
 
     def batch_rows(self) -> int:
         return 256
 
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
         moments = self.moments
-        walk = forked(self.walk)
+        state = self.state.copy()
         for row, stored in context.scan(table, lines=context.lines_in_a_block(8 * table.shape[1])):
             block, was_idle = to_dense(stored), moments.scales(True)[1] == 0
             is_first = not moments.weight
@@ -52,24 +54,24 @@ class Scaled(Summary):
             )[0]
             scales, factors = moments.scales(True)
             # A column that has not varied yet has had no scale, so its entry is simply kept.
-            walk.factors = np.where(was_idle | is_first, 1 / scales, walk.factors)
-            walk.rescale(1 / scales)
+            state.factors = np.where(was_idle | is_first, 1 / scales, state.factors)
+            state.rescale(1 / scales)
             mean = moments.columns.mean
             first, second = (
                 RowRecipe(Recipe(FLOAT64, mean[part], factors[part]), None).draw(block[:, part], 0)
                 for part in (slice(self.split), slice(self.split, None))
             )
-            walk.feed(first, second)
-        if not _core.all_finite(walk.arrays.vectors):
+            state.feed(first, second)
+        if not _core.all_finite(state.arrays.vectors):
             raise ValueError(f"{self.name} diverged: its iterate overflowed.")
-        return replace(self, moments=moments, walk=walk)
+        return replace(self, moments=moments, state=state)
 
     def canonical(self, scale: Array) -> Canonical:
         """The top pair, for columns divided by `scale`."""
-        walk, split = self.walk, self.split
-        whole, (value, _, residual) = joined(walk.settled()), walk.estimate()
+        state, split = self.state, self.split
+        whole, (value, _, residual) = joined(state.after_burn_in()), state.estimate()
         if not whole.steps:
-            raise ValueError(f"solver={self.name!r} needs at least {2 * walk.batch_size} samples.")
+            raise ValueError(f"solver={self.name!r} needs at least {2 * state.batch_size} samples.")
         weights, covariances = whole.visited / whole.steps * (self.moments.scales(True)[1] > 0)
         # The two parts of an eigenvector have the same variance, so they share one factor.
         variance = float((weights * covariances).sum()) / 2

@@ -1,4 +1,4 @@
-"""A per-sample walk over a stream, on rows centred and scaled by the running moments."""
+"""A per-sample state over a stream, on rows centred and scaled by the running moments."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,14 +11,14 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
 from rgdfast._data.views import rows_in
+from rgdfast._methods.ascent import AscentState, starting_point
 from rgdfast._methods.driver import Run
 from rgdfast._methods.oja import SampledAscent
 from rgdfast._methods.verdict import Estimate
-from rgdfast._methods.walk import Walk, forked, starting_point
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._operators.samples import RowRecipe, row_recipe
 from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
-from rgdfast._problems.streams.summary import Aim, Summary
+from rgdfast._problems.streams.summary import PCASettings, Summary
 from rgdfast._runtime.context import Context
 
 
@@ -35,34 +35,39 @@ def running_rows(
 
 
 @dataclass(frozen=True)
-class Online(Summary):
-    aim: Aim
+class OjaSummary(Summary):
+    settings: PCASettings
     moments: Moments
-    walk: Walk
+    state: AscentState
     rows: int = 0
     unit: float = 0.0  # a power of two near the first rows' size; 0 until they vary
 
     @classmethod
     def empty(
-        cls, aim: Aim, size: int, solver: SampledAscent, is_sparse: bool, context: Context
+        cls,
+        settings: PCASettings,
+        size: int,
+        solver: SampledAscent,
+        is_sparse: bool,
+        context: Context,
     ) -> Self:
-        run = Run(context, FLOAT64, random_state=aim.seed)
+        run = Run(context, FLOAT64, random_state=settings.seed)
         # Spare vectors even for one component: without them its intervals cover too seldom.
         start = starting_point(
-            None, size, solver.width(max(aim.k, 1 + (solver.step is None)), size, None), run
+            None, size, solver.width(max(settings.k, 1 + (solver.step is None)), size, None), run
         )
-        return cls(aim, no_moments(size), solver.walk(start, 1.0, is_sparse))
+        return cls(settings, no_moments(size), solver.initial_state(start, 1.0, is_sparse))
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "krasulina" if self.walk.projects else "oja"
+        return "krasulina" if self.state.projects else "oja"
 
     def batch_rows(self) -> int:
-        return max(256, len(self.walk.arrays.W))
+        return max(256, len(self.state.arrays.W))
 
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
         moments, unit = self.moments, self.unit
-        walk = forked(self.walk)
+        state = self.state.copy()
         for first, block in context.scan(
             table, lines=context.lines_in_a_block(8 * table.stored / table.shape[0])
         ):
@@ -70,23 +75,29 @@ class Online(Summary):
             own = None if weights is None else weights[first : first + piece.shape[0]]
             if own is None or own.any():
                 moments = moments.merged(moments_of(centred(piece, own, context)))[0]
-            factors = moments.scales(self.aim.scale)[1]
+            factors = moments.scales(self.settings.scale)[1]
             if not unit:
                 columns = moments.columns
-                size = ((columns.deviation if self.aim.center else columns.size) * factors).max()
+                size = (
+                    (columns.deviation if self.settings.center else columns.size) * factors
+                ).max()
                 unit = (
-                    1.0 if walk.step or 1e-20 < size < 1e20 else size and 2.0 ** math.frexp(size)[1]
+                    1.0
+                    if state.step or 1e-20 < size < 1e20
+                    else size and 2.0 ** math.frexp(size)[1]
                 )
             if (moments.columns.size > 1e3 * moments.columns.deviation)[moments.squares > 0].any():
                 block = to_dense(block)  # centring sparse rows implicitly would cancel their digits
                 piece = rows_in(block, table, first)
-            rows = running_rows(piece, moments, self.aim.center, factors / (unit or 1), own)
-            walk.feed(rows.draw(block, 0))
-        if not _core.all_finite(walk.arrays.W):
+            rows = running_rows(piece, moments, self.settings.center, factors / (unit or 1), own)
+            state.feed(rows.draw(block, 0))
+        if not _core.all_finite(state.arrays.W):
             raise ValueError(f"{self.name} diverged: its iterate overflowed. Use a smaller step.")
-        return replace(self, moments=moments, walk=walk, rows=self.rows + table.shape[0], unit=unit)
+        return replace(
+            self, moments=moments, state=state, rows=self.rows + table.shape[0], unit=unit
+        )
 
     def eigenpairs(self, run: Run, context: Context) -> Estimate:
-        pairs = self.walk.estimate(run).first(self.aim.k)
+        pairs = self.state.estimate(run).first(self.settings.k)
         to_scatter = self.rows * self.unit**2
         return pairs._replace(values=pairs.values * to_scatter, errors=pairs.errors * to_scatter)

@@ -1,0 +1,37 @@
+"""From a saved file back to an estimator."""
+
+import importlib
+from typing import Any
+
+from rgdfast._api.base import Estimator
+from rgdfast._persist.saving import Saved, opened
+from rgdfast._persist.schema import ESTIMATORS
+
+# For each of the format's tables, a module and its class. Only the one in use is imported.
+CLASSES = {
+    "pca": ("pca", "PCA"),
+    "private_pca": ("private_pca", "PrivatePCA"),
+    "streaming_pca": ("streaming_pca", "StreamingPCA"),
+    "cca": ("cca", "CCA"),
+    "streaming_cca": ("streaming_cca", "StreamingCCA"),
+}
+
+
+def _restored(saved: Saved) -> Estimator:
+    module, name = CLASSES[saved.estimator]
+    kind = getattr(importlib.import_module(f"rgdfast._api.{module}"), name)
+    parameters = saved.state.keys() & ESTIMATORS[saved.estimator].parameters
+    model: Estimator = kind(**{name: saved.state[name] for name in parameters})
+    vars(model).update(saved.state)
+    model._after_loading()
+    return model
+
+
+def load_with_stamp(path: Any) -> tuple[Any, Any]:
+    with opened(path) as (saved, stamp):
+        return _restored(saved), stamp
+
+
+def load(path: Any) -> Any:
+    """Opens a model that `save` wrote, in this release or an earlier one."""
+    return load_with_stamp(path)[0]
