@@ -71,7 +71,7 @@ def test_an_array_is_not_copied():
 
 def test_a_true_false_annotation():
     class Annotated(ArrayTable):
-        def flags(self, axis, name):
+        def annotation(self, axis, name):
             return np.arange(9) < 4 if (axis, name) == (1, "variable") else None
 
     assert selected(Annotated(X), rf.open_data(X, columns="variable")).shape == (60, 4)

@@ -94,9 +94,9 @@ class Joined(Table):
         known = [labels for labels in found if labels is not None]
         return Labels.end_to_end(known) if len(known) == len(found) else None
 
-    def flags(self, axis: int, name: str) -> Array | None:
+    def annotation(self, axis: int, name: str) -> Array | None:
         parts = self.parts if axis == self.axis else self.parts[:1]
-        return _end_to_end([part.flags(axis, name) for part in parts])
+        return _end_to_end([part.annotation(axis, name) for part in parts])
 
     def locate(self, row: int, column: int) -> Place:
         cell = [row, column]

@@ -97,9 +97,9 @@ class Table:
     def row_labels(self) -> Labels | None:
         return None if self.origin is None else self.origin.row_labels()
 
-    def flags(self, axis: int, name: str) -> Array | None:
-        """The true/false annotation of the rows (0) or columns (1) that has this name, if any."""
-        return None if self.origin is None else self.origin.flags(axis, name)
+    def annotation(self, axis: int, name: str) -> Array | None:
+        """The annotation of the rows (0) or columns (1) that has this name, if any."""
+        return None if self.origin is None else self.origin.annotation(axis, name)
 
     def locate(self, row: int, column: int) -> Place:
         """What holds a cell, and its place there."""

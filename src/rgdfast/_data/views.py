@@ -78,8 +78,8 @@ class Transposed(View):
         names = self.base.schema.names
         return None if names is None else Labels("", names)
 
-    def flags(self, axis: int, name: str) -> Array | None:
-        return self.base.flags(1 - axis, name)
+    def annotation(self, axis: int, name: str) -> Array | None:
+        return self.base.annotation(1 - axis, name)
 
     def locate(self, row: int, column: int) -> Place:
         return self.base.locate(column, row)
@@ -146,9 +146,9 @@ class Selection(View):
         labels = self.base.row_labels()
         return labels and labels.at(self._chosen[0])
 
-    def flags(self, axis: int, name: str) -> Array | None:
-        flags = self.base.flags(axis, name)
-        return None if flags is None else flags[self._chosen[axis]]
+    def annotation(self, axis: int, name: str) -> Array | None:
+        values = self.base.annotation(axis, name)
+        return None if values is None else values[self._chosen[axis]]
 
     def locate(self, row: int, column: int) -> Place:
         return self.base.locate(int(self.positions(0)[row]), int(self.positions(1)[column]))

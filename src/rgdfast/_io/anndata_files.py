@@ -1,42 +1,93 @@
-"""AnnData's layout, in HDF5 or Zarr."""
+"""AnnData's layout in HDF5 or Zarr, as any version of it, or another program, has written it."""
+
+import warnings
+from typing import Any
 
 import numpy as np
 
 from rgdfast._checks import Array, optional
-from rgdfast._data.table import Labels, Table
-from rgdfast._data.views import View
-from rgdfast._io.hierarchies import open_hierarchy
+from rgdfast._data.annotated import FrameAnnotations, annotated, as_names
+from rgdfast._data.table import Table
+from rgdfast._errors import InputError, Wording
+from rgdfast._io import cell_ranger
+from rgdfast._io.anndata_objects import frames_for
+from rgdfast._io.hierarchies import matrices, open_hierarchy, table_at
 from rgdfast._io.nodes import Node, readable
 from rgdfast._io.request import Files
-
-
-class _Annotated(View):
-    def __init__(self, base: Table, obs: Node) -> None:
-        super().__init__(base, base.schema, base.access)
-        self._obs, self.origin = obs, None
-
-    def row_labels(self) -> Labels | None:
-        return Labels("obs", _index_of(self._obs))
-
-
-def _index_of(frame: Node) -> Array:
-    with frame.open() as group:
-        index = optional("anndata.io", "io").read_elem(readable(group[group.attrs["_index"]]))
-    return np.array([str(name) for name in index], dtype=object)
+from rgdfast._io.sparse_groups import text_attribute
 
 
 def open_annotated(path: str, options: Files, wanted: Array | None) -> Table:
-    """A file of any other layout is a plain hierarchy."""
+    """A file that is neither AnnData's nor Cell Ranger's is a plain hierarchy."""
     with Node(path).open() as root:
-        is_anndata, key = root.attrs.get("encoding-type") == "anndata", options.key
-        if key is None and is_anndata and "X" in root:
-            key = "X"
-    table = open_hierarchy(path, options._replace(key=key), wanted)
-    if not is_anndata or key is None or key.startswith(("var", "uns")):
-        return table
-    table = _Annotated(table, Node(path, "obs"))
-    if key.startswith("obs"):
-        return table
-    return table.described(
-        names=_index_of(Node(path, "raw/var" if key.startswith("raw/") else "var"))
+        if _is_anndata(root, path):
+            return _open_anndata(path, root, options.key)
+        if (table := cell_ranger.open_hdf5(path, root, options.key)) is not None:
+            return table
+    return open_hierarchy(path, options, wanted)
+
+
+def _is_anndata(root: Any, path: str) -> bool:
+    """Before version 0.8, the root did not say so."""
+    if not hasattr(root, "keys"):
+        return False
+    is_marked = text_attribute(root, "encoding-type") == "anndata"
+    has_frames = "obs" in root and "var" in root
+    return is_marked or ("X" in root and (has_frames or path.lower().endswith(".h5ad")))
+
+
+def _open_anndata(path: str, root: Any, key: str | None) -> Table:
+    key = "X" if key is None else key.strip("/")
+    if key not in root:
+        found = ", ".join(matrices(root))
+        hint = Wording("Set {key} to one of {}.", found, key=...) if found else ""
+        raise InputError(f"it has no matrix {key!r}", hint, "setting")
+    obs, var = (
+        _StoredFrame(Node(path, frame)) if frame and frame in root else None
+        for frame in frames_for(key)
     )
+    return annotated(table_at(Node(path, key)), obs, var)
+
+
+class _StoredFrame:
+    """obs or var. Plain arrays are read here, since importing anndata takes as long as a fit."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def names(self) -> Array:
+        with self._node.open() as frame:
+            if _is_record_array(frame):
+                return as_names(_values(frame[frame.dtype.names[0]]))
+            index = frame[text_attribute(frame, "_index") or "_index"]
+            return as_names(_values(index)) if _is_plain(index) else _decoded(frame).names()
+
+    def column(self, name: str) -> Array | None:
+        with self._node.open() as frame:
+            if name not in (frame.dtype.names if _is_record_array(frame) else list(frame.keys())):
+                return None
+            column = frame[name]
+            return _values(column) if _is_plain(column) else _decoded(frame).column(name)
+
+
+def _is_record_array(frame: Any) -> bool:
+    """As frames were before version 0.7, with the index as their first field."""
+    return not hasattr(frame, "keys")
+
+
+def _is_plain(column: Any) -> bool:
+    """Not categories, nor values with a mask."""
+    return hasattr(column, "dtype") and "categories" not in getattr(column, "attrs", ())
+
+
+def _values(array: Any) -> Array:
+    values = np.asarray(readable(array)[:])
+    if values.dtype == object and len(values) and isinstance(values[0], bytes):
+        values = values.astype(bytes)
+    return as_names(values) if values.dtype.kind in "SUT" else values
+
+
+def _decoded(frame: Any) -> FrameAnnotations:
+    anndata = optional("anndata", "io")
+    with warnings.catch_warnings(action="ignore", category=anndata.OldFormatWarning):
+        return FrameAnnotations(anndata.io.read_elem(frame))

@@ -88,8 +88,6 @@ def open_stored(array: Any, context: Context) -> Table:
     from rgdfast._io.hierarchies import table_at
     from rgdfast._io.nodes import Node
 
-    if type(array).__name__ == "AnnData":
-        raise InputError("Pass the AnnData's matrix, such as adata.X, or the path of its file.")
     element = getattr(array, "group", array)
     name = str(
         getattr(getattr(element, "file", None), "filename", None)

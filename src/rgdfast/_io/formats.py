@@ -35,7 +35,7 @@ FORMATS = (
         "anndata_files.open_annotated", (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"), has_keys=True
     ),
     Format("plink.BedTable", (".bed",)),
-    Format("matrix_market.open_matrix_market", (".mtx",), is_text=True),
+    Format("cell_ranger.open_mtx", (".mtx",), has_keys=True, is_text=True),
     Format("text_tables.open_text", (".csv", ".tsv", ".txt", ".tab", ".dat"), True, is_text=True),
 )
 SUFFIXES = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
@@ -67,8 +67,14 @@ def expand(patterns: tuple[str, ...]) -> list[str]:
                 if glob.has_magic(pattern)
                 else f"{pattern} does not exist."
             )
-        paths += sorted(found, key=natural_order)
+        paths += sorted(map(_counts_within, found), key=natural_order)
     return paths
+
+
+def _counts_within(path: str) -> str:
+    """Cell Ranger's folder stands for its matrix."""
+    names = {"matrix.mtx", "matrix.mtx.gz"} & set(children(path) if is_folder(path) else ())
+    return os.path.join(path, max(names)) if names else path
 
 
 def require_whole_set(paths: list[str]) -> None:

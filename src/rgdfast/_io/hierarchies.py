@@ -48,7 +48,7 @@ class ChunkedTable(Table):
 def matrices(group: Any, prefix: str = "") -> Iterator[str]:
     for name in sorted(group.keys()):
         element = group[name]
-        if is_sparse_group(element) or len(getattr(element, "shape", ())) == 2:
+        if is_sparse_group(element) or len(getattr(element, "shape", None) or ()) == 2:
             yield prefix + name
         elif hasattr(element, "keys") and prefix.count("/") < 8:
             yield from matrices(element, f"{prefix}{name}/")

@@ -92,7 +92,11 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
             check_table(data, label)
             return SparseTable(data, label)
         library = type(data).__module__.partition(".")[0]
-        if library in ("h5py", "zarr", "anndata"):
+        if isinstance(data, getattr(sys.modules.get("anndata"), "AnnData", ())):
+            from rgdfast._io.anndata_objects import open_anndata
+
+            return open_anndata(data, options.key, lambda X: _open(X, context, label, NO_OPTIONS))
+        if library in ("h5py", "zarr", "anndata") and not isinstance(data, np.ndarray):
             from rgdfast._io.collection import open_stored
 
             return open_stored(data, context)

@@ -44,7 +44,8 @@ def positions(table: Table, axis: int, chosen: Any, option: str) -> Positions:
     """The lines that the user chose with `option`. Evenly spaced ones are given as a slice."""
     if chosen is None or isinstance(chosen, slice):
         return ALL if chosen is None else chosen
-    if isinstance(chosen, str) and (mask := table.flags(axis, chosen)) is not None:
+    mask = table.annotation(axis, chosen) if isinstance(chosen, str) else None
+    if mask is not None and mask.dtype == bool:
         chosen = mask
     vector, count = _as_vector(chosen), table.shape[axis]
     if vector.ndim != 1:

@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from rgdfast._errors import InputError
 from rgdfast._io.nodes import Node, byte_work, readable
 from rgdfast._io.shard import StoredSparse, dense_schema
 
+ARRAYS = "data", "indices", "indptr"
+
 
 class SparseGroupTable(StoredSparse):
-    def __init__(self, node: Node, group: Any) -> None:
+    def __init__(self, node: Node, group: Any, layout: tuple[str, Any] | None = None) -> None:
+        """`layout` is "csr" or "csc", and the shape. By default the group's attributes give them."""
         self._node, values = node, group["data"]
-        schema = dense_schema(tuple(group.attrs["shape"]), np.dtype(values.dtype))
+        order, shape = layout or _declared_layout(group, node.key)
+        schema = dense_schema(tuple(shape), np.dtype(values.dtype))
         stored = min(values.shape[0], group["indices"].shape[0])
         indptr = readable(group["indptr"])[:]
-        super().__init__(schema, _encoding(group)[:3], indptr, stored, byte_work(values))
+        super().__init__(schema, order, indptr, stored, byte_work(values))
 
     @contextmanager
     def arrays(self) -> Iterator[tuple[Any, Any]]:
@@ -24,9 +29,24 @@ class SparseGroupTable(StoredSparse):
             yield readable(group["data"]), readable(group["indices"])
 
 
-def _encoding(element: Any) -> str:
-    return str(element.attrs.get("encoding-type", ""))
-
-
 def is_sparse_group(element: Any) -> bool:
-    return _encoding(element) in ("csr_matrix", "csc_matrix")
+    """Even one that does not say how it is laid out, so that no other array is taken for it."""
+    return hasattr(element, "keys") and all(name in element for name in ARRAYS)
+
+
+def text_attribute(element: Any, name: str) -> str:
+    """Writers other than anndata store text as bytes, or in an array of one."""
+    value = np.ravel(element.attrs.get(name, ""))[0]
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _declared_layout(group: Any, key: str) -> tuple[str, Any]:
+    """The h5sparse attributes are those of anndata before version 0.7."""
+    kind = text_attribute(group, "encoding-type") or text_attribute(group, "h5sparse_format")
+    shape = group.attrs.get("shape", group.attrs.get("h5sparse_shape"))
+    if kind[:3] not in ("csr", "csc") or shape is None:
+        raise InputError(
+            f"{key or 'it'} is a sparse matrix that does not give its shape, or does not say "
+            "whether it is stored by rows or by columns"
+        )
+    return kind[:3], shape
