@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast._checks import Array, optional
+from rgdfast._checks import Array, Dtype, optional
 from rgdfast._data.blocks import Block, across, length, stitch
+from rgdfast._data.frames import with_room_for_nan
 from rgdfast._data.table import Access, RemoteTable, Table, schema_of
 from rgdfast._data.views import View, table_of
+from rgdfast._errors import InputError
 
 dask = optional("dask", "dask")
 TASK_BYTES = 128 << 20
@@ -25,12 +27,12 @@ class DaskTable(RemoteTable):
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
         is_sparse = hasattr(array._meta, "tocsr")
-        self.array = _with_whole_rows(array, is_sparse)
+        self.array = _with_whole_rows(_as_declared(array, is_sparse), is_sparse)
         self._bounds = [0, *itertools.accumulate(map(int, self.array.chunks[0]))]
         self._chunks = self.array.to_delayed().ravel()
         self._last: tuple[int, Table] | None = None
 
-        schema = schema_of(array.shape, array.dtype)
+        schema = schema_of(array.shape, self.array.dtype)
         stored = schema.shape[0] * schema.shape[1]
         if is_sparse and stored:  # a guess, for the choice of route alone
             first = self._chunk(bisect.bisect_right(self._bounds, 0) - 1)
@@ -64,6 +66,30 @@ class DaskTable(RemoteTable):
 
     def line_bytes(self, axis: int) -> float:
         return super().line_bytes(axis) / 8  # a chunk is fetched whole in any case
+
+
+def _as_declared(array: Any, is_sparse: bool) -> Any:
+    """Dask takes the user's word for what the chunks hold, and our choice of kernels rests on it."""
+    dtype, meta = array.dtype, array._meta
+    if np.ma.isMaskedArray(meta):
+        dtype = with_room_for_nan(dtype)
+        meta = np.empty((0, 0), dtype)
+    return array.map_blocks(_checked_chunk, dtype, is_sparse, dtype=dtype, meta=meta)
+
+
+def _checked_chunk(chunk: Any, declared: Dtype, is_sparse: bool) -> Any:
+    """Masked values become NaN."""
+    if np.ma.is_masked(chunk):
+        chunk = chunk.astype(with_room_for_nan(chunk.dtype)).filled(np.nan)
+    is_cut = declared.kind != "f" and not np.can_cast(chunk.dtype, declared)
+    if is_cut or hasattr(chunk, "tocsr") != is_sparse:
+        raise InputError(
+            f"The Dask array declares {'sparse' if is_sparse else 'dense'} chunks of {declared}, "
+            f"but one is a {type(chunk).__name__} of {chunk.dtype}.",
+            "Give it the right dtype and meta where it is made.",
+            "mismatch",
+        )
+    return np.ma.getdata(chunk) if np.ma.isMaskedArray(chunk) else chunk
 
 
 def _with_whole_rows(array: Any, is_sparse: bool) -> Any:

@@ -38,7 +38,10 @@ class Joined(Table):
         schema = self._joined_schema()
         stored = sum(part.stored for part in parts) if is_sparse else math.prod(schema.shape)
         read_work = max(part.access.read_work for part in parts)
-        super().__init__(schema, Access(stored, axis, is_sparse, read_work))
+        buffer_bytes = max(part.access.buffer_bytes for part in parts)
+        super().__init__(
+            schema, Access(stored, axis, is_sparse, read_work, buffer_bytes=buffer_bytes)
+        )
 
     def _joined_schema(self) -> Schema:
         first, schemas = self.parts[0].schema, [part.schema for part in self.parts]

@@ -36,6 +36,7 @@ class Access(NamedTuple):
     is_remote: bool = False  # whether other processes do the work
     crosses: bool = True  # whether `blocks` takes the other axis too
     starts: Sequence[int] | None = None  # the only lines, if any, where reading starts at once
+    buffer_bytes: float = 0  # that each reader holds, however few lines it is asked for
 
 
 class Labels(NamedTuple):

@@ -1,224 +1,188 @@
-"""Parquet and Arrow: numeric columns, or one column of lists of equal length."""
+"""Parquet and Arrow files."""
 
+import bisect
 import itertools
+import os
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from rgdfast._checks import FLOAT64, Array, Dtype, optional
-from rgdfast._data.blocks import Block
-from rgdfast._data.table import Labels, Table, common_dtype, schema_of, spacing_of, spans
-from rgdfast._errors import InputError, Wording
-from rgdfast._io.columns import (
-    EXCLUDE_OR_LIST,
-    is_index_name,
-    looks_like_an_index,
-    looks_numeric,
-    named_columns,
-)
+from rgdfast._checks import Array, optional
+from rgdfast._data.table import spans
+from rgdfast._errors import InputError
+from rgdfast._io.arrow_columns import candidates, inspect_columns, scalar_columns, vector_column
+from rgdfast._io.arrow_tables import ArrowTable
+from rgdfast._io.arrow_values import pa
+from rgdfast._io.columns import named_columns
+from rgdfast._io.paths import is_url, open_path
 from rgdfast._io.request import Files
-from rgdfast._io.shard import dense_access
 from rgdfast._runtime import costs
 
-pa = optional("pyarrow", "io")
+parquet = optional("pyarrow.parquet", "io")
+
+ROWS_TOGETHER = 4096  # so that what a batch costs for each column is small beside its values
+BATCH_SHARE = 1 / 16  # of the memory, for a batch that is made longer to that end
+SMALL_FILE = 1 << 20  # bytes of values that take less time to decode than their file to open again
+READ_BUFFER = 1 << 16  # bytes, for each of Parquet's columns
+COLUMN_BYTES = 8 << 10  # of a column's metadata and decoder
+PAGE_COPIES = 3  # as it is stored, decompressed and decoded
+PAGED_BYTES = 2 << 20  # a column's dictionary and one of its pages, from these writers:
+PAGING_WRITERS = ("parquet-cpp", "parquet-mr", "parquet-rs", "Polars")
+END_OF_STREAM = b"\0\0\0\0"  # the length of a message that does not follow
 
 
-def _dtype_of(kind: Any) -> Dtype | None:
-    if pa.types.is_decimal(kind):
-        return FLOAT64
-    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    return pa.array([], kind).to_numpy(zero_copy_only=False).dtype if is_number else None
+def _source(path: str) -> Any:
+    """Arrow reads a local file without Python's lock."""
+    return open_path(path) if is_url(path) else pa.OSFile(path)
 
 
-def _is_list(kind: Any) -> bool:
-    lists = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(test(kind) for test in lists) and _dtype_of(kind.value_type) is not None
+class ArrowFile(ArrowTable):
+    """A file in parts, each of which can be read by itself."""
 
-
-def _numbers(column: Any) -> Array:
-    """Nulls become NaN."""
-    if pa.types.is_decimal(column.type) or (
-        column.null_count and not pa.types.is_floating(column.type)
-    ):
-        column = column.cast(pa.float64(), safe=False)
-    return column.to_numpy(zero_copy_only=False)
-
-
-class ArrowTable(Table):
-    byte_work: float
-
-    def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
-        self.path = path
-        fields, counts = self._survey()
+    def __init__(self, fields: Any, counts: list[int]) -> None:
         self._starts = [0, *itertools.accumulate(counts)]
-        self._columns = self._choose(fields, options, wanted)
-        kinds = [fields.field(name).type for name in self._columns]
-        self._is_embedding = len(kinds) == 1 and _is_list(kinds[0])
-        dtypes: list[Any] = (
-            [_dtype_of(kinds[0].value_type)] if self._is_embedding else list(map(_dtype_of, kinds))
-        )
-        for name, kind, dtype in zip(self._columns, kinds, dtypes, strict=True):
-            if dtype is None:
-                raise InputError(f"column {name!r} holds {kind}, not numbers")
+        super().__init__(fields, self._starts[-1])
 
-        used = set(self._columns)
-        left_out = tuple(name for name in fields.names if name not in used)
-        shape = self._starts[-1], self._list_size(kinds[0]) if self._is_embedding else len(kinds)
-        schema = schema_of(shape, common_dtype(dtypes), left_out=left_out)
-        if not self._is_embedding:
-            spacing = np.array(list(map(spacing_of, dtypes)))
-            schema = schema._replace(names=np.array(self._columns, object), spacing=spacing)
-        access = dense_access(schema, 0, self.byte_work, crosses=False, starts=self._starts)
-        super().__init__(schema, access)
-        self._labels = next(
-            (name for name in left_out if not pa.types.is_nested(fields.field(name).type)), None
-        )
+    def choose(self, options: Files, wanted: Array | None, byte_work: float) -> None:
+        columns = named_columns(self.fields.names, options, wanted)
+        if columns is None:
+            columns = self._usual_columns(options)
+        self.settle(columns, byte_work, crosses=False, starts=self._starts)
 
-    def _list_size(self, kind: Any) -> int:
-        if pa.types.is_fixed_size_list(kind):
-            return int(kind.list_size)
-        return next((len(row) for row in self._head(self._columns[0]) if row is not None), 0)
-
-    def _choose(self, schema: Any, options: Files, wanted: Array | None) -> list[str]:
-        if (named := named_columns(schema.names, options, wanted)) is not None:
-            return named
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        fields = [f for f in schema if f.name not in options.exclude and f.name not in index]
-        lists = [field.name for field in fields if _is_list(field.type)]
-        fields = [f for f in fields if pa.types.is_floating(f.type) or not is_index_name(f.name)]
-        scalars = [field for field in fields if _dtype_of(field.type) is not None]
-        if len(lists) == 1 and (
-            not scalars or pa.types.is_floating(schema.field(lists[0]).type.value_type)
-        ):
-            return lists
-        if lists:
-            raise InputError(
-                "it is not plain which columns to use",
-                Wording("Set {columns} to one of {}, or to others.", lists, columns=...),
-                "ambiguous",
-            )
-        for index, field in enumerate(fields if options.inspects else ()):
-            if _dtype_of(field.type) is not None and (
-                index > 2 or pa.types.is_floating(field.type)
-            ):
-                continue
-            head = [str(cell) for cell in self._head(field.name) if isinstance(cell, str | int)]
-            if (
-                _dtype_of(field.type) is None
-                and head
-                and 2 * sum(map(looks_numeric, head)) > len(head)
-            ):
-                raise InputError(
-                    f"column {field.name!r} holds numbers as text. Convert it, or exclude it"
-                )
-            if looks_like_an_index(head, is_first=False):
-                raise InputError(
-                    f"column {field.name!r} looks like an index", EXCLUDE_OR_LIST, "ambiguous"
-                )
-        return [field.name for field in scalars]
-
-    def _head(self, name: str) -> list[Any]:
-        filled = (batch for batch in self._batches(0, [name], 64) if len(batch))
-        return next((batch.column(name)[:64].to_pylist() for batch in filled), [])
+    def _usual_columns(self, options: Files) -> list[str]:
+        kinds = candidates(self.fields, options.exclude)
+        vectors = vector_column(kinds, self.width_of)
+        if vectors is not None:
+            return [vectors]
+        if options.inspects:
+            inspect_columns(kinds, self.head)
+        return scalar_columns(kinds)
 
     @abstractmethod
-    def _survey(self) -> tuple[Any, list[int]]:
-        """The schema, and the rows in each part that can be read by itself."""
+    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[Any]:
+        """Record batches that have at least these columns, of `step` rows if that saves memory."""
 
-    @abstractmethod
-    def _batches(self, part: int, columns: list[str], rows: int) -> Iterator[Any]:
-        """Record batches, from the start of a part to the end of the file."""
-
-    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
-        part = int(np.searchsorted(self._starts, start, "right")) - 1
-        first = self._starts[part]
-        for batch in self._batches(part, self._columns, step):
+    def batches(self, columns: list[str], start: int, stop: int, step: int) -> Iterator[Any]:
+        if start == stop:
+            return
+        parts = range(
+            bisect.bisect_right(self._starts, start) - 1, bisect.bisect_left(self._starts, stop)
+        )
+        first = self._starts[parts.start]
+        for batch in self._parts(parts, columns, step):
             for rows in spans(max(start - first, 0), min(stop - first, len(batch)), step):
-                yield self._matrix(batch[rows], first + rows.start)
+                yield batch.select(columns)[rows]
             first += len(batch)
             if first >= stop:
                 return
 
-    def _matrix(self, batch: Any, first: int) -> Array:
-        if not self._is_embedding:
-            return np.array([_numbers(batch.column(name)) for name in self._columns]).T
-        lists = batch.column(self._columns[0])
-        lengths = (
-            optional("pyarrow.compute", "io")
-            .list_value_length(lists)
-            .fill_null(self.shape[1])
-            .to_numpy()
-        )
-        if (odd := np.flatnonzero(lengths != self.shape[1])).size:
-            raise InputError(
-                f"row {first + odd[0]} has {lengths[odd[0]]} values, not {self.shape[1]}"
-            )
-        values = _numbers(lists.flatten()).reshape(-1, self.shape[1])
-        if not lists.null_count:
-            return values
-        rows = np.full((len(lists), self.shape[1]), np.nan)
-        rows[lists.is_valid().to_numpy(zero_copy_only=False)] = values
-        return rows
 
-    def row_labels(self) -> Labels | None:
-        if self._labels is None:
-            return None
-        batches = self._batches(0, [self._labels], 1 << 16)
-        labels = [
-            "" if x is None else str(x)
-            for batch in batches
-            for x in batch.column(self._labels).to_pylist()
-        ]
-        return Labels(self._labels, np.array(labels, object))
-
-
-class ParquetTable(ArrowTable):
-    byte_work = costs.WORK_TO_DECODE_A_BYTE
-
-    def _open(self) -> Any:
-        parquet = optional("pyarrow.parquet", "io")
-        return parquet.ParquetFile(
-            self.path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
-        )
-
-    def _survey(self) -> tuple[Any, list[int]]:
+class ParquetTable(ArrowFile):
+    def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
+        self.path, self._kept = path, None
+        self._is_buffered = False
+        self._uses_threads = options.threads >= pa.cpu_count()  # Arrow's pool has no smaller share
         with self._open() as file:
-            groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
-            return file.schema_arrow, [group.num_rows for group in groups]
+            metadata = file.metadata
+            groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+            sizes = [group.total_byte_size for group in groups]
+            if max(sum(sizes), 8 * metadata.num_rows * metadata.num_columns) <= SMALL_FILE:
+                self._kept = file.read(use_threads=False)
+            fields = file.schema_arrow if self._kept is None else self._kept.schema
+        self._is_buffered = max(sizes, default=0) > READ_BUFFER * metadata.num_columns
+        super().__init__(fields, [group.num_rows for group in groups])
+        self.choose(options, wanted, costs.WORK_TO_DECODE_A_BYTE)
 
-    def _batches(self, part: int, columns: list[str], rows: int) -> Iterator[Any]:
-        with self._open() as file:
-            for group in range(part, file.num_row_groups):
-                yield from file.iter_batches(rows, [group], columns, use_threads=False)
+        if self._kept is not None:
+            # Half of the room, since the values may be copied into one array as well.
+            is_kept = options.client is None and self._kept.nbytes <= options.room / 2
+            self._kept = self._kept if is_kept else None
+        row_bytes = max(self.shape[1], 1) * self.dtype.itemsize
+        if len(self.columns) > 1:
+            fitting = int(BATCH_SHARE * options.memory / row_bytes)
+            self.rows_together = min(ROWS_TOGETHER, fitting, self.shape[0])
+        pages = self._page_bytes(metadata, max(sizes, default=0))
+        decoders = COLUMN_BYTES * len(self.columns)
+        buffer_bytes = pages + decoders + 2 * self.rows_together * row_bytes
+        self.access = self.access._replace(buffer_bytes=buffer_bytes)
 
-
-class IpcTable(ArrowTable):
-    """Arrow's file format (Feather), or its stream format, which Hugging Face datasets use."""
-
-    byte_work = costs.WORK_TO_READ_A_BYTE
+    def _page_bytes(self, metadata: Any, group_bytes: int) -> int:
+        """Other writers may put all of a row group's column in one page."""
+        if (metadata.created_by or "").startswith(PAGING_WRITERS):
+            group_bytes = min(group_bytes, PAGED_BYTES * len(self.columns))
+        return PAGE_COPIES * group_bytes
 
     @contextmanager
-    def _open(self, **options: Any) -> Iterator[Any]:
-        with pa.OSFile(self.path) as file:
-            is_seekable = file.read(6) == b"ARROW1"
-            file.seek(0)
-            settings = pa.ipc.IpcReadOptions(use_threads=False, **options)
-            yield (pa.ipc.open_file if is_seekable else pa.ipc.open_stream)(file, options=settings)
+    def _open(self) -> Iterator[Any]:
+        with _source(self.path) as source:
+            yield parquet.ParquetFile(
+                source,
+                buffer_size=READ_BUFFER if self._is_buffered else 0,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
 
-    def _survey(self) -> tuple[Any, list[int]]:
-        with self._open() as reader, self._open(included_fields=[0]) as narrow:
-            if hasattr(reader, "get_batch"):
-                return reader.schema, [
-                    len(narrow.get_batch(i)) for i in range(reader.num_record_batches)
-                ]
-            return reader.schema, [sum(map(len, narrow))]
+    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[Any]:
+        if self._kept is not None:
+            yield from self._kept[self._starts[parts.start] :].to_batches()
+            return
+        with self._open() as file:
+            uses_threads = self._uses_threads and len(columns) > 1
+            yield from file.iter_batches(step, list(parts), columns, use_threads=uses_threads)
 
-    def _batches(self, part: int, columns: list[str], rows: int) -> Iterator[Any]:
+    def line_bytes(self, axis: int) -> float:
+        """A list is decoded with two levels for each value, into buffers that double."""
+        return super().line_bytes(axis) * (3 if self.schema.names is None else 1)
+
+
+class IpcTable(ArrowFile):
+    """Arrow's file format (Feather), or its stream format, which Hugging Face datasets use."""
+
+    def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
+        self.path = path
+        with open_path(path) as file:
+            magic = file.read(6)
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - len(END_OF_STREAM), 0))
+            is_closed = file.read() == END_OF_STREAM
+        if magic.startswith(b"FEA1"):
+            raise InputError("it is in Feather's first format", "Write it again as version 2.")
+        self._is_stream = magic != b"ARROW1"
+        if self._is_stream and not is_closed:
+            raise InputError("it lacks the mark that ends an Arrow stream, so it may be truncated")
+
         with self._open() as reader:
-            if hasattr(reader, "get_batch"):
-                yield from map(reader.get_batch, range(part, reader.num_record_batches))
-            else:
-                yield from reader
+            fields = reader.schema
+        flat = (place for place, kind in enumerate(fields.types) if pa.types.is_primitive(kind))
+        with self._open([next(flat, 0)], is_mapped=not is_url(path)) as reader:
+            counts = [len(batch) for batch in self._stored_batches(reader, 0)]
+        super().__init__(fields, [sum(counts)] if self._is_stream else counts)
+        self.choose(options, wanted, costs.WORK_TO_READ_A_BYTE)
+
+        decoded_bytes = self.stored * self.dtype.itemsize
+        largest_share = max(counts, default=0) / max(sum(counts), 1)
+        # A batch is read whole, and the next before it is dropped.
+        batches = min(len(counts), 2) + (size < decoded_bytes)
+        self.access = self.access._replace(
+            buffer_bytes=batches * largest_share * max(size, decoded_bytes)
+        )
+
+    @contextmanager
+    def _open(self, places: list[int] | None = None, is_mapped: bool = False) -> Iterator[Any]:
+        """A mapped file gives the lengths of its batches without their values being read."""
+        settings = pa.ipc.IpcReadOptions(use_threads=False, included_fields=places)
+        with pa.memory_map(self.path) if is_mapped else _source(self.path) as source:
+            yield (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(
+                source, options=settings
+            )
+
+    def _stored_batches(self, reader: Any, first: int) -> Iterator[Any]:
+        if self._is_stream:
+            return iter(reader)
+        return map(reader.get_batch, range(first, reader.num_record_batches))
+
+    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[Any]:
+        places = sorted(map(self.fields.get_field_index, columns))
+        with self._open(places if len(places) < len(self.fields) else None) as reader:
+            yield from self._stored_batches(reader, parts.start)

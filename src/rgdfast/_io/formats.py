@@ -27,10 +27,16 @@ class Format(NamedTuple):
 
 
 FORMATS = (
-    Format("numpy_files.open_npy", (".npy",)),
-    Format("numpy_files.open_npz", (".npz",), has_keys=True),
-    Format("arrow_files.ParquetTable", (".parquet", ".pq"), has_columns=True),
-    Format("arrow_files.IpcTable", (".arrow", ".feather", ".ipc"), has_columns=True),
+    Format("numpy_files.open_npy", (".npy",), takes_urls=True),
+    Format("numpy_files.open_npz", (".npz",), has_keys=True, takes_urls=True),
+    Format("safetensors_files.open_safetensors", (".safetensors",), has_keys=True, takes_urls=True),
+    Format("arrow_files.ParquetTable", (".parquet", ".pq"), has_columns=True, takes_urls=True),
+    Format(
+        "arrow_files.IpcTable",
+        (".arrow", ".feather", ".ipc", ".arrows"),
+        has_columns=True,
+        takes_urls=True,
+    ),
     Format(
         "anndata_files.open_annotated", (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"), has_keys=True
     ),

@@ -2,19 +2,47 @@
 
 import gzip
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
 
-from scipy.io import mmread
+from scipy.io import mminfo, mmread
 
 from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import table_of
+from rgdfast._io.numpy_files import SPARSE_ENTRY_BYTES, require_room
+from rgdfast._io.paths import open_path
 from rgdfast._io.request import Files
 from rgdfast._io.shard import dense_schema
 
+LONGEST_HEADER = 1 << 20  # bytes, with its comments
+
+
+class _EndingInANewline:
+    """SciPy's reader crashes on a file that ends inside a number."""
+
+    def __init__(self, file: IO[bytes] | gzip.GzipFile) -> None:
+        self._file, self._ending = file, io.BytesIO(b"\n")
+
+    def read(self, size: int) -> bytes:
+        return self._file.read(size) or self._ending.read(size)
+
+
+@contextmanager
+def _open(path: str) -> Iterator[Any]:
+    with open_path(path) as file:
+        yield gzip.GzipFile(fileobj=file) if path.lower().endswith(".gz") else file
+
 
 def open_matrix_market(path: str, options: Files, wanted: Array | None) -> Table:
-    # SciPy's reader crashes on a file that ends inside a number, so it always gets a last newline.
-    with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
-        matrix = mmread(io.BytesIO(file.read() + b"\n"), spmatrix=False)
+    with _open(path) as file:
+        head = io.BytesIO(file.read(LONGEST_HEADER) + b"\n")
+        rows, columns, entries, layout, _, symmetry = mminfo(head)
+        entries *= 1 if symmetry == "general" else 2
+        size = 8 * rows * columns if layout == "array" else SPARSE_ENTRY_BYTES * entries + 8 * rows
+        require_room(path, size, options)
+        file.seek(0)
+        matrix = mmread(_EndingInANewline(file), spmatrix=False)
     dense_schema(matrix.shape, matrix.dtype)
     return table_of(matrix)

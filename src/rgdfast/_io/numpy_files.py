@@ -16,11 +16,14 @@ from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table, spans
 from rgdfast._data.views import table_of
 from rgdfast._errors import InputError, Wording
+from rgdfast._io.paths import is_url, open_path, size_of
 from rgdfast._io.request import Files
-from rgdfast._io.shard import StoredSparse, dense_access, dense_schema
+from rgdfast._io.shard import SLIGHT_BYTES, StoredSparse, dense_access, dense_schema
 from rgdfast._runtime import costs
+from rgdfast._runtime.limits import format_bytes
 
 LONGEST_HEADER = 1 << 16  # bytes; NumPy refuses far shorter ones
+SPARSE_ENTRY_BYTES = 12  # in CSR
 
 
 def _header_of(file: Any) -> tuple[Any, ...]:
@@ -59,10 +62,12 @@ class StoredArray:
 
 
 class NpyTable(Table):
-    _header: tuple[Any, ...] | None = None
+    """An array's bytes in a file. Without a `header`, it has NumPy's."""
 
-    def __init__(self, path: str, byte_work: float, **access: Any) -> None:
-        self.path = path
+    def __init__(
+        self, path: str, byte_work: float, header: tuple[Any, ...] | None = None, **access: Any
+    ) -> None:
+        self.path, self._header = path, header
         with self._open() as array:
             self._header, self._axis = array.header, int(array.is_fortran)
             self.file_bytes = array.offset + array.size * array.dtype.itemsize
@@ -71,7 +76,7 @@ class NpyTable(Table):
 
     @contextmanager
     def _open(self) -> Iterator[StoredArray]:
-        with open(self.path, "rb") as file:
+        with open_path(self.path) as file:
             yield StoredArray(file, self._header)
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
@@ -91,7 +96,7 @@ class NpyTable(Table):
 
     def _read_ahead(self, array: StoredArray, first: int, count: int) -> None:
         """The system fetches the next block while this one is multiplied."""
-        if self.access.crosses and count and hasattr(os, "posix_fadvise"):
+        if self.access.crosses and count and hasattr(os, "posix_fadvise") and not is_url(self.path):
             size = self.dtype.itemsize
             os.posix_fadvise(
                 array.file.fileno(),
@@ -102,7 +107,7 @@ class NpyTable(Table):
 
 
 def open_npy(path: str, options: Files, wanted: Array | None) -> Table:
-    table, size = NpyTable(path, costs.WORK_TO_READ_A_BYTE), os.path.getsize(path)
+    table, size = NpyTable(path, costs.WORK_TO_READ_A_BYTE), size_of(path)
     if size != table.file_bytes:
         fault = "is truncated" if size < table.file_bytes else "has more after its array"
         raise InputError(
@@ -113,8 +118,12 @@ def open_npy(path: str, options: Files, wanted: Array | None) -> Table:
 
 @contextmanager
 def _member(path: str, name: str) -> Iterator[StoredArray]:
-    with zipfile.ZipFile(path) as archive, archive.open(name + ".npy") as file:
-        yield StoredArray(file)
+    with (
+        open_path(path) as file,
+        zipfile.ZipFile(file) as archive,
+        archive.open(name + ".npy") as member,
+    ):
+        yield StoredArray(member)
 
 
 class NpzTable(NpyTable):
@@ -142,20 +151,33 @@ class SparseNpzTable(StoredSparse):
 
 
 def open_npz(path: str, options: Files, wanted: Array | None) -> Table:
-    with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+    with open_path(path) as file, np.lib.npyio.NpzFile(file) as archive:
         if {"format", "shape", "data"} <= set(archive) and options.key is None:
             layout = archive["format"].astype(str).item()
             if layout in ("csr", "csc"):
                 return SparseNpzTable(path, layout, archive)
             from scipy.sparse import load_npz
 
-            return table_of(load_npz(path))  # its layout cannot be read in pieces
+            with _member(path, "data") as values:
+                size = SPARSE_ENTRY_BYTES * values.size + 8 * int(archive["shape"][0])
+            require_room(path, size, options)
+            file.seek(0)
+            return table_of(load_npz(file))  # its layout cannot be read in pieces
         names = list(archive)
     matrices = []
     for name in names:
         with _member(path, name) as array:
             matrices += [name] * (len(array.shape) == 2)
     return NpzTable(path, chosen_key(options.key, names, matrices))
+
+
+def require_room(path: str, size: int, options: Files) -> None:
+    """For a matrix that is loaded whole. The rest of the memory goes to its copies on the way."""
+    if size > max(options.room, SLIGHT_BYTES):
+        raise MemoryError(
+            f"{path} is loaded whole, as {format_bytes(size)}, but the memory limit leaves it "
+            f"{format_bytes(options.room)}. Raise the limit, or save it as .npy or as CSR in .npz."
+        )
 
 
 def chosen_key(key: str | None, names: Any, matrices: list[str]) -> str:

@@ -11,6 +11,7 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
+from rgdfast._data.tensors import Bfloat16, torch_matrix
 from rgdfast._data.views import select
 from rgdfast._io.holding import held_if_costly
 from rgdfast._io.request import Files, open_data
@@ -74,7 +75,7 @@ def _open_request(request: Files, context: Context, label: str, names: Array | N
 
         table = open_files(request, context, names)
     else:
-        if hasattr(request.data, "columns"):
+        if _has_columns(request.data):
             named = with_named_columns(request)
             request = request if named.may_be_positions else named
         table = selected(_open(request.data, context, label, request), request)
@@ -110,29 +111,27 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
                 f"{label} is an iterator, which is spent after one reading. Use StreamingPCA or "
                 "StreamingCCA, or pass the batches' paths."
             )
-        if hasattr(data, "columns"):
-            from rgdfast._data import frames
+        if _has_columns(data) or library in ("pandas", "polars", "pyarrow", "datasets"):
+            from rgdfast._io.containers import open_frame
 
-            if frames.is_frame(data):
-                return frames.open_frame(_named_part(data, options), label)
+            if (table := open_frame(data, options, context, label)) is not None:
+                return table
+        if "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor):
+            matrix, is_bfloat16 = torch_matrix(data)
+            table = _open(matrix, context, label, options)
+            return Bfloat16(table) if is_bfloat16 else table
         data = _as_array(data, label)
+    if data.dtype.kind == "V" and data.dtype.name == "bfloat16":  # from ml_dtypes, as JAX gives it
+        return Bfloat16(_open(data.view(np.int16), context, label, options))
     if data.dtype == object and data.ndim == 2:
         data = _from_objects(data, label)
     check_table(data, label)
     return ArrayTable(data, label)
 
 
-def _named_part(frame: Any, options: Files) -> Any:
-    if options.columns is None and not options.exclude:
-        return frame
-    import narwhals.stable.v2 as nw
-
-    from rgdfast._io.columns import named_columns
-
-    whole = nw.from_native(frame, eager_only=True)
-    own = {str(name): place for place, name in enumerate(whole.columns)}
-    names = named_columns(list(own), options, None) or [n for n in own if n not in options.exclude]
-    return whole[:, [own[name] for name in names]].to_native()
+def _has_columns(data: Any) -> bool:
+    """Asks the class, since a lazy frame has to work out its own."""
+    return hasattr(type(data), "columns") or hasattr(type(data), "column_names")
 
 
 def _as_array(data: Any, label: str) -> Array:

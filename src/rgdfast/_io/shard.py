@@ -30,6 +30,9 @@ from rgdfast._io.columns import NotNames
 from rgdfast._io.paths import exists, signature
 from rgdfast._runtime.context import Context
 
+SLIGHT_BYTES = 4 << 20  # less than importing a reader takes, so never a reason to refuse
+SMALLER_PARTS = "Raise the limit, or write the file in smaller row groups, batches or chunks."
+
 
 @contextmanager
 def reading(path: str) -> Iterator[None]:
@@ -52,6 +55,8 @@ class Shard(View):
     def __init__(self, table: Table, path: str, opened_as: object, context: Context) -> None:
         """`opened_as` is the file's signature from before it was opened, or None."""
         super().__init__(table, table.schema._replace(paths=(path,)), table.access)
+        if table.access.buffer_bytes > SLIGHT_BYTES:
+            context.require(table.access.buffer_bytes, f"Reading {path}", SMALLER_PARTS)
         self.path, self._signature = path, opened_as
         self._block_bytes, self._spare_bytes = context.block_bytes, context.memory / 8
 

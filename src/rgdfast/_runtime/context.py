@@ -171,6 +171,7 @@ class Context:
 
         # Each thread holds its sums, and the block that it reads beside the one that it multiplies.
         bytes_each = 2 * task.sums_bytes + 1.5 * step * table.line_bytes(axis)
+        bytes_each += table.access.buffer_bytes
         team.run(work_on_parts, min(parts, self.threads(bytes_each)))
         return total
 

@@ -1,0 +1,133 @@
+"""A matrix in Arrow's record batches, whether they come from a file or from memory."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rgdfast._checks import FLOAT32
+from rgdfast._data.blocks import Block, lines_of, to_dense
+from rgdfast._data.frames import with_room_for_nan
+from rgdfast._data.table import (
+    Access,
+    Labels,
+    Schema,
+    Table,
+    common_dtype,
+    schema_of,
+    spacing_of,
+    spans,
+)
+from rgdfast._errors import InputError
+from rgdfast._io import arrow_values as values
+from rgdfast._io.arrow_values import pa
+
+HEAD_ROWS = 64
+LABEL_ROWS = 1 << 16  # at a time
+
+
+class ArrowTable(Table):
+    """Columns of numbers, or one column of vectors. A subclass calls `settle` once it has chosen."""
+
+    rows_together = 1  # the fewest that are worth decoding at once
+
+    def __init__(self, fields: Any, rows: int) -> None:
+        self.fields, self._rows = fields, rows
+        self._cell_shapes: dict[str, tuple[int, ...]] = {}
+
+    @abstractmethod
+    def batches(self, columns: list[str], start: int, stop: int, step: int) -> Iterator[Any]:
+        """These columns of rows start..stop, at most `step` rows at a time."""
+
+    def settle(self, columns: list[str], byte_work: float, **access: Any) -> None:
+        """Makes these columns the matrix."""
+        kinds = dict(zip(self.fields.names, self.fields.types, strict=True))
+        self.columns, first = columns, kinds[columns[0]] if columns else pa.null()
+        self._vector_dtype = values.vector_dtype(first) if len(columns) == 1 else None
+        self._is_spark = values.is_spark_vector(first)
+        if self._vector_dtype is None:
+            schema = self._scalar_schema([kinds[name] for name in columns])
+        else:
+            shape = self._rows, self.width_of(columns[0])
+            schema = schema_of(shape, self._vector_dtype)
+
+        used = set(columns)
+        left_out = tuple(name for name in kinds if name not in used)
+        flat = (name for name in left_out if not pa.types.is_nested(values.plain_type(kinds[name])))
+        self.label_column = next(flat, None)
+        schema = schema._replace(dtype=with_room_for_nan(schema.dtype), left_out=left_out)
+        stored, is_sparse = math.prod(schema.shape), False
+        if self._is_spark and stored:  # a guess, for the choice of route alone
+            share = values.spark_sizes(self._first_cells(columns[0]))[1].mean() / schema.shape[1]
+            if is_sparse := bool(share < 0.5):
+                stored = 1 + int(stored * share)
+        read_work = byte_work * schema.dtype.itemsize
+        super().__init__(schema, Access(stored, 0, is_sparse, read_work, **access))
+
+    def _scalar_schema(self, kinds: list[Any]) -> Schema:
+        dtypes = []
+        for name, kind in zip(self.columns, kinds, strict=True):
+            dtype = FLOAT32 if pa.types.is_null(kind) else values.number_dtype(kind)
+            if dtype is None:
+                raise InputError(f"column {name!r} holds {kind}, not numbers")
+            dtypes.append(dtype)
+        is_uniform = len(set(dtypes)) == 1 and dtypes[0].itemsize >= 4
+        self._is_tensor = is_uniform and all(map(pa.types.is_floating, kinds))
+        names = np.array(self.columns, object)
+        schema = schema_of((self._rows, len(kinds)), common_dtype(dtypes), names=names)
+        return schema._replace(spacing=np.array(list(map(spacing_of, dtypes))))
+
+    def head(self, columns: list[str]) -> Any:
+        batches = self.batches(columns, 0, min(HEAD_ROWS, self._rows), HEAD_ROWS)
+        return next(batches, pa.record_batch({}))
+
+    def _first_cells(self, column: str) -> Any:
+        """The first few that are not null."""
+        for batch in self.batches([column], 0, self._rows, HEAD_ROWS):
+            if batch.column(0).null_count < len(batch):
+                return batch.column(0)
+        raise InputError(f"column {column!r} holds nothing but nulls")
+
+    def _cell_shape(self, column: str) -> tuple[int, ...]:
+        kind = self.fields.field(column).type
+        if (shape := values.fixed_shape(kind)) is not None:
+            return shape
+        if not self._rows:
+            return (0,)
+        cells = self._first_cells(column)
+        if values.is_spark_vector(kind):
+            return (int(values.spark_sizes(cells)[0].max()),)
+        return values.first_shape(cells)
+
+    def width_of(self, column: str) -> int:
+        if column not in self._cell_shapes:
+            self._cell_shapes[column] = self._cell_shape(column)
+        return math.prod(self._cell_shapes[column])
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        for batch in self.batches(self.columns, start, stop, max(step, self.rows_together)):
+            matrix = self._matrix(batch, start)
+            for rows in spans(0, len(batch), step):
+                yield lines_of(matrix, rows.start, rows.stop)
+            start += len(batch)
+
+    def _matrix(self, batch: Any, first: int) -> Block:
+        if self._is_spark:
+            block = values.spark_vectors(batch.column(0), self.shape[1], first)
+            return block if self.is_sparse else to_dense(block)
+        if self._vector_dtype is not None:
+            return values.vectors(batch.column(0), self._cell_shapes[self.columns[0]], first)
+        if self._is_tensor:  # one call, where a wide table would take thousands
+            return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        columns = np.concatenate(list(map(values.numbers, batch.columns)))
+        return columns.reshape(batch.num_columns, -1).T
+
+    def row_labels(self) -> Labels | None:
+        if self.label_column is None:
+            return None
+        batches = self.batches([self.label_column], 0, self._rows, LABEL_ROWS)
+        cells = (cell for batch in batches for cell in batch.column(0).to_pylist())
+        texts = ["" if cell is None else str(cell) for cell in cells]
+        return Labels(self.label_column, np.array(texts, object))
