@@ -33,7 +33,7 @@ def graded_pairs(rows: Array, k: int, run: Run) -> tuple[Array, Array]:
         is_wide = len(rows) < rows.shape[1]
         sides = {"jobu": 0, "jobv": 3} if is_wide else {"jobu": 3, "jobv": 0}
         singular, left, right, work, *_ = dgejsv(rows.T if is_wide else rows, 2, jobr=0, **sides)
-        found = min(k, np.count_nonzero(singular))
+        found = min(k, int(np.count_nonzero(singular)))
         values[:found] = (singular[:found] * (work[0] / work[1])) ** 2
         vectors[:, :found] = 0
         vectors[varies, :found] = (left if is_wide else right)[:, :found]

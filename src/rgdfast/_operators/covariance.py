@@ -50,7 +50,7 @@ class DataOperator(Operator):
         return costs.data_block_width(*self._layout, k, self.precision)
 
     @functools.cached_property
-    def floor(self) -> float:  # type: ignore[override]
+    def floor(self) -> float:
         return max(self.data.rounding.floor, self.data.rounding.resolution)
 
     def noise(self, largest: float, precision: Dtype) -> float:
