@@ -13,6 +13,13 @@ PRODUCT_ROUNDINGS = 16
 # A sparse column's float32 sum is as long as the column, where a dense one ends with its tile.
 LONG_SUM_FACTOR = 64
 
+# In float64 its error grows as the square root of its length over this. That is cautious, since
+# repeated values round alike.
+SHORT_RUN = 4
+
+# Jacobi's rotations and the QR factorisation before them err by this many products' worth.
+JACOBI_FACTOR = 4
+
 # A backward stable eigensolver leaves a residual of this many times eps |A|.
 EIGENSOLVER_ROUNDINGS = 4
 

@@ -96,14 +96,15 @@ def assert_right(model, X, weights):
     assert_signs(model.components_, tol)
 
     # Rounding each entry of Z moves a singular value by at most eps sum_j |Z_j| |v_j|.
-    blur = 100 * EPS * sizes @ np.abs(axes[:, :k]) + 100 * EPS * sizes[sizes > 0].min(initial=0)
+    # The reference's own rotations mix the smallest columns as well.
+    blurs = 100 * EPS * (sizes @ np.abs(axes) + np.sqrt(d) * min(sizes[sizes > 0], default=0))
+    blur = blurs[:k]
     assert (np.abs(np.sqrt(values) - singular[:k]) <= tol * singular[:k] + blur)[:rank].all()
     assert not values[rank:].any()
     if rank < k:
         tail, effective = axes[:, rank:], n if weights is None else np.count_nonzero(weights)
         noise = 10 * (1 + np.sqrt(d / effective)) ** 2 * stored @ tail**2
-        noise += (100 * EPS * sizes @ np.abs(tail)) ** 2 + (EPS * singular[0]) ** 2 * EPS
-        assert (singular[rank:] ** 2 <= noise).all()
+        assert (singular[rank:] ** 2 <= noise + blurs[rank:] ** 2).all()
 
     errors = np.linalg.norm(Z.T @ (Z @ V) - V * values, axis=0)[:rank]
     storing = (4 * eps + 64 * EPS) * np.linalg.norm(sizes) * (sizes @ np.abs(V))[:rank]

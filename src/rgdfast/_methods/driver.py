@@ -169,7 +169,9 @@ def first_converged(routes: Iterable[Callable[[], Estimate]], run: Run) -> Estim
         if is_converged(estimate, run.tol):
             return estimate
         failures.append((estimate, run.solver, run.advice))
-    best, run.solver, advice = min(failures, key=lambda own: excess(own[0], run.tol))
+    best, run.solver, advice = min(
+        failures, key=lambda own: (not own[0].is_settled, excess(own[0], run.tol))
+    )
     run.advice = advice + kept_out
     return best
 

@@ -66,11 +66,14 @@ def _resolve_small(operator: Operator, found: Estimate, run: Run) -> Estimate:
     large = int((values >= STEEP * values[0]).sum())
     if values[0] <= 0 or values[large] + noise <= operator.floor:
         return found
-    if not run.affords(operator.passes_to_apply() * k + 1):
+    if not run.affords(operator.passes_to_apply() * (k + 1) + 1):
         return found._replace(is_measured=False)
     operator.prepare_for_tiny_values()
-    rest = krylov(Deflated(operator, found.vectors[:, :large]), k - large, run)
-    vectors = np.hstack([found.vectors[:, :large], rest.vectors])
+    # A locked vector's error e leaves e^2 / t behind. A power step takes that down to rounding.
+    locked = operator.apply(found.vectors[:, :large]) / values[:large]
+    make_orthonormal(locked, large, run.rng, operator.context)
+    rest = krylov(Deflated(operator, locked), k - large, run)
+    vectors = np.hstack([locked, rest.vectors])
     values = np.concatenate([values[:large], rest.values])
     errors = np.concatenate([found.errors[:large], rest.errors])
     make_orthonormal(vectors, int((values > operator.floor).sum()), run.rng, operator.context)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._rounding import PRODUCT_ROUNDINGS, RANK_FACTOR
+from rgdfast._rounding import PRODUCT_ROUNDINGS, RANK_FACTOR, SHORT_RUN
 
 ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
 
@@ -19,22 +19,31 @@ class Rounding(NamedTuple):
     stored: Array  # what storing the input added
     summed: Array  # the mean square of what products add up: more, if centring comes after them
     rows: float
+    arithmetic: float  # the relative error of a product's sums
 
     @classmethod
     def of(
-        cls, variances: Array, sizes: Array, spacing: float | Array, rows: float, offset: Array
+        cls,
+        variances: Array,
+        sizes: Array,
+        spacing: float | Array,
+        rows: float,
+        offset: Array,
+        is_sparse: bool = False,
     ) -> "Rounding":
         """For columns of these uncentred sizes, stored with this relative spacing."""
         total = float(variances.sum()) or 1.0
         # Rounding to a grid adds spacing^2 / 12, but no more than the column has.
         stored = np.minimum(np.minimum(spacing * sizes, 1e150) ** 2 / 12, variances)
-        return cls(variances / total, stored / total, (variances + offset * offset) / total, rows)
+        summed = variances + offset * offset
+        growth = max(1, math.sqrt(rows / SHORT_RUN)) if is_sparse else 1
+        return cls(variances / total, stored / total, summed / total, rows, ARITHMETIC * growth)
 
     def allowance(self, vectors: Array) -> Array:
         """eps | |C| |v| |, the error in C v, from |C_ij| <= s_i s_j."""
         sizes = np.sqrt(self.summed)
         along = _core.weighted_sums(np.abs(vectors), sizes)
-        return ARITHMETIC * math.sqrt(self.summed.sum()) * along
+        return self.arithmetic * math.sqrt(self.summed.sum()) * along
 
     def noise_along(self, vectors: Array) -> Array:
         """The most variance that rounding could give each direction."""
@@ -43,7 +52,7 @@ class Rounding(NamedTuple):
         columns = np.minimum(3 / np.maximum((squares * squares).sum(axis=0), 1e-300), len(vectors))
         edge = (1 + np.sqrt(columns / self.rows)) ** 2
         stored = RANK_FACTOR * edge * _core.weighted_sums(squares, self.stored)
-        computed = ARITHMETIC * _core.weighted_sums(np.abs(vectors), np.sqrt(self.summed))
+        computed = self.arithmetic * _core.weighted_sums(np.abs(vectors), np.sqrt(self.summed))
         return stored + np.maximum(computed * computed, self.floor)
 
     @property
@@ -55,7 +64,7 @@ class Rounding(NamedTuple):
     @property
     def resolution(self) -> float:
         """The least variance that products in float64 can tell from zero, in any direction."""
-        return ARITHMETIC**2 * float(self.summed.sum())
+        return self.arithmetic**2 * float(self.summed.sum())
 
     @property
     def floor(self) -> float:

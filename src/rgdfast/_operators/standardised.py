@@ -223,7 +223,9 @@ class Standardised:
         variances = scaled(columns.spread(self.options.center)) ** 2
         spacing, offset = self.table.schema.spacing, self.offset.columns
         assert offset is not None
-        return Rounding.of(variances, scaled(columns.size), spacing, self.rows, offset)
+        return Rounding.of(
+            variances, scaled(columns.size), spacing, self.rows, offset, self.table.is_sparse
+        )
 
     def offset_share(self) -> float:
         """The sum of the offset's squared entries, over Z's."""

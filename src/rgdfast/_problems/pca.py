@@ -19,6 +19,7 @@ from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.thin import inner, make_orthonormal, norms
 from rgdfast._problems import plan
 from rgdfast._problems.routes import Route
+from rgdfast._rounding import JACOBI_FACTOR
 from rgdfast._runtime.context import Context
 
 UNITS_APART = "The columns' units are too far apart for float64: pass scale=True, or rescale them."
@@ -138,7 +139,9 @@ class Problem:
     def _by_jacobi(self, k: int) -> Estimate:
         found = self._measured(jacobi(self.data, k, self.run))
         self.run.record(found)
-        return within_rank(found, self.data.rounding, self.run.tol)
+        rounding = self.data.rounding
+        rounding = rounding._replace(arithmetic=JACOBI_FACTOR * rounding.arithmetic)
+        return within_rank(found, rounding, self.run.tol)
 
     def _lifted(self, dual: Dual, found: Estimate, k: int) -> Estimate:
         """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""
