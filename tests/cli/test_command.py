@@ -49,7 +49,7 @@ def test_a_table_from_fit_to_scores_and_plot(folder):
     )
     assert (folder / "wine.png").read_bytes().startswith(b"\x89PNG")
     scores = pd.read_csv("scores.csv")
-    assert list(scores["name"][:5]) == ["'=1+1", "'-2", "'@x", 'a "b", c', "x"]
+    assert list(scores["name"][:5]) == ["'=1+1", "-2", "'@x", 'a "b", c', "x"]
     np.testing.assert_allclose(
         scores.iloc[:, 1:], rf.PCA(3, scale=True).fit_transform(wine.iloc[:, 1:])
     )

@@ -128,7 +128,15 @@ class PrincipalComponents(Estimator):
             self.get_feature_names_out,
         )
 
-    def transform(self, X: Any, out: Any = None, *, least_squares: bool = False) -> Any:
+    def transform(
+        self,
+        X: Any,
+        out: Any = None,
+        *,
+        carry: Any = None,
+        dtype: Any = None,
+        least_squares: bool = False,
+    ) -> Any:
         """The scores of X's rows, n x k: float32 for float32 and narrower data, else float64.
 
         Parameters
@@ -136,14 +144,19 @@ class PrincipalComponents(Estimator):
         X : n x d data, in any storage that `fit` takes
             Files and AnnData are matched to the fitted columns by name, and a variant whose
             alleles are swapped is flipped. For a Dask array, the scores are a lazy Dask array.
-        out : n x k float array, or a path ending in .npy, .csv or .tsv, optional
-            Receives the scores, and is returned. A file appears only once it is complete.
+        out : n x k float array, a .npy, .csv, .tsv or .parquet path, or "folder/", optional
+            Receives the scores, and is returned. A folder gets a Parquet file for each shard.
+            A file appears only once it is complete.
+        carry : names, optional
+            X's columns to write beside the scores. By default, the labels of a file's rows.
+        dtype : "float16", "float32" or "float64", optional
+            Of the scores.
         least_squares : bool
             Whether to fit each row's scores to the values that it has, so that absent columns,
             missing values and NaN do not shrink them. These scores are never lazy.
         """
         table, projection, context, _ = self.scoring(X, flag("least_squares", least_squares))
-        scores = projection.scores(table, context, out)
+        scores = projection.scores(table, context, out, carry, dtype)
         return self._as_output(scores, X) if out is None else scores
 
     def inverse_transform(self, X: Any) -> Array:

@@ -8,6 +8,7 @@ from rgdfast import __version__
 EXIT_CODES = """exit codes:
   0  done      2  bad input or usage    3  did not converge (outputs are written)
   1  the system failed, as on a full disk"""
+SCORE_TARGETS = ".npy, .csv, .tsv, .parquet, or FOLDER/ for a Parquet file per shard"
 
 
 class Parser(argparse.ArgumentParser):
@@ -85,6 +86,13 @@ def _pca(parser: Any) -> None:
     parser.add_argument("--whiten", action="store_true", help="give the scores unit variance")
 
 
+def _scores(parser: Any) -> None:
+    parser.add_argument(
+        "--carry", type=names, metavar="A,B", help="columns to write beside the scores"
+    )
+    parser.add_argument("--dtype", choices=["float16", "float32", "float64"], help="of the scores")
+
+
 def _outputs(parser: Any) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL.npz", help="save the model")
     parser.add_argument("--plot", metavar="FILE", help="draw the fit, as .png, .pdf or .svg")
@@ -106,7 +114,8 @@ def build_parser() -> Parser:
     pca = command("pca", "the principal components of the files' rows, taken together")
     _pca(pca)
     _outputs(pca)
-    pca.add_argument("--scores", metavar="FILE", help="write the scores, as .npy, .csv or .tsv")
+    pca.add_argument("--scores", metavar="FILE", help=f"write the scores, as {SCORE_TARGETS}")
+    _scores(pca)
 
     cca = command("cca", "the canonical correlations of two views")
     cca.add_argument("x", metavar="X", help="a file, or a quoted glob")
@@ -129,9 +138,8 @@ def build_parser() -> Parser:
     transform = command("transform", "the scores of new rows under a saved model")
     transform.add_argument("model", metavar="MODEL")
     transform.add_argument("inputs", nargs="+", metavar="INPUT")
-    transform.add_argument(
-        "-o", "--output", required=True, metavar="FILE", help=".npy, .csv or .tsv"
-    )
+    transform.add_argument("-o", "--output", required=True, metavar="FILE", help=SCORE_TARGETS)
+    _scores(transform)
 
     transform.add_argument(
         "--least-squares", action="store_true", help="fit the scores to the values that a row has"

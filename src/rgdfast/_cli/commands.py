@@ -11,7 +11,7 @@ from rgdfast._checks import optional
 from rgdfast._cli import display
 from rgdfast._io.formats import expand
 from rgdfast._io.opening import open_table
-from rgdfast._io.writing import SCORE_SUFFIXES, atomically, refuse_overwriting
+from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
 from rgdfast._runtime.context import Context
 
 NOT_CONVERGED = 3
@@ -37,7 +37,8 @@ def _check_outputs(inputs: list[str], *outputs: tuple[str | None, tuple[str, ...
             continue
         refuse_overwriting(path, paths)
         real = os.path.realpath(path)
-        if not path.lower().endswith(suffixes):
+        is_folder = suffixes == SCORE_SUFFIXES and names_a_folder(path)
+        if not (is_folder or path.lower().endswith(suffixes)):
             raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
         if not os.path.isdir(os.path.dirname(real)):
             raise ValueError(f"Cannot write {path}: its folder does not exist.")
@@ -95,7 +96,9 @@ def pca(arguments: Namespace) -> int:
         if arguments.output:
             model.save(arguments.output)
         if arguments.scores:
-            model.projection(table).scores(table, context, arguments.scores)
+            model.projection(table).scores(
+                table, context, arguments.scores, arguments.carry, arguments.dtype
+            )
         if arguments.plot:
             _draw(arguments.plot, model, _first_scores(model, table, context), _groups(table))
     return _finish(model, arguments, table.schema.left_out)
@@ -170,10 +173,11 @@ def transform(arguments: Namespace) -> int:
     counts: dict[str, int] = {}
     if hasattr(model, "scoring"):
         table, projection, context, match = model.scoring(X, arguments.least_squares)
-        projection.scores(table, context, arguments.output)
+        projection.scores(table, context, arguments.output, arguments.carry, arguments.dtype)
         counts = match.counts() if match else {"matched": table.shape[1], "flipped": 0, "absent": 0}
-    elif arguments.least_squares:
-        raise ValueError(f"--least-squares is for PCA, and {arguments.model} is a CCA.")
+    elif arguments.least_squares or arguments.carry or arguments.dtype:
+        flags = "--least-squares, --carry and --dtype"
+        raise ValueError(f"{flags} are for PCA, and {arguments.model} is a CCA.")
     else:
         model.transform(X, out=arguments.output)
     if arguments.json:

@@ -22,7 +22,12 @@ def arrow_piece(frame: Any, columns: list[str], rows: slice) -> Any:
     """Part of a pandas, Polars, Arrow or Hugging Face table, as one of Arrow's."""
     if hasattr(frame, "iloc"):
         places = {str(name): place for place, name in enumerate(frame.columns)}
-        return pa.table({name: pa.array(frame.iloc[rows, places[name]]) for name in columns})
+        part = frame.iloc[rows]
+        cells = (
+            part.iloc[:, places[name]] if name in places else part.index.get_level_values(name)
+            for name in columns
+        )
+        return pa.table(list(map(pa.array, cells)), columns)
     if hasattr(frame, "to_arrow"):
         return frame[rows].select(columns).to_arrow()
     piece = frame[rows].select(columns)

@@ -22,6 +22,7 @@ from rgdfast._runtime.context import Context
 from rgdfast._runtime.tasks import Rule
 
 FEW_ROWS = 8  # for which repacking the axes would cost more than the product
+SCORE_DTYPES = "float16", "float32", "float64"
 FLOAT32_RANGE = 1e5  # of variances, over which float32 keeps four digits of every score
 
 
@@ -40,15 +41,37 @@ class Projection(NamedTuple):
     explained: LowRank | None = None  # by the rows' confounds, and taken off x with the mean
     least_squares: bool = False  # whether to fit the scores to the values that are present
 
-    def scores(self, table: Table, context: Context, out: Any = None) -> Any:
+    def scores(
+        self, table: Table, context: Context, out: Any = None, carry: Any = None, dtype: Any = None
+    ) -> Any:
         """As an array; or in `out`, an array or a path; or, for a Dask array, lazily."""
-        shape, dtype = (table.shape[0], len(self.axes)), precision_for(table.dtype)
-        if isinstance(out, str | os.PathLike):
-            from rgdfast._io.writing import score_file
+        is_file = isinstance(out, str | os.PathLike)
+        if carry is None and dtype is None and not is_file:
+            return self._array_of_scores(table, context, out, precision_for(table.dtype))
+        from rgdfast._io.score_files import Layout, refuse_carrying, score_file
+        from rgdfast._io.writing import narrowed
 
-            with score_file(out, shape, dtype, table, self.names) as file:
-                self._write_scores(table, file, context)
+        usual = precision_for(table.dtype)
+        dtype = usual if dtype is None else _score_dtype(dtype)
+        model = self._replace(is_delicate=True) if dtype == FLOAT64 else self
+        if is_file:
+            names = self.names or (lambda: np.arange(len(self.axes)).astype(str))
+            layout = Layout(names, len(self.axes), dtype, carry, context.block_bytes / 2)
+            with score_file(out, table, layout) as file:
+                model._write_scores(table, file, context)
             return out
+        refuse_carrying(carry, "an array")
+        if out is not None:
+            if getattr(out, "dtype", dtype) != dtype:
+                raise ValueError(f"out holds {out.dtype}, but dtype is {dtype}.")
+            return model._array_of_scores(table, context, out, dtype)
+        scores = model._array_of_scores(table, context, None, np.result_type(usual, dtype))
+        if isinstance(scores, np.ndarray):
+            return narrowed(scores, dtype)
+        return scores.map_blocks(narrowed, dtype, meta=np.empty((0, 0), dtype))
+
+    def _array_of_scores(self, table: Table, context: Context, out: Any, dtype: Dtype) -> Any:
+        shape = table.shape[0], len(self.axes)
         is_lazy = out is None and not (table.schema.paths or self.least_squares)
         if is_lazy and isinstance(table, RemoteTable):
             return self._lazy_scores(table, dtype)
@@ -58,8 +81,8 @@ class Projection(NamedTuple):
             _check_out(out, shape, table)
         is_plain = self.missing is None and self.explained is None and not self.least_squares
         if isinstance(table, ArrayTable) and len(out) <= FEW_ROWS and is_plain:
-            model = self.mean, self.scale, self.axes, self.gains
-            if _core.project_rows(table.array, *model, out):
+            mean, scale, gains = map(_packed, (self.mean, self.scale, self.gains))
+            if _core.project_rows(table.array, mean, scale, self.axes, gains, out):
                 return out
         self._write_scores(table, out, context)
         return out
@@ -151,6 +174,18 @@ class Projection(NamedTuple):
             along[first : first + len(rows)] = (scores * scores / variances).sum(axis=1)
             across[first : first + len(rows)] = (rows * rows).sum(axis=1)
         return along, across
+
+
+def _packed(vector: Array | None) -> Any:
+    """Users may set a model's attributes to arrays of any dtype and stride."""
+    return None if vector is None else np.ascontiguousarray(vector, FLOAT64)
+
+
+def _score_dtype(dtype: Any) -> Dtype:
+    for name in SCORE_DTYPES:
+        if np.dtype(name) == dtype:
+            return np.dtype(name)
+    raise ValueError(f"dtype must be one of {', '.join(map(repr, SCORE_DTYPES))}, not {dtype!r}.")
 
 
 def _check_out(out: Any, shape: tuple[int, int], table: Table) -> None:

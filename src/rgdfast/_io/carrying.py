@@ -1,0 +1,147 @@
+"""The columns that are written beside the scores, and the shards that the rows came from."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._data.frames import FrameTable
+from rgdfast._data.joined import Joined
+from rgdfast._data.table import Labels, Table, spans
+from rgdfast._data.views import Selection, Transposed, View, select
+from rgdfast._errors import InputError, Wording
+from rgdfast._io.arrow_tables import ArrowTable
+from rgdfast._io.arrow_values import pa
+from rgdfast._io.frame_pieces import ArrowFrame, arrow_piece
+from rgdfast._io.shard import Shard, reading
+
+BATCH_ROWS = 2048  # few, since a cell may hold a whole document
+
+
+class _Labelled(View):
+    """Reads the labels only once, since that may take a pass over a file."""
+
+    def __init__(self, base: Table) -> None:
+        super().__init__(base, base.schema, base.access)
+        self._labels = base.row_labels()
+
+    def row_labels(self) -> Labels | None:
+        return self._labels
+
+
+def shards_of(table: Table) -> list[Table]:
+    """Tables of one file each, whose rows make up this one's. Itself, if its rows are mixed."""
+    return [_Labelled(shard) if _source_of(shard) is None else shard for shard in _split(table)]
+
+
+def _split(table: Table) -> list[Table]:
+    if isinstance(table, Joined) and table.axis == 0:
+        return [shard for part in table.parts for shard in _split(part)]
+    if len(table.schema.paths) < 2 or table.origin is None or isinstance(table, Transposed):
+        return [table]
+    shards = _split(table.origin)
+    if not isinstance(table, Selection):
+        return shards if len(shards) > 1 else [table]
+    rows = table.positions(0)
+    if len(shards) == 1 or not _is_ascending(rows):
+        return [table]
+    bounds = [0, *itertools.accumulate(shard.shape[0] for shard in shards)]
+    runs = np.split(rows, rows.searchsorted(bounds[1:-1]))
+    return [
+        select(shard, run - first)
+        for shard, run, first in zip(shards, runs, bounds, strict=False)
+        if len(run)
+    ]
+
+
+def _is_ascending(rows: Array) -> bool:
+    return bool((np.diff(rows) > 0).all())
+
+
+def _source_of(table: Table | None) -> ArrowTable | FrameTable | None:
+    """What holds the other columns of the table's first rows, if anything does."""
+    if table is None or isinstance(table, ArrowTable | FrameTable):
+        return table
+    if isinstance(table, Joined):
+        return _source_of(table.parts[0]) if table.axis == 0 else None
+    return None if isinstance(table, Transposed) else _source_of(table.origin)
+
+
+def _available(table: Table) -> list[str]:
+    source = _source_of(table)
+    if source is None:
+        labels = table.row_labels()
+        return list(labels.columns()) if labels else []
+    if isinstance(source, FrameTable | ArrowFrame) and hasattr(source.frame, "iloc"):
+        index = [name for name in source.frame.index.names if name is not None]
+        return [str(name) for name in (*index, *source.frame.columns)]
+    return list(source.frame.columns if isinstance(source, FrameTable) else source.fields.names)
+
+
+def _usual(table: Table) -> list[str]:
+    source = _source_of(table)
+    if source is None:
+        return _available(table)
+    if isinstance(source, FrameTable | ArrowFrame) or source.label_column is None:
+        return []
+    return [source.label_column]
+
+
+def names_to_carry(shards: list[Table], carry: Any) -> list[str]:
+    """By default, the labels of the rows in a file, if every shard has the same ones."""
+    if carry is None:
+        usual = _usual(shards[0])
+        return usual if usual and all(_usual(shard) == usual for shard in shards[1:]) else []
+    names = [carry] if isinstance(carry, str) else list(dict.fromkeys(map(str, carry)))
+    for shard in shards if names else ():
+        available = _available(shard)
+        for name in (name for name in names if name not in available):
+            shown = ", ".join(available[:12]) + ", ..." * (len(available) > 12) or "none"
+            cause = "{carry} names {!r}, but the columns that {} can give are: {}."
+            where = shard.schema.paths[0] if shard.schema.paths else shard.label
+            raise InputError(Wording(cause, name, where, shown, carry=...), kind="setting")
+    return names
+
+
+def carried(table: Table, names: list[str]) -> Iterator[Any]:
+    """Record batches of these columns, with a row for each of the table's."""
+    if isinstance(table, Joined) and table.axis == 0:
+        for part in table.parts:
+            yield from carried(part, names)
+    elif _source_of(table) is None:
+        labels: Any = table.row_labels()
+        columns = labels.columns()
+        for rows in spans(0, table.shape[0], BATCH_ROWS):
+            yield pa.record_batch({name: columns[name][rows] for name in names})
+    elif isinstance(table, ArrowTable):
+        yield from table.batches(names, 0, table.shape[0], BATCH_ROWS)
+    elif isinstance(table, FrameTable):
+        for rows in spans(0, table.shape[0], BATCH_ROWS):
+            yield from arrow_piece(table.frame, names, rows).to_batches()
+    elif isinstance(table, Selection):
+        yield from _chosen(carried(table.base, names), table.positions(0))
+    elif isinstance(table, Shard):
+        with reading(table.path):
+            yield from carried(table.base, names)
+    elif table.origin is not None:
+        yield from carried(table.origin, names)
+
+
+def _chosen(batches: Iterator[Any], rows: Array) -> Iterator[Any]:
+    if not _is_ascending(rows):
+        tables = [pa.table(batch) for batch in batches]
+        whole = pa.concat_tables(tables, promote_options="permissive")
+        yield from whole.take(rows).to_batches(BATCH_ROWS)
+        return
+    first = 0
+    for batch in batches:
+        low, high = rows.searchsorted([first, first + len(batch)])
+        yield batch if high - low == len(batch) else batch.take(rows[low:high] - first)
+        first += len(batch)
+
+
+def has_family_labels(table: Table) -> bool:
+    labels = table.row_labels() if _source_of(table) is None else None
+    return labels is not None and labels.within is not None

@@ -1,0 +1,178 @@
+import os
+import signal
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from oracle import decaying
+
+import rgdfast as rf
+from rgdfast._cli.main import main
+
+X = decaying(900, 16, dtype="f4")
+IDS = np.arange(900) * 7
+ROWS = pa.table({"id": IDS, "url": [f"u{i}" for i in IDS], "vector": list(X)})
+CUTS = {"lang=de/a.parquet": (0, 5), "lang=de/b.parquet": (5, 600), "lang=en/a.parquet": (600, 900)}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return rf.PCA(4).fit(X)
+
+
+@pytest.fixture(params=["held", "in pieces"])
+def shards(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("rgdfast._io.carrying.BATCH_ROWS", 64)
+    if request.param == "in pieces":
+        monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
+        monkeypatch.setattr("rgdfast._io.arrow_files.SMALL_FILE", 0)
+        monkeypatch.setattr("rgdfast._runtime.limits.BLOCK_BYTES", 5000)
+    for name, (start, stop) in CUTS.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(ROWS[start:stop], f"in/{name}", row_group_size=170)
+    return "in/**/*.parquet"
+
+
+def assert_written(path, model, rows, columns=("id",), dtype="f4"):
+    written = pq.ParquetFile(path).read()
+    assert written.column_names == [*columns, "scores"]
+    for name in columns:
+        assert written[name].to_pylist() == ROWS[name].take(rows).to_pylist()
+    scores = np.stack(written["scores"].to_numpy())
+    assert scores.dtype == dtype
+    np.testing.assert_allclose(scores, model.transform(X[rows]), np.finfo(dtype).eps, 1e-5)
+
+
+def test_a_file_for_each_shard(shards, model):
+    assert model.transform(shards, "out/", carry=["url", "id"], dtype="float16") == "out/"
+    for name, cut in CUTS.items():
+        assert_written(f"out/{name}", model, np.arange(*cut), ("url", "id"), "f2")
+    assert sorted(os.listdir("out/lang=de")) == ["a.parquet", "b.parquet"]
+
+
+def test_one_file_carries_the_labels_unless_told_otherwise(shards, model):
+    assert_written(model.transform(shards, "all.parquet"), model, np.arange(900))
+    assert_written(model.transform(shards, "all.parquet", carry=[]), model, np.arange(900), ())
+
+
+def test_chosen_rows_keep_their_own_ids(shards, model):
+    rows = np.flatnonzero(np.arange(900) % 11 > 6)
+    model.transform(rf.open_data(shards, rows=rows), "out/")
+    assert os.listdir("out/lang=de") == ["b.parquet"]
+    assert_written("out/lang=en/a.parquet", model, rows[rows >= 600])
+    mixed = np.random.default_rng(0).permutation(rows)
+    model.transform(rf.open_data(shards, rows=mixed), "mixed/")
+    assert_written("mixed/part-0.parquet", model, mixed)
+
+
+def test_the_command(shards, model):
+    model.save("model.npz")
+    flags = ["--carry", "url", "--dtype", "float16"]
+    assert main(["transform", "model.npz", shards, "-o", "out/", *flags]) == 0
+    assert_written("out/lang=en/a.parquet", model, np.arange(600, 900), ("url",), "f2")
+    assert main(["pca", shards, "-k", "4", "-o", "own.npz", "--scores", "all.parquet", *flags]) == 0
+    assert_written("all.parquet", rf.load("own.npz"), np.arange(900), ("url",), "f2")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"out": "in/"}, "is an input"),
+        ({"out": "out/", "carry": "ID"}, "carry names 'ID', but .* are: id, url, vector"),
+        ({"out": "out.npy", "carry": "id"}, "carry needs Parquet or text"),
+        ({"carry": "id"}, "carry needs Parquet or text"),
+        ({"out": "out/", "dtype": "int8"}, "dtype must be one of"),
+        ({"out": "out"}, "or to a folder/"),
+    ],
+)
+def test_refusals_write_nothing(options, message, shards, model):
+    with pytest.raises(ValueError, match=message):
+        model.transform(shards, **options)
+    assert os.listdir() == ["in"]
+
+
+def test_a_killed_job_leaves_only_whole_shards(shards, model):
+    model.save("model.npz")
+    script = f"""
+import os, pyarrow.parquet as pq, rgdfast as rf
+write, calls = pq.ParquetWriter.write_table, []
+def write_and_die(*arguments):
+    calls.append(write(*arguments))
+    if len(calls) == 2:
+        os.kill(os.getpid(), 9)
+pq.ParquetWriter.write_table = write_and_die
+rf.load("model.npz").set_params(n_threads=1).transform({shards!r}, "out/")
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    assert [name for name in os.listdir("out/lang=de") if name[0] != "."] == ["a.parquet"]
+    assert pq.read_table("out")["id"].to_pylist() == list(IDS[:5])
+
+
+def test_a_pass_that_is_tried_again_in_float64(tmp_path, monkeypatch):
+    monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
+    monkeypatch.setattr("rgdfast._runtime.limits.BLOCK_BYTES", 5000)
+    rows, model = X.copy(), rf.PCA(4).fit(X)
+    model.mean_ = np.full(16, -1e38)
+    model.components_, rows[700] = model.components_ * 1e-3, 3e38  # x - mean overflows in float32
+    paths = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    for path, part in zip(paths, np.split(rows, 2), strict=True):
+        np.save(path, part)
+    scores = pq.read_table(model.transform(paths, f"{tmp_path}/out/"))["scores"].to_numpy()
+    expected = (rows - model.mean_) @ model.components_.T
+    np.testing.assert_allclose(np.stack(scores), expected, 1e-4, 1e30)
+
+
+@pytest.mark.parametrize("frame", [ROWS, ROWS.to_pandas().set_index("id"), pl.DataFrame(ROWS)])
+def test_columns_are_carried_from_memory(frame, model, tmp_path):
+    out = model.transform(frame, tmp_path / "s.parquet", carry=["id", "url"])
+    assert_written(out, model, np.arange(900), ("id", "url"))
+
+
+def test_a_frame_of_numbers_carries_what_was_left_out(tmp_path):
+    frame = rf.open_data(pd.DataFrame(X).add_prefix("x").assign(id=IDS), exclude="id")
+    model = rf.PCA(2).fit(frame)
+    written = pd.read_csv(model.transform(frame, tmp_path / "s.csv", carry="id"))
+    np.testing.assert_array_equal(written["id"], IDS)
+    np.testing.assert_array_equal(written[["pca0", "pca1"]].astype("f4"), model.transform(frame))
+
+
+@pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".tsv", "\t")])
+def test_labels_in_text(suffix, separator, model, tmp_path):
+    labels = ["-1", "+2.5e3", "=1+1", "-a", 'a,\t"b"\nc', None]
+    pq.write_table(pa.table({"label": labels, "vector": list(X[:6])}), tmp_path / "x.parquet")
+    out = model.transform(tmp_path / "x.parquet", tmp_path / f"s{suffix}")
+    written = pd.read_csv(out, sep=separator, keep_default_na=False)
+    assert list(written["label"]) == ["-1", "+2.5e3", "'=1+1", "'-a", labels[4], ""]
+
+
+@pytest.mark.parametrize("dtype", ["float16", np.float64])
+def test_the_dtype_of_scores_in_memory(dtype, model):
+    expected = (X - model.mean_) @ model.components_.T.astype("f8")
+    for data in X, da.from_array(X, 300):
+        scores = np.asarray(model.transform(data, dtype=dtype))
+        assert scores.dtype == dtype
+        np.testing.assert_allclose(
+            scores, expected, np.finfo(dtype).eps, 1e-5 if dtype == "float16" else 1e-13
+        )
+
+
+def test_scores_that_float16_cannot_hold_are_refused(model, tmp_path):
+    for out in None, tmp_path / "s.npy", tmp_path / "s.parquet":
+        with pytest.raises(ValueError, match=r"too large for float16\. Choose a wider dtype"):
+            model.transform(X * 1e6, out, dtype="float16")
+    assert not os.listdir(tmp_path)
+
+
+def test_attributes_of_another_dtype():
+    model = rf.PCA(2, whiten=True).fit(X)
+    expected = model.transform(X[:8])
+    for name in "mean_", "scale_", "explained_variance_":
+        setattr(model, name, getattr(model, name).astype("f4"))
+    np.testing.assert_allclose(model.transform(X[:8]), expected, atol=1e-5)
