@@ -191,12 +191,6 @@ def transform(arguments: Namespace) -> int:
     return 0
 
 
-def batch(arguments: Namespace) -> int:
-    from rgdfast._cli.jobs import run_batch
-
-    return run_batch(arguments)
-
-
 def info(arguments: Namespace) -> int:
     if arguments.model is None:
         from rgdfast._config import configuration

@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from rgdfast._cli import commands
 from rgdfast._cli.arguments import build_parser
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            code: int = getattr(commands, arguments.command)(arguments)
+            code: int = _command(arguments.command)(arguments)
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # the reader, such as head, has seen enough
@@ -30,6 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, MemoryError, ImportError, OSError) as error:
         _say("error", describe_error(error))
         return 1 if isinstance(error, OSError) and error.errno not in USERS_FAULTS else 2
+
+
+def _command(name: str) -> Any:
+    if name != "batch":
+        return getattr(commands, name)
+    from rgdfast._cli.jobs import run_batch
+
+    return run_batch
 
 
 def _say(kind: str, message: object) -> None:
