@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from rgdfast._checks import Array, integer, optional
+from rgdfast._data.annotated import row_annotation
+from rgdfast._io.opening import open_table
+from rgdfast._runtime.context import Context
 
 MOST_POINTS = 20_000  # beyond them, scores are drawn as a density
 MOST_BARS = 30
@@ -69,11 +72,14 @@ def scores(
 ) -> Any:
     """Two components' scores: of X under a model, or given directly as ``scores(array)``.
 
-    `color` has a number or a category for each row. Many rows without one are drawn as a density.
+    `color` has a number or a category for each row, or names a column of the obs of an AnnData
+    or .h5ad file that is X. Many rows without one are drawn as a density.
     The axes give each component's share of the variance: the model's, or else `shares`.
     """
     if X is None and hasattr(model, "transform"):
         raise ValueError("Pass the rows to score as well: scores(model, X).")
+    if isinstance(color, str):
+        color = _annotation(X, color)
     values, ax = np.asarray(model if X is None else model.transform(X)), _axes(ax)
     if values.ndim != 2 or (
         values.shape[1] > 1 and not set(components) <= set(range(values.shape[1]))
@@ -95,6 +101,12 @@ def scores(
     else:
         _points(ax, x, y, None if color is None else np.asarray(color))
     return ax
+
+
+def _annotation(X: Any, name: str) -> Array:
+    if X is None:
+        raise ValueError("To colour by a column of obs, pass the cells too: scores(model, X).")
+    return row_annotation(open_table(X, Context(), scoring=True), name)
 
 
 def _density(ax: Any, x: Array, y: Array) -> None:

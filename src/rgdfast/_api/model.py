@@ -8,12 +8,14 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._api.base import Estimator, require_shapes
 from rgdfast._api.matching import Match, is_matched_by_name, match_columns
+from rgdfast._api.transforming import FittedTransforms
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype, flag
 from rgdfast._data.table import Table
 from rgdfast._io.opening import open_table
 from rgdfast._methods.verdict import Estimate, Report
 from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
+from rgdfast._operators.transforms import Transforms
 from rgdfast._rounding import sign_slack
 from rgdfast._runtime.context import Context
 
@@ -58,6 +60,17 @@ class Fit(NamedTuple):
         noise = rest / left_out if left_out > 0 else 0.0
         return cls(components, *spectrum, noise, *columns, k, rows, k - shares.count(0), report)
 
+    def widened(self, steps: Transforms, columns: int) -> "Fit":
+        """From the chosen features to all columns. The others get no loadings."""
+        if steps.features is None:
+            return self
+        return self._replace(
+            components_=steps.widened(self.components_, columns),
+            mean_=steps.widened(self.mean_, columns),
+            scale_=steps.widened(self.scale_, columns, 1),
+            fill_=steps.widened(self.fill_, columns),
+        )
+
 
 class Scoring(NamedTuple):
     """A table to be scored, and the model as it applies to that table's columns."""
@@ -73,6 +86,8 @@ class PrincipalComponents(Estimator):
     n_threads: int | None
     memory: int | str | None = None
     missing: float | None = None
+    normalize: str | float | None = None
+    log1p: bool = False
 
     components_: Array
     explained_variance_: Array
@@ -85,10 +100,16 @@ class PrincipalComponents(Estimator):
     n_samples_: int
     fill_: Array
     report_: Report
+    features_: Array | None = None
+    clip_bounds_: Array | None = None
 
     def _after_loading(self) -> None:
         k, d = self.n_components_, self.n_features_in_
         require_shapes(self, components_=(k, d), explained_variance_=(k,), mean_=(d,), scale_=(d,))
+        if self.clip_bounds_ is not None:
+            require_shapes(self, clip_bounds_=(2, d))
+        if self.features_ is not None and not np.isin(self.features_, np.arange(d)).all():
+            raise ValueError(f"features_ are not positions below {d}")
 
     def scoring(self, X: Any, least_squares: bool = False) -> Scoring:
         """Opens X and lines the model up with its columns, for the library's own callers."""
@@ -96,7 +117,10 @@ class PrincipalComponents(Estimator):
         context = Context(self.n_threads, self.memory)
         names = vars(self).get("feature_names_in_")
         table = open_table(X, context, names=names, scoring=True)
-        match = match_columns(names, table) if least_squares or is_matched_by_name(X) else None
+        steps = FittedTransforms(self.normalize, self.log1p, self.features_, self.clip_bounds_)
+        match = None
+        if least_squares or is_matched_by_name(X):
+            match = match_columns(names, table, steps.needed(self.n_features_in_))
         if match is None:
             self._check_features(table)
         elif not (least_squares and len(match.given)):
@@ -108,10 +132,11 @@ class PrincipalComponents(Estimator):
             projection = projection._replace(missing=missing, least_squares=True)
         if match is not None:
             table, projection = match.table(table), match.projection(projection)
-        return Scoring(table, projection, context, match)
+            steps = steps.matched(match)
+        return Scoring(*steps.applied(table, projection, context), context, match)
 
     def projection(self, table: Table | None = None) -> Projection:
-        """For a table of the fitted columns. It is built anew, to follow changed attributes."""
+        """For the fitted columns, transformed already. Built anew, to follow changed attributes."""
         variances, gains = self.explained_variance_, None
         if self.whiten:
             gains = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
@@ -160,15 +185,27 @@ class PrincipalComponents(Estimator):
         return self._as_output(scores, X) if out is None else scores
 
     def inverse_transform(self, X: Any) -> Array:
-        """The rows, in the original units, that have the scores X."""
-        self._require_fitted()
+        """The rows, in the original units, that have the scores X.
+
+        `log1p` is undone. `normalize` and `clip` cannot be, so the rows are normalised and clipped.
+        """
+        self._require_all_columns("inverse_transform")
         context = Context(self.n_threads, self.memory)
         scores = open_table(X, context)
         if scores.shape[1] != len(self.components_):
             raise ValueError(
                 f"X has {scores.shape[1]} columns, for {len(self.components_)} components."
             )
-        return self.projection().reconstruct(scores, context)
+        rows = self.projection().reconstruct(scores, context)
+        return np.expm1(rows, out=rows) if self.log1p else rows
+
+    def _require_all_columns(self, method: str) -> None:
+        self._require_fitted()
+        if self.features_ is not None and len(self.features_) < self.n_features_in_:
+            raise ValueError(
+                f"{method} needs a model of every column, but this one has {len(self.features_)} "
+                f"features of {self.n_features_in_}. Their loadings are components_[:, features_]."
+            )
 
     # Probabilistic PCA (Tipping and Bishop, 1999): the components' variances along them, and
     # `noise_variance_` in every other direction.
@@ -188,26 +225,26 @@ class PrincipalComponents(Estimator):
         return matrix * np.outer(scale, scale)
 
     def get_covariance(self) -> Array:
-        """The model's d x d covariance, in the data's units."""
-        self._require_fitted()
+        """The model's d x d covariance, in the data's units after `normalize` and `log1p`."""
+        self._require_all_columns("get_covariance")
         return self._model_matrix(*self._model_variances(), self.scale_)
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance()`."""
-        self._require_fitted()
+        self._require_all_columns("get_precision")
         along, across = self._model_variances()
         return self._model_matrix(1 / along, 1 / across, 1 / self.scale_)
 
     def score_samples(self, X: Any) -> Array:
-        """Each row's log-likelihood under the model."""
+        """Each row's log-likelihood under the model: that of its features, once transformed."""
         table, projection, context, _ = self.scoring(X)
         variances, noise = self._model_variances()
         along, across = projection.distances(table, variances, context)
-        others = self.n_features_in_ - len(variances)
+        others = table.shape[1] - len(variances)
         if others:
             along += across / noise + others * math.log(noise)
         volume = np.log(variances).sum() + 2 * np.log(self.scale_).sum()
-        return -(along + volume + self.n_features_in_ * math.log(2 * math.pi)) / 2
+        return -(along + volume + table.shape[1] * math.log(2 * math.pi)) / 2
 
     def score(self, X: Any, y: Any = None) -> float:
         """The rows' mean log-likelihood under the model."""

@@ -3,12 +3,14 @@
 from typing import Any, Self
 
 from rgdfast import _checks, solvers
-from rgdfast._api.model import Fit, PrincipalComponents
+from rgdfast._api.model import Fit, PrincipalComponents, Scoring
+from rgdfast._api.transforming import checked_transforms, projection_after
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
 from rgdfast._operators.options import checked_options, require_possible
+from rgdfast._operators.preparing import Prepared, prepared, require_samples
 from rgdfast._problems.pca import Problem
 from rgdfast._problems.routes import ExactGram, Route
 from rgdfast._problems.share import solve_for_share
@@ -43,6 +45,16 @@ class PCA(PrincipalComponents):
         Whether `transform` gives scores of unit variance.
     missing : number, optional
         ``np.nan`` or a code, to be replaced by the column's mean. By default NaN is an error.
+    normalize : "l2" or a number, optional
+        First, each row is scaled to length 1, or to this sum. A row of zeros stays zero.
+    log1p : bool
+        Then each value x becomes log(1 + x).
+    features : names, positions or a mask, optional
+        Then only these columns are kept, and the others get zero loadings. One name may also be
+        that of a true/false column of an AnnData's var, such as "highly_variable".
+    clip : number, optional
+        Last, centred and scaled values are cut to [-clip, clip], and centred again. Sparse data
+        stays sparse. `transform` takes all four steps too, so it is given raw data.
     solver : str or solver object
         "auto", "exact", "krylov", "davidson", "rgd", "irsrg", "oja", "krasulina", or an object
         from `rgdfast.solvers`.
@@ -66,6 +78,10 @@ class PCA(PrincipalComponents):
         What is subtracted from each column, and what it is then divided by.
     fill_ : ndarray, d
         What replaces a missing value in each column.
+    features_ : ndarray of int, or None
+        The positions of `features`. The other columns have mean 0 and scale 1.
+    clip_bounds_ : ndarray, 2 x d, or None
+        What `clip` cuts each column to, before `mean_` is subtracted.
     noise_variance_ : float
         The mean variance of the components left out.
     n_components_, n_samples_, n_features_in_ : int
@@ -86,6 +102,10 @@ class PCA(PrincipalComponents):
         scale: bool | str = False,
         whiten: bool = False,
         missing: float | None = None,
+        normalize: str | float | None = None,
+        log1p: bool = False,
+        features: Any = None,
+        clip: float | None = None,
         solver: str | Solver = "auto",
         tol: float | None = None,
         max_passes: float | None = None,
@@ -99,6 +119,10 @@ class PCA(PrincipalComponents):
         self.scale = scale
         self.whiten = whiten
         self.missing = missing
+        self.normalize = normalize
+        self.log1p = log1p
+        self.features = features
+        self.clip = clip
         self.solver = solver
         self.tol = tol
         self.max_passes = max_passes
@@ -113,47 +137,61 @@ class PCA(PrincipalComponents):
         Parameters
         ----------
         X : n x d data
-            An array of any real dtype and layout, a SciPy sparse matrix, a data frame, an HDF5,
-            Zarr or Dask array, a path, a glob, a list of paths, or what `open_data` returns.
+            An array of any real dtype and layout, a SciPy sparse matrix, a data frame, an AnnData,
+            an HDF5, Zarr or Dask array, a path, a glob, a list of paths, or what `open_data` returns.
         y : ignored
         sample_weight : n numbers, optional
             Frequencies: a weight of 2 counts a row twice. Weights that sum to less than 2 are
             taken as `np.cov` takes `aweights`.
         """
         with Context(self.n_threads, self.memory, self.progress) as context:
-            return self.fit_table(open_table(X, context), context, sample_weight)
+            self._fit(open_table(X, context), context, sample_weight)
+        return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`."""
         with Context(self.n_threads, self.memory, self.progress) as context:
             table = open_table(X, context)
-            self.fit_table(table, context, sample_weight)
-            return self._as_output(self.projection(table).scores(table, context), X)
+            fitted = self.fit_table(table, context, sample_weight)
+            return self._as_output(fitted.projection.scores(fitted.table, context), X)
 
-    def fit_table(self, table: Table, context: Context, sample_weight: Any = None) -> Self:
-        """`fit`, for the library's own callers, which have opened X already."""
+    def fit_table(self, table: Table, context: Context, sample_weight: Any = None) -> Scoring:
+        """`fit`, for the library's own callers. Its result scores the rows from what was held."""
+        ready = self._fit(table, context, sample_weight)
+        projection = projection_after(ready.steps, self.projection(table))
+        return Scoring(ready.table, projection, context, None)
+
+    def _fit(self, raw: Table, context: Context, sample_weight: Any) -> Prepared:
         _checks.flag("whiten", self.whiten)
-        options = checked_options(table, self.center, self.scale, self.missing, sample_weight)
-        require_possible(self.missing, table)
-        k, share = _wanted(self.n_components, table, context)
-        precision, route = precision_for(table.dtype), _route_for(self.solver)
-        run = Run(context, precision, self.tol, self.max_passes, self.random_state)
+        options = checked_options(raw, self.center, self.scale, self.missing, sample_weight)
+        require_possible(self.missing, raw)
+        steps = checked_transforms(raw, self.normalize, self.log1p, self.features, options.missing)
+        clip = None if self.clip is None else _checks.number("clip", self.clip)
+        k, share = _wanted(self.n_components, steps.shape_after(raw), context)
+        route = _route_for(self.solver)
+        run = Run(context, precision_for(raw.dtype), self.tol, self.max_passes, self.random_state)
 
-        if route is None and share is None and (small := solve_small(table, options, k, run)):
-            found, total, mean, scale = small
-            fill, count = mean.copy(), float(table.shape[0])
-        else:
-            problem = Problem(route, table, options, k, run)
-            data, count = problem.data, problem.data.count
-            if count <= 1:
-                raise ValueError("A variance needs more than 1 sample, but X has 1.")
-            found = problem.solve(k) if share is None else solve_for_share(problem, share)
-            total, fill = data.total_variance(count - 1), data.measure().mean
-            mean, scale = data.centre, data.scale
-        columns = mean, scale, fill
-        fit = Fit.of(found, run.report(found), total, table.shape[0], count, columns, precision)
-        self._publish(fit._asdict(), table)
-        return self
+        ready = prepared(raw, steps, options, clip, run.precision, context)
+        fit = _solved(ready, route, k, share, run).widened(steps, raw.shape[1])
+        transforms = {"features_": steps.features, "clip_bounds_": ready.bounds(raw.shape[1])}
+        self._publish(fit._asdict() | transforms, raw)
+        return ready
+
+
+def _solved(ready: Prepared, route: Route | None, k: int, share: float | None, run: Run) -> Fit:
+    table, options = ready.table, ready.options
+    if route is None and share is None and (small := solve_small(table, options, k, run)):
+        found, total, mean, scale = small
+        fill, count = mean.copy(), float(table.shape[0])
+    else:
+        problem = Problem(route, table, options, k, run)
+        data, count = problem.data, problem.data.count
+        require_samples(data)
+        found = problem.solve(k) if share is None else solve_for_share(problem, share)
+        total, fill = data.total_variance(count - 1), data.measure().mean
+        mean, scale = data.centre, data.scale
+    columns, precision = ready.columns(mean, scale, fill), precision_for(table.dtype)
+    return Fit.of(found, run.report(found), total, table.shape[0], count, columns, precision)
 
 
 def _route_for(solver: Any) -> Route | None:
@@ -163,9 +201,11 @@ def _route_for(solver: Any) -> Route | None:
     return ROUTES[solver]
 
 
-def _wanted(n_components: Any, table: Table, context: Context) -> tuple[int, float | None]:
+def _wanted(
+    n_components: Any, shape: tuple[int, int], context: Context
+) -> tuple[int, float | None]:
     """How many components at most, and the share of the variance to stop at."""
-    (rows, columns), most = table.shape, min(table.shape)
+    (rows, columns), most = shape, min(shape)
     is_count = _checks.is_integer(n_components) and n_components > 0
     if is_count and n_components > most:
         cause = "{n_components} is more than the {} that X can have, with {} sample(s) and {} feature(s)."

@@ -122,7 +122,13 @@ class Streaming(Estimator):
             self._become(other)
             self._advance(self._stream)
             return self
-        for name in "n_features_in_", "feature_names_in_", "n_targets_in_", "target_names_in_":
+        for name in (
+            "n_features_in_",
+            "feature_names_in_",
+            "n_targets_in_",
+            "target_names_in_",
+            "features_",
+        ):
             ours, theirs = vars(self).get(name), vars(other).get(name)
             if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
                 raise ValueError(f"Cannot merge estimators whose columns differ: see {name}.")

@@ -7,6 +7,7 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._api.model import Fit, PrincipalComponents
 from rgdfast._api.streaming import Streaming, batches_in
+from rgdfast._api.transforming import checked_transforms
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import open_table
@@ -14,6 +15,8 @@ from rgdfast._methods.driver import Run
 from rgdfast._operators.filled import filled
 from rgdfast._operators.options import checked_weights
 from rgdfast._operators.rank import Rounding
+from rgdfast._operators.transformed import transformed
+from rgdfast._operators.transforms import Transforms
 from rgdfast._problems.pca import within_rank
 from rgdfast._problems.streams.history import History
 from rgdfast._problems.streams.oja import OjaSummary
@@ -36,6 +39,8 @@ class StreamingPCA(Streaming, PrincipalComponents):
         None keeps all.
     center, scale, whiten : bool
         As for `PCA`, with a running mean and scale.
+    normalize, log1p, features
+        As for `PCA`. The first batch settles which columns `features` names.
     solver : "auto", "exact", "history", "oja", "krasulina", or an `Oja` or `Krasulina` object
         "exact" keeps d x d numbers and gives `PCA`'s answer. The others keep d x k and approximate
         it. "auto" is "exact" up to 2,048 features, and "history" beyond.
@@ -60,6 +65,9 @@ class StreamingPCA(Streaming, PrincipalComponents):
         center: bool = True,
         scale: bool = False,
         whiten: bool = False,
+        normalize: str | float | None = None,
+        log1p: bool = False,
+        features: Any = None,
         solver: str | Oja = "auto",
         forget: float | None = None,
         n_threads: int | None = None,
@@ -70,6 +78,9 @@ class StreamingPCA(Streaming, PrincipalComponents):
         self.center = center
         self.scale = scale
         self.whiten = whiten
+        self.normalize = normalize
+        self.log1p = log1p
+        self.features = features
         self.solver = solver
         self.forget = forget
         self.n_threads = n_threads
@@ -80,20 +91,23 @@ class StreamingPCA(Streaming, PrincipalComponents):
         """Takes in a batch of rows. If it is refused, nothing changes."""
         is_first = not self.__sklearn_is_fitted__()
         context = self._context()
-        table = open_table(X, context, may_be_empty=True)
-        weights = checked_weights(sample_weight, table.shape[0])
-        table = filled(table, context, weights)
+        raw = open_table(X, context, may_be_empty=True)
+        weights = checked_weights(sample_weight, raw.shape[0])
+        if not is_first:
+            self._require_same_settings(self, "Call fit to start afresh.")
+            self._check_features(raw)
+        features = self.features if is_first else self.features_
+        steps = checked_transforms(raw, self.normalize, self.log1p, features, raw.schema.missing)
+        table = filled(transformed(raw, steps, context), context, weights)
         if is_first:
             stream = Stream(self._empty_summary(table, context), self._forget())
         else:
-            self._require_same_settings(self, "Call fit to start afresh.")
-            self._check_features(table)
             stream = self._stream
         self._advance(
             stream.with_batch(table, None if weights is None else weights.copy(), context)
         )
         if is_first:
-            self._publish({}, table)
+            self._publish({"features_": steps.features}, raw)
             self._started_with, self._is_narrow = self._settings(), True
         self._is_narrow &= precision_for(table.dtype) == FLOAT32 or not table.shape[0]
         return self
@@ -121,10 +135,11 @@ class StreamingPCA(Streaming, PrincipalComponents):
         if not isinstance(summary, OjaSummary) or not summary.state.averages:
             raise ValueError("Intervals need solver='oja' or 'krasulina', with averaging.")
         run, state = Run(self._context(), FLOAT64), summary.state
+        steps = Transforms(features=self.features_)
         return first_vector_intervals(
             self.components_[0],
             state.after_burn_in(),
-            lambda part: state.eigenpairs(part, run)[1][:, 0],
+            lambda part: steps.widened(state.eigenpairs(part, run)[1][:, 0], self.n_features_in_),
             level,
         )
 
@@ -180,8 +195,6 @@ class StreamingPCA(Streaming, PrincipalComponents):
         total = variance * moments.weight / (moments.weight - 1)
         steps = columns.mean if settings.center else zeros, scales, columns.mean
         shares = shares._replace(vectors=shares.vectors.copy())
-        vars(self).update(
-            Fit.of(
-                shares, report, total, self.n_samples_seen_, moments.weight, steps, precision
-            )._asdict()
-        )
+        fit = Fit.of(shares, report, total, self.n_samples_seen_, moments.weight, steps, precision)
+        fit = fit.widened(Transforms(features=self.features_), self.n_features_in_)
+        vars(self).update(fit._asdict())

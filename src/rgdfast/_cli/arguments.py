@@ -26,6 +26,21 @@ def names(text: str) -> list[str]:
     return next(csv.reader([text], skipinitialspace=True))
 
 
+def l2_or_sum(text: str) -> str | float:
+    return text if text == "l2" else float(text)
+
+
+def features(text: str) -> str | list[str]:
+    """One name may be that of an annotation, so it is not put in a list."""
+    if not text.startswith("@"):
+        return names(text) if "," in text else text
+    try:
+        with open(text[1:], encoding="utf-8-sig") as file:
+            return [line.strip() for line in file if line.strip()]
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot read {text[1:]}: {error.strerror}") from None
+
+
 def _reading(parser: Any) -> None:
     group = parser.add_argument_group("reading")
     group.add_argument("--columns", type=names, metavar="A,B", help="the columns of a table to use")
@@ -84,6 +99,17 @@ def _pca(parser: Any) -> None:
     )
     parser.add_argument("--no-center", action="store_false", dest="center", help="a truncated SVD")
     parser.add_argument("--whiten", action="store_true", help="give the scores unit variance")
+    parser.add_argument(
+        "--normalize", type=l2_or_sum, metavar="l2|SUM", help="scale each row to length 1, or a sum"
+    )
+    parser.add_argument("--log1p", action="store_true", help="then take log(1 + x)")
+    parser.add_argument(
+        "--features",
+        type=features,
+        metavar="A,B",
+        help="then keep these columns; or those in @FILE; or a true/false column of var",
+    )
+    parser.add_argument("--clip", type=float, metavar="C", help="cut standardised values to -C..C")
 
 
 def _scores(parser: Any) -> None:
@@ -114,6 +140,7 @@ def build_parser() -> Parser:
     pca = command("pca", "the principal components of the files' rows, taken together")
     _pca(pca)
     _outputs(pca)
+    pca.add_argument("--color", metavar="COLUMN", help="colour the plot by a column of obs")
     pca.add_argument("--scores", metavar="FILE", help=f"write the scores, as {SCORE_TARGETS}")
     _scores(pca)
 

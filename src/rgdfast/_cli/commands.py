@@ -9,6 +9,7 @@ import numpy as np
 import rgdfast as rf
 from rgdfast._checks import optional
 from rgdfast._cli import display
+from rgdfast._data.annotated import row_annotation
 from rgdfast._io.formats import expand
 from rgdfast._io.opening import open_table
 from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
@@ -92,20 +93,22 @@ def pca(arguments: Namespace) -> int:
     model = estimator(rf.PCA, arguments)
     with _context(arguments) as context:
         table = open_table(files(arguments.inputs, arguments), context)
-        model.fit_table(table, context)
+        colors = row_annotation(table, arguments.color) if arguments.color else None
+        fitted = model.fit_table(table, context)
         if arguments.output:
             model.save(arguments.output)
         if arguments.scores:
-            model.projection(table).scores(
-                table, context, arguments.scores, arguments.carry, arguments.dtype
+            fitted.projection.scores(
+                fitted.table, context, arguments.scores, arguments.carry, arguments.dtype
             )
         if arguments.plot:
-            _draw(arguments.plot, model, _first_scores(model, table, context), _groups(table))
+            colors = _groups(table) if colors is None else colors
+            _draw(arguments.plot, model, _first_scores(fitted), colors)
     return _finish(model, arguments, table.schema.left_out)
 
 
-def _first_scores(model: Any, table: Any, context: Context) -> Any:
-    whole = model.projection(table)
+def _first_scores(fitted: Any) -> Any:
+    table, whole, context = fitted.table, fitted.projection, fitted.context
     gains = None if whole.gains is None else whole.gains[:2]
     return whole._replace(axes=whole.axes[:2], variances=whole.variances[:2], gains=gains).scores(
         table, context

@@ -76,9 +76,9 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
             context = Context(arguments.n_threads, arguments.memory)
             table = open_table(files(path, arguments), context)
             with warnings.catch_warnings(action="ignore", category=rf.ConvergenceWarning):
-                model.fit_table(table, context)
+                fitted = model.fit_table(table, context)
             if scores:
-                model.projection(table).scores(table, context, scores)
+                fitted.projection.scores(fitted.table, context, scores)
             for other in {f"{stem}.scores{suffix}" for suffix in SCORE_SUFFIXES} - {scores}:
                 if os.access(other, os.F_OK):  # an earlier run's, which the new model would belie
                     os.unlink(other)

@@ -17,3 +17,4 @@ with private_blas():
     from .steps import *
     from .thin import *
     from .tiles import *
+    from .transform import *

@@ -50,6 +50,30 @@ typedef struct {
                     * private: how they are summed must not depend on their values or their pattern */
 } Recipe;
 
+/* The values of one row or column. They are consecutive entries unless it has `indices`. */
+typedef struct {
+    const Matrix *matrix;
+    const char *start;
+    Index stride, count, number;
+    const void *indices;
+    int wide_indices;
+} Line;
+
+/* For one feature: y = (x cut to lower..upper - pivot) * factor, where a missing x is `fill`. */
+typedef struct {
+    double lower, upper, fill, pivot, factor;
+} Limits;
+
+/* y = limits(log1p(x * row_factor)). NULL leaves a step out. Without limits, a missing x gives NaN. */
+typedef struct {
+    const double *row_factors;
+    const Limits *limits;
+    double missing;
+    int has_missing, log1p, transposed;
+} Transform;
+
+typedef enum { NO_FAULT, NOT_FINITE, NO_LOGARITHM } Fault;
+
 /* Entry (i, j) is at data[i * row_step + j / lanes * panel_step + j % lanes]. Micro-kernels take
  * row_step = lanes, so that they read in order; BLAS takes panel_step = lanes, plain rows. */
 typedef struct {
@@ -117,6 +141,10 @@ typedef struct {
     void (*sparse_gram)(const Compressed *, Index first, Index last, const void *values, double *G,
                         Index pitch);
     int (*ascending)(const Compressed *, Index first, Index last);
+
+    void (*add_row_sums)(const Line *, const Transform *, double unit, void *work, double *sums,
+                         double *squares);
+    Fault (*transform_line)(const Line *, const Transform *, void *out);
 
     /* In the float64 table alone. */
     int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, Index count, double *values,

@@ -37,6 +37,25 @@ cdef extern from "kernels.h" nogil:
         bint transposed
         double radius
 
+    ctypedef struct Line:
+        const Matrix *matrix
+        const char *start
+        Index stride, count, number
+        const void *indices
+        bint wide_indices
+
+    ctypedef struct Limits:
+        pass
+
+    ctypedef struct Transform:
+        const double *row_factors
+        const Limits *limits
+        double missing
+        bint has_missing, log1p, transposed
+
+    ctypedef enum Fault:
+        NO_FAULT, NOT_FINITE, NO_LOGARITHM
+
     ctypedef struct Tile:
         void *data
         Index rows, cols, row_step, panel_step
@@ -91,6 +110,9 @@ cdef extern from "kernels.h" nogil:
         void (*sparse_gram)(const Compressed *, Index, Index, const void *, double *,
             Index) noexcept nogil
         bint (*ascending)(const Compressed *, Index, Index) noexcept nogil
+        void (*add_row_sums)(const Line *, const Transform *, double, void *, double *,
+            double *) noexcept nogil
+        Fault (*transform_line)(const Line *, const Transform *, void *) noexcept nogil
         bint (*top_eigenpairs)(double *, Index, Index, Index, Index, double *, double *,
             double *) noexcept nogil
         void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,

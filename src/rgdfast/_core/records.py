@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 __all__ = [
+    "ChosenEntries",
     "ColumnGuess",
     "CrossSection",
     "FinishedPairs",
@@ -33,6 +34,14 @@ class CrossSection(NamedTuple):
     indices: Array
     indptr: Array
     width: int
+
+
+class ChosenEntries(NamedTuple):
+    """The arrays of a compressed block."""
+
+    values: Array
+    indices: Array
+    indptr: Array
 
 
 class SmallPCA(NamedTuple):

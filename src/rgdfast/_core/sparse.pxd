@@ -2,6 +2,8 @@ from .base cimport Scratch
 from .kernels cimport Compressed, Index
 from .tiles cimport Product, Rows, Sums
 
+cdef Compressed compressed(block) except *
+
 
 cdef class SparseRows(Rows):
     cdef Compressed X

@@ -9,7 +9,7 @@ from rgdfast._data.dense import ArrayTable
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Labels, RemoteTable, Table
 from rgdfast._data.views import View
-from rgdfast._errors import InputError
+from rgdfast._errors import InputError, Wording
 
 
 class Annotations(Protocol):
@@ -87,3 +87,12 @@ def annotated(table: Table, obs: Annotations | None, var: Annotations | None) ->
     same = table.described()
     same.origin = view
     return same
+
+
+def row_annotation(table: Table, name: str) -> Array:
+    """The column of obs that is to colour a plot."""
+    values = table.annotation(0, name)
+    if values is None:
+        cause = "{color} must name a column of an AnnData's obs, and {} has none called {!r}."
+        raise InputError(Wording(cause, table.label, name, color=...), kind="setting")
+    return values

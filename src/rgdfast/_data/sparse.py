@@ -1,11 +1,12 @@
 """SciPy sparse matrices. CSR and CSC are read where they lie."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from rgdfast import _core
+from rgdfast._checks import Dtype
 from rgdfast._data.blocks import Block, across, compress, lines_of, without_repeats
 from rgdfast._data.table import Access, Table, schema_of, spans
 from rgdfast._errors import InputError
@@ -30,6 +31,11 @@ class SparseTable(Table):
         stored = int(self._lines.indptr[-1] - self._lines.indptr[0])
         schema = schema_of(matrix.shape, matrix.dtype, label=label)
         super().__init__(schema, Access(stored, axis, is_sparse=True))
+
+    @property
+    def is_tidy(self) -> bool:
+        """Whether its blocks are pieces of the matrix's own arrays, which hold nothing else."""
+        return not self._repeats and self.stored == len(self.matrix.data)
 
     def read(self, axis: int, start: int, stop: int) -> Block:
         if axis == self.access.axis:
@@ -57,6 +63,19 @@ class SparseTable(Table):
         indptr = self._lines.indptr
         shares = [int(indptr[0]) + self.stored * part // parts for part in range(1, parts)]
         return [0, *indptr.searchsorted(np.array(shares, indptr.dtype)).tolist(), self.shape[axis]]
+
+
+def joined_lines(blocks: Sequence[Any], dtype: Dtype) -> Any:
+    """Compressed blocks, one after another, as a CSR matrix. Each value is copied once."""
+    from scipy.sparse import csr_array
+
+    counts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)])
+    shape, indptr = (len(counts) - 1, blocks[0].width), counts.cumsum()
+    index_type = np.int32 if max(indptr[-1], *shape) < 2**31 else np.int64
+    used = [(block, slice(block.indptr[0], block.indptr[-1])) for block in blocks]
+    values = np.concatenate([block.values[entries] for block, entries in used], dtype=dtype)
+    indices = np.concatenate([block.indices[entries] for block, entries in used], dtype=index_type)
+    return csr_array((values, indices, indptr.astype(index_type)), shape=shape)
 
 
 def _checked_csr(matrix: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.blocks import Block, as_matrix, stitch, to_dense
+from rgdfast._data.blocks import Block, to_dense
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.sparse import SparseTable
+from rgdfast._data.sparse import SparseTable, joined_lines
 from rgdfast._data.table import Table
 from rgdfast._data.views import standing_for
 from rgdfast._runtime import costs
@@ -15,11 +15,18 @@ from rgdfast._runtime.context import Context
 
 SMALL_FILES = 32 << 20  # bytes that are simply loaded, whatever their format
 HELD_SHARE = 1 / 3  # of the memory: CCA holds two views, and the solver needs the rest
-SPARSE_COPIES = 3  # while sparse blocks are being joined
+SPARSE_COPIES = 2  # while sparse blocks are being joined
 WORK_TO_OPEN_A_FILE = 5e6  # multiply-adds, or about 0.1 ms
 
 
-def held_if_costly(table: Table, context: Context, is_read_once: bool = False) -> Table:
+def fits_in_memory(table: Table, context: Context) -> bool:
+    size = table.stored * (table.dtype.itemsize + 4 * table.is_sparse)
+    return size * (SPARSE_COPIES if table.is_sparse else 1) <= HELD_SHARE * context.memory
+
+
+def held_if_costly(
+    table: Table, context: Context, is_read_once: bool = False, is_costly: bool = False
+) -> Table:
     """Decodes a table on all threads, if it is small, or costly to read and fits in memory."""
     if not all(table.shape) or isinstance(table, ArrayTable | SparseTable):
         return table
@@ -29,8 +36,8 @@ def held_if_costly(table: Table, context: Context, is_read_once: bool = False) -
     work = table.access.read_work + opening
     if size <= min(SMALL_FILES, context.memory / 8):
         return _decoded(table, work, context.aside())
-    is_costly = work > 1.5 * costs.WORK_TO_READ_A_BYTE * value_bytes  # well above a plain read
-    fits = size * (SPARSE_COPIES if table.is_sparse else 1) <= HELD_SHARE * context.memory
+    is_costly |= work > 1.5 * costs.WORK_TO_READ_A_BYTE * value_bytes  # well above a plain read
+    fits = fits_in_memory(table, context)
     return _decoded(table, work, context) if is_costly and fits and not is_read_once else table
 
 
@@ -40,7 +47,7 @@ def _decoded(table: Table, work_per_value: float, context: Context) -> Table:
         gathering = _Gathering({}, work_per_value)
         context.reduce(table, axis, gathering)
         firsts = sorted(gathering.blocks)
-        matrix = as_matrix(stitch([gathering.blocks.pop(first) for first in firsts], 0))
+        matrix = joined_lines([gathering.blocks.pop(first) for first in firsts], table.dtype)
     else:
         matrix = np.empty((table.shape[axis], table.shape[1 - axis]), table.dtype)
         context.map(table, axis, _Copying(work_per_value), matrix)

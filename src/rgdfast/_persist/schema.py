@@ -19,6 +19,7 @@ class Fields(NamedTuple):
 
 COMMON_PARAMETERS = ("n_components", "n_threads", "memory", "random_state")
 SOLVER_PARAMETERS = ("missing", "solver", "tol", "max_passes", "progress")
+TRANSFORM_PARAMETERS = ("normalize", "log1p", "features")
 
 # Known from the first rows on.
 INPUT = {
@@ -85,8 +86,10 @@ ESTIMATORS = {
             "center",
             "scale",
             "whiten",
+            *TRANSFORM_PARAMETERS,
+            "clip",
         ),
-        INPUT | COMPONENTS,
+        INPUT | COMPONENTS | {"features_": None, "clip_bounds_": None},
     ),
     "private_pca": Fields(
         (
@@ -108,8 +111,9 @@ ESTIMATORS = {
             "whiten",
             "solver",
             "forget",
+            *TRANSFORM_PARAMETERS,
         ),
-        INPUT | STREAM | _once_solved(COMPONENTS),
+        INPUT | STREAM | _once_solved(COMPONENTS) | {"features_": None},
     ),
     "cca": Fields(
         (

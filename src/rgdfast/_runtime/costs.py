@@ -21,6 +21,8 @@ SERIAL = 2  # what work on one thread counts for
 WORK_TO_READ_A_BYTE = 40  # from a fast disk
 WORK_TO_DECODE_A_BYTE = 150
 WORK_TO_LOAD = 20  # into a tile
+WORK_TO_TRANSFORM = 40  # sum, choose, scale or clip; three times that for a sparse value
+WORK_OF_A_LOGARITHM = 40
 
 # Sparse data: for each stored value.
 SPARSE_SLOWDOWN = 6  # of a product, against a dense one; twice that out of cache
@@ -52,6 +54,12 @@ def runs_along(access: Access, axis: int) -> bool:
 def takes_narrow(access: Access) -> bool:
     """Whether a product with less than a cache line of columns is any cheaper."""
     return access.is_sparse and not access.is_remote
+
+
+def transform_work(access: Access, kept: int, log1p: bool) -> float:
+    """To read a table and transform it, for each of the `kept` values that come out."""
+    each = access.read_work + WORK_TO_TRANSFORM * (3 if access.is_sparse else 1)
+    return each * access.stored / max(kept, 1) + WORK_OF_A_LOGARITHM * log1p
 
 
 def _slowdown(shape: tuple[int, int], access: Access, row_bytes: int) -> int:

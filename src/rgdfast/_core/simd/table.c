@@ -8,6 +8,7 @@
 #include "columns.h"
 #include "rounded.h"
 #include "sparse.h"
+#include "transform.h"
 #if BITS == 64
 #include "tridiagonal.h"
 #include "eigen.h"
@@ -55,4 +56,6 @@ const Kernels TABLE = {
     .sparse_moments = sparse_moments,
     .sparse_gram = sparse_gram,
     .ascending = ascending,
+    .add_row_sums = add_row_sums,
+    .transform_line = transform_line,
 };
