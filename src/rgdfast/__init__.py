@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rgdfast._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from rgdfast import plot, reference, solvers, theory
+    from rgdfast import plot, reference, scanpy, solvers, theory
     from rgdfast._api.batch import BatchResult, batch_pca, rolling_pca
     from rgdfast._api.cca import CCA
     from rgdfast._api.eigh import eigh
@@ -34,6 +34,7 @@ __all__ = [
     "plot",
     "reference",
     "rolling_pca",
+    "scanpy",
     "show_config",
     "solvers",
     "theory",

@@ -1,0 +1,137 @@
+"""Against scanpy, on real counts: 700 blood cells from 10x Genomics, which scanpy ships."""
+
+import json
+import warnings
+
+import anndata
+import matplotlib.figure
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import rgdfast as rf
+from rgdfast._cli.main import main
+
+with warnings.catch_warnings(action="ignore"):
+    import scanpy as sc
+
+WORKFLOW = {"normalize": 1e4, "log1p": True, "scale": True, "clip": 10}
+K = 20
+
+
+@pytest.fixture(scope="module")
+def counts():
+    """They are stored as log1p(1e4 count / total), to three decimals."""
+    with warnings.catch_warnings(action="ignore"):
+        shipped = sc.datasets.pbmc68k_reduced()
+    values = np.expm1(shipped.raw.X.toarray()) * shipped.obs[["n_counts"]].to_numpy() / 1e4
+    np.testing.assert_allclose(values, values.round(), rtol=2e-3)
+    obs, var = shipped.obs[["bulk_labels"]], shipped.var[["highly_variable"]]
+    return anndata.AnnData(sp.csr_matrix(values.round()), obs.copy(), var.copy())
+
+
+def log_normalised(counts):
+    data = counts.copy()
+    data.X = data.X.toarray().astype(np.float64)
+    sc.pp.normalize_total(data, target_sum=1e4)
+    sc.pp.log1p(data)
+    return data
+
+
+def by_scanpy(counts):
+    data = log_normalised(counts)[:, counts.var["highly_variable"]].copy()
+    sc.pp.scale(data, max_value=10)
+    sc.pp.pca(data, K, svd_solver="full", dtype="float64")
+    return data
+
+
+def assert_close(ours, theirs):
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-3 * np.abs(theirs).max())
+
+
+def test_raw_counts_give_the_standard_workflow_and_project_a_query(counts, tmp_path):
+    reference, query = counts[:600].copy(), counts[600:].copy()
+    theirs = by_scanpy(reference)
+    assert (theirs.X == 10).sum() > 50  # so that clipping matters
+    model = rf.PCA(K, features="highly_variable", **WORKFLOW)
+    assert_close(model.fit_transform(reference), theirs.obsm["X_pca"])
+    assert_close(model.components_[:, model.features_].T, theirs.varm["PCs"])
+    np.testing.assert_allclose(model.explained_variance_, theirs.uns["pca"]["variance"], rtol=1e-4)
+
+    model.save(tmp_path / "model.npz")
+    query[:, ::-1].copy().write_h5ad(tmp_path / "query.h5ad")
+    values = log_normalised(query)[:, theirs.var_names].X
+    values = ((values - theirs.var["mean"].values) / theirs.var["std"].values).clip(-10, 10)
+    expected = (values - theirs.X.mean(axis=0)) @ theirs.varm["PCs"]
+    assert_close(rf.load(tmp_path / "model.npz").transform(tmp_path / "query.h5ad"), expected)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"n_comps": 5, "mask_var": None, "layer": "halves", "key_added": "mine"},
+        {"n_comps": 5, "zero_center": False, "dtype": "float64"},
+        {"mask_var": np.arange(765) < 12},
+    ],
+    ids=lambda arguments: " ".join(arguments),
+)
+def test_pca_leaves_what_scanpys_does(arguments, counts, tmp_path):
+    ours = log_normalised(counts)
+    ours.layers["halves"] = ours.X / 2
+    theirs = sc.pp.pca(ours, copy=True, **arguments)
+    assert rf.scanpy.pca(ours, **arguments) is None
+    ours.write_h5ad(tmp_path / "ours.h5ad")
+    ours = anndata.read_h5ad(tmp_path / "ours.h5ad")
+    for place in "obsm", "varm":
+        ((key, expected),) = getattr(theirs, place).items()
+        assert getattr(ours, place)[key].dtype == expected.dtype
+        assert_close(getattr(ours, place)[key], expected)
+    key = arguments.get("key_added", "pca")
+    np.testing.assert_equal(ours.uns[key]["params"], theirs.uns[key]["params"])
+    for name in "variance", "variance_ratio":
+        np.testing.assert_allclose(ours.uns[key][name], theirs.uns[key][name], rtol=1e-7)
+
+
+def test_pca_of_raw_backed_counts_and_of_a_matrix(counts, tmp_path):
+    counts.write_h5ad(tmp_path / "raw.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "raw.h5ad", backed="r")
+    rf.scanpy.pca(backed, K, **WORKFLOW)
+    backed.file.close()
+    assert_close(backed.obsm["X_pca"], by_scanpy(counts).obsm["X_pca"])
+
+    assert "X_pca" in rf.scanpy.pca(counts, 2, copy=True).obsm
+    assert "X_pca" not in counts.obsm
+    X = log_normalised(counts).X
+    ours, theirs = (pca(X, 3, return_info=True) for pca in (rf.scanpy.pca, sc.pp.pca))
+    for found, expected in zip(ours, theirs, strict=True):
+        assert_close(found, expected)
+    with pytest.raises(ValueError, match="'variable' is not a column of var"):
+        rf.scanpy.pca(counts, mask_var="variable")
+
+
+def test_a_plot_takes_its_colours_from_obs(counts):
+    model = rf.PCA(2, **WORKFLOW).fit(counts)
+    ax = rf.plot.scores(model, counts, matplotlib.figure.Figure().subplots(), color="bulk_labels")
+    names = {text.get_text() for text in ax.get_legend().get_texts()}
+    assert names == set(counts.obs["bulk_labels"])
+    with pytest.raises(ValueError, match="none called 'labels'"):
+        rf.plot.scores(model, counts, ax, color="labels")
+
+
+@pytest.mark.parametrize("features", ["highly_variable", "@genes.txt"])
+def test_the_command(features, counts, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    counts.write_h5ad("raw.h5ad")
+    (tmp_path / "genes.txt").write_text("\n".join(counts.var_names[counts.var["highly_variable"]]))
+    steps = f"--normalize 1e4 --log1p --features {features} --scale --clip 10"
+    outputs = "--scores pcs.npy -o model.npz --plot pcs.svg --color bulk_labels --json"
+    assert main(f"pca raw.h5ad -k {K} {steps} {outputs}".split()) == 0
+    assert json.loads(capsys.readouterr().out)["n_components"] == K
+    assert "CD14+ Monocyte" in (tmp_path / "pcs.svg").read_text()
+    assert main(["transform", "model.npz", "raw.h5ad", "-o", "again.npy"]) == 0
+    assert main(f"batch raw.h5ad -k {K} {steps} --out-dir out --scores npy".split()) == 0
+    assert main(["info", "model.npz"]) == 0
+    expected = by_scanpy(counts).obsm["X_pca"]
+    for path in "pcs.npy", "again.npy", *(tmp_path / "out").glob("*.npy"):
+        assert_close(np.load(path), expected)
