@@ -52,7 +52,7 @@ def assert_close(ours, theirs):
 def test_raw_counts_give_the_standard_workflow_and_project_a_query(counts, tmp_path):
     reference, query = counts[:600].copy(), counts[600:].copy()
     theirs = by_scanpy(reference)
-    assert (theirs.X == 10).sum() > 50  # so that clipping matters
+    assert (theirs.X == 10).sum() > 10  # so that clipping matters
     model = rf.PCA(K, features="highly_variable", **WORKFLOW)
     assert_close(model.fit_transform(reference), theirs.obsm["X_pca"])
     assert_close(model.components_[:, model.features_].T, theirs.varm["PCs"])

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import anndata
+import bed_reader
 import dask.array as da
 import numpy as np
 import pytest
@@ -278,3 +279,38 @@ def test_the_inverse_and_the_density():
     ):
         with pytest.raises(ValueError, match="has 3 features of 8"):
             refused()
+
+
+def test_reduced_embeddings_keep_their_shards_and_ids(tmp_path):
+    X = raw()
+    model = rf.PCA(3, normalize="l2")
+    shards = FILES["parquet-lists shards"](X, tmp_path)
+    scores = model.fit_transform(shards)
+    model.transform(shards, out=f"{tmp_path}/reduced/", carry="id")
+    assert len(list((tmp_path / "reduced").glob("*.parquet"))) >= 11
+    assert_right(model, X, scores, rf.PCA(3, normalize="l2").fit_transform(X))
+
+
+def test_missing_genotypes_are_left_out_of_a_rows_length(tmp_path):
+    X = raw().clip(0, 2)
+    X[::7, ::5] = np.nan
+    bed_reader.to_bed(tmp_path / "a.bed", X)
+    expected = rf.PCA(3, normalize="l2", missing=np.nan).fit(X)
+    for kind in rf.PCA, rf.StreamingPCA:
+        model = kind(3, normalize="l2").fit(tmp_path / "a.bed")
+        np.testing.assert_allclose(
+            model.transform(tmp_path / "a.bed"), expected.transform(X), atol=1e-4
+        )
+
+
+def test_scores_of_dask_chunks_are_a_dask_array(holding, tmp_path):
+    chunks = STORAGES["dask-sparse"](raw(), tmp_path)
+    model = rf.PCA(3, **WORKFLOW)
+    assert isinstance(model.fit_transform(chunks), da.Array)
+    assert isinstance(model.transform(chunks), da.Array)
+
+
+@pytest.mark.parametrize("storage", ["h5ad-csr shards", "h5ad-csc", "npy"])
+def test_files_that_workers_read(storage, tmp_path):
+    X = raw()
+    check(rf.open_data(FILES[storage](X, tmp_path), client="synchronous"), X, **WORKFLOW)

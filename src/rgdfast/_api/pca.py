@@ -153,7 +153,10 @@ class PCA(PrincipalComponents):
         with Context(self.n_threads, self.memory, self.progress) as context:
             table = open_table(X, context)
             fitted = self.fit_table(table, context, sample_weight)
-            return self._as_output(fitted.projection.scores(fitted.table, context), X)
+            scores = fitted.projection.scores(fitted.table, context)
+        if table.access.is_remote and not fitted.table.access.is_remote:  # its chunks were fetched
+            scores = _checks.optional("dask.array", "dask").from_array(scores, name=False)
+        return self._as_output(scores, X)
 
     def fit_table(self, table: Table, context: Context, sample_weight: Any = None) -> Scoring:
         """`fit`, for the library's own callers. Its result scores the rows from what was held."""

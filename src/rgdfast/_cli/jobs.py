@@ -174,7 +174,8 @@ def _check_settings(arguments: Namespace) -> None:
     model, wanted = estimator(rf.PCA, arguments), arguments.n_components
     count = min(wanted, 1) if isinstance(wanted, int) else wanted
     with warnings.catch_warnings(action="ignore"):
-        model.set_params(n_components=count).fit(np.array([[0.25, 1], [1.5, 0.5], [1, 1.75]]))
+        model.set_params(n_components=count, features=None)
+        model.fit(np.array([[0.25, 1], [1.5, 0.5], [1, 1.75]]))
 
 
 def run_batch(arguments: Namespace) -> int:

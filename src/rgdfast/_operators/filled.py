@@ -1,5 +1,6 @@
 """For methods that take no missing values: the storage's own become column means."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,9 +32,11 @@ class _Filled(View):
         self._means = means.astype(FLOAT32)
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        code = self.base.schema.missing
+        assert code is not None
         for block in map(to_dense, self.base.blocks(axis, start, stop, step)):
             means = self._means[start : start + len(block), None] if axis else self._means
-            yield np.where(block == self.base.schema.missing, means, block)
+            yield np.where(np.isnan(block) if math.isnan(code) else block == code, means, block)
             start += len(block)
 
     def line_bytes(self, axis: int) -> float:

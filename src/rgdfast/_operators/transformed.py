@@ -178,7 +178,7 @@ class _OnTheWorkers(Transformed, RemoteTable):
     base: RemoteTable
 
     @property
-    def scheduler(self) -> Any:  # type: ignore[override]
+    def scheduler(self) -> Any:
         return self.base.scheduler
 
     def pieces(self) -> list[tuple[Any, int, int]]:

@@ -48,6 +48,8 @@ COMPONENTS = {
     "mean_": REQUIRED,
     "scale_": REQUIRED,
     "fill_": REQUIRED,
+    "features_": UNSET,
+    "clip_bounds_": UNSET,
     "n_components_": REQUIRED,
     "n_samples_": REQUIRED,
     "rank_": REQUIRED,
@@ -89,7 +91,7 @@ ESTIMATORS = {
             *TRANSFORM_PARAMETERS,
             "clip",
         ),
-        INPUT | COMPONENTS | {"features_": None, "clip_bounds_": None},
+        INPUT | COMPONENTS,
     ),
     "private_pca": Fields(
         (
@@ -113,7 +115,7 @@ ESTIMATORS = {
             "forget",
             *TRANSFORM_PARAMETERS,
         ),
-        INPUT | STREAM | _once_solved(COMPONENTS) | {"features_": None},
+        INPUT | STREAM | _once_solved(COMPONENTS),
     ),
     "cca": Fields(
         (
