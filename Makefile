@@ -59,7 +59,8 @@ clean:
 	@.venv/bin/pip install -q scikit-learn pillow
 	@touch $@
 
-.venv/ready: .venv/built
+.venv/ready: pyproject.toml
+	@$(MAKE) -s .venv/built
 	@echo "Installing what the tests, linters and benchmarks need"
 	@.venv/bin/pip install -q --group lint
 	@$(INSTALL) -e ".[test,bench]"
