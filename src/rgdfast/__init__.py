@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rgdfast._api.private_pca import PrivatePCA
     from rgdfast._api.streaming_cca import StreamingCCA
     from rgdfast._api.streaming_pca import StreamingPCA
+    from rgdfast._api.svd import SVDResult, svd
     from rgdfast._checks import ConvergenceWarning
     from rgdfast._config import show_config
     from rgdfast._io.request import open_data
@@ -25,6 +26,7 @@ __all__ = [
     "BatchResult",
     "ConvergenceWarning",
     "PrivatePCA",
+    "SVDResult",
     "StreamingCCA",
     "StreamingPCA",
     "batch_pca",
@@ -37,6 +39,7 @@ __all__ = [
     "scanpy",
     "show_config",
     "solvers",
+    "svd",
     "theory",
 ]
 
@@ -47,6 +50,7 @@ _HOMES = {
     "ConvergenceWarning": "_checks",
     "PCA": "_api.pca",
     "PrivatePCA": "_api.private_pca",
+    "SVDResult": "_api.svd",
     "StreamingCCA": "_api.streaming_cca",
     "StreamingPCA": "_api.streaming_pca",
     "batch_pca": "_api.batch",
@@ -55,6 +59,7 @@ _HOMES = {
     "open_data": "_io.request",
     "rolling_pca": "_api.batch",
     "show_config": "_config",
+    "svd": "_api.svd",
 }
 
 
