@@ -125,6 +125,11 @@ class StreamingPCA(Streaming, PrincipalComponents):
         """`fit`, then `transform`, for an X that can be read twice."""
         return self.fit(X, y, sample_weight).transform(X)
 
+    def column_variances(self) -> Array:
+        """Each column's mean square about its mean, over the rows so far."""
+        self._require_fitted()
+        return np.square(self._final_summary().moments.columns.deviation)
+
     def confidence_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
         """Lower and upper bounds for each entry of the population's first component.
 
