@@ -84,7 +84,7 @@ def test_against_the_svd(stores, dtype, options, solver):
 def test_small_views_in_one_call(shape, dtype, options, monkeypatch):
     X, Y = ((view * np.arange(1, view.shape[1] + 1)).astype(dtype) for view in two_views(*shape))
     general = rf.CCA(3, solver="exact", **options).fit(X, Y)
-    monkeypatch.delattr(rf.CCA, "_solve")
+    monkeypatch.delattr("rgdfast._api.cca.PairProblem")
     model = rf.CCA(3, **options).fit(X, Y)
     assert_canonical(model, X, Y)
     assert model.ranks_ == general.ranks_

@@ -6,34 +6,51 @@ import numpy as np
 
 from rgdfast import _checks, _core
 from rgdfast._api.base import Estimator, check_features, require_shapes
-from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._data.joined import require_same_rows
+from rgdfast._checks import EPS, FLOAT32, Array, Dtype
+from rgdfast._data.joined import require_same_order, require_same_rows
 from rgdfast._data.table import Table
 from rgdfast._io.opening import is_sparse, open_table
+from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
 from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
-from rgdfast._problems.cca import Canonical
+from rgdfast._problems.cca import FittedPair
 from rgdfast._rounding import sign_slack
 from rgdfast._runtime.context import Context
 from rgdfast._stats.significance import Significance, wilks_tests
 
 
-def _as_columns(Y: Any) -> Any:
-    """Y may be a single column, given as a vector."""
+def second_view(y: Any, Y: Any) -> Any:
+    """It goes by scikit-learn's name or by the textbook's."""
+    if y is not None and Y is not None:
+        raise TypeError("Y is another name for y: pass only one of them.")
+    return Y if y is None else y
+
+
+def as_columns(Y: Any) -> Any:
+    """A single column may be given as a vector."""
     if type(Y) is np.ndarray and Y.ndim == 2:
         return Y
     if Y is None:
-        raise ValueError("CCA needs two views, but Y is None.")
+        raise ValueError("CCA requires y to be passed, but the target y is None.")
+    if hasattr(Y, "__array__") and not hasattr(Y, "shape"):
+        Y = np.asarray(Y)
     is_numbers = isinstance(Y, list | tuple) and bool(Y) and _checks.is_number(Y[0])
     is_vector = len(getattr(Y, "shape", ())) == 1 and not is_sparse(Y)
+    if is_vector and hasattr(Y, "iloc"):
+        return Y.to_frame(name=0)  # which keeps a pandas index
     return np.asarray(Y)[:, None] if is_numbers or is_vector else Y
+
+
+def require_paired(x: Table, y: Table) -> None:
+    require_same_rows(x, y)
+    require_same_order(x, y)
 
 
 def open_views(X: Any, Y: Any, context: Context, may_be_empty: bool = False) -> tuple[Table, Table]:
     x = open_table(X, context, "X", may_be_empty)
-    y = open_table(_as_columns(Y), context, "Y", may_be_empty)
-    require_same_rows(x, y)
+    y = open_table(as_columns(Y), context, "Y", may_be_empty)
+    require_paired(x, y)
     return x, y
 
 
@@ -51,6 +68,41 @@ def checked_pair_count(n_components: Any, x: Table, y: Table) -> int:
             f"feature(s), and Y has {y.shape[1]}."
         )
     return int(n_components)
+
+
+def pair_attributes(fitted: FittedPair, split: int, precision: Dtype, run: Run) -> dict[str, Any]:
+    """A model's attributes, with the verdict on its weights as they are returned."""
+    found, (mean, scale, variances), total_weight = fitted
+    pairs = found.pairs
+    weights, loadings, direction, sensitivity = _core.finish_pairs(
+        pairs.vectors, found.covariances, variances, pairs.values, split, sign_slack(run.tol)
+    )
+    if precision == FLOAT32:
+        # Weights that cancel need more digits than the data has. Rounding errs by eps / 4, on average.
+        added = sensitivity * EPS[FLOAT32] / 4
+        residuals = zip(pairs.errors.tolist(), pairs.values.tolist(), strict=True)
+        spent = max(error / value if value else 0 for error, value in residuals)
+        if added + (spent if spent < run.tol else 0) < run.tol:
+            weights = weights.astype(precision)
+            pairs = pairs._replace(errors=pairs.errors + added * pairs.values)
+        loadings = loadings.astype(precision)
+    return {
+        "report_": run.report(pairs, quietly=not pairs.is_measured),
+        "correlations_": pairs.values,
+        "all_correlations_": found.spectrum,
+        "n_components_": len(pairs.values),
+        "ranks_": found.ranks,
+        "direction_": direction,
+        "total_weight_": total_weight,
+        "x_weights_": weights[:split],
+        "y_weights_": weights[split:],
+        "x_loadings_": loadings[:split],
+        "y_loadings_": loadings[split:],
+        "x_mean_": mean[:split],
+        "y_mean_": mean[split:],
+        "x_scale_": scale[:split],
+        "y_scale_": scale[split:],
+    }
 
 
 class CanonicalPairs(Estimator):
@@ -74,16 +126,18 @@ class CanonicalPairs(Estimator):
     x_scale_: Array
     y_scale_: Array
     direction_: Array
+    n_samples_: int
     total_weight_: float
     n_targets_in_: int
     target_names_in_: Array
 
-    def _remember_views(self, x: Table, y: Table) -> None:
-        self._publish({}, x)
-        self.n_targets_in_ = y.shape[1]
-        vars(self).pop("target_names_in_", None)
+    def _publish_pairs(self, attributes: dict[str, Any], x: Table, y: Table) -> None:
+        attributes["n_targets_in_"] = y.shape[1]
         if y.schema.names is not None:
-            self.target_names_in_ = y.schema.names
+            attributes["target_names_in_"] = y.schema.names
+        self._publish(attributes, x)
+        if y.schema.names is None:
+            vars(self).pop("target_names_in_", None)
 
     def _after_loading(self) -> None:
         k, dx, dy = self.n_components_, self.n_features_in_, self.n_targets_in_
@@ -93,76 +147,54 @@ class CanonicalPairs(Estimator):
     def _check_targets(self, y: Table) -> None:
         check_features(self, y, self.n_targets_in_, vars(self).get("target_names_in_"))
 
-    def _set_pairs(
-        self, found: Canonical, mean: Array, scale: Array, variances: Array, precision: Dtype
-    ) -> None:
-        """The vectors have an entry for each column of X, and then each of Y."""
-        split, pairs = self.n_features_in_, found.pairs
-        weights, loadings, self.direction_, sensitivity = _core.finish_pairs(
-            pairs.vectors,
-            found.covariances,
-            variances,
-            pairs.values,
-            split,
-            sign_slack(self.report_.tol),
-        )
-        # Weights that cancel need more digits than the data has. Rounding errs by eps / 4, on average.
-        if precision == FLOAT64 or sensitivity * EPS[FLOAT32] / 4 < self.report_.tol:
-            weights = weights.astype(precision, copy=False)
-        loadings = loadings.astype(precision, copy=False)
-        self.x_weights_, self.y_weights_ = weights[:split], weights[split:]
-        self.x_loadings_, self.y_loadings_ = loadings[:split], loadings[split:]
-        self.x_mean_, self.y_mean_ = mean[:split], mean[split:]
-        self.x_scale_, self.y_scale_ = scale[:split], scale[split:]
-        self.correlations_, self.n_components_ = pairs.values, len(pairs.values)
-        self.all_correlations_, self.ranks_ = found.spectrum, found.ranks
+    def _open_fitted(self, X: Any, context: Context) -> Table:
+        self._require_fitted()
+        x = open_table(X, context, names=vars(self).get("feature_names_in_"))
+        self._check_features(x)
+        return x
 
-    def _scores(
-        self,
-        table: Table,
-        context: Context,
-        mean: Array,
-        scale: Array,
-        weights: Array,
-        out: Any = None,
-    ) -> Any:
-        missing = missing_code(table, self.missing)
-        ones = np.ones(weights.shape[1])
+    def _open_fitted_views(self, X: Any, Y: Any, context: Context) -> tuple[Table, Table]:
+        x = self._open_fitted(X, context)
+        y = open_table(as_columns(Y), context, "Y", names=vars(self).get("target_names_in_"))
+        require_paired(x, y)
+        self._check_targets(y)
+        return x, y
+
+    def _scores(self, side: str, table: Table, context: Context, out: Any = None) -> Any:
+        """Of the view "x" or "y"."""
+        mean, scale, weights = (
+            getattr(self, f"{side}_{name}_") for name in ("mean", "scale", "weights")
+        )
+        missing, ones = missing_code(table, self.missing), np.ones(weights.shape[1])
         return Projection(
             mean, scale, weights.T, ones, None, missing, mean, self.get_feature_names_out, True
         ).scores(table, context, out)
 
-    def transform(self, X: Any, Y: Any = None, out: Any = None) -> Any:
-        """X's canonical scores, n x k; or, given Y too, both views' scores as a pair.
+    def transform(self, X: Any, y: Any = None, out: Any = None, *, Y: Any = None) -> Any:
+        """X's canonical scores, n x k; or, given y too, both views' scores as a pair.
 
-        `out` is as for `PCA.transform`, and is a pair if Y is given.
+        `out` is as for `PCA.transform`, and is a pair if y is given.
         """
-        self._require_fitted()
-        context, names = Context(self.n_threads, self.memory), vars(self)
-        x = open_table(X, context, names=names.get("feature_names_in_"))
-        self._check_features(x)
+        context, Y = Context(self.n_threads, self.memory), second_view(y, Y)
         if Y is None:
-            scores = self._scores(x, context, self.x_mean_, self.x_scale_, self.x_weights_, out)
+            scores = self._scores("x", self._open_fitted(X, context), context, out)
             return self._as_output(scores, X) if out is None else scores
-        y = open_table(_as_columns(Y), context, "Y", names=names.get("target_names_in_"))
-        require_same_rows(x, y)
-        self._check_targets(y)
+        x, y = self._open_fitted_views(X, Y, context)
         if out is not None and not (isinstance(out, list | tuple) and len(out) == 2):
             raise ValueError("With two views, out must be a pair.")
         x_out, y_out = out or (None, None)
-        first = self._scores(x, context, self.x_mean_, self.x_scale_, self.x_weights_, x_out)
-        second = self._scores(y, context, self.y_mean_, self.y_scale_, self.y_weights_, y_out)
+        first, second = self._scores("x", x, context, x_out), self._scores("y", y, context, y_out)
         return (first, second) if out else (self._as_output(first, X), self._as_output(second, Y))
 
-    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, *, Y: Any = None, **options: Any) -> Any:
         """`fit`, then both views' scores."""
+        y = second_view(y, Y)
         return self.fit(X, y, **options).transform(X, y)  # type: ignore[attr-defined]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any = None, *, Y: Any = None) -> float:
         """The mean correlation of the two views' scores on these rows."""
-        first, second = (
-            np.asarray(s, float) - np.asarray(s, float).mean(axis=0) for s in self.transform(X, y)
-        )
+        scores = self.transform(X, as_columns(second_view(y, Y)))
+        first, second = (np.asarray(s, float) - np.asarray(s, float).mean(axis=0) for s in scores)
         spreads = np.sqrt((first * first).sum(axis=0) * (second * second).sum(axis=0))
         return float(((first * second).sum(axis=0) / np.where(spreads > 0, spreads, np.inf)).mean())
 

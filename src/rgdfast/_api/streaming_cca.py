@@ -7,7 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._api.pairs import CanonicalPairs, checked_pair_count, checked_ridges, open_views
+from rgdfast._api.pairs import (
+    CanonicalPairs,
+    checked_pair_count,
+    checked_ridges,
+    open_views,
+    pair_attributes,
+)
 from rgdfast._api.streaming import Streaming, batches_in
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.joined import join_views
@@ -16,8 +22,9 @@ from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run
 from rgdfast._operators.filled import filled
 from rgdfast._operators.gram import Gram
+from rgdfast._operators.rank import Rounding
 from rgdfast._operators.views import GramPencil
-from rgdfast._problems.cca import Canonical, from_covariance
+from rgdfast._problems.cca import Canonical, FittedPair, from_covariance
 from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._problems.streams.stream import Stream
 from rgdfast._problems.streams.summary import Summary
@@ -85,7 +92,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
             stream = self._stream
         self._advance(stream.with_batch(join_views(x, y), None, context))
         if is_first:
-            self._remember_views(x, y)
+            self._publish_pairs({}, x, y)
             self._started_with, self._is_narrow = self._settings(), True
         self._is_narrow &= precision_for(x.dtype, y.dtype) == FLOAT32 or not x.shape[0]
         return self
@@ -138,19 +145,20 @@ class StreamingCCA(Streaming, CanonicalPairs):
             found = summary.canonical(scale)
         else:
             found = self._exact_pairs(summary, scale, run)
-        self.report_ = run.report(found.pairs, quietly=not found.pairs.is_measured)
-        self.n_samples_, self.total_weight_ = self.n_samples_seen_, moments.weight
         variances = moments.squares / scale**2 / (moments.weight - 1)
-        self._set_pairs(found, moments.columns.mean, scale.copy(), variances, precision)
+        fitted = FittedPair(found, (moments.columns.mean, scale.copy(), variances), moments.weight)
+        attributes = pair_attributes(fitted, self.n_features_in_, precision, run)
+        vars(self).update(attributes, n_samples_=self.n_samples_seen_)
 
     def _exact_pairs(self, summary: Scatter, scale: Array, run: Run) -> Canonical:
         moments, ridges = summary.moments, checked_ridges(self.ridge)
         equalising = moments.scales(True)[1]
         factors = (equalising > 0) / scale / np.sqrt(moments.weight - 1)
-        pencil = GramPencil(summary.whole(factors, True), self.n_features_in_, ridges)
-        floor = (4 * moments.rounding * moments.columns.size * equalising) ** 2
+        variances, sizes = 1.0 * (equalising > 0), moments.columns.size * equalising
+        rounding = Rounding.of(variances, sizes, moments.rounding, self.n_samples_seen_, 0 * sizes)
+        pencil = GramPencil(summary.whole(factors, True), self.n_features_in_, ridges, rounding)
         gram = Gram(pencil.covariance, summary.noise * factors**2, FLOAT64)
-        return from_covariance(pencil, gram, floor, moments.weight, self.n_components, run)
+        return from_covariance(pencil, gram, self.n_samples_seen_ - 1, self.n_components, run)
 
 
 def _paired(first: Any, second: Any) -> Iterator[tuple[Any, Any]]:

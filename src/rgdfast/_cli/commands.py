@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import rgdfast as rf
+from rgdfast._api.pairs import require_paired
 from rgdfast._checks import optional
 from rgdfast._cli import display
 from rgdfast._data.annotated import row_annotation
@@ -128,6 +129,7 @@ def cca(arguments: Namespace) -> int:
     model = estimator(rf.CCA, arguments)
     with _context(arguments) as context:
         x, y = open_table(X, context, arguments.x), open_table(Y, context, arguments.y)
+        require_paired(x, y)
         model.fit_tables(x, y, context)
     if arguments.output:
         model.save(arguments.output)

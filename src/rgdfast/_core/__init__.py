@@ -11,6 +11,7 @@ with private_blas():
     from .base import *
     from .batch import *
     from .linalg import *
+    from .permuted import *
     from .records import *
     from .small import *
     from .sparse import *

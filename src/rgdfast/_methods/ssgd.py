@@ -16,6 +16,7 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.options import Options
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._operators.samples import Draw, RowSupply, row_orders, row_recipe
+from rgdfast._operators.view_columns import ViewColumns
 from rgdfast._operators.views import View, ViewPencil
 from rgdfast._passes.faults import refuse_non_finite
 
@@ -36,7 +37,7 @@ class ScaledDescent(NamedTuple):
         self, x: Table, y: Table, is_pencil: bool, start: Array | None, run: Run
     ) -> Iterations:
         options = Options(center=self.center)
-        views = [View(table, options, run.context, equalise=False) for table in (x, y)]
+        views = [View(ViewColumns(table, options, FLOAT64, run.context), False) for table in (x, y)]
         rows, checks = max(x.shape[0], y.shape[0]), run.affords(2 + CHECK_PASSES)
         if checks or self.center:
             run.require(1 + 1 / rows)
@@ -78,7 +79,7 @@ class ScaledDescent(NamedTuple):
         if view.data.columns is not None:
             sizes = view.data.columns.spread(self.center)
         else:
-            sample = view.table.sample(1024).astype(FLOAT64)
+            sample = view.data.table.sample(1024).astype(FLOAT64)
             sizes = np.abs(np.nan_to_num(sample, posinf=0, neginf=0)).mean(axis=0)
         return 1 / np.where(sizes > 0, sizes, sizes.max() or 1)
 
@@ -86,7 +87,7 @@ class ScaledDescent(NamedTuple):
         self, views: list[View], factors: list[Array], is_pencil: bool, run: Run
     ) -> list[RowSupply]:
         """Two views are drawn from in one order, and a pencil's two samples each in its own."""
-        lines = min(run.context.block_lines(view.table, 0) for view in views)
+        lines = min(run.context.block_lines(view.data.table, 0) for view in views)
         orders: Any = [row_orders(view.data.rows, lines, self.sampling, run.rng) for view in views]
         if not is_pencil:
             orders = itertools.tee(orders[0])
@@ -96,7 +97,9 @@ class ScaledDescent(NamedTuple):
                 pivot=view.data.centre if self.center else None,
                 factor=factor if self.step is None else None,
             )
-            supplies.append(RowSupply(view.table, row_recipe(steps, False), order, run.context))
+            supplies.append(
+                RowSupply(view.data.table, row_recipe(steps, False), order, run.context)
+            )
         return supplies
 
 

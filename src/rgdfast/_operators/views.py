@@ -1,98 +1,133 @@
 """Two views of the same rows, and their pencil A = [[0, Sxy], [Syx, 0]], B = diag(Sxx, Syy) + ridge."""
 
+import functools
 import math
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array, Dtype
-from rgdfast._data.table import Table
-from rgdfast._operators.options import Options
+from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.pencil import Pencil, units_for
-from rgdfast._operators.standardised import Standardised
-from rgdfast._passes import products
-from rgdfast._runtime.context import Context
+from rgdfast._operators.rank import Rounding
+from rgdfast._operators.view_columns import ViewColumns
+
+WIDEST_UNITS = 1e140  # sums of the squares of such deviations, or of their inverses, are finite
 
 
 class View:
-    """Z, such that Z'Z is the covariance of the columns as the user asked for them."""
+    """Z, such that Z'Z is the covariance of the columns as the user asked for them.
 
-    def __init__(
-        self,
-        table: Table,
-        options: Options,
-        context: Context,
-        ridge: float = 0.0,
-        precision: Dtype = FLOAT64,
-        equalise: bool = True,
-    ) -> None:
-        """With `equalise`, tiles are scaled whether or not the user's columns are."""
-        self.table, self.ridge, self.is_scaled = table, ridge, bool(options.scale)
-        self.size = table.shape[1]
-        equalise = equalise and options.center and not options.scale
-        self.data = Standardised(
-            table, options._replace(scale=True) if equalise else options, precision, context
-        )
+    `data` may be scaled although the user's columns are not.
+    """
 
-    @property
+    def __init__(self, data: ViewColumns, is_scaled: bool, ridge: float = 0.0) -> None:
+        self.data, self.is_scaled, self.ridge, self.size = data, is_scaled, ridge, data.features
+
+    @functools.cached_property
     def gain(self) -> Array:
         """What takes each column from the tiles' units to Z's."""
         data = self.data
         data.measure()
-        divisor = data.count - data.options.center
-        common = data.unit * math.sqrt(data.count / data.rows / divisor)
-        return np.full(self.size, common) if self.is_scaled else common * data.scale
+        common = data.unit * math.sqrt(data.count / data.rows / (data.count - data.options.center))
+        if self.is_scaled:
+            return np.full(self.size, common)
+        extreme = np.flatnonzero((data.scale > WIDEST_UNITS) | (data.scale < 1 / WIDEST_UNITS))
+        if extreme.size:
+            place = data.table.locate(0, int(extreme[0]))
+            raise ValueError(
+                f"Column {place.column} of {place.label} varies by about "
+                f"{data.scale[extreme[0]]:.0e}, and float64 cannot hold the square of that. "
+                "Change its units, or pass scale=True."
+            )
+        return common * data.scale
 
     @property
     def scale(self) -> Array:
         return self.data.scale if self.is_scaled else np.ones(self.size)
 
-    @property
+    @functools.cached_property
     def variances(self) -> Array:
-        data = self.data
-        columns = data.measure()
-        spread = data.preprocess.times_factor(columns.spread(data.options.center))
-        return (spread * self.gain) ** 2 * data.rows
+        return self.gain**2 * (self.data.rounding.variances * self.data.squares)
 
     def scores(self, weights: Array) -> Array:
         """Z weights."""
-        weights = weights * self.gain[:, None]
-        return products.times(
-            self.table, self.data.recipe(FLOAT64), weights, self.data.offset, self.data.context
-        )
+        return self.data.times(weights * self.gain[:, None])
 
     def images(self, scores: Array) -> Array:
         """Z'scores."""
-        gain, recipe, offset = self.gain, self.data.recipe(FLOAT64), self.data.offset
-        return (
-            products.transposed_times(self.table, recipe, scores, offset, self.data.context)
-            * gain[:, None]
-        )
+        return self.gain[:, None] * self.data.transposed_times(scores)
 
 
-class ViewPencil(Pencil):
+def equalised(rounding: Rounding, columns: slice = slice(None)) -> Rounding:
+    """For these columns alone, each scaled to the same variance."""
+    variances = rounding.variances[columns]
+    gain = 1 / np.where(variances > 0, variances * np.count_nonzero(variances), np.inf)
+    stored, summed = rounding.stored[columns], rounding.summed[columns]
+    return rounding._replace(variances=variances * gain, stored=stored * gain, summed=summed * gain)
+
+
+class TwoViewPencil(Pencil):
+    """Vectors have an entry for each column of X, and then each of Y."""
+
+    def __init__(
+        self,
+        variances: Array,
+        split: int,
+        ridges: tuple[float, float],
+        roundings: tuple[Rounding, Rounding],
+    ) -> None:
+        self.variances, self.split, self.size = variances, split, len(variances)
+        self.parts = slice(0, split), slice(split, self.size)
+        self.ridges, self.roundings = ridges, roundings  # each is `equalised`
+        self.ridge = np.repeat(np.array(ridges, FLOAT64), [split, self.size - split])
+        self.units = units_for(np.where(variances > 0, variances + self.ridge, 0))
+
+    def apply_with_quotients(self, block: Array) -> tuple[Array, Array, Array]:
+        """A v, B v, and v'A v / v'B v for each column v."""
+        images, own = self.apply(block)
+        return images, own, _dots(block, images) / np.maximum(_dots(block, own), 1e-300)
+
+
+def _dots(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->j", left, right)
+
+
+class ViewPencil(TwoViewPencil):
+    """By products with the data."""
+
     passes_to_apply = 2
 
     def __init__(self, x: View, y: View) -> None:
-        self.x, self.y, self.size, self.context = x, y, x.size + y.size, x.data.context
+        self.x, self.y, self.context = x, y, x.data.context
         variances = np.concatenate([x.variances, y.variances])
-        self.ridge = np.repeat([x.ridge, y.ridge], [x.size, y.size])
-        self.units = units_for(np.where(variances > 0, variances + self.ridge, 0))
+        roundings = equalised(x.data.rounding), equalised(y.data.rounding)
+        super().__init__(variances, x.size, (x.ridge, y.ridge), roundings)
 
     def apply(self, block: Array) -> tuple[Array, Array]:
-        width, split = block.shape[1], self.x.size
-        scores = np.hstack([self.x.scores(block[:split]), self.y.scores(block[split:])])
+        return self.apply_with_quotients(block)[:2]
+
+    def apply_with_quotients(self, block: Array) -> tuple[Array, Array, Array]:
+        width, split = block.shape[1], self.split
+        a, b = self.x.scores(block[:split]), self.y.scores(block[split:])
+        scores = np.hstack([a, b])
         x, y = self.x.images(scores), self.y.images(scores)
-        own = np.vstack([x[:, :width], y[:, width:]]) + self.ridge[:, None] * block
-        return np.vstack([x[:, width:], y[:, :width]]), own
+        penalty = self.ridge[:, None] * block
+        own = np.vstack([x[:, :width], y[:, width:]]) + penalty
+        # From the scores, since v'(A v) would cancel as the weights do.
+        lengths = _dots(a, a) + _dots(b, b) + _dots(block, penalty)
+        quotients = 2 * _dots(a, b) / np.maximum(lengths, 1e-300)
+        return np.vstack([x[:, width:], y[:, :width]]), own, quotients
 
 
-class GramPencil(Pencil):
-    """The same, from the joint covariance matrix."""
+class GramPencil(TwoViewPencil):
+    """From the joint covariance matrix. `rounding` is for its columns, in any units."""
 
-    def __init__(self, covariance: Array, split: int, ridges: tuple[float, float]) -> None:
-        self.covariance, self.split, self.size = covariance, split, len(covariance)
-        self.ridge = np.repeat(ridges, [split, self.size - split])
+    def __init__(
+        self, covariance: Array, split: int, ridges: tuple[float, float], rounding: Rounding
+    ) -> None:
+        self.covariance = covariance
+        roundings = equalised(rounding, slice(split)), equalised(rounding, slice(split, None))
+        super().__init__(covariance.diagonal(), split, ridges, roundings)
 
     def apply(self, block: Array) -> tuple[Array, Array]:
         split = self.split

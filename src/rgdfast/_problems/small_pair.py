@@ -1,29 +1,18 @@
 """Two small arrays' canonical pairs, in one call to the core."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import Array
-from rgdfast._data.table import Table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.options import Options
-from rgdfast._problems.cca import Canonical
+from rgdfast._problems.cca import Canonical, FittedPair
+from rgdfast._problems.cca_routes import TwoTables
 from rgdfast._problems.small import MOST_WORK, itemsizes_to_try, plain_array
 
 
-class FittedPair(NamedTuple):
-    found: Canonical
-    columns: tuple[Array, Array, Array]  # means, scales and variances
-    weight: float
-
-
-def solve_small_pair(
-    x: Table, y: Table, options: Options, ridges: tuple[float, float], k: int, run: Run
-) -> FittedPair | None:
+def solve_small_pair(tables: TwoTables, k: int, run: Run) -> FittedPair | None:
     """None if the problem is not small and plain, or proves to need more care."""
+    x, y, options, ridges = tables[:4]
     (rows, split), size, scale = x.shape, x.shape[1] + y.shape[1], bool(options.scale)
     left, right = plain_array(x, options), plain_array(y, options)
     if left is None or right is None or x.schema.spacing != y.schema.spacing or rows <= size + 1:

@@ -1,13 +1,16 @@
 """Tests of whether the canonical correlations from each one on are all zero."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
-from rgdfast._passes.thin import combine, inner
+from rgdfast._methods.whitening import whitening
+from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._runtime.context import Context
+from rgdfast._stats.permutations import Scores, p_values
 
 
 class Significance(NamedTuple):
@@ -32,6 +35,11 @@ def wilks_tests(correlations: Array, ranks: tuple[int, int], count: float) -> Si
     """With Rao's F approximation, which assumes independent, normal rows."""
     from scipy.special import fdtrc
 
+    if count - 1 < sum(ranks):
+        raise ValueError(
+            f"Wilks' tests count weights as rows, and {count:g} are too few for views of rank "
+            f"{ranks[0]} and {ranks[1]}."
+        )
     logs = _log_lambdas(correlations)
     p, q = (rank - np.arange(len(correlations), dtype=float) for rank in ranks)
     root = np.sqrt(
@@ -42,21 +50,59 @@ def wilks_tests(correlations: Array, ranks: tuple[int, int], count: float) -> Si
     return Significance(correlations, np.exp(logs), fdtrc(df1, df2, f_values), f_values, df1, df2)
 
 
-def permutation_tests(
-    U: Array, V: Array, k: int, permutations: int, rng: Any, context: Context
-) -> Significance:
-    """For two views' whitened scores, by the stepwise test of Winkler and others (2020).
+def in_sequence(correlations: Array, p_values: Array) -> Significance:
+    """A pair is tested only if the earlier ones pass, so no p-value falls below an earlier one."""
+    k = len(p_values)
+    lambdas = np.exp(_log_lambdas(correlations))
+    return Significance(correlations[:k], lambdas[:k], np.maximum.accumulate(p_values))
 
-    Test j leaves out the first j pairs, and no p-value may fall below an earlier one.
+
+def stepwise_tests(
+    scores: Scores, k: int, permutations: int, rng: "np.random.Generator", context: Context
+) -> Array:
+    """P-values for orthonormal scores whose first k columns are the canonical pairs.
+
+    Test j takes Wilks' statistic without the first j pairs (Winkler and others, 2020).
     """
-    left, correlations, right = np.linalg.svd(inner(U, V, context))
-    U, V, k = combine(U, left, context), combine(V, right.T, context), min(k, len(correlations))
-    observed, as_extreme = _log_lambdas(correlations)[:k], np.ones(k)
-    for _ in range(permutations):
-        M = inner(U, V[rng.permutation(len(V))], context)
-        M = M if M.shape[0] <= M.shape[1] else M.T
-        for j in range(k):
-            squares, _ = _core.eigh(_core.matmul(M[j:, j:], M[j:, j:].T), 1, True)
-            as_extreme[j] += _log_lambdas(np.sqrt(squares.clip(0)))[0] <= observed[j] + 1e-12
-    p_values = np.maximum.accumulate(as_extreme / (permutations + 1))
-    return Significance(correlations[:k], np.exp(observed), p_values)
+    statistics = functools.partial(_core.wilks_statistics, k=k)
+    return p_values(scores, statistics, permutations, rng, context)
+
+
+def ridge_tests(
+    scores: Scores, pairs: Scores, permutations: int, rng: "np.random.Generator", context: Context
+) -> Array:
+    """P-values for scores that were whitened with a ridge. `pairs` are the canonical ones.
+
+    With a ridge, what is left of a view still holds the earlier pairs. So test j takes both views'
+    first j scores out of the rows' space, and permutes in what remains. Its statistic is the largest
+    correlation, since in wide views the many others would drown it.
+    """
+    rows, k = pairs.U.shape
+    found = np.ones(k)
+    for j in range(min(k, (rows - 1) // 2)):
+        left = scores
+        if j:
+            earlier = np.hstack([np.ones((rows, 1)), pairs.U[:, :j], pairs.V[:, :j]])
+            left = scores.without(_basis(earlier, context), context)
+        (found[j],) = p_values(left, _core.largest_singular_values, permutations, rng, context)
+    return found
+
+
+def _basis(columns: Array, context: Context) -> Array:
+    """Orthonormal columns with the same span. Two views' scores may be all but the same."""
+    for _ in range(2):
+        columns = combine(columns, whitening(inner(columns, columns, context)).W, context)
+    return columns
+
+
+def held_out_tests(
+    scores: Scores, permutations: int, rng: "np.random.Generator", context: Context
+) -> Significance:
+    """For centred scores on new rows: whether each pair still correlates, with the same sign."""
+    U, V = (view / np.maximum(norms(view), 1e-300) for view in scores[:2])
+
+    def diagonals(batch: Array, k: int) -> Array:
+        return batch.reshape(k, -1, k).diagonal(axis1=0, axis2=2)
+
+    found = p_values(scores._replace(U=U, V=V), diagonals, permutations, rng, context)
+    return in_sequence(np.einsum("ij,ij->j", U, V), found)

@@ -1,0 +1,164 @@
+"""A view in coordinates in which Z'Z + ridge is the identity, from exact PCAs of its columns."""
+
+import math
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._data.table import spans
+from rgdfast._methods.driver import Run
+from rgdfast._methods.gram import FINEST_RESOLUTION, exact_gram
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.pencil import units_for
+from rgdfast._operators.rank import ARITHMETIC
+from rgdfast._operators.view_columns import ViewColumns
+from rgdfast._operators.views import View
+from rgdfast._passes.thin import inner, norms
+
+# A PCA errs by eps times its largest column. Columns whose deviations differ by more than this
+# get a PCA each, which a ridge allows because it is the same in any orthonormal basis.
+TIER = 1e3
+# In proportion to a column's length. It tells apart copies of a column too large for the ridge
+# to show beside it, and changes a correlation by its square.
+LEAST_RIDGE = 1e-7
+
+
+class Decomposition:
+    """The tiles as U diag(s) V', within their rank. Only the smaller of U and V is held."""
+
+    def __init__(self, data: ViewColumns, run: Run) -> None:
+        self.data, self.is_wide, self.tol = data, data.features > data.rows, run.tol
+        own = run.aside()
+        own.tol = FINEST_RESOLUTION
+        operator = data.operator(transposed=self.is_wide)
+        pairs = exact_gram(operator, min(operator.size, data.dimensions), own)
+        self.is_settled = pairs.is_settled
+        if self.is_wide:
+            rank = self._wide_rank(pairs)
+        else:
+            rank = data.rounding.rank(pairs.values, pairs.vectors, run.tol)
+            pairs.vectors[data.rounding.variances == 0] = 0  # an eigensolver only comes near that
+        self.values = np.sqrt(pairs.values[:rank] * data.squares)
+        self._vectors = pairs.vectors[:, :rank]
+
+    def _wide_rank(self, pairs: Estimate) -> int:
+        """Between the bounds that hold for any direction, it takes V's columns to tell."""
+        rounding, values = self.data.rounding, pairs.values
+        possible = int((values > max(rounding.floor, rounding.resolution)).sum())
+        rank = min(possible, int((values > rounding.ceiling).sum()))
+        width = self.data.context.lines_in_a_block(8 * self.data.features)
+        for doubtful in spans(rank, possible, width):
+            V = self.data.transposed_times(pairs.vectors[:, doubtful])
+            V /= np.maximum(norms(V), 1e-300)
+            real = np.flatnonzero(values[doubtful] > rounding.noise_along(V))
+            rank = doubtful.start + int(real[-1]) + 1 if real.size else rank
+        return rank
+
+    def weights(self, coordinates: Array) -> Array:
+        """V diag(1 / s) coordinates, whose scores are U coordinates."""
+        values = self.values[:, None]
+        if not self.is_wide:
+            return _core.matmul(self._vectors, coordinates / values)
+        # V = Z'U / s, which leaves the scores an error of eps (s_1 / s)^2. A second step mends it.
+        weights = self.data.transposed_times(self.scores(coordinates / values**2))
+        error = ARITHMETIC * values[0] ** 2 * norms(coordinates / values**2)
+        if (error > self.tol * norms(coordinates)).any():
+            lacking = coordinates - self.against(self.data.times(weights))
+            weights += self.data.transposed_times(self.scores(lacking / values**2))
+        return weights
+
+    def scores(self, coordinates: Array) -> Array:
+        """U coordinates."""
+        if self.is_wide:
+            return _core.matmul(self._vectors, coordinates)
+        return self.data.times(self.weights(coordinates))
+
+    def against(self, scores: Array) -> Array:
+        """U'scores."""
+        if self.is_wide:
+            return inner(self._vectors, scores, self.data.context)
+        images = self.data.transposed_times(scores)
+        return _core.matmul(self._vectors.T, images) / self.values[:, None]
+
+
+class OneTier:
+    """Z = U diag(s) V' diag(gain), where the gain is one number if there is a ridge."""
+
+    def __init__(self, whole: Decomposition, gain: Array, ridge: float, rank: int) -> None:
+        self._whole, self._gain = whole, gain[:, None]
+        self.rank, self.size, self.is_settled = rank, len(whole.values), whole.is_settled
+        deviations = whole.values[:, None] * gain[0]
+        self._shrinkage = deviations / np.hypot(deviations, math.sqrt(ridge))
+
+    def weights(self, coordinates: Array) -> Array:
+        return self._whole.weights(self._shrinkage * coordinates) / self._gain
+
+    def scores(self, coordinates: Array) -> Array:
+        return self._whole.scores(self._shrinkage * coordinates)
+
+    def against(self, scores: Array) -> Array:
+        """The covariances of the coordinates with some scores."""
+        return self._shrinkage * self._whole.against(scores)
+
+
+class Tiers:
+    """F holds each tier's principal scores. [F; sqrt(ridge) I] W = Q has orthonormal columns."""
+
+    def __init__(self, tiers: list[tuple[Decomposition, float]], ridge: float, rank: int) -> None:
+        """Each tier comes with the gain that takes it to Z's units."""
+        self._tiers = [(tier, gain) for tier, gain in tiers if len(tier.values)]
+        self.is_settled = all(tier.is_settled for tier, _ in tiers)
+        self.rank, self.size = rank, sum(len(tier.values) for tier, _ in tiers)
+        rows, self._context = tiers[0][0].data.rows, tiers[0][0].data.context
+        needed = 32 * (rows + self.size) * self.size
+        self._context.require(needed, "A ridge on columns in such mixed units", "Pass scale=True.")
+        F = np.hstack([tier.scores(np.diag(tier.values * gain)) for tier, gain in self._tiers])
+        Q = np.vstack([F, np.diag(np.maximum(math.sqrt(ridge), LEAST_RIDGE * norms(F)))])
+        # Cholesky QR, which no column's units affect. A shift lets the first round succeed
+        # (Fukaya and others, 2020).
+        self._W = np.diag(1 / norms(Q))
+        Q *= self._W.diagonal()
+        for shift in 4 * self.size**2 * EPS[FLOAT64], 0, 0:
+            step = _core.inverse_cholesky(_core.matmul(Q.T, Q) + shift * np.eye(self.size))
+            Q, self._W = _core.matmul(Q, step), _core.matmul(self._W, step)
+        self._Q = Q[:rows]
+
+    def weights(self, coordinates: Array) -> Array:
+        bounds = np.cumsum([len(tier.values) for tier, _ in self._tiers])
+        parts = np.split(_core.matmul(self._W, coordinates), bounds[:-1])
+        pairs = zip(self._tiers, parts, strict=True)
+        return np.sum([tier.weights(tier.values[:, None] * part) for (tier, _), part in pairs], 0)
+
+    def scores(self, coordinates: Array) -> Array:
+        return _core.matmul(self._Q, coordinates)
+
+    def against(self, scores: Array) -> Array:
+        return inner(self._Q, scores, self._context)
+
+
+def whitened(view: View, run: Run) -> OneTier | Tiers:
+    """It has `size` coordinates. Its `rank` is that of the columns at equal variances."""
+    data, ridge = view.data, view.ridge
+    if not ridge or view.is_scaled or not view.variances.any():
+        whole = Decomposition(data, run)
+        return OneTier(whole, view.gain, ridge, len(whole.values))
+
+    # Columns that are small beside the ridge need no more than the ridge's precision.
+    varies, sizes = view.variances > 0, np.sqrt(view.variances + ridge)
+    numbers = np.floor(np.log(sizes.max() / sizes) / math.log(TIER))
+    tiers = []
+    for number in np.unique(numbers[varies]):
+        gains = view.gain * (varies & (numbers == number))
+        columns = data.rescaled(gains / gains.max())
+        tiers.append((Decomposition(columns, run), float(gains.max())))
+
+    tier, gain = tiers[0]
+    rank, variances = len(tier.values), view.variances[varies]
+    # The first tier's rank is the view's if it is full, or if the columns are of like sizes.
+    if data.is_truncated_at(rank) and variances.max() > TIER**2 * variances.min():
+        rank = len(Decomposition(data.rescaled(units_for(data.rounding.variances)), run).values)
+    if len(tiers) > 1:
+        return Tiers(tiers, ridge, rank)
+    # The tier's factor is zero for the columns that do not vary, and so are their weights.
+    return OneTier(tier, np.full(view.size, gain), ridge, rank)

@@ -1,0 +1,184 @@
+"""Awkward views against a QR in long double, at sizes that reach every route."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.linalg import qr
+
+import rgdfast as rf
+
+# Rows, and each view's columns: one call, the joint matrix, the same in float32, and each view.
+SHAPES = [(60, 5, 3), (400, 12, 9), (900, 40, 6), (40, 90, 7), (30, 620, 5), (24, 300, 280)]
+LONG = (60_000, 30, 12)
+STORES = [np.asarray, np.asfortranarray, sp.csr_array, sp.csc_array]
+
+
+class Case(NamedTuple):
+    X: np.ndarray
+    Y: np.ndarray
+    bases: tuple  # for each view, what spans it with no dependent columns
+    weights: np.ndarray | None
+    options: dict
+
+
+def awkward_view(rng, shared, columns, dtype, has_ridge):
+    """The view, and the same without the columns that add nothing to its span."""
+    rows = len(shared)
+    noise = rng.choice([1, 1, 1, 0.05, 1e-4 if dtype == "f8" else 0.02])
+    X = shared @ rng.standard_normal((shared.shape[1], columns))
+    X += noise * rng.standard_normal((rows, columns))
+    if rng.random() < 0.2 and noise == 1:  # mostly zeros
+        X *= rng.random(X.shape) < 0.3
+    if rng.random() < 0.2 and noise == 1:  # a burst
+        X[rng.integers(rows) :][:3] *= 100
+    if dtype == "i1":
+        X = (X * 5).clip(-127, 127)
+    else:
+        if rng.random() < 0.3:
+            X += rng.choice([10, 1e4 if dtype == "f8" else 30]) * rng.standard_normal(columns)
+        if rng.random() < 0.3:
+            X *= 10 ** (rng.choice([0, 3, 9]) * rng.uniform(-1, 1, columns))
+        if rng.random() < 0.2:
+            X[:, 0] *= rng.choice([1e6, 1e15])
+    X = basis = X.astype(dtype)
+    if rng.random() < 0.25:
+        X = np.c_[X, X[:, rng.integers(columns, size=2)]]
+    if rng.random() < 0.15 and dtype != "i1" and not has_ridge and columns > 2:
+        ordinary = X[:, 1:3] / X[:, 1:3].std(axis=0, dtype="f8")
+        X = np.c_[X, ordinary.sum(axis=1).astype(dtype)]  # dependent, but for rounding
+    if rng.random() < 0.25:
+        constant = 100 if dtype == "i1" else rng.choice([0, 0.1, 1.7e9, 1e20])
+        X = np.c_[X, np.full(rows, constant, dtype)]
+    return X, basis
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+    rows, dx, dy = LONG if rng.random() < 0.04 else SHAPES[rng.integers(len(SHAPES))]
+    dtype = rng.choice(["f8", "f8", "f4", "f4", "i1"])
+    ridge = float(rng.choice([1e-3, 0.1, 1, 100]))
+    if dx + dy < rows:
+        ridges = [(0, 0), (0, 0), (ridge, ridge), (0, ridge)][rng.integers(4)]
+    else:
+        ridges = (ridge, ridge if dy > rows / 2 or rng.random() < 0.5 else 0)
+    shared = rng.standard_normal((rows, 2)) * [1, 0.4]
+    (X, x_basis), (Y, y_basis) = (
+        awkward_view(rng, shared, columns, dtype, bool(own))
+        for columns, own in zip((dx, dy), ridges, strict=True)
+    )
+    weights = None
+    if rng.random() < 0.25:
+        weights = rng.choice([0, 1, 1, 1, 1, 2, 5], rows) * rng.choice([1, 0.7, 1e-6])
+    options = {
+        "n_components": int(rng.integers(1, 4)),
+        "ridge": ridges,
+        "scale": bool(rng.random() < 0.4),
+        "solver": str(rng.choice(["auto", "auto", "auto", "exact", "davidson"])),
+    }
+    return Case(X, Y, (x_basis, y_basis), weights, options)
+
+
+def centred(X, weights):
+    """Z, in long double, for which Z'Z is the covariance."""
+    if weights.sum() < 2:  # as np.cov(aweights=)
+        weights = weights * weights.sum() / (weights @ weights)
+    X = X.astype("g") - X[weights.argmax()]
+    return (X - weights @ X / weights.sum()) * np.sqrt(weights / (weights.sum() - 1))[:, None]
+
+
+def orthonormal(columns):
+    """Gram-Schmidt, twice."""
+    Q = columns.T.copy()
+    for j, column in enumerate(Q):
+        for _ in range(2):
+            column -= (Q[:j] @ column) @ Q[:j]
+        column /= np.sqrt(column @ column)
+    return Q.T
+
+
+def whitened(Z, ridge):
+    """U with U U' = Z (Z'Z + ridge)^-1 Z'."""
+    rows, columns = Z.shape
+    if not ridge:
+        return orthonormal(Z).astype("f8")
+    if columns > rows:  # Z Z' = R'R. Sorted rows and pivoting make Householder's R good row by row.
+        order = np.argsort(-np.abs(Z).max(axis=0))
+        R, pivots = qr(Z.T[order].astype("f8"), mode="r", pivoting=True)
+        Z, columns = R[:rows, np.argsort(pivots)].T.astype("g"), rows
+    return orthonormal(np.vstack([Z, np.sqrt(ridge) * np.eye(columns)]))[:rows].astype("f8")
+
+
+def expected_correlations(case):
+    weights = np.ones(len(case.X)) if case.weights is None else case.weights
+    bases = []
+    for view, basis, ridge in zip(case[:2], case.bases, case.options["ridge"], strict=True):
+        if ridge and not case.options["scale"]:  # m copies are one column of sqrt(m) times the size
+            view, copies = np.unique(view, axis=1, return_counts=True)
+            Z = centred(view, weights) * np.sqrt(copies)
+        else:
+            Z = centred(view if ridge else basis, weights)
+        sizes = np.sqrt((Z * Z).sum(axis=0))
+        Z = Z[:, sizes > 0] / (sizes[sizes > 0] if case.options["scale"] else 1)
+        bases.append(whitened(Z, ridge))
+    return np.linalg.svd(bases[0].T @ bases[1], compute_uv=False)
+
+
+def expected_rank(basis):
+    if basis.dtype == "i1":  # clipping can make two rows the same
+        return np.linalg.matrix_rank(basis - basis.mean(axis=0))
+    return min(np.count_nonzero(np.ptp(basis, axis=0)), len(basis) - 1)
+
+
+def assert_scores(model, case):
+    """The weights, as returned and applied, give the correlations and unit variances."""
+    weights = np.ones(len(case.X)) if case.weights is None else case.weights
+    pairs = zip(case[:2], (model.x_scale_, model.y_scale_), (model.x_weights_, model.y_weights_))  # noqa: B905
+    a, b = (centred(view, weights) / scale @ own for view, scale, own in pairs)
+    slack = 100 * model.report_.tol
+    np.testing.assert_allclose((a * b).sum(axis=0), model.correlations_, rtol=slack, atol=1e-13)
+    for scores, own, ridge in zip((a, b), (model.x_weights_, model.y_weights_), model.ridge):  # noqa: B905
+        lengths = (scores**2).sum(axis=0) + ridge * (own.astype("g") ** 2).sum(axis=0)
+        np.testing.assert_allclose(lengths[model.correlations_ > 1e-7], 1, atol=slack)
+
+
+def variant(case, rng):
+    """The same problem, given in another way."""
+    X, Y, weights = case.X, case.Y, case.weights
+    change = rng.integers(4)
+    if change == 0:
+        X = np.c_[np.full(len(X), 100 if X.dtype == "i1" else 1.7e12, X.dtype), X]
+    elif change == 1:  # a shift that is exact
+        Y = Y.astype("f8") + 1e9 if Y.dtype == "i1" else Y - Y[0] * (np.ptp(Y, axis=0) == 0)
+        X = X.astype("f8") - X[0] if X.dtype == "i1" else X
+    elif change == 2:
+        order = np.argsort(X[:, 0])
+        X, Y, weights = X[order], Y[order], None if weights is None else weights[order]
+    else:
+        X, Y = (STORES[rng.integers(len(STORES))](view) for view in (X, Y))
+    return X, Y, weights
+
+
+def check(seed):
+    """Raises AssertionError for a wrong answer that does not warn. Warnings are let through."""
+    case = draw(seed)
+    expected = expected_correlations(case)[: case.options["n_components"]]
+    model = rf.CCA(**case.options).fit(case.X, case.Y, case.weights)
+    other = rf.CCA(**case.options).fit(*variant(case, np.random.default_rng(seed)))
+    for fit in model, other:
+        if fit.report_.converged:
+            tol = max(model.report_.tol, fit.report_.tol)
+            np.testing.assert_allclose(fit.correlations_, expected, rtol=3 * tol, atol=1e-13)
+    if model.report_.converged:
+        assert_scores(model, case)
+    if model.ranks_ is not None:
+        used = slice(None) if case.weights is None else case.weights > 0
+        assert model.ranks_ == tuple(expected_rank(basis[used]) for basis in case.bases)
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_awkward_views(seed):
+    with warnings.catch_warnings(action="error"):
+        check(seed)
