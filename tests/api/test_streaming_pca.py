@@ -105,13 +105,12 @@ def test_extreme_units(unit, solver):
     )
 
 
-def test_auto_keeps_a_small_state_when_wide():
-    d, model = 20_000, rf.StreamingPCA(5)
-    for seed in range(12):
-        model.partial_fit(gaussian(50, d, seed=seed).astype("f4"))
-        assert len(pickle.dumps(model)) < 8 * d * 5 * 30
-    assert model.report_.solver == "history"
-    assert rf.StreamingPCA(5).fit(gaussian(9, 100)).report_.solver == "exact"
+def test_a_wide_stream_is_exact_and_no_larger_than_its_rows():
+    X, model = gaussian(300, 5000).astype("f4"), rf.StreamingPCA(5, memory="30MB")
+    for batch in np.split(X, 6):
+        model.partial_fit(batch)
+    assert len(pickle.dumps(model)) < 1.1 * X.nbytes
+    assert_fits(model, X)
 
 
 @pytest.mark.parametrize("solver", ["exact", "history"])

@@ -1,6 +1,8 @@
 """What the streaming estimators share: a stream, and attributes worked out when asked for."""
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -8,9 +10,11 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._api.base import Estimator, not_fitted
+from rgdfast._checks import FLOAT32, FLOAT64
 from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run
 from rgdfast._problems.streams.stream import Stream
+from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
 
 FREE_TO_CHANGE = ("whiten", "n_threads", "memory", "random_state")
@@ -23,23 +27,40 @@ class Streaming(Estimator):
     forget: float | None
 
     n_samples_seen_: int
-    _stream: Stream[Any]
+    _stream: Stream
     _started_with: dict[str, str]
     _is_narrow: bool  # whether float32 holds every batch so far
     _solved: tuple[str, ...] = ()  # the attributes that the next batch makes stale
 
     def _solve(self) -> None:
-        """Sets the attributes that depend on all of the rows."""
+        """Sets the attributes that depend on all of the rows. It is called on a private copy."""
         raise NotImplementedError
 
+    @classmethod
+    @functools.cache
+    def _result_names(cls) -> frozenset[str]:
+        declared = (name for kind in cls.__mro__ for name in inspect.get_annotations(kind))
+        return frozenset(name for name in declared if _is_result(name))
+
     def __getattr__(self, name: str) -> Any:
-        is_result = name.endswith("_") and not name.startswith("_") and "feature_names" not in name
-        if is_result and "_stream" in vars(self) and not self._solved:
-            before = set(vars(self))
-            self._solve()
-            self._solved = tuple(sorted(vars(self).keys() - before))
-            return getattr(self, name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        """Solves, if a result is asked for.
+
+        A batch replaces the whole `__dict__`. So results that one thread finds while another takes
+        in a batch go to the old one, and are never stale.
+        """
+        state = vars(self)
+        if name in self._result_names() and "_stream" in state and not state.get("_solved"):
+            state.update(self._results_for(state.copy()))
+        if name not in state:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return state[name]
+
+    def _results_for(self, state: dict[str, Any]) -> dict[str, Any]:
+        private = object.__new__(type(self))
+        vars(private).update(state)
+        private._solve()
+        results = {name: value for name, value in vars(private).items() if _is_result(name)}
+        return results | {"_solved": tuple(sorted(results))}
 
     def _state_to_save(self) -> dict[str, Any]:
         self._require_same_settings(self, "Set it back before saving.")
@@ -60,11 +81,8 @@ class Streaming(Estimator):
         return {name: _as_text(value) for name, value in parameters if name not in FREE_TO_CHANGE}
 
     def _seed(self) -> int:
-        return int(
-            Run(self._context(), _checks.FLOAT64, random_state=self.random_state).rng.integers(
-                2**63
-            )
-        )
+        run = Run(self._context(), FLOAT64, random_state=self.random_state)
+        return int(run.rng.integers(2**63))
 
     def _forget(self) -> float | None:
         return None if self.forget is None else _checks.number("forget", self.forget, below=1)
@@ -74,19 +92,31 @@ class Streaming(Estimator):
             if self._started_with[name] != value:
                 raise ValueError(f"{name} is {value}, but was {self._started_with[name]}. {advice}")
 
-    def _advance(self, stream: Stream[Any]) -> None:
-        for name in self._solved:
-            delattr(self, name)
-        self._stream, self._solved, self.n_samples_seen_ = stream, (), stream.rows
+    def _advance(self, stream: Stream, is_narrow: bool) -> None:
+        """Takes on the stream and drops the results, in one assignment."""
+        state = vars(self).copy()
+        for name in state.get("_solved", ()):
+            state.pop(name, None)
+        state.update(_stream=stream, _solved=(), n_samples_seen_=stream.rows)
+        state["_is_narrow"] = is_narrow and state.get("_is_narrow", True)
+        if "_started_with" not in state:
+            state["_started_with"] = self._settings()
+        self.__dict__ = state
 
-    def _final_summary(self) -> Any:
+    def _final_summary(self) -> Summary:
         summary = self._stream.flushed(self._context()).summary
-        if summary.moments.weight <= 1:
+        if summary.moments.count <= 1:
             raise not_fitted(
                 f"A variance needs more than 1 sample, but {type(self).__name__} has seen "
-                f"{summary.moments.weight:g}."
+                f"{summary.moments.count:g}."
             )
         return summary
+
+    def _run_for(self, summary: Summary, seed: int = 0) -> Run:
+        run = Run(self._context(), FLOAT32 if self._is_narrow else FLOAT64, random_state=seed)
+        run.solver = summary.name
+        run.context.count(self._stream.passes)
+        return run
 
     def _refit(self, batches: Iterable[tuple[Any, ...]]) -> Self:
         """Starts afresh. On an error, the estimator stays as it was."""
@@ -105,11 +135,9 @@ class Streaming(Estimator):
         return self
 
     def _become(self, other: "Streaming") -> None:
-        for name in [name for name in vars(self) if _is_fitted_state(name)]:
-            delattr(self, name)
-        vars(self).update(
-            {name: value for name, value in vars(other).items() if _is_fitted_state(name)}
-        )
+        ours = {name: value for name, value in vars(self).items() if not _is_fitted_state(name)}
+        theirs = {name: value for name, value in vars(other).items() if _is_fitted_state(name)}
+        self.__dict__ = ours | theirs
 
     def merge(self, other: Self) -> Self:
         """Takes in the rows that another estimator with the same settings has seen."""
@@ -120,7 +148,7 @@ class Streaming(Estimator):
         other._require_same_settings(self, "Merged estimators need the same settings.")
         if not self.__sklearn_is_fitted__():
             self._become(other)
-            self._advance(self._stream)
+            self._advance(self._stream, True)
             return self
         for name in (
             "n_features_in_",
@@ -132,13 +160,18 @@ class Streaming(Estimator):
             ours, theirs = vars(self).get(name), vars(other).get(name)
             if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
                 raise ValueError(f"Cannot merge estimators whose columns differ: see {name}.")
-        self._advance(self._stream.merged(other._stream, self._context()))
-        self._is_narrow &= other._is_narrow
+        self._advance(self._stream.merged(other._stream, self._context()), other._is_narrow)
         return self
 
 
 def _as_text(value: Any) -> str:
     return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def _is_result(name: str) -> bool:
+    """Whether an attribute depends on all of the rows, and not on the columns alone."""
+    is_public = name.endswith("_") and not name.startswith("_")
+    return is_public and not name.endswith("_in_") and name not in ("n_samples_seen_", "features_")
 
 
 def _is_fitted_state(name: str) -> bool:
@@ -148,14 +181,9 @@ def _is_fitted_state(name: str) -> bool:
 def batches_in(data: Any) -> Iterable[Any]:
     """An iterable's batches; or one batch, if `data` is itself a table."""
     if type(data) in (list, tuple):
-        return (
-            data
-            if data and getattr(data[0], "ndim", len(getattr(data[0], "shape", ()))) == 2
-            else [data]
-        )
-    is_table = is_path(data) or any(hasattr(data, name) for name in ("shape", "__array__"))
-    return (
-        data
-        if isinstance(data, Iterator) or (isinstance(data, Iterable) and not is_table)
-        else [data]
-    )
+        holds_tables = bool(data) and len(getattr(data[0], "shape", ())) == 2
+        return data if holds_tables else [data]
+    if isinstance(data, Iterator):
+        return data
+    is_table = is_path(data) or hasattr(data, "shape") or hasattr(data, "__array__")
+    return data if isinstance(data, Iterable) and not is_table else [data]

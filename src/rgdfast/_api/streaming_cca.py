@@ -2,11 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from rgdfast import _checks
+from rgdfast._api.base import not_fitted
+from rgdfast._api.cca import CCA
 from rgdfast._api.pairs import (
     CanonicalPairs,
     checked_pair_count,
@@ -20,18 +23,19 @@ from rgdfast._data.joined import join_views
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Step
 from rgdfast._operators.filled import filled
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.rank import Rounding
 from rgdfast._operators.views import GramPencil
 from rgdfast._problems.cca import Canonical, FittedPair, from_covariance
+from rgdfast._problems.streams.moments import no_moments
+from rgdfast._problems.streams.rows import KeptRows
 from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._problems.streams.stream import Stream
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._problems.streams.top_pair import TopPairSummary
 from rgdfast._stats.intervals import first_vector_intervals
-
-LARGEST_EXACT = 4096  # columns in the two views
 
 
 class StreamingCCA(Streaming, CanonicalPairs):
@@ -41,9 +45,10 @@ class StreamingCCA(Streaming, CanonicalPairs):
     ----------
     n_components : int
     solver : "auto", "exact", "quotient" or "ssgd"
-        "exact" keeps the joint covariance, merges, and gives `CCA`'s answer. The other two find the
-        top pair in O(d) memory, with confidence intervals; "quotient" wastes far fewer rows.
-        "auto" is "exact", unless one pair is wanted of more than 4,096 columns with no ridge.
+        "auto" is "exact", which merges and gives `CCA`'s answer: it keeps the rows while they are
+        fewer than the columns, and the joint covariance after that. It refuses rows that `memory`
+        cannot hold in either way. The other two estimate the top pair of shuffled rows in O(d)
+        memory, with confidence intervals; "quotient" wastes far fewer rows.
     ridge, forget
         As for `CCA` and `StreamingPCA`, and only for "exact".
     scale, n_threads, memory, random_state
@@ -82,7 +87,9 @@ class StreamingCCA(Streaming, CanonicalPairs):
         """Takes in a batch of rows of both views. If it is refused, nothing changes."""
         is_first = not self.__sklearn_is_fitted__()
         context = self._context()
-        x, y = (filled(table, context) for table in open_views(X, Y, context, may_be_empty=True))
+        x, y = open_views(X, Y, context, may_be_empty=True)
+        context.count_reads_of(x, y)
+        x, y = filled(x, context), filled(y, context)
         if is_first:
             stream = Stream(self._empty_summary(x, y), self._forget())
         else:
@@ -90,11 +97,10 @@ class StreamingCCA(Streaming, CanonicalPairs):
             self._check_features(x)
             self._check_targets(y)
             stream = self._stream
-        self._advance(stream.with_batch(join_views(x, y), None, context))
+        is_narrow = precision_for(x.dtype, y.dtype) == FLOAT32 or not x.shape[0]
+        self._advance(stream.with_batch(join_views(x, y), None, context), is_narrow)
         if is_first:
             self._publish_pairs({}, x, y)
-            self._started_with, self._is_narrow = self._settings(), True
-        self._is_narrow &= precision_for(x.dtype, y.dtype) == FLOAT32 or not x.shape[0]
         return self
 
     def fit(self, X: Any, Y: Any = None) -> Self:
@@ -124,10 +130,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
         _checks.flag("scale", self.scale)
         k, size = checked_pair_count(self.n_components, x, y), x.shape[1] + y.shape[1]
         is_plain = k == 1 and not any(checked_ridges(self.ridge)) and self.forget is None
-        if self.solver == "exact" or (
-            self.solver == "auto" and (size <= LARGEST_EXACT or not is_plain)
-        ):
-            return Scatter.empty(None, size, self._context())
+        if self.solver in ("auto", "exact"):
+            return KeptRows(None, no_moments(size), may_sketch=False)
         if not is_plain:
             raise ValueError(
                 f"solver={self.solver!r} finds 1 pair, with no ridge and no forgetting."
@@ -135,25 +139,43 @@ class StreamingCCA(Streaming, CanonicalPairs):
         return TopPairSummary.empty(size, x.shape[1], self.solver != "ssgd", self._seed())
 
     def _solve(self) -> None:
-        summary, precision = self._final_summary(), FLOAT32 if self._is_narrow else FLOAT64
-        moments, run = summary.moments, Run(self._context(), precision)
-        run.solver = summary.name
-        run.context.count(1)
+        summary = self._final_summary()
+        moments, run = summary.moments, self._run_for(summary)
+        moments.require_no_underflow(needs_every_column=True)
+        if isinstance(summary, KeptRows):
+            self._solve_from_rows(summary)
+            return
         run.advice = "A view is too ill-conditioned for its covariance matrix. Pass a ridge."
         scale = moments.scales(self.scale)[0]
-        if isinstance(summary, TopPairSummary):
-            found = summary.canonical(scale)
-        else:
+        if isinstance(summary, Scatter):
             found = self._exact_pairs(summary, scale, run)
-        variances = moments.squares / scale**2 / (moments.weight - 1)
-        fitted = FittedPair(found, (moments.columns.mean, scale.copy(), variances), moments.weight)
-        attributes = pair_attributes(fitted, self.n_features_in_, precision, run)
+        else:
+            assert isinstance(summary, TopPairSummary)
+            if moments.count < summary.fewest_rows:
+                raise not_fitted(
+                    f"solver={summary.name!r} needs at least {summary.fewest_rows} samples."
+                )
+            found = summary.canonical(scale)
+        variances = moments.squares / scale**2 / moments.divisor
+        fitted = FittedPair(found, (moments.columns.mean, scale.copy(), variances), moments.count)
+        attributes = pair_attributes(fitted, self.n_features_in_, run.precision, run)
         vars(self).update(attributes, n_samples_=self.n_samples_seen_)
+
+    def _solve_from_rows(self, kept: KeptRows) -> None:
+        split = self.n_features_in_
+        x, y = kept.table(slice(split)), kept.table(slice(split, None))
+        exact = CCA(self.n_components, ridge=self.ridge, scale=self.scale)
+        exact.fit_tables(x, y.described(label="Y"), self._context(), kept.row_weights)
+        found = vars(exact)
+        vars(self).update({name: found[name] for name in self._result_names() & found.keys()})
+        passes, residual = self._stream.passes, float(exact.report_.residuals.max())
+        self.report_ = replace(exact.report_, passes=passes, history=(Step(passes, residual),))
+        self.n_samples_ = self.n_samples_seen_
 
     def _exact_pairs(self, summary: Scatter, scale: Array, run: Run) -> Canonical:
         moments, ridges = summary.moments, checked_ridges(self.ridge)
         equalising = moments.scales(True)[1]
-        factors = (equalising > 0) / scale / np.sqrt(moments.weight - 1)
+        factors = (equalising > 0) / scale / np.sqrt(moments.divisor)
         variances, sizes = 1.0 * (equalising > 0), moments.columns.size * equalising
         rounding = Rounding.of(variances, sizes, moments.rounding, self.n_samples_seen_, 0 * sizes)
         pencil = GramPencil(summary.whole(factors, True), self.n_features_in_, ridges, rounding)
@@ -165,7 +187,6 @@ def _paired(first: Any, second: Any) -> Iterator[tuple[Any, Any]]:
     ended = object()
     for number, pair in enumerate(itertools.zip_longest(first, second, fillvalue=ended)):
         if pair[0] is ended or pair[1] is ended:
-            raise ValueError(
-                f"{'XY'[pair[1] is ended]} ends after {number} batches, before the other view."
-            )
+            shorter = "X" if pair[0] is ended else "Y"
+            raise ValueError(f"{shorter} ends after {number} batches, before the other view.")
         yield pair

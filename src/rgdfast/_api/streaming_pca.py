@@ -1,5 +1,6 @@
 """Principal component analysis of rows that are seen once."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -11,23 +12,23 @@ from rgdfast._api.transforming import checked_transforms
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import open_table
+from rgdfast._methods.averaging import Segment, joined
 from rgdfast._methods.driver import Run
 from rgdfast._operators.filled import filled
 from rgdfast._operators.options import checked_weights
-from rgdfast._operators.rank import Rounding
 from rgdfast._operators.transformed import transformed
 from rgdfast._operators.transforms import Transforms
-from rgdfast._problems.pca import within_rank
 from rgdfast._problems.streams.history import History
+from rgdfast._problems.streams.moments import no_moments
 from rgdfast._problems.streams.oja import OjaSummary
+from rgdfast._problems.streams.rows import KeptRows
 from rgdfast._problems.streams.scatter import Scatter
+from rgdfast._problems.streams.sketch import Sketch
 from rgdfast._problems.streams.stream import Stream
 from rgdfast._problems.streams.summary import PCASettings, Summary
 from rgdfast._runtime.context import Context
 from rgdfast._stats.intervals import first_vector_intervals
 from rgdfast.solvers import Krasulina, Oja
-
-LARGEST_EXACT = 2048  # features; beyond them, "auto" keeps History PCA's summary
 
 
 class StreamingPCA(Streaming, PrincipalComponents):
@@ -42,8 +43,10 @@ class StreamingPCA(Streaming, PrincipalComponents):
     normalize, log1p, features
         As for `PCA`. The first batch settles which columns `features` names.
     solver : "auto", "exact", "history", "oja", "krasulina", or an `Oja` or `Krasulina` object
-        "exact" keeps d x d numbers and gives `PCA`'s answer. The others keep d x k and approximate
-        it. "auto" is "exact" up to 2,048 features, and "history" beyond.
+        "exact" gives `PCA`'s answer: it keeps the rows while they are fewer than the columns, and
+        d x d numbers after that. "auto" is "exact" wherever that fits in `memory`. Beyond, it keeps
+        the widest sketch that fits, and warns unless the sketch's error bound is within tolerance.
+        The others keep d x k numbers, and approximate the answer.
     forget : float, optional
         What each row's weight is multiplied by when a new row arrives: 0.999 remembers about the
         last thousand.
@@ -93,23 +96,24 @@ class StreamingPCA(Streaming, PrincipalComponents):
         context = self._context()
         raw = open_table(X, context, may_be_empty=True)
         weights = checked_weights(sample_weight, raw.shape[0])
+        if weights is not None:
+            weights = weights.copy()  # they may be kept
         if not is_first:
             self._require_same_settings(self, "Call fit to start afresh.")
             self._check_features(raw)
         features = self.features if is_first else self.features_
         steps = checked_transforms(raw, self.normalize, self.log1p, features, raw.schema.missing)
-        table = filled(transformed(raw, steps, context), context, weights)
+        table = transformed(raw, steps, context)
+        context.count_reads_of(table)
+        table = filled(table, context, weights if weights is None or weights.any() else None)
         if is_first:
             stream = Stream(self._empty_summary(table, context), self._forget())
         else:
             stream = self._stream
-        self._advance(
-            stream.with_batch(table, None if weights is None else weights.copy(), context)
-        )
+        is_narrow = precision_for(table.dtype) == FLOAT32 or not table.shape[0]
+        self._advance(stream.with_batch(table, weights, context), is_narrow)
         if is_first:
             self._publish({"features_": steps.features}, raw)
-            self._started_with, self._is_narrow = self._settings(), True
-        self._is_narrow &= precision_for(table.dtype) == FLOAT32 or not table.shape[0]
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -140,34 +144,35 @@ class StreamingPCA(Streaming, PrincipalComponents):
         if not isinstance(summary, OjaSummary) or not summary.state.averages:
             raise ValueError("Intervals need solver='oja' or 'krasulina', with averaging.")
         run, state = Run(self._context(), FLOAT64), summary.state
+        segments, first = state.after_burn_in(), self.components_[0]
         steps = Transforms(features=self.features_)
-        return first_vector_intervals(
-            self.components_[0],
-            state.after_burn_in(),
-            lambda part: steps.widened(state.eigenpairs(part, run)[1][:, 0], self.n_features_in_),
-            level,
-        )
+
+        def first_vector(segment: Segment) -> Array:
+            return steps.widened(state.eigenpairs(segment, run)[1][:, 0], self.n_features_in_)
+
+        if summary.huge is None:
+            return first_vector_intervals(first, segments, first_vector, level)
+        # The huge rows may belong to the population or not, so the intervals allow for both.
+        without = first_vector(joined(segments))
+        without *= math.copysign(1, without @ first)
+        lower, upper = first_vector_intervals(without, segments, first_vector, level)
+        moved = first - without
+        return (lower + moved.clip(max=0), upper + moved.clip(min=0))
 
     def _empty_summary(self, table: Table, context: Context) -> Summary:
         size, solver = table.shape[1], self.solver
-        k = (
-            size
-            if self.n_components is None
-            else _checks.integer("n_components", self.n_components)
-        )
+        k = size
+        if self.n_components is not None:
+            k = _checks.integer("n_components", self.n_components)
         if k > size:
             raise ValueError(f"n_components={k} is more than the {size} feature(s) of X.")
         _checks.flag("whiten", self.whiten)
-        settings = PCASettings(
-            k, _checks.flag("center", self.center), _checks.flag("scale", self.scale), self._seed()
-        )
+        center, scale = _checks.flag("center", self.center), _checks.flag("scale", self.scale)
+        settings = PCASettings(k, center, scale, self._seed())
         if type(solver) not in (Oja, Krasulina):
             _checks.choice("solver", solver, ("auto", "exact", "history", "oja", "krasulina"))
-        if solver == "auto":
-            fits = 48 * size * size <= context.memory
-            solver = "exact" if fits and (size <= LARGEST_EXACT or 8 * k > size) else "history"
-        if solver == "exact":
-            return Scatter.empty(settings, size, context)
+        if solver in ("auto", "exact"):
+            return KeptRows(settings, no_moments(size), may_sketch=solver == "auto")
         if solver == "history":
             return History.empty(settings, size, context)
         if self.forget is not None:
@@ -179,27 +184,23 @@ class StreamingPCA(Streaming, PrincipalComponents):
         return OjaSummary.empty(settings, size, solver.route, table.is_sparse, context)
 
     def _solve(self) -> None:
-        summary, precision = self._final_summary(), FLOAT32 if self._is_narrow else FLOAT64
+        summary, rows = self._final_summary(), self.n_samples_seen_
+        assert isinstance(summary, KeptRows | Scatter | Sketch | History | OjaSummary)
+        assert summary.settings is not None
         settings, moments = summary.settings, summary.moments
-        run = Run(self._context(), precision, random_state=settings.seed)
-        run.solver = summary.name
-        run.context.count(1)
+        if self.n_components is None:
+            settings = settings._replace(k=min(settings.k, rows))
+        moments.require_no_underflow(needs_every_column=settings.scale)
+        run = self._run_for(summary, settings.seed)
         run.advice = "Rounding in the batches already seen has blurred the smallest variances."
-        pairs = summary.eigenpairs(run, self._context())
+        found = summary.answer(settings, rows, run)
+        was_asked_to_estimate = self.solver != "auto" and not found.is_measured
+        report = run.report(found, quietly=was_asked_to_estimate)
 
-        columns, (scales, factors) = moments.columns, moments.scales(settings.scale)
-        spread = (columns.deviation if settings.center else columns.size) * factors
-        variance = float((spread * spread).sum())
-        scatter = variance * moments.weight or 1
-        zeros = np.zeros(len(scales))
-        rounding = Rounding.of(
-            spread * spread, columns.size * factors, moments.rounding, self.n_samples_seen_, zeros
-        )
-        shares = within_rank(pairs.times(1 / scatter), rounding, run.tol)
-        report = run.report(shares, quietly=not shares.is_measured)
-        total = variance * moments.weight / (moments.weight - 1)
-        steps = columns.mean if settings.center else zeros, scales, columns.mean
-        shares = shares._replace(vectors=shares.vectors.copy())
-        fit = Fit.of(shares, report, total, self.n_samples_seen_, moments.weight, steps, precision)
+        mean, (scales, factors) = moments.columns.mean, moments.scales(settings.scale)
+        total = moments.trace(settings.center, factors) / moments.divisor
+        columns = mean.copy() if settings.center else np.zeros(len(mean)), scales, mean
+        found = found._replace(vectors=found.vectors.copy())
+        fit = Fit.of(found, report, total, rows, moments.count, columns, run.precision)
         fit = fit.widened(Transforms(features=self.features_), self.n_features_in_)
         vars(self).update(fit._asdict())

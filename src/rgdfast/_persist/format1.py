@@ -50,4 +50,6 @@ def _migrated(node: Any, arrays: dict[str, Array]) -> Any:
         return {kind: {name: _migrated(item, arrays) for name, item in content.items()}}
     old_fields = _migrated(content, arrays)["dict"]
     fields = {FIELDS.get(name, name): value for name, value in old_fields.items()}
+    if kind == "Moments" and fields["weight"]:  # weights were frequencies, whatever their sum
+        fields["concentration"] = 1 / fields["weight"]
     return {RECORDS.get(kind, kind.lower()): fields}

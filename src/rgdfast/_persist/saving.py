@@ -49,7 +49,10 @@ def write(saved: Saved, path: Any, stamp: Any = None, durable: bool = True) -> N
         "attributes": encoder.encode_each(attributes),
         "stamp": stamp,
     }
-    arrays = encoder.arrays | {"rgdfast_format": FORMAT, "description": as_json_bytes(description)}
+    arrays: dict[str, Any] = encoder.arrays | {
+        "rgdfast_format": FORMAT,
+        "description": as_json_bytes(description),
+    }
     is_small = sum(array.nbytes for array in encoder.arrays.values()) < BLOCK_BYTES
     with atomically(path, durable=durable) as file:
         if is_small:  # on a real file, seeking back to each member's header takes longer

@@ -15,20 +15,29 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
-from rgdfast._data.views import rows_in
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Covariance
 from rgdfast._passes.thin import combine, extend_basis, inner, norms, random_columns
-from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
-from rgdfast._problems.streams.summary import PCASettings, Summary
+from rgdfast._problems.streams.moments import (
+    Moments,
+    centred,
+    moments_of,
+    no_moments,
+    trace_of,
+    weighted_blocks,
+)
+from rgdfast._problems.streams.sketch import WORKING_BYTES, least_width
+from rgdfast._problems.streams.summary import FEWEST_IN_A_BATCH, PCASettings, PCASummary, Summary
 from rgdfast._runtime.context import Context
 
 FRESH = 8  # random columns in each update, which look for new directions
+STEPS = 2  # of subspace iteration in an update; twice as many from a random start
+ROWS_IN_AN_UPDATE = 4096  # at most, unless the summary is very wide
 
 
 @dataclass(frozen=True)
-class History(Summary):
+class History(PCASummary):
     settings: PCASettings
     moments: Moments
     factor: Array  # F, in the data's units
@@ -39,14 +48,14 @@ class History(Summary):
 
     @classmethod
     def empty(cls, settings: PCASettings, size: int, context: Context) -> Self:
-        width = min(size, _core.padded(settings.k + max(settings.k, 16), 8))
+        width = min(size, _core.padded(least_width(settings.k), 8))
         context.require(
-            64 * size * width, f"A {size} x {width} summary", "Ask for fewer components."
+            WORKING_BYTES * size * width, f"A {size} x {width} summary", "Ask for fewer components."
         )
         return cls(settings, no_moments(size), np.zeros((size, width)))
 
-    def batch_rows(self) -> int:
-        return 8 * self.factor.shape[1]
+    def batch_rows(self, affordable: int) -> int:
+        return min(8 * self.factor.shape[1], max(affordable, FEWEST_IN_A_BATCH))
 
     def decayed(self, factor: float) -> Self:
         scaled = self.factor * math.sqrt(factor)
@@ -55,24 +64,21 @@ class History(Summary):
         )
 
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
-        history = self
-        for first, block in context.scan(table, lines=max(4096, self.batch_rows())):
-            piece = rows_in(block, table, first)
-            own = None if weights is None else weights[first : first + piece.shape[0]]
-            if own is None or own.any():
-                history = history._with_batch(Covariance(centred(piece, own, context)))
+        history, lines = self, max(ROWS_IN_AN_UPDATE, 8 * self.factor.shape[1])
+        for piece, own in weighted_blocks(table, weights, context, lines):
+            history = history._with_batch(Covariance(centred(piece, own, context.aside())))
         return history
 
     def _with_batch(self, batch: Covariance) -> Self:
         own = moments_of(batch.data)
         moments, between = self.moments.merged(own)
-        if not self.settings.center:
-            between = own.columns.mean * math.sqrt(own.weight)
-        total = batch.data.total_variance(1)
-        known = np.column_stack([self.factor, between])
-        return self._cut(moments, known, lambda block: batch.apply(block) * total, batch.context)
+        known = np.column_stack([self.factor, between if self.settings.center else own.mean_row])
+        trace = trace_of(batch.data)
+        return self._cut(moments, known, lambda block: batch.apply(block) * trace, batch.context)
 
-    def merged(self, other: Self, context: Context) -> Self:
+    def merged(self, other: Summary, context: Context) -> Self:
+        if not isinstance(other, History):
+            raise ValueError("A stream that is solved by 'history' merges only with another.")
         moments, between = self.moments.merged(other.moments)
         known = np.column_stack([self.factor, other.factor, between * self.settings.center])
         both = replace(self, dropped=self.dropped + other.dropped)
@@ -89,17 +95,17 @@ class History(Summary):
         size, width = self.factor.shape
         scales, factors = (vector[:, None] for vector in moments.scales(self.settings.scale))
         # Units in which the trace is 1, so that nothing overflows when it is squared.
-        sizes = moments.columns.deviation if self.settings.center else moments.columns.size
+        sizes = moments.columns.spread(self.settings.center)
         unit = float(np.hypot.reduce(sizes * factors[:, 0])) * math.sqrt(moments.weight) or 1.0
         factors = factors / unit
         known = known * factors
         rng = np.random.default_rng([self.settings.seed, self.updates])
-        images = random_columns(
-            size, min(size, width + FRESH if batch else known.shape[1]), rng
-        ).astype(FLOAT64)
-        held = np.flatnonzero(norms(known[:, : width if batch else images.shape[1]]))
+        # Start from the columns of F, and of the other summary if there is one; the rest at random.
+        count = min(size, width + FRESH if batch else known.shape[1])
+        images = random_columns(size, count, rng).astype(FLOAT64)
+        held = np.flatnonzero(norms(known[:, : width if batch else count]))
         images[:, held] = known[:, held]
-        for _ in range(2 if self.updates else 4):
+        for _ in range(STEPS if self.updates else 2 * STEPS):
             basis = images
             extend_basis(basis, 0, rng, context)
             images = combine(known, inner(known, basis, context), context)
@@ -115,8 +121,9 @@ class History(Summary):
             updates=self.updates + 1,
         )
 
-    def eigenpairs(self, run: Run, context: Context) -> Estimate:
-        k, factors = self.settings.k, self.moments.scales(self.settings.scale)[1]
+    def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
+        k, factors = settings.k, self.moments.scales(settings.scale)[1]
+        run.advice = "Its summary of the rows is approximate. Call fit to start afresh, exactly."
         axes, singular, _ = np.linalg.svd(self.factor * factors[:, None], full_matrices=False)
         errors = np.full(k, self.dropped)
         return Estimate(singular[:k] ** 2, axes[:, :k].copy(), errors, is_measured=False)

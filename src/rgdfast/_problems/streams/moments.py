@@ -1,15 +1,21 @@
 """Running means and variances, merged by Chan, Golub and LeVeque's formula."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table
-from rgdfast._operators.options import Options
+from rgdfast._data.views import rows_in
+from rgdfast._operators.options import Options, sample_count
 from rgdfast._operators.standardised import Columns, Standardised, column_scales
 from rgdfast._runtime.context import Context
+
+UNDERFLOWS = 1e-150  # the square of less is lost in float64
+TOO_SMALL = UNDERFLOWS * 1e15  # a column of this size may vary by no more than that
 
 
 @dataclass(frozen=True)
@@ -19,39 +25,93 @@ class Moments:
     shift: Array
     squares: Array  # about the mean
     rounding: Array  # the coarsest relative spacing that each column has arrived in
+    concentration: float = 0.0  # the sum of the rows' squared shares of the weight
+
+    @property
+    def count(self) -> float:
+        """How many rows the weights stand for."""
+        return self.weight if self.weight >= 2 else sample_count(1.0, self.concentration)
+
+    @property
+    def divisor(self) -> float:
+        """What takes the scatter matrix to the covariance."""
+        return self.weight * (self.count - 1) / self.count
 
     @property
     def columns(self) -> Columns:
         return Columns(self.origin, self.shift, np.sqrt(self.squares / (self.weight or 1)))
 
+    @property
+    def mean_row(self) -> Array:
+        """The row whose outer product takes the scatter about the mean to that about zero."""
+        return self.columns.mean * math.sqrt(self.weight)
+
     def decayed(self, factor: float) -> "Moments":
         return replace(self, weight=self.weight * factor, squares=self.squares * factor)
 
     def merged(self, other: "Moments") -> tuple["Moments", Array]:
-        """Both together, and the row whose outer product the difference in means adds to the scatter."""
-        if not self.weight:
-            return other, np.zeros(len(self.origin))
+        """Both together, and the row whose outer product is the scatter between the two groups."""
+        if not (self.weight and other.weight):
+            return (self if self.weight else other), np.zeros(len(self.origin))
         weight = self.weight + other.weight
+        ours, theirs = self.weight / weight, other.weight / weight
         difference = other.columns.mean_less(self.origin) - self.shift
-        between = difference * math.sqrt(self.weight * other.weight / weight)
-        shift = self.shift + difference * (other.weight / weight)
+        between = difference * math.sqrt(ours * theirs * weight)
+        with np.errstate(over="ignore"):
+            squares = self.squares + other.squares + between * between
+            if not math.isfinite(squares.sum()):
+                raise ValueError(
+                    "These rows are so far from the others that float64 cannot hold the square of "
+                    "the distance. Change their units."
+                )
+        # The origin follows the mean, and the shift keeps what that addition rounds off.
+        shift = self.shift + difference * theirs
         origin = self.origin + shift
         shift -= origin - self.origin
-        squares = self.squares + other.squares + between * between
-        return Moments(
-            weight, origin, shift, squares, np.maximum(self.rounding, other.rounding)
-        ), between
+        rounding = np.maximum(self.rounding, other.rounding)
+        concentration = ours**2 * self.concentration + theirs**2 * other.concentration
+        return Moments(weight, origin, shift, squares, rounding, concentration), between
 
     def scales(self, scale: bool) -> tuple[Array, Array]:
         """What each column is divided by, and the factor that does it: zero if it is constant."""
-        if not scale or self.weight <= 1:
+        if not scale or self.count <= 1:
             return np.ones(len(self.origin)), np.ones(len(self.origin))
-        scales, varies = column_scales(self.columns, True, self.weight, self.rounding)
+        scales, varies = column_scales(self.columns, True, self.count, self.rounding)
         return scales, varies / scales
+
+    def trace(self, center: bool, factors: Array) -> float:
+        """Of the scatter matrix of the columns times `factors`."""
+        return self.weight * float(np.square(self.columns.spread(center) * factors).sum())
+
+    def require_no_underflow(self, needs_every_column: bool) -> None:
+        """A batch's squares are summed in units of its largest column, or else of 1."""
+        sizes, largest = self.columns.size, float(self.columns.deviation.max())
+        is_lost = (sizes > 0) & (sizes < TOO_SMALL * max(largest, 1))
+        if is_lost.any() and (needs_every_column or largest < TOO_SMALL):
+            raise ValueError(
+                f"Column {is_lost.argmax()} is so small, or so small beside the others, that "
+                "float64 cannot hold its square. Change its units."
+            )
 
 
 def no_moments(size: int) -> Moments:
-    return Moments(0.0, *np.zeros((4, size)))
+    origin, shift, squares, rounding = np.zeros((4, size))
+    return Moments(0.0, origin, shift, squares, rounding)
+
+
+def weighted_blocks(
+    table: Table, weights: Array | None, context: Context, lines: int | None = None
+) -> Iterator[tuple[Table, Array | None]]:
+    """One pass: each block of rows that has any weight, in memory, with its weights."""
+    for first, block in context.scan(table, lines=lines):
+        piece = rows_in(block, table, first)
+        own = None if weights is None else weights[first : first + piece.shape[0]]
+        if own is None or own.any():
+            yield piece, own
+
+
+def all_rows(table: Table) -> Block:
+    return table.read(0, 0, table.shape[0])
 
 
 def centred(
@@ -61,14 +121,21 @@ def centred(
     return Standardised(table, Options(weights=weights), precision, context)
 
 
+def scatter_rows(batch: Standardised, block: Block, first: int = 0) -> Array:
+    """A block of a measured batch, as rows whose Gram matrix is their part of its scatter."""
+    return batch.preprocess.dense(block, first) * (batch.unit * math.sqrt(batch.count / batch.rows))
+
+
+def trace_of(batch: Standardised) -> float:
+    """Of a measured batch's scatter. One too large to square is refused; a tiny one adds nothing."""
+    return batch.total_variance(1) if batch.unit > UNDERFLOWS else 0.0
+
+
 def moments_of(batch: Standardised) -> Moments:
     origin, shift, deviation = batch.measure()
-    batch.total_variance(1)  # refuses what float64 cannot square
-    is_lost = (deviation == 0) & (shift != 0) & (np.abs(shift) < 1e-140 * batch.unit)
-    if batch.options.weights is None and is_lost.any():
-        raise ValueError(
-            f"Column {is_lost.argmax()} is too small, beside the others, for float64 to hold its "
-            "square. Change its units."
-        )
+    squares = np.square(deviation) * batch.count if trace_of(batch) else np.zeros(len(origin))
     rounding = np.broadcast_to(batch.table.schema.spacing, len(origin)).copy()
-    return Moments(batch.count, origin, shift, deviation * deviation * batch.count, rounding)
+    weights, concentration = batch.options.weights, 1 / batch.rows
+    if weights is not None:
+        concentration = float(np.square(weights / batch.count).sum())
+    return Moments(batch.count, origin, shift, squares, rounding, concentration)

@@ -1,4 +1,4 @@
-"""A per-sample state over a stream, on rows centred and scaled by the running moments."""
+"""Oja's or Krasulina's rule over a stream, on rows centred and scaled by the running moments."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,39 +8,34 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._data.blocks import to_dense
+from rgdfast._data.blocks import Compressed, to_dense
 from rgdfast._data.table import Table
-from rgdfast._data.views import rows_in
 from rgdfast._methods.ascent import AscentState, starting_point
 from rgdfast._methods.driver import Run
 from rgdfast._methods.oja import SampledAscent
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.preprocess import Preprocess
-from rgdfast._operators.samples import RowRecipe, row_recipe
-from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
-from rgdfast._problems.streams.summary import PCASettings, Summary
+from rgdfast._operators.samples import Draw, row_recipe
+from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks
+from rgdfast._problems.streams.outliers import Rows, split_off_huge
+from rgdfast._problems.streams.sketch import Sketch, least_width
+from rgdfast._problems.streams.summary import PCASettings, PCASummary, pairs_of_rows
 from rgdfast._runtime.context import Context
 
-
-def running_rows(
-    table: Table, moments: Moments, center: bool, factors: Array, weights: Array | None
-) -> RowRecipe:
-    root = None if weights is None else np.sqrt(weights)
-    centre, factor = (
-        moments.columns.mean if center else None,
-        None if (factors == 1).all() else factors,
-    )
-    steps = Preprocess.about(centre, FLOAT64, table.is_sparse, factor=factor, root=root)
-    return row_recipe(steps, table.is_sparse)
+FAR_MEAN = 1e3  # deviations from zero, beyond which centring sparse rows implicitly loses digits
+SAFE_SIZE = 1e20  # values between this and its inverse need no unit: their fourth powers are safe
 
 
 @dataclass(frozen=True)
-class OjaSummary(Summary):
+class OjaSummary(PCASummary):
+    """Huge rows take no step. They are kept apart, and added to the answer at the end."""
+
     settings: PCASettings
-    moments: Moments
+    ordinary: Moments  # of the rows that took steps
     state: AscentState
-    rows: int = 0
+    rows: int = 0  # likewise
     unit: float = 0.0  # a power of two near the first rows' size; 0 until they vary
+    huge: Sketch | None = None
 
     @classmethod
     def empty(
@@ -51,53 +46,76 @@ class OjaSummary(Summary):
         is_sparse: bool,
         context: Context,
     ) -> Self:
-        run = Run(context, FLOAT64, random_state=settings.seed)
         # Spare vectors even for one component: without them its intervals cover too seldom.
-        start = starting_point(
-            None, size, solver.width(max(settings.k, 1 + (solver.step is None)), size, None), run
-        )
+        k = max(settings.k, 2) if solver.step is None else settings.k
+        run = Run(context, FLOAT64, random_state=settings.seed)
+        start = starting_point(None, size, solver.width(k, size, None), run)
         return cls(settings, no_moments(size), solver.initial_state(start, 1.0, is_sparse))
 
     @property
     def name(self) -> str:  # type: ignore[override]
         return "krasulina" if self.state.projects else "oja"
 
-    def batch_rows(self) -> int:
-        return max(256, len(self.state.arrays.W))
+    @property
+    def moments(self) -> Moments:  # type: ignore[override]
+        return self.ordinary if self.huge is None else self.ordinary.merged(self.huge.moments)[0]
 
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
-        moments, unit = self.moments, self.unit
-        state = self.state.copy()
-        for first, block in context.scan(
-            table, lines=context.lines_in_a_block(8 * table.stored / table.shape[0])
-        ):
-            piece = rows_in(block, table, first)
-            own = None if weights is None else weights[first : first + piece.shape[0]]
-            if own is None or own.any():
-                moments = moments.merged(moments_of(centred(piece, own, context)))[0]
-            factors = moments.scales(self.settings.scale)[1]
-            if not unit:
-                columns = moments.columns
-                size = (
-                    (columns.deviation if self.settings.center else columns.size) * factors
-                ).max()
-                unit = (
-                    1.0
-                    if state.step or 1e-20 < size < 1e20
-                    else size and 2.0 ** math.frexp(size)[1]
-                )
-            if (moments.columns.size > 1e3 * moments.columns.deviation)[moments.squares > 0].any():
-                block = to_dense(block)  # centring sparse rows implicitly would cancel their digits
-                piece = rows_in(block, table, first)
-            rows = running_rows(piece, moments, self.settings.center, factors / (unit or 1), own)
-            state.feed(rows.draw(block, 0))
-        if not _core.all_finite(state.arrays.W):
+        summary = replace(self, state=self.state.copy())
+        lines = context.lines_in_a_block(8 * table.stored / table.shape[0])
+        for piece, own in weighted_blocks(table, weights, context, lines):
+            summary = summary._with_block(Rows(piece, own), context)
+        if not _core.all_finite(summary.state.arrays.W):
             raise ValueError(f"{self.name} diverged: its iterate overflowed. Use a smaller step.")
-        return replace(
-            self, moments=moments, state=state, rows=self.rows + table.shape[0], unit=unit
-        )
+        return summary
 
-    def eigenpairs(self, run: Run, context: Context) -> Estimate:
-        pairs = self.state.estimate(run).first(self.settings.k)
-        to_scatter = self.rows * self.unit**2
-        return pairs._replace(values=pairs.values * to_scatter, errors=pairs.errors * to_scatter)
+    def _with_block(self, block: Rows, context: Context) -> Self:
+        """It changes the state in place."""
+        k, center, scale, _ = self.settings
+        split = split_off_huge(block, self.ordinary, self.rows, center, scale, context)
+        huge = self.huge
+        for rows in split.huge:
+            unscaled = self.settings._replace(scale=False)
+            huge = huge or Sketch.empty(unscaled, self.state.size, least_width(k))
+            huge = huge.absorbed(*rows, context.aside())
+        if split.ordinary is None:
+            return replace(self, huge=huge)
+        factors = split.moments.scales(scale)[1]
+        unit = self.unit or self._unit_for(split.moments.columns.spread(center) * factors)
+        self.state.feed(_draw(split.ordinary, split.moments, center, factors / (unit or 1)))
+        count = self.rows + split.ordinary.table.shape[0]
+        return replace(self, ordinary=split.moments, rows=count, unit=unit, huge=huge)
+
+    def _unit_for(self, sizes: Array) -> float:
+        size = float(sizes.max())
+        if self.state.step or 1 / SAFE_SIZE < size < SAFE_SIZE:
+            return 1.0
+        return 2.0 ** math.frexp(size)[1] if size else 0.0
+
+    def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
+        found = self.state.estimate(run).times(self.rows * self.unit**2)
+        if self.huge is None:
+            return found.first(settings.k)
+        # The scatter is about V diag(t) V', plus the huge rows' own, plus that between the two.
+        old_scales = self.ordinary.scales(settings.scale)[0]
+        ordinary = (found.vectors * np.sqrt(found.values.clip(0))).T * old_scales
+        moments, between = self.ordinary.merged(self.huge.moments)
+        mean_row = between if settings.center else self.huge.moments.mean_row
+        rows = np.vstack([ordinary, self.huge.rows, mean_row]) * moments.scales(settings.scale)[1]
+        both = pairs_of_rows(rows, settings.k, run)
+        return both._replace(errors=found.errors[: settings.k], is_measured=False)
+
+
+def _draw(rows: Rows, moments: Moments, center: bool, factors: Array) -> Draw:
+    block, columns = all_rows(rows.table), moments.columns
+    if ((columns.size > FAR_MEAN * columns.deviation) & (moments.squares > 0)).any():
+        block = to_dense(block)
+    is_sparse = isinstance(block, Compressed)
+    steps = Preprocess.about(
+        columns.mean if center else None,
+        FLOAT64,
+        is_sparse,
+        factor=None if (factors == 1).all() else factors,
+        root=None if rows.weights is None else np.sqrt(rows.weights),
+    )
+    return row_recipe(steps, is_sparse).draw(block, 0)

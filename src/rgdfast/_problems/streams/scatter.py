@@ -15,19 +15,38 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
 from rgdfast._methods.driver import Run
+from rgdfast._methods.jacobi import stacked
 from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Covariance
-from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
-from rgdfast._problems.streams.summary import PCASettings, Summary
-from rgdfast._rounding import DEFAULT_TOL
+from rgdfast._problems.streams.moments import (
+    Moments,
+    centred,
+    moments_of,
+    no_moments,
+    scatter_rows,
+    trace_of,
+)
+from rgdfast._problems.streams.summary import PCASettings, PCASummary, Summary, pairs_of_rows
+from rgdfast._rounding import DEFAULT_TOL, EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS
 from rgdfast._runtime.context import Context
 
 SMALL_BATCH = 1e8  # multiply-adds, below which float32 saves nothing
+ROUGH_TOL = 1e-2  # for a k-th value that only sets the allowance for rounding
+
+
+def scatter_bytes(size: int) -> float:
+    """The matrix before and after a batch, the batch's own, and an eigensolver's copies."""
+    return 6 * 8 * size * size if size <= _core.LARGEST_EIGENPROBLEM else math.inf
+
+
+def rows_for_a_gram(size: int) -> int:
+    """Enough that multiplying them costs far more than adding up d x d matrices."""
+    return max(4096, 8 * size)
 
 
 @dataclass(frozen=True)
-class Scatter(Summary):
+class Scatter(PCASummary):
     """The scatter matrix is matrix + factor'factor."""
 
     settings: PCASettings | None  # None: always a float64 Gram matrix
@@ -41,15 +60,13 @@ class Scatter(Summary):
     name = "exact"
 
     @classmethod
-    def empty(cls, settings: PCASettings | None, size: int, context: Context) -> Self:
-        advice = "Use a solver that keeps d x k numbers."
-        context.require(48 * size * size, f"A {size} x {size} scatter matrix", advice)
-        return cls(
-            settings, no_moments(size), np.zeros((size, size)), np.zeros((0, size)), np.zeros(size)
-        )
+    def empty(cls, settings: PCASettings | None, size: int) -> Self:
+        matrix, factor = np.zeros((size, size)), np.zeros((0, size))
+        return cls(settings, no_moments(size), matrix, factor, np.zeros(size))
 
-    def batch_rows(self) -> int:
-        return max(4096, 8 * len(self.noise))
+    def batch_rows(self, affordable: int) -> int:
+        size = len(self.noise)  # d / 2 rows are always affordable beside the matrix
+        return min(rows_for_a_gram(size), max(affordable, size // 2))
 
     def decayed(self, factor: float) -> Self:
         return replace(
@@ -65,25 +82,35 @@ class Scatter(Summary):
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
         tol = DEFAULT_TOL[precision_for(table.dtype)]
         for precision in self._precisions(table, weights):
-            batch = centred(table, weights, context, precision)
-            gram = Covariance(batch).gram(precision)
-            own, total = moments_of(batch), batch.total_variance(1)
-            moments, between = self.moments.merged(own)
-            if total:
-                _core.subtract_outer(gram.matrix, between, between / -total, total, gram.matrix)
-            matrix = np.add(gram.matrix if total else np.outer(between, between), self.matrix)
-            noise = self.noise + gram.noise * total + 16 * EPS[FLOAT64] * between * between
-            tried = replace(self, moments=moments, matrix=matrix, noise=noise)
-            tried = tried._rechecked(tol, context)
+            tried = self._with_gram(table, weights, precision, context)._rechecked(tol, context)
             if tried._bears_noise(tol):
                 return tried
-        factor = _stacked(self.factor, between[None])
-        batch.refine_mean()
+        exact = self._with_factor(table, weights, context)
+        return replace(exact, kth_value=tried.kth_value, checked_at=tried.checked_at)
+
+    def _with_gram(
+        self, table: Table, weights: Array | None, precision: Dtype, context: Context
+    ) -> Self:
+        batch = centred(table, weights, context, precision)
+        gram = Covariance(batch).gram(precision)  # in shares of its trace
+        moments, between = self.moments.merged(moments_of(batch))
+        trace = trace_of(batch)
+        # S <- S + trace gram + between between'
+        matrix = np.multiply(gram.matrix, trace)
+        matrix += self.matrix
+        _core.subtract_outer(matrix, between, -between, 1.0, matrix)
+        noise = self.noise + gram.noise * trace + PRODUCT_ROUNDINGS * EPS[FLOAT64] * between**2
+        return replace(self, moments=moments, matrix=matrix, noise=noise)
+
+    def _with_factor(self, table: Table, weights: Array | None, context: Context) -> Self:
+        # Measured anew: the mean that comes with a Gram matrix has too few digits for a factor.
+        batch = centred(table, weights, context)
+        moments, between = self.moments.merged(moments_of(batch))
+        factor = stacked(self.factor, between[None])
         lines = max(2 * batch.features, context.lines_in_a_block(32 * batch.features))
         for first, block in context.scan(table, lines=lines):
-            rows = batch.preprocess.dense(block, first)
-            factor = _stacked(factor, rows * (batch.unit * math.sqrt(batch.count / batch.rows)))
-        return replace(tried, matrix=self.matrix, factor=factor, noise=self.noise)
+            factor = stacked(factor, scatter_rows(batch, block, first))
+        return replace(self, moments=moments, factor=factor)
 
     def _precisions(self, table: Table, weights: Array | None) -> list[Dtype]:
         # Under changing scales or weights, the k-th value can shrink.
@@ -91,83 +118,67 @@ class Scatter(Summary):
         is_large = table.stored * table.shape[1] > SMALL_BATCH and not table.is_sparse
         if not (is_steady and is_large and precision_for(table.dtype) == FLOAT32):
             return [FLOAT64]
-        worst = 16 * EPS[FLOAT32] * self.moments.squares.max()
+        worst = PRODUCT_ROUNDINGS * EPS[FLOAT32] * self.moments.squares.max()
         return [FLOAT32, FLOAT64] if worst <= DEFAULT_TOL[FLOAT32] * self.kth_value else [FLOAT64]
 
     def _bears_noise(self, tol: float) -> bool:
         if self.settings is None:
             return True
         factors = self.moments.scales(self.settings.scale)[1] ** 2
-        solving = 4 * EPS[FLOAT64] * float(self.matrix.diagonal() @ factors)
+        solving = EIGENSOLVER_ROUNDINGS * EPS[FLOAT64] * float(self.matrix.diagonal() @ factors)
         return bool((self.noise * factors).max() + solving <= tol * self.kth_value)
 
     def _rechecked(self, tol: float, context: Context) -> Self:
         """With the k-th value found anew, if the old one is too low and may have grown."""
-        if (
-            self.settings is None
-            or self._bears_noise(tol)
-            or self.moments.weight < 2 * self.checked_at
-        ):
+        has_doubled = self.moments.weight >= 2 * self.checked_at
+        if self.settings is None or self._bears_noise(tol) or not has_doubled:
             return self
         run = Run(context, FLOAT64, random_state=self.settings.seed)
         matrix = self.whole(self.moments.scales(self.settings.scale)[1], True)
-        value = _top_pairs(matrix, self.settings.k, 1e-2, run, context).values[-1]
+        value = _top_pairs(matrix, self.settings.k, ROUGH_TOL, run).values[-1]
         return replace(self, kth_value=max(float(value), 0), checked_at=self.moments.weight)
 
-    def merged(self, other: Self, context: Context) -> Self:
+    def merged(self, other: Summary, context: Context) -> Summary:
+        if not isinstance(other, Scatter):
+            return other.merged(self, context)
         moments, between = self.moments.merged(other.moments)
+        is_scaled = self.settings is not None and self.settings.scale
         return replace(
             self,
             moments=moments,
             matrix=self.matrix + other.matrix,
-            factor=_stacked(self.factor, other.factor, between[None]),
+            factor=stacked(self.factor, other.factor, between[None]),
             noise=self.noise + other.noise,
-            kth_value=self.kth_value
-            if self.settings and self.settings.scale
-            else max(self.kth_value, other.kth_value),
+            kth_value=self.kth_value if is_scaled else max(self.kth_value, other.kth_value),
         )
-
-    def _rows(self, center: bool) -> Array:
-        mean = self.moments.columns.mean * math.sqrt(self.moments.weight)
-        return self.factor if center else np.vstack([self.factor, mean])
 
     def whole(self, factors: Array, center: bool) -> Array:
         """The scatter matrix of the columns times `factors`."""
-        rows, matrix = self._rows(center), self.matrix
-        if len(rows):
-            matrix = matrix + _core.matmul(rows.T, rows)
+        rows = self.factor if center else np.vstack([self.factor, self.moments.mean_row])
+        matrix = self.matrix + _core.matmul(rows.T, rows) if len(rows) else self.matrix
         return matrix if (factors == 1).all() else matrix * np.outer(factors, factors)
 
-    def eigenpairs(self, run: Run, context: Context) -> Estimate:
-        assert self.settings is not None
-        k, factors = self.settings.k, self.moments.scales(self.settings.scale)[1]
-        matrix = self.whole(factors, self.settings.center)
-        values, vectors, errors, *_ = _top_pairs(matrix, k, run.tol / 100, run, context)
-        if 16 * EPS[FLOAT64] * values[0] > run.tol * values[-1]:
-            rows = (
-                np.vstack([self._rows(self.settings.center), _square_root(self.matrix)]) * factors
-            )
-            _, singular, axes = np.linalg.svd(rows, full_matrices=False)
-            values, vectors, errors = singular[:k] ** 2, axes[:k].T.copy(), np.zeros(k)
-        noise = _core.weighted_sums(vectors * vectors, self.noise * factors**2)
-        return Estimate(values, vectors, errors + noise)
+    def square_root(self) -> Array:
+        """Rows whose Gram matrix is the scatter, as accurate in small columns as in large ones."""
+        sizes = np.sqrt(self.matrix.diagonal().clip(0))
+        if not sizes.any():
+            return np.vstack([self.factor, sizes])
+        units = np.where(sizes > 0, sizes, 1)
+        values, vectors = _core.eigh(self.matrix / np.outer(units, units), len(units))
+        return np.vstack([self.factor, (vectors * np.sqrt(values.clip(0))).T * sizes])
+
+    def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
+        k, factors = settings.k, self.moments.scales(settings.scale)[1]
+        found = _top_pairs(self.whole(factors, settings.center), k, run.tol / 100, run)
+        if PRODUCT_ROUNDINGS * EPS[FLOAT64] * found.values[0] > run.tol * found.values[-1]:
+            rows = self.square_root()
+            if not settings.center:
+                rows = np.vstack([rows, self.moments.mean_row])
+            found = pairs_of_rows(rows * factors, k, run)
+        noise = _core.weighted_sums(np.square(found.vectors), self.noise * factors**2)
+        return found._replace(errors=found.errors + noise)
 
 
-def _top_pairs(matrix: Array, k: int, tol: float, run: Run, context: Context) -> Estimate:
+def _top_pairs(matrix: Array, k: int, tol: float, run: Run) -> Estimate:
     trace = float(matrix.trace()) or 1
-    pairs = leading_pairs(matrix / trace, k, k, run, tol)
-    return pairs._replace(values=pairs.values * trace, errors=pairs.errors * trace)
-
-
-def _stacked(*blocks: Array) -> Array:
-    """No more rows than columns, with the same Gram matrix as all of these."""
-    rows = np.vstack(blocks)
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
-
-
-def _square_root(matrix: Array) -> Array:
-    """Square rows whose Gram matrix this is, as accurate in small columns as in large ones."""
-    sizes = np.sqrt(matrix.diagonal().clip(0))
-    units = np.where(sizes > 0, sizes, 1)
-    values, vectors = _core.eigh(matrix / np.outer(units, units), len(matrix))
-    return (vectors * np.sqrt(values.clip(0))).T * sizes
+    return leading_pairs(matrix / trace, k, k, run, tol).times(trace)

@@ -1,92 +1,98 @@
 """Batches of any size, collected until they are worth taking in."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.blocks import Compressed, as_csr
+from rgdfast._data.blocks import stitch
 from rgdfast._data.table import Table
-from rgdfast._io.opening import open_table
+from rgdfast._data.views import table_of
+from rgdfast._problems.streams.rows import all_weights, bytes_of, copy_of
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
-from rgdfast._runtime.limits import BLOCK_BYTES
 
-S = TypeVar("S", bound=Summary)
-MOST_WAITING = 1024  # batches
+MOST_WAITING = 1024  # batches; then they are joined into one, so that adding another stays cheap
+WAITING_BLOCKS = 2  # of memory, for rows that wait
+# Below these, no square overflows. A batch that waits has been accepted, and cannot be refused later.
+LARGEST_SAFE_VALUE = 1e100
+LARGEST_SAFE_WEIGHT = 1e50
 
 
 @dataclass(frozen=True)
-class Stream(Generic[S]):
-    summary: S
+class Stream:
+    summary: Summary
     forget: float | None
     rows: int = 0  # those still waiting included
     waiting: tuple[Any, ...] = ()  # copies, all dense or all sparse, of one dtype
     weights: tuple[Array | None, ...] = ()
     waiting_rows: int = 0
-    rounding: Any = 0.0
+    rounding: Any = 0.0  # the coarsest relative spacing that they have arrived in
+    reread: float = 0.0  # rows, counted once for each reading after the first
+
+    @property
+    def passes(self) -> float:
+        return 1 + self.reread / self.rows
 
     def with_batch(self, table: Table, weights: Array | None, context: Context) -> Self:
+        """The context counts the reads of this batch."""
         count = table.shape[0]
         if not count:
             return self
-        row_bytes = table.dtype.itemsize * (table.stored / count + 1)
-        room = min(self.summary.batch_rows(), max(256, int(2 * BLOCK_BYTES / row_bytes)))
-        piece = (
-            _copy_of(table)
-            if 2 * count <= room
-            and count <= context.block_lines(table, 0)
-            and not table.access.is_remote
-            else None
-        )
-        if piece is None:
-            return replace(
-                self.flushed(context)._absorbed(table, weights, context), rows=self.rows + count
-            )
+        row_bytes = bytes_of(table) / count
+        self.summary.require_room(row_bytes * (self.waiting_rows + count), context)
+        room = self.summary.batch_rows(int(WAITING_BLOCKS * context.block_bytes / row_bytes))
+        piece = None
+        if 2 * count <= room and not table.access.is_remote:
+            piece = copy_of(stitch([block for _, block in context.scan(table)], 0))
+        if piece is not None and self._is_safe(piece, weights):
+            stream = self._with_waiting(piece, weights, table.schema.spacing, context)
+            if stream.waiting_rows >= room:
+                stream = stream.flushed(context)
+        else:
+            stream = self.flushed(context)._absorbed(table, weights, context)
+        reread = self.reread + max(context.passes - 1, 0) * count
+        return replace(stream, rows=self.rows + count, reread=reread)
+
+    def _is_safe(self, piece: Any, weights: Array | None) -> bool:
+        if weights is not None and weights.max() > LARGEST_SAFE_WEIGHT:
+            return False
+        values = piece if isinstance(piece, np.ndarray) else piece.data
+        low, high = float(values.min(initial=0)), float(values.max(initial=0))
+        so_far = float(np.abs(self.summary.moments.origin).max())
+        return all(size < LARGEST_SAFE_VALUE for size in (-low, high, so_far))
+
+    def _with_waiting(
+        self, piece: Any, weights: Array | None, spacing: Any, context: Context
+    ) -> Self:
         stream = self
-        if self.waiting and (type(piece), piece.dtype) != (
-            type(self.waiting[0]),
-            self.waiting[0].dtype,
-        ):
+        if self.waiting and _kind(piece) != _kind(self.waiting[0]):
             stream = self.flushed(context)
-        stream = replace(
+        elif len(self.waiting) >= MOST_WAITING:
+            joined = _joined(self.waiting), all_weights(self.waiting, self.weights)
+            stream = replace(self, waiting=joined[:1], weights=joined[1:])
+        return replace(
             stream,
-            rows=self.rows + count,
             waiting=(*stream.waiting, piece),
             weights=(*stream.weights, weights),
-            waiting_rows=stream.waiting_rows + count,
-            rounding=table.schema.spacing,
+            waiting_rows=stream.waiting_rows + piece.shape[0],
+            rounding=np.maximum(stream.rounding, spacing) if stream.waiting else spacing,
         )
-        is_full = stream.waiting_rows >= room or len(stream.waiting) >= MOST_WAITING
-        return stream.flushed(context) if is_full else stream
 
     def flushed(self, context: Context) -> Self:
         if not self.waiting:
             return self
-        if isinstance(self.waiting[0], np.ndarray):
-            table = open_table(np.concatenate(self.waiting), context)
-        else:
-            from scipy.sparse import vstack
-
-            table = open_table(vstack(self.waiting, format="csr"), context)
-        table, weights = table.described(spacing=self.rounding), None
-        if any(own is not None for own in self.weights):
-            pairs = zip(self.waiting, self.weights, strict=True)
-            weights = np.concatenate(
-                [np.ones(piece.shape[0]) if own is None else own for piece, own in pairs]
-            )
-        return replace(
-            self._absorbed(table, weights, context), waiting=(), weights=(), waiting_rows=0
-        )
+        table = table_of(_joined(self.waiting)).described(spacing=self.rounding)
+        stream = self._absorbed(table, all_weights(self.waiting, self.weights), context.aside())
+        return replace(stream, waiting=(), weights=(), waiting_rows=0)
 
     def _absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
         summary, count = self.summary, table.shape[0]
         if self.forget is not None:
             summary = summary.decayed(self.forget**count)
-            weights = self.forget ** np.arange(count - 1.0, -1, -1) * (
-                1 if weights is None else weights
-            )
+            ages = np.arange(count - 1.0, -1, -1)
+            weights = self.forget**ages if weights is None else self.forget**ages * weights
         if weights is None or weights.any():
             summary = summary.absorbed(table, weights, context)
         return replace(self, summary=summary)
@@ -97,16 +103,17 @@ class Stream(Generic[S]):
         if self.forget is not None:
             summary = summary.decayed(self.forget**other.rows)
         summary = summary.merged(other.flushed(context).summary, context)
-        return type(self)(summary, self.forget, self.rows + other.rows)
+        rows, reread = self.rows + other.rows, self.reread + other.reread
+        return type(self)(summary, self.forget, rows, reread=reread)
 
 
-def _copy_of(table: Table) -> Any:
-    """The rows, to take in later; or None if they might be refused then."""
-    block = table.read(0, 0, table.shape[0])
-    piece: Any = as_csr(block) if isinstance(block, Compressed) else np.array(block)
-    values = piece.data if table.is_sparse else piece
-    return (
-        piece
-        if -1e100 < float(values.min(initial=0)) <= float(values.max(initial=0)) < 1e100
-        else None
-    )
+def _kind(piece: Any) -> tuple[type, Any]:
+    return type(piece), piece.dtype
+
+
+def _joined(pieces: tuple[Any, ...]) -> Any:
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    from scipy.sparse import vstack
+
+    return vstack(pieces, format="csr")

@@ -1,12 +1,22 @@
 """What the summaries of a stream have in common."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+import numpy as np
 
 from rgdfast._checks import Array
+from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Table
-from rgdfast._problems.streams.moments import Moments
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.options import Options
+from rgdfast._operators.rank import Rounding
+from rgdfast._problems.pca import Problem, within_rank
+from rgdfast._problems.streams.moments import Moments, trace_of
 from rgdfast._runtime.context import Context
+
+FEWEST_IN_A_BATCH = 256  # rows, below which Python's own work counts
 
 
 class PCASettings(NamedTuple):
@@ -19,19 +29,48 @@ class PCASettings(NamedTuple):
 
 
 class Summary(ABC):
+    """Subclasses give `moments` and `name` as fields or as properties."""
+
     moments: Moments
     name: str
 
-    @abstractmethod
-    def batch_rows(self) -> int:
-        """How many rows are worth collecting before they are taken in."""
+    def batch_rows(self, affordable: int) -> int:
+        """How many rows are worth collecting before they are taken in, if so many cost little."""
+        return FEWEST_IN_A_BATCH
+
+    def require_room(self, size: float, context: Context) -> None:  # noqa: B027
+        """Refuses this many more bytes of rows, if they could not be taken in."""
 
     @abstractmethod
-    def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self: ...
+    def absorbed(self, table: Table, weights: Array | None, context: Context) -> "Summary": ...
 
-    def decayed(self, factor: float) -> Self:
+    def decayed(self, factor: float) -> "Summary":
         """With every row's weight multiplied by `factor`."""
         raise ValueError(f"solver={self.name!r} cannot forget. solver='exact' can.")
 
-    def merged(self, other: Self, context: Context) -> Self:
+    def merged(self, other: "Summary", context: Context) -> "Summary":
         raise ValueError(f"solver={self.name!r} cannot merge. solver='exact' can.")
+
+
+class PCASummary(Summary):
+    @abstractmethod
+    def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
+        """The scatter matrix's top k."""
+
+    def answer(self, settings: PCASettings, rows: int, run: Run) -> Estimate:
+        """The same in shares of the trace, cut off at the rank."""
+        columns, factors = self.moments.columns, self.moments.scales(settings.scale)[1]
+        variances = np.square(columns.spread(settings.center) * factors)
+        offset = np.zeros(len(factors))  # batches are centred before they are multiplied
+        rounding = Rounding.of(
+            variances, columns.size * factors, self.moments.rounding, rows, offset
+        )
+        trace = self.moments.trace(settings.center, factors) or 1
+        return within_rank(self.eigenpairs(settings, run).times(1 / trace), rounding, run.tol)
+
+
+def pairs_of_rows(rows: Array, k: int, run: Run) -> Estimate:
+    """The top k pairs of rows'rows, by `PCA`'s routes, with most of `tol` to spare."""
+    problem = Problem(None, ArrayTable(rows), Options(center=False), k, run.inner(run.tol / 10))
+    found = problem.solve(k)
+    return found.times(trace_of(problem.data))

@@ -9,20 +9,23 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
-from rgdfast._data.views import rows_in
+from rgdfast._data.views import densified
 from rgdfast._methods.averaging import joined
 from rgdfast._methods.scaled_gradient import ScaledGradientState, initial_state
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.samples import RowRecipe
 from rgdfast._passes.loader import Recipe
 from rgdfast._problems.cca import Canonical
-from rgdfast._problems.streams.moments import Moments, centred, moments_of, no_moments
+from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks
+from rgdfast._problems.streams.outliers import Rows, split_off_huge
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
 
 
 @dataclass(frozen=True)
 class TopPairSummary(Summary):
+    """Huge rows are left out, of the moments too: in O(d) memory they cannot be added back."""
+
     moments: Moments
     state: ScaledGradientState
     split: int
@@ -40,45 +43,52 @@ class TopPairSummary(Summary):
     def name(self) -> str:  # type: ignore[override]
         return "quotient" if self.state.quotient else "ssgd"
 
-    def batch_rows(self) -> int:
-        return 256
-
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
-        moments = self.moments
-        state = self.state.copy()
-        for row, stored in context.scan(table, lines=context.lines_in_a_block(8 * table.shape[1])):
-            block, was_idle = to_dense(stored), moments.scales(True)[1] == 0
-            is_first = not moments.weight
-            moments = moments.merged(
-                moments_of(centred(rows_in(block, table, row), None, context))
-            )[0]
-            scales, factors = moments.scales(True)
-            # A column that has not varied yet has had no scale, so its entry is simply kept.
-            state.factors = np.where(was_idle | is_first, 1 / scales, state.factors)
-            state.rescale(1 / scales)
-            mean = moments.columns.mean
-            first, second = (
-                RowRecipe(Recipe(FLOAT64, mean[part], factors[part]), None).draw(block[:, part], 0)
-                for part in (slice(self.split), slice(self.split, None))
-            )
-            state.feed(first, second)
+        moments, state = self.moments, self.state.copy()
+        lines = context.lines_in_a_block(8 * table.shape[1])
+        for piece, _ in weighted_blocks(densified(table), None, context, lines):
+            seen = round(moments.weight)
+            split = split_off_huge(Rows(piece, None), moments, seen, True, True, context)
+            if split.ordinary is not None:
+                block = to_dense(all_rows(split.ordinary.table))
+                self._feed(state, block, moments, split.moments)
+            moments = split.moments
         if not _core.all_finite(state.arrays.vectors):
             raise ValueError(f"{self.name} diverged: its iterate overflowed.")
         return replace(self, moments=moments, state=state)
 
+    def _feed(
+        self, state: ScaledGradientState, block: Array, before: Moments, after: Moments
+    ) -> None:
+        scales, factors = after.scales(True)
+        # A column that has not varied yet has had no scale, so its entry is simply kept.
+        had_scale = (before.scales(True)[1] > 0) & (before.weight > 0)
+        state.factors = np.where(had_scale, state.factors, 1 / scales)
+        state.rescale(1 / scales)
+        mean = after.columns.mean
+        first, second = (
+            RowRecipe(Recipe(FLOAT64, mean[part], factors[part]), None).draw(block[:, part], 0)
+            for part in (slice(self.split), slice(self.split, None))
+        )
+        state.feed(first, second)
+
+    @property
+    def fewest_rows(self) -> int:
+        """For one step. SSGD takes two independent batches."""
+        return self.state.batch_size * (1 if self.state.quotient else 2)
+
     def canonical(self, scale: Array) -> Canonical:
         """The top pair, for columns divided by `scale`."""
         state, split = self.state, self.split
-        whole, (value, _, residual) = joined(state.after_burn_in()), state.estimate()
-        if not whole.steps:
-            raise ValueError(f"solver={self.name!r} needs at least {2 * state.batch_size} samples.")
+        whole = joined(state.after_burn_in())
+        value, _, residual = state.estimate()
         weights, covariances = whole.visited / whole.steps * (self.moments.scales(True)[1] > 0)
         # The two parts of an eigenvector have the same variance, so they share one factor.
         variance = float((weights * covariances).sum()) / 2
         gain = variance**-0.5 if variance > 0 else 0.0
         if value < 0:
             weights[split:], covariances[split:] = -weights[split:], -covariances[split:]
-        values = np.array([min(abs(value), 1)])
+        values = np.array([min(abs(value), 1.0)])
         pairs = Estimate(
             values, (weights * scale * gain)[:, None], residual * values, is_measured=False
         )

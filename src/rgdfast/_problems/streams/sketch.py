@@ -1,0 +1,139 @@
+"""Frequent Directions (Liberty, 2013): a few rows B whose Gram matrix is close to the scatter S.
+
+New rows are stacked under B, and the stack is cut back to its top `width` directions. With d the
+largest squared singular value that a cut drops, 0 <= S - B'B <= sum(d) I, in any order of rows.
+
+The lower half of what is kept also loses d. That makes room for a direction that arrives a little
+at a time, and keeps sum(d) below trace(S) / (width / 2). The upper half is left whole (Desai,
+Ghashami and Phillips, 2016), so that the top variances are not biased by it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._data.dense import ArrayTable
+from rgdfast._data.table import Table
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate
+from rgdfast._operators.covariance import Dual
+from rgdfast._operators.options import Options
+from rgdfast._operators.standardised import Standardised
+from rgdfast._passes.thin import combine
+from rgdfast._problems.streams.moments import (
+    Moments,
+    all_rows,
+    centred,
+    moments_of,
+    no_moments,
+    scatter_rows,
+    trace_of,
+    weighted_blocks,
+)
+from rgdfast._problems.streams.scatter import Scatter, scatter_bytes
+from rgdfast._problems.streams.summary import PCASettings, PCASummary, Summary, pairs_of_rows
+from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._runtime.context import Context
+from rgdfast._runtime.limits import format_bytes
+
+# For each number in B: itself before, during and after a batch, the new rows, and their stack.
+WORKING_BYTES = 8 * 8
+SPARE_ROWS = 16
+
+
+def least_width(k: int) -> int:
+    """The k wanted directions have to be in the upper half."""
+    return k + max(k, SPARE_ROWS)
+
+
+def least_sketch_bytes(k: int, size: int) -> int:
+    return WORKING_BYTES * size * least_width(k)
+
+
+@dataclass(frozen=True)
+class Sketch(PCASummary):
+    settings: PCASettings
+    moments: Moments
+    width: int
+    rows: Array  # B, in the data's units
+    factors: Array  # that the columns were multiplied by at the last cut
+    bound: float = 0.0  # on S - B'B, for the columns times those factors
+
+    name = "sketch"
+
+    @classmethod
+    def empty(cls, settings: PCASettings, size: int, width: int) -> Self:
+        return cls(settings, no_moments(size), width, np.zeros((0, size)), np.ones(size))
+
+    @classmethod
+    def widest(cls, settings: PCASettings, size: int, context: Context) -> Self:
+        """In half of the memory: the rows that it takes over from have the other half."""
+        affordable = context.memory // 2 // (WORKING_BYTES * size)
+        width = min(affordable, _core.LARGEST_EIGENPROBLEM // 2 - 1)
+        return cls.empty(settings, size, max(width, least_width(settings.k)))
+
+    def batch_rows(self, affordable: int) -> int:
+        return self.width
+
+    def decayed(self, factor: float) -> Self:
+        rows, bound = self.rows * math.sqrt(factor), self.bound * factor
+        return replace(self, moments=self.moments.decayed(factor), rows=rows, bound=bound)
+
+    def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
+        sketch = self
+        for piece, own in weighted_blocks(table, weights, context, self.width):
+            batch = centred(piece, own, context.aside())
+            moments = moments_of(batch)
+            sketch = sketch._with_rows(moments, scatter_rows(batch, all_rows(piece)), context)
+        return sketch
+
+    def merged(self, other: Summary, context: Context) -> Summary:
+        if isinstance(other, Scatter):
+            return self._with_rows(other.moments, other.square_root(), context)
+        if not isinstance(other, Sketch):
+            return other.merged(self, context)
+        both = self._with_rows(other.moments, other.rows, context)
+        return replace(both, bound=both.bound + other._bound_for(both.factors))
+
+    def _bound_for(self, factors: Array) -> float:
+        """|D E D| <= max(D)^2 |E|, where D takes the columns to these factors."""
+        if not self.bound:
+            return 0.0
+        ratios = factors / np.where(self.factors > 0, self.factors, np.inf)
+        return self.bound * float(ratios.max()) ** 2
+
+    def _with_rows(self, own: Moments, rows: Array, context: Context) -> Self:
+        """With a group that has these moments, and whose scatter is rows'rows."""
+        moments, between = self.moments.merged(own)
+        factors = moments.scales(self.settings.scale)[1]
+        stack, bound = np.vstack([self.rows, rows, between]), self._bound_for(factors)
+        if len(stack) > self.width:
+            scaled = stack * factors if self.settings.scale else stack
+            weights, dropped = _cut(scaled, self.width, context)
+            stack, bound = combine(stack.T, weights, context).T, bound + dropped
+        return replace(self, moments=moments, rows=stack, factors=factors, bound=bound)
+
+    def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
+        factors = self.moments.scales(settings.scale)[1]
+        rows = self.rows if settings.center else np.vstack([self.rows, self.moments.mean_row])
+        found = pairs_of_rows(rows * factors, settings.k, run)
+        run.advice = (
+            f"memory held only {self.width} directions of the rows. The exact answer needs "
+            f"{format_bytes(scatter_bytes(len(factors)))}, or `PCA` on data that can be read again."
+        )
+        return found._replace(errors=found.errors + self._bound_for(factors))
+
+
+def _cut(rows: Array, width: int, context: Context) -> tuple[Array, float]:
+    """The combinations of the rows to keep, and a bound on what their Gram matrix then lacks."""
+    data = Standardised(ArrayTable(rows), Options(center=False), FLOAT64, context.aside())
+    shares, left = _core.eigh(Dual(data).gram(FLOAT64).matrix, width + 1)
+    dropped, half = max(float(shares[width]), 0.0), width // 2
+    if dropped:  # s_i^2 <- s_i^2 - d
+        left[:, half:] *= np.sqrt(1 - dropped / np.maximum(shares[half:], dropped))
+    rounding = PRODUCT_ROUNDINGS * EPS[FLOAT64] * float(shares[0])
+    return left[:, :width], (dropped + rounding) * trace_of(data)
