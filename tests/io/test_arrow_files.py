@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 from oracle import assert_fits, decaying
-from storages import FILES, write_arrow_stream
+from storages import FILES, named_columns, write_arrow_stream
 
 import rgdfast as rf
 from rgdfast._data.blocks import to_dense
@@ -28,7 +28,7 @@ def write(request, tmp_path, monkeypatch):
     monkeypatch.setattr("rgdfast._io.collection.held_if_costly", lambda table, *_: table)
     path = tmp_path / request.param
     if request.param == "large.parquet":
-        monkeypatch.setattr("rgdfast._io.arrow_files.SMALL_FILE", 0)
+        monkeypatch.setattr("rgdfast._io.parquet_files.SMALL_FILE", 0)
 
     def write(columns):
         table = pa.table(columns)
@@ -148,3 +148,11 @@ def test_urls(name, tmp_path):
     url = f"memory://{tmp_path.name}/{path.name}"
     fsspec.filesystem("memory").pipe(url, path.read_bytes())
     assert_fits(rf.PCA(3).fit(url), X)
+
+
+def test_a_row_group_that_is_read_a_few_columns_at_a_time(tmp_path):
+    wide, path = decaying(5000, 100, dtype="f4"), tmp_path / "x.parquet"
+    pq.write_table(pa.table(named_columns(wide)), path, row_group_size=4000)
+    table = open_table(path, Context(memory="2MB"))
+    np.testing.assert_array_equal(table.read(0, 0, 5000), wide)
+    np.testing.assert_array_equal(table.read(0, 3100, 4700), wide[3100:4700])

@@ -32,7 +32,7 @@ def shards(request, tmp_path, monkeypatch):
     monkeypatch.setattr("rgdfast._io.carrying.BATCH_ROWS", 64)
     if request.param == "in pieces":
         monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
-        monkeypatch.setattr("rgdfast._io.arrow_files.SMALL_FILE", 0)
+        monkeypatch.setattr("rgdfast._io.parquet_files.SMALL_FILE", 0)
         monkeypatch.setattr("rgdfast._runtime.limits.BLOCK_BYTES", 5000)
     for name, (start, stop) in CUTS.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ def open_annotated(path: str, options: Files, wanted: Array | None) -> Table:
     """A file that is neither AnnData's nor Cell Ranger's is a plain hierarchy."""
     with Node(path).open() as root:
         if _is_anndata(root, path):
-            return _open_anndata(path, root, options.key)
+            return _open_anndata(path, root, options)
         if (table := cell_ranger.open_hdf5(path, root, options.key)) is not None:
             return table
     return open_hierarchy(path, options, wanted)
@@ -36,8 +36,8 @@ def _is_anndata(root: Any, path: str) -> bool:
     return is_marked or ("X" in root and (has_frames or path.lower().endswith(".h5ad")))
 
 
-def _open_anndata(path: str, root: Any, key: str | None) -> Table:
-    key = "X" if key is None else key.strip("/")
+def _open_anndata(path: str, root: Any, options: Files) -> Table:
+    key = "X" if options.key is None else options.key.strip("/")
     if key not in root:
         found = ", ".join(matrices(root))
         hint = Wording("Set {key} to one of {}.", found, key=...) if found else ""
@@ -46,7 +46,7 @@ def _open_anndata(path: str, root: Any, key: str | None) -> Table:
         _StoredFrame(Node(path, frame)) if frame and frame in root else None
         for frame in frames_for(key)
     )
-    return annotated(table_at(Node(path, key)), obs, var)
+    return annotated(table_at(Node(path, key), options.limit), obs, var)
 
 
 class _StoredFrame:

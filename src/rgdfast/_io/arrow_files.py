@@ -1,4 +1,4 @@
-"""Parquet and Arrow files."""
+"""Arrow's own files, and what they share with Parquet."""
 
 import bisect
 import itertools
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rgdfast._checks import Array, optional
+from rgdfast._checks import Array
 from rgdfast._data.table import spans
 from rgdfast._errors import InputError
 from rgdfast._io.arrow_columns import candidates, inspect_columns, scalar_columns, vector_column
@@ -19,20 +19,10 @@ from rgdfast._io.paths import is_url, open_path
 from rgdfast._io.request import Files
 from rgdfast._runtime import costs
 
-parquet = optional("pyarrow.parquet", "io")
-
-ROWS_TOGETHER = 4096  # so that what a batch costs for each column is small beside its values
-BATCH_SHARE = 1 / 16  # of the memory, for a batch that is made longer to that end
-SMALL_FILE = 1 << 20  # bytes of values that take less time to decode than their file to open again
-READ_BUFFER = 1 << 16  # bytes, for each of Parquet's columns
-COLUMN_BYTES = 8 << 10  # of a column's metadata and decoder
-PAGE_COPIES = 3  # as it is stored, decompressed and decoded
-PAGED_BYTES = 2 << 20  # a column's dictionary and one of its pages, from these writers:
-PAGING_WRITERS = ("parquet-cpp", "parquet-mr", "parquet-rs", "Polars")
 END_OF_STREAM = b"\0\0\0\0"  # the length of a message that does not follow
 
 
-def _source(path: str) -> Any:
+def open_source(path: str) -> Any:
     """Arrow reads a local file without Python's lock."""
     return open_path(path) if is_url(path) else pa.OSFile(path)
 
@@ -78,64 +68,6 @@ class ArrowFile(ArrowTable):
                 return
 
 
-class ParquetTable(ArrowFile):
-    def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
-        self.path, self._kept = path, None
-        self._is_buffered = False
-        self._uses_threads = options.threads >= pa.cpu_count()  # Arrow's pool has no smaller share
-        with self._open() as file:
-            metadata = file.metadata
-            groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-            sizes = [group.total_byte_size for group in groups]
-            if max(sum(sizes), 8 * metadata.num_rows * metadata.num_columns) <= SMALL_FILE:
-                self._kept = file.read(use_threads=False)
-            fields = file.schema_arrow if self._kept is None else self._kept.schema
-        self._is_buffered = max(sizes, default=0) > READ_BUFFER * metadata.num_columns
-        super().__init__(fields, [group.num_rows for group in groups])
-        self.choose(options, wanted, costs.WORK_TO_DECODE_A_BYTE)
-
-        if self._kept is not None:
-            # Half of the room, since the values may be copied into one array as well.
-            is_kept = options.client is None and self._kept.nbytes <= options.room / 2
-            self._kept = self._kept if is_kept else None
-        row_bytes = max(self.shape[1], 1) * self.dtype.itemsize
-        if len(self.columns) > 1:
-            fitting = int(BATCH_SHARE * options.memory / row_bytes)
-            self.rows_together = min(ROWS_TOGETHER, fitting, self.shape[0])
-        pages = self._page_bytes(metadata, max(sizes, default=0))
-        decoders = COLUMN_BYTES * len(self.columns)
-        buffer_bytes = pages + decoders + 2 * self.rows_together * row_bytes
-        self.access = self.access._replace(buffer_bytes=buffer_bytes)
-
-    def _page_bytes(self, metadata: Any, group_bytes: int) -> int:
-        """Other writers may put all of a row group's column in one page."""
-        if (metadata.created_by or "").startswith(PAGING_WRITERS):
-            group_bytes = min(group_bytes, PAGED_BYTES * len(self.columns))
-        return PAGE_COPIES * group_bytes
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        with _source(self.path) as source:
-            yield parquet.ParquetFile(
-                source,
-                buffer_size=READ_BUFFER if self._is_buffered else 0,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-
-    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[Any]:
-        if self._kept is not None:
-            yield from self._kept[self._starts[parts.start] :].to_batches()
-            return
-        with self._open() as file:
-            uses_threads = self._uses_threads and len(columns) > 1
-            yield from file.iter_batches(step, list(parts), columns, use_threads=uses_threads)
-
-    def line_bytes(self, axis: int) -> float:
-        """A list is decoded with two levels for each value, into buffers that double."""
-        return super().line_bytes(axis) * (3 if self.schema.names is None else 1)
-
-
 class IpcTable(ArrowFile):
     """Arrow's file format (Feather), or its stream format, which Hugging Face datasets use."""
 
@@ -154,8 +86,11 @@ class IpcTable(ArrowFile):
 
         with self._open() as reader:
             fields = reader.schema
+            batches = 0 if self._is_stream else reader.num_record_batches
+        # Batches that are too large for the memory must be counted without being read.
+        is_mapped = batches > 0 and size / batches > options.limit / 2 and not is_url(path)
         flat = (place for place, kind in enumerate(fields.types) if pa.types.is_primitive(kind))
-        with self._open([next(flat, 0)], is_mapped=not is_url(path)) as reader:
+        with self._open([next(flat, 0)], is_mapped) as reader:
             counts = [len(batch) for batch in self._stored_batches(reader, 0)]
         super().__init__(fields, [sum(counts)] if self._is_stream else counts)
         self.choose(options, wanted, costs.WORK_TO_READ_A_BYTE)
@@ -163,16 +98,16 @@ class IpcTable(ArrowFile):
         decoded_bytes = self.stored * self.dtype.itemsize
         largest_share = max(counts, default=0) / max(sum(counts), 1)
         # A batch is read whole, and the next before it is dropped.
-        batches = min(len(counts), 2) + (size < decoded_bytes)
+        copies = min(len(counts), 2) + (size < decoded_bytes)
         self.access = self.access._replace(
-            buffer_bytes=batches * largest_share * max(size, decoded_bytes)
+            buffer_bytes=copies * largest_share * max(size, decoded_bytes)
         )
 
     @contextmanager
     def _open(self, places: list[int] | None = None, is_mapped: bool = False) -> Iterator[Any]:
         """A mapped file gives the lengths of its batches without their values being read."""
         settings = pa.ipc.IpcReadOptions(use_threads=False, included_fields=places)
-        with pa.memory_map(self.path) if is_mapped else _source(self.path) as source:
+        with pa.memory_map(self.path) if is_mapped else open_source(self.path) as source:
             yield (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(
                 source, options=settings
             )

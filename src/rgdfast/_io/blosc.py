@@ -1,29 +1,56 @@
 """Blosc trusts the length in a chunk's header, so it decodes a truncated chunk into garbage."""
 
+import math
 from typing import Any
 
+import numpy as np
 import zarr
 from zarr.storage import StorePath, WrapperStore
 
 from rgdfast._errors import InputError
 
 HEADER = 16  # bytes, of which the last four give the chunk's length
+INDEX_ENTRY = 16  # bytes in a shard's index, for a chunk's offset and length
+NO_CHUNK = 2**64 - 1
 
 
 class _WholeChunks(WrapperStore[Any]):
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        chunk = await super().get(key, prototype, byte_range)
-        if chunk is not None and byte_range is None:
-            declared = int.from_bytes(chunk[HEADER - 4 : HEADER].to_bytes(), "little")
-            if len(chunk) < max(HEADER, declared):
-                raise InputError(f"its chunk {key} is truncated")
-        return chunk
+        content = await super().get(key, prototype, byte_range)
+        if content is None:
+            return None
+        if byte_range is None:
+            needed = self.declared_length(content)
+        else:
+            needed = byte_range.end - byte_range.start if hasattr(byte_range, "end") else 0
+        if len(content) < needed:
+            raise InputError(f"its chunk {key} is truncated")
+        return content
+
+    def declared_length(self, content: Any) -> int:
+        return max(HEADER, int.from_bytes(content[HEADER - 4 : HEADER].to_bytes(), "little"))
+
+
+class _WholeShards(_WholeChunks):
+    chunks: int  # in each shard
+
+    def declared_length(self, content: Any) -> int:
+        size = INDEX_ENTRY * self.chunks
+        if len(content) < size:
+            return size
+        index = np.frombuffer(content[:size].to_bytes(), "<u8").reshape(-1, 2)
+        return int(index[index[:, 0] != NO_CHUNK].sum(axis=1).max(initial=0))
 
 
 def guarded(array: Any) -> Any:
-    """The same Zarr array, refusing truncated chunks. A shard's index has its own checksum."""
+    """The same Zarr array, refusing truncated chunks."""
     codecs = [type(codec).__name__ for codec in array.compressors]
-    if array.shards or codecs[-1:] not in (["Blosc"], ["BloscCodec"]):
+    if codecs[-1:] not in (["Blosc"], ["BloscCodec"]):
         return array
-    place = StorePath(_WholeChunks(array.store), array.path)
-    return zarr.Array(zarr.AsyncArray(array.metadata, place))
+    store = _WholeChunks(array.store)
+    if array.shards:
+        if array.metadata.codecs[0].to_dict()["configuration"]["index_location"] == "end":
+            return array  # a cut takes the index's checksum with it
+        store = _WholeShards(array.store)
+        store.chunks = math.prod(array.shards) // math.prod(array.chunks)
+    return zarr.Array(zarr.AsyncArray(array.metadata, StorePath(store, array.path)))

@@ -62,6 +62,7 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
     threads = min(context.threads(), len(paths))
     options = files._replace(
         memory=context.memory // threads,
+        limit=context.memory,
         room=int(HELD_SHARE * context.memory / len(paths)),
         threads=context.threads() // threads,
     )
@@ -94,7 +95,7 @@ def open_stored(array: Any, context: Context) -> Table:
         or getattr(element, "store", "the array")
     )
     with reading(name):
-        shard = Shard(table_at(Node(name, opened=element)), name, None, context)
+        shard = Shard(table_at(Node(name, opened=element), context.memory), name, None, context)
     return shard
 
 

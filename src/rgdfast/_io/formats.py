@@ -30,7 +30,7 @@ FORMATS = (
     Format("numpy_files.open_npy", (".npy",), takes_urls=True),
     Format("numpy_files.open_npz", (".npz",), has_keys=True, takes_urls=True),
     Format("safetensors_files.open_safetensors", (".safetensors",), has_keys=True, takes_urls=True),
-    Format("arrow_files.ParquetTable", (".parquet", ".pq"), has_columns=True, takes_urls=True),
+    Format("parquet_files.ParquetTable", (".parquet", ".pq"), has_columns=True, takes_urls=True),
     Format(
         "arrow_files.IpcTable",
         (".arrow", ".feather", ".ipc", ".arrows"),

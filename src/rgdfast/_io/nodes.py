@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from rgdfast._checks import optional
+from rgdfast._errors import InputError
 from rgdfast._runtime import costs
 
 
@@ -23,20 +24,30 @@ class Node:
             root = optional("zarr", "io").open(self.path, mode="r")
             yield root[self.key] if self.key else root
         else:
-            with optional("h5py", "io").File(self.path, "r") as root:
+            try:
+                root = optional("h5py", "io").File(self.path, "r")
+            except BlockingIOError:
+                raise InputError("another program has it open for writing") from None
+            with root:
                 yield root[self.key] if self.key else root
 
 
 def readable(element: Any) -> Any:
-    if not hasattr(element, "compressors"):  # not a Zarr array
-        return element
-    from rgdfast._io.blosc import guarded
+    """An array to slice, which gives no wrong values for parts that are missing."""
+    if hasattr(element, "virtual_sources"):
+        from rgdfast._io.hdf5 import checked
 
-    return guarded(element)
+        return checked(element)
+    if hasattr(element, "compressors"):
+        from rgdfast._io.blosc import guarded
+
+        return guarded(element)
+    return element
 
 
 def is_plain(array: Any) -> bool:
-    return getattr(array, "compression", "unknown") is None
+    """Whether part of a chunk can be read without the rest. HDF5's filters all need the whole."""
+    return hasattr(array, "virtual_sources") and not array.id.get_create_plist().get_nfilters()
 
 
 def byte_work(array: Any) -> float:

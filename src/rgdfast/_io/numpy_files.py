@@ -6,7 +6,7 @@ import math
 import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from rgdfast._checks import Array
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table, spans
 from rgdfast._data.views import table_of
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError
+from rgdfast._io.keys import Shape, chosen_key, shape_of_numbers
 from rgdfast._io.paths import is_url, open_path, size_of
 from rgdfast._io.request import Files
 from rgdfast._io.shard import SLIGHT_BYTES, StoredSparse, dense_access, dense_schema
@@ -163,12 +164,11 @@ def open_npz(path: str, options: Files, wanted: Array | None) -> Table:
             require_room(path, size, options)
             file.seek(0)
             return table_of(load_npz(file))  # its layout cannot be read in pieces
-        names = list(archive)
-    matrices = []
-    for name in names:
-        with _member(path, name) as array:
-            matrices += [name] * (len(array.shape) == 2)
-    return NpzTable(path, chosen_key(options.key, names, matrices))
+        shapes: dict[str, Shape] = {}
+        for name in archive:
+            with suppress(KeyError), _member(path, name) as array:  # or it is no array
+                shapes[name] = shape_of_numbers(array.shape, array.dtype)
+    return NpzTable(path, chosen_key(options.key, shapes))
 
 
 def require_room(path: str, size: int, options: Files) -> None:
@@ -178,13 +178,3 @@ def require_room(path: str, size: int, options: Files) -> None:
             f"{path} is loaded whole, as {format_bytes(size)}, but the memory limit leaves it "
             f"{format_bytes(options.room)}. Raise the limit, or save it as .npy or as CSR in .npz."
         )
-
-
-def chosen_key(key: str | None, names: Any, matrices: list[str]) -> str:
-    if key is None and len(matrices) == 1:
-        return matrices[0]
-    if key is not None and key in names:
-        return key
-    fault = f"it has no array {key!r}" if key else f"it holds {len(matrices)} matrices"
-    hint = Wording("Set {key} to one of {}.", matrices[:20], key=...) if matrices else ""
-    raise InputError(fault, hint, "ambiguous")

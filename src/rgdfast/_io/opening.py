@@ -97,7 +97,9 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
             from rgdfast._io.anndata_objects import open_anndata
 
             return open_anndata(data, options.key, lambda X: _open(X, context, label, NO_OPTIONS))
-        if library in ("h5py", "zarr", "anndata") and not isinstance(data, np.ndarray):
+        if library in ("h5py", "zarr", "anndata") and not (
+            isinstance(data, np.ndarray) or _has_columns(data)
+        ):
             from rgdfast._io.collection import open_stored
 
             return open_stored(data, context)

@@ -27,6 +27,7 @@ class Files(NamedTuple):
     inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
     scoring: bool = False  # whether every row is to get a score, in one read
     memory: int = 0  # bytes for one file's reader to work in
+    limit: int = 0  # bytes for the whole job, which unlike `memory` does not depend on the threads
     room: int = 0  # bytes of one file's values that its reader may keep
     threads: int = 1  # for one file's reader, while it opens the file
 

@@ -12,7 +12,8 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.tensors import Bfloat16
 from rgdfast._errors import InputError
-from rgdfast._io.numpy_files import NpyTable, chosen_key
+from rgdfast._io.keys import chosen_key
+from rgdfast._io.numpy_files import NpyTable
 from rgdfast._io.paths import open_path, size_of
 from rgdfast._io.request import Files
 from rgdfast._runtime import costs
@@ -41,8 +42,7 @@ def _header_of(path: str) -> tuple[dict[str, Any], int]:
 
 def open_safetensors(path: str, options: Files, wanted: Array | None) -> Table:
     tensors, start = _header_of(path)
-    matrices = [name for name, tensor in tensors.items() if len(tensor["shape"]) == 2]
-    key = chosen_key(options.key, tensors, matrices)
+    key = chosen_key(options.key, {name: tuple(own["shape"]) for name, own in tensors.items()})
     kind, (first, last) = tensors[key]["dtype"], tensors[key]["data_offsets"]
     if kind not in DTYPES:
         raise InputError(f"{key!r} holds {kind} values", "Save it in 16 bits or more.")

@@ -1,0 +1,110 @@
+"""A job stays within 1.5 times `memory`, or is refused before it starts."""
+
+import subprocess
+import sys
+from functools import partial
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scipy.sparse as sp
+import zarr
+from pyarrow import feather
+from safetensors.numpy import save_file
+from storages import named_columns
+
+import rgdfast as rf
+
+MEMORY = 32 << 20
+SHAPE = 160_000, 100  # in float32, twice the memory
+JOB = """
+import sys, rgdfast as rf
+
+def status(name):
+    return next(int(line.split()[1]) << 10 for line in open("/proc/self/status") if name in line)
+
+def job(path):
+    model = rf.PCA(10, memory=int(sys.argv[3])).fit(path)
+    model.transform(path, out=path + ".parquet")
+
+job(sys.argv[1])  # a small file, for the libraries to load
+before = status("VmRSS")
+job(sys.argv[2])
+print(status("VmHWM") - before)
+"""
+
+
+def vectors(X):
+    lists = pa.FixedSizeListArray.from_arrays(X.ravel(), X.shape[1])
+    return pa.table({"id": np.arange(len(X)), "vector": lists})
+
+
+def write_hdf5(X, path, **options):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=X, **options)
+
+
+def write_stream(X, path):
+    with pa.ipc.new_stream(path, vectors(X).schema) as stream:
+        stream.write_table(vectors(X), 1000)
+
+
+def write_gzip_columns(X, path):
+    write_hdf5(X, path, chunks=(min(len(X), 20_000), 1), compression="gzip", compression_opts=0)
+
+
+def write_columns(X, path, **options):
+    pq.write_table(pa.table(named_columns(X)), path, **options)
+
+
+WRITERS = {
+    "c.npy": lambda X, path: np.save(path, X),
+    "f.npy": lambda X, path: np.save(path, np.asfortranarray(X)),
+    "dense.npz": lambda X, path: np.savez(path, X),
+    "csr.npz": lambda X, path: sp.save_npz(path, sp.csr_array(X * (X > 0.5)), False),
+    "x.safetensors": lambda X, path: save_file({"x": X}, path),
+    "lists.parquet": lambda X, path: pq.write_table(vectors(X), path),
+    "columns.parquet": partial(write_columns, row_group_size=8000, use_dictionary=False),
+    "one-group.parquet": write_columns,
+    "x.feather": lambda X, path: feather.write_feather(vectors(X), path, chunksize=8000),
+    "x.arrows": write_stream,
+    "gzip.h5": write_gzip_columns,
+    "x.zarr": lambda X, path: zarr.create_array(path, data=X, chunks=(4000, 25)),
+}
+
+
+@pytest.fixture(scope="module")
+def X():
+    return np.random.default_rng(0).random(SHAPE, np.float32)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")
+@pytest.mark.parametrize("name", WRITERS)
+def test_the_peak_of_a_fit_and_its_scores(name, X, tmp_path):
+    paths = [tmp_path / f"small-{name}", tmp_path / name]
+    for values, path in zip([X[:3000], X], paths, strict=True):
+        WRITERS[name](values, path)
+    command = [sys.executable, "-c", JOB, *map(str, paths), str(MEMORY)]
+    peak = int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert peak <= 1.5 * MEMORY
+
+
+ABSURD = "%%MatrixMarket matrix coordinate real general\n100000000 100000000 2\n1 1 1\n2 2 2\n"
+TOO_COARSE = {
+    "group.parquet": lambda X, path: pq.write_table(vectors(X), path),
+    "batch.feather": lambda X, path: feather.write_feather(
+        vectors(X), path, "uncompressed", None, len(X)
+    ),
+    "chunk.h5": lambda X, path: write_hdf5(X, path, chunks=X.shape, fletcher32=True),
+    "coo.npz": lambda X, path: sp.save_npz(path, sp.coo_array(X[:10_000]), False),
+    "absurd.mtx": lambda _, path: path.write_text(ABSURD),
+}
+
+
+@pytest.mark.parametrize("name", TOO_COARSE)
+def test_what_cannot_be_read_in_small_parts_is_refused(name, X, tmp_path):
+    TOO_COARSE[name](X[:40_000], tmp_path / name)
+    with pytest.raises(MemoryError, match=f"{name}.*Raise the limit"):
+        rf.PCA(2, memory="5MB").fit(tmp_path / name)
