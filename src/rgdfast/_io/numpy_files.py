@@ -4,6 +4,7 @@ import functools
 import io
 import math
 import os
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,6 +26,8 @@ from rgdfast._runtime.limits import format_bytes
 
 LONGEST_HEADER = 1 << 16  # bytes; NumPy refuses far shorter ones
 SPARSE_ENTRY_BYTES = 12  # in CSR
+# NumPy parses headers with `ast`, which in some releases of Python fails on two threads at once.
+_PARSING = threading.Lock()
 
 
 def _header_of(file: Any) -> tuple[Any, ...]:
@@ -40,7 +43,8 @@ def _parsed(is_first: bool, header: bytes) -> tuple[Any, ...]:
     """Shards mostly share one header, and parsing it takes as long as reading a megabyte."""
     formats = np.lib.format
     read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-    return read(io.BytesIO(header))
+    with _PARSING:
+        return read(io.BytesIO(header))
 
 
 class StoredArray:
@@ -127,6 +131,11 @@ def _member(path: str, name: str) -> Iterator[StoredArray]:
         yield StoredArray(member)
 
 
+def _whole(path: str, name: str) -> Array:
+    with _member(path, name) as array:
+        return array[0 : array.size]
+
+
 class NpzTable(NpyTable):
     def __init__(self, path: str, name: str) -> None:
         self._name = name
@@ -137,13 +146,13 @@ class NpzTable(NpyTable):
 
 
 class SparseNpzTable(StoredSparse):
-    def __init__(self, path: str, layout: str, archive: Any) -> None:
+    def __init__(self, path: str, layout: str) -> None:
         self.path = path
         with self.arrays() as (values, indices):
-            schema = dense_schema(tuple(archive["shape"]), values.dtype)
+            schema = dense_schema(tuple(_whole(path, "shape")), values.dtype)
             stored = min(values.size, indices.size)
         byte_work = costs.WORK_TO_DECODE_A_BYTE
-        super().__init__(schema, layout, archive["indptr"], stored, byte_work, starts=(0,))
+        super().__init__(schema, layout, _whole(path, "indptr"), stored, byte_work, starts=(0,))
 
     @contextmanager
     def arrays(self) -> Iterator[tuple[Any, Any]]:
@@ -154,16 +163,17 @@ class SparseNpzTable(StoredSparse):
 def open_npz(path: str, options: Files, wanted: Array | None) -> Table:
     with open_path(path) as file, np.lib.npyio.NpzFile(file) as archive:
         if {"format", "shape", "data"} <= set(archive) and options.key is None:
-            layout = archive["format"].astype(str).item()
+            layout = _whole(path, "format").astype(str).item()
             if layout in ("csr", "csc"):
-                return SparseNpzTable(path, layout, archive)
+                return SparseNpzTable(path, layout)
             from scipy.sparse import load_npz
 
             with _member(path, "data") as values:
-                size = SPARSE_ENTRY_BYTES * values.size + 8 * int(archive["shape"][0])
+                size = SPARSE_ENTRY_BYTES * values.size + 8 * int(_whole(path, "shape")[0])
             require_room(path, size, options)
             file.seek(0)
-            return table_of(load_npz(file))  # its layout cannot be read in pieces
+            with _PARSING:
+                return table_of(load_npz(file))  # its layout cannot be read in pieces
         shapes: dict[str, Shape] = {}
         for name in archive:
             with suppress(KeyError), _member(path, name) as array:  # or it is no array
