@@ -1,0 +1,61 @@
+"""Raw counts to 50 scores: peak memory beside scanpy's, and a million cells in 1 GB (Linux)."""
+
+import argparse
+import subprocess
+import sys
+
+from ..workloads.cells import SOLVERS, WORKFLOW, raw_file
+
+# Each job has a process of its own, and imports only what it needs.
+MEASURED = """
+import sys, time
+{imports}
+path, started = sys.argv[1], time.perf_counter()
+{job}
+seconds = time.perf_counter() - started
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+print(f"{{seconds:.2f}} s, peak resident {{peak / 1e6:.0f}} MB")
+"""
+OURS = """
+model = rf.PCA({k}, memory={memory!r}, **{workflow!r})
+model.fit_transform(path)
+print(f"{{model.report_.solver}}, {{model.report_.passes:g}} passes,", end=" ")
+"""
+SCANPYS = "scanpy_from_file(path, {k}, {solver!r})"
+
+
+def measure(title, imports, job, path):
+    print(f"{title}:", end=" ", flush=True)
+    script = MEASURED.format(imports=imports, job=job)
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script, path], check=True)
+
+
+def measure_ours(title, path, k, memory=None):
+    job = OURS.format(k=k, memory=memory, workflow=WORKFLOW)
+    measure(title, "import rgdfast as rf", job, path)
+
+
+def memory(sizes, k):
+    path = raw_file(*sizes)
+    measure_ours("rgdfast", path, k)
+    imports = "import scanpy; from bench.workloads.cells import scanpy_from_file"
+    for solver in SOLVERS:
+        measure(f"scanpy {solver}", imports, SCANPYS.format(k=k, solver=solver), path)
+
+
+def million(sizes, k):
+    """The same cells over and over, so that every size has the same spectrum."""
+    for copies in 1, 3, 10:
+        title = f"{sizes[0] * copies:,} cells, memory='1GB'"
+        measure_ours(title, raw_file(*sizes, copies), k, "1GB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=["memory", "million"])
+    parser.add_argument(
+        "--sizes", type=int, nargs=3, default=[100_000, 15_000, 2500], help="cells, genes, chosen"
+    )
+    parser.add_argument("-k", type=int, default=50)
+    arguments = parser.parse_args()
+    globals()[arguments.study](arguments.sizes, arguments.k)

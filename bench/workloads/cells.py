@@ -1,0 +1,165 @@
+"""Single cells: from raw counts in an .h5ad file to scores."""
+
+from functools import partial
+
+import h5py
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+import rgdfast as rf
+
+from .. import data, peers
+from ..race import Race
+
+TOTAL, CLIP = 1e4, 10
+WORKFLOW = {
+    "normalize": TOTAL,
+    "log1p": True,
+    "features": "highly_variable",
+    "scale": True,
+    "clip": CLIP,
+}
+SOLVERS = "arpack", "covariance_eigh", "randomized"
+CHUNK = 10_000  # cells
+
+
+def log_normalised(counts):
+    totals = np.maximum(counts.sum(axis=1, dtype=np.float64), 1)
+    return (sp.diags_array(TOTAL / totals) @ counts.astype(np.float64)).log1p()
+
+
+def highly_variable(counts, number):
+    """scanpy's choice, from the first cells."""
+    import anndata
+    import scanpy as sc
+
+    first = anndata.AnnData(sp.csr_matrix(log_normalised(counts[:CHUNK])))
+    sc.pp.highly_variable_genes(first, n_top_genes=number)
+    return first.var["highly_variable"].to_numpy()
+
+
+def raw_file(cells, genes, chosen, copies=1, compression=None):
+    """Simulated counts, with var["highly_variable"]. `copies` repeats the cells."""
+    import anndata.io
+
+    path = data.CACHE / f"raw-{cells}-{genes}-{chosen}-{copies}-{compression}.h5ad"
+    if path.exists():
+        return path
+    counts = sp.csr_array(data.cached_cells(cells, genes).expm1().rint())
+    mask = {"highly_variable": highly_variable(counts, chosen)}
+    var = pd.DataFrame(mask, [f"gene{number}" for number in range(genes)])
+    obs = pd.DataFrame(index=[f"cell{number}" for number in range(cells * copies)])
+    unfinished = path.with_suffix(".partial")
+    anndata.AnnData(obs=obs, var=var).write_h5ad(unfinished)
+    with h5py.File(unfinished, "r+") as file:
+        storage = {"compression": compression, "indptr_dtype": "i8" if copies > 1 else "i4"}
+        anndata.io.write_elem(file, "X", counts, dataset_kwargs=storage)
+        for _ in range(copies - 1):
+            anndata.io.sparse_dataset(file["X"]).append(counts)
+    return unfinished.rename(path)
+
+
+def workflow_error(path):
+    """In float64: the components' residuals, and how far the first cells' scores are from theirs."""
+    import anndata
+
+    whole = anndata.read_h5ad(path)
+    values = log_normalised(sp.csr_array(whole.X))[:, whole.var["highly_variable"].to_numpy()]
+    n, mean = values.shape[0], values.mean(axis=0)
+    deviation = np.sqrt((values.power(2).mean(axis=0) - mean**2) * n / (n - 1))
+    deviation[deviation == 0] = 1
+
+    def clipped(first):
+        return ((values[first : first + CHUNK].toarray() - mean) / deviation).clip(-CLIP, CLIP)
+
+    gram, centre = 0, 0
+    for rows in map(clipped, range(0, n, CHUNK)):
+        gram, centre = gram + rows.T @ rows, centre + rows.sum(axis=0) / n
+    gram -= n * np.outer(centre, centre)
+
+    def error(answer):
+        scores, axes = answer
+        images = gram @ axes
+        variances = np.einsum("ij,ij->j", images, axes)
+        residual = (np.linalg.norm(images - axes * variances, axis=0) / variances).max()
+        expected = (clipped(0) - centre) @ axes
+        return max(residual, np.abs(scores[:CHUNK] - expected).max() / np.abs(expected).max())
+
+    return error
+
+
+def by_rgdfast(source, k, **options):
+    model = rf.PCA(k, **WORKFLOW, **options)
+    scores = np.asarray(model.fit_transform(source))
+    return scores, model.components_[:, model.features_].T
+
+
+def by_scanpy(cells, k, solver, persists=False):
+    """`persists` keeps Dask's chosen genes in memory, so that later steps do not read again."""
+    import scanpy as sc
+
+    sc.pp.normalize_total(cells, target_sum=TOTAL)
+    sc.pp.log1p(cells)
+    cells = cells[:, cells.var["highly_variable"]].copy()
+    if persists:
+        cells.X = cells.X.persist()
+    sc.pp.scale(cells, max_value=CLIP)
+    sc.pp.pca(cells, k, svd_solver=solver)
+    return np.asarray(cells.obsm["X_pca"]), cells.varm["PCs"]
+
+
+def scanpy_from_file(path, k, solver):
+    import anndata
+
+    return by_scanpy(anndata.read_h5ad(path), k, solver)
+
+
+def raw_counts(cells=100_000, genes=15_000, chosen=2500, k=50):
+    path = raw_file(cells, genes, chosen)
+    rivals = {f"scanpy {name}": partial(scanpy_from_file, path, k, name) for name in SOLVERS}
+    return Race(partial(by_rgdfast, path, k), rivals, workflow_error(path), 1e-3)
+
+
+def on_dask(cells=100_000, genes=15_000, chosen=2500, k=50):
+    """Both sides get the same lazy AnnData, and Dask's threads."""
+    import anndata
+
+    path = raw_file(cells, genes, chosen)
+
+    def lazy():
+        with h5py.File(path) as file:
+            obs, var = (anndata.io.read_elem(file[name]) for name in ("obs", "var"))
+            X = anndata.experimental.read_elem_lazy(file["X"], chunks=(min(CHUNK, cells), genes))
+        return anndata.AnnData(X, obs, var)
+
+    rivals = {
+        "scanpy on Dask": lambda: by_scanpy(lazy(), k, "covariance_eigh"),
+        "scanpy on Dask, persisted": lambda: by_scanpy(lazy(), k, "covariance_eigh", True),
+    }
+    return Race(lambda: by_rgdfast(lazy(), k), rivals, workflow_error(path), 1e-3)
+
+
+def compressed(cells=30_000, genes=15_000, k=10):
+    import anndata
+    from sklearn.decomposition import PCA
+
+    path = raw_file(cells, genes, genes // 6, compression="gzip")
+    X = sp.csr_array(anndata.read_h5ad(path).X)
+
+    def by_scikit_learn():
+        return PCA(k, svd_solver="arpack", tol=1e-3).fit(anndata.read_h5ad(path).X).components_
+
+    return Race(
+        lambda: rf.PCA(k).fit(path).components_,
+        {"anndata, scikit-learn": by_scikit_learn},
+        partial(peers.residual, X),
+        1e-3,
+    )
+
+
+WORKLOADS = {
+    "raw cells: .h5ad of 100k x 15k to 50 scores on 2,500 genes": (12, raw_counts),
+    "raw cells: the same on Dask": (1, on_dask),
+    "raw cells: gzip .h5ad of 30k x 15k, k=10": (1.5, compressed),
+}
