@@ -5,7 +5,7 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
-from .workloads import pairs, samples, storage, streams
+from .workloads import cells, pairs, samples, storage, streams
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -115,6 +115,20 @@ class Storage:
 
     def peakmem_genotypes(self):
         self.time_genotypes()
+
+
+class RawCells:
+    params = (None, "100MB")  # the chosen genes are held, and streamed
+    param_names = ("memory",)
+
+    def setup_cache(self):
+        return cells.raw_file(3000, 4000, 800, copies=20)
+
+    def time_counts_to_scores(self, path, memory):
+        cells.by_rgdfast(path, 20, memory=memory)
+
+    def peakmem_counts_to_scores(self, path, memory):
+        self.time_counts_to_scores(path, memory)
 
 
 class Batches:

@@ -26,8 +26,10 @@ PAGES = [
 def write_the_recipes_files(folder):
     (folder / "embeddings").mkdir()
     FILES["parquet-lists shards"](decaying(2000, 64, dtype="f4"), folder / "embeddings")
-    cells = sp.csr_matrix(counts(300, 90).astype("f4"))
-    anndata.AnnData(cells, layers={"lognorm": cells.log1p()}).write_h5ad(folder / "cells.h5ad")
+    cells = anndata.AnnData(sp.csr_matrix(counts(300, 90).astype("f4")))
+    cells.obs["cell_type"], cells.var["highly_variable"] = ["T", "B"] * 150, np.arange(90) < 60
+    cells.write_h5ad(folder / "raw.h5ad")
+    cells[:40, ::-1].copy().write_h5ad(folder / "query.h5ad")
     for number in 1, 2:
         calls = np.random.default_rng(number).binomial(2, 0.3, (40, 100 * number)).astype("i1")
         bed_reader.to_bed(folder / f"chr{number}.bed", calls)
@@ -40,7 +42,7 @@ def write_the_recipes_files(folder):
 def test_examples_run_without_warnings(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    if page.name == "data.md":
+    if page.name in ("data.md", "cells.md"):
         write_the_recipes_files(tmp_path)
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):

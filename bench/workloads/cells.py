@@ -2,9 +2,7 @@
 
 from functools import partial
 
-import h5py
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
 import rgdfast as rf
@@ -42,6 +40,8 @@ def highly_variable(counts, number):
 def raw_file(cells, genes, chosen, copies=1, compression=None):
     """Simulated counts, with var["highly_variable"]. `copies` repeats the cells."""
     import anndata.io
+    import h5py
+    import pandas as pd
 
     path = data.CACHE / f"raw-{cells}-{genes}-{chosen}-{copies}-{compression}.h5ad"
     if path.exists():
@@ -124,6 +124,7 @@ def raw_counts(cells=100_000, genes=15_000, chosen=2500, k=50):
 def on_dask(cells=100_000, genes=15_000, chosen=2500, k=50):
     """Both sides get the same lazy AnnData, and Dask's threads."""
     import anndata
+    import h5py
 
     path = raw_file(cells, genes, chosen)
 

@@ -48,6 +48,7 @@ class Transformed(View):
             dtype=precision_for(base.dtype),
             spacing=steps.spacing_after(base),
             names=None if names is None else steps.chosen(names),
+            variants=None,  # its values are no longer counts of alleles
             missing=None if base.schema.missing is None else steps.missing_after,
         )
         read_work = costs.transform_work(base.access, stored, steps.log1p)
