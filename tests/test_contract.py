@@ -115,6 +115,17 @@ def test_every_estimator_takes_every_storage(storage, tmp_path, monkeypatch):
         np.testing.assert_allclose(stored.components_, plain.components_, atol=0.05)
 
 
+@pytest.mark.parametrize("storage", [*STORAGES, *FILES])
+def test_transforms(storage, tmp_path):
+    X = counts(400, 40, density=2).astype(np.float64)
+    options = {"normalize": 50, "log1p": True, "features": slice(30), "scale": True, "clip": 2}
+    model = rf.PCA(3, **options).fit((STORAGES | FILES)[storage](X, tmp_path))
+    logs = np.log1p(50 * X / X.sum(axis=1, keepdims=True).clip(1))[:, :30]
+    clipped = ((logs - logs.mean(axis=0)) / logs.std(axis=0, ddof=1)).clip(-2, 2)
+    expected = np.linalg.eigvalsh(np.cov(clipped.T))[:-4:-1]
+    np.testing.assert_allclose(model.explained_variance_, expected, rtol=model.report_.tol)
+
+
 def random_case(seed):
     rng = np.random.default_rng(seed)
     n, d = np.exp(rng.uniform(np.log([2, 1]), np.log([4000, 700]))).astype(int)

@@ -221,6 +221,15 @@ def test_a_saved_model_takes_raw_counts_with_its_genes_in_any_order(tmp_path):
         loaded.transform(data[:, 1:])  # it counts in each cell's total
 
 
+@pytest.mark.parametrize("features", [slice(2, 9), {4, 8, 6}, ["gene7", "gene1", "gene2"]], ids=str)
+def test_any_choice_of_features_is_saved(features, tmp_path):
+    data = named(raw())
+    model = rf.PCA(2, features=features).fit(data)
+    model.save(tmp_path / "model.npz")
+    refitted = rf.load(tmp_path / "model.npz").fit(data)
+    np.testing.assert_array_equal(refitted.components_, model.components_)
+
+
 def test_without_normalising_only_the_features_are_needed():
     data = named(raw())
     model = rf.PCA(3, log1p=True, features="variable", scale=True, clip=3).fit(data)

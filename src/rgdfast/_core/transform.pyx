@@ -57,18 +57,19 @@ cdef class LineReader:
         return Line(values, values.data + start * values.row_stride, values.row_stride,
                     stop - start, number, indices, self.X.wide_indices)
 
-    def row_sums(self, double unit):
-        """2 x samples: the sums, and the sums of squares, of `unit` times the values that are present."""
-        sums = np.zeros((2, self.samples))
-        cdef double *totals = <double *>view(sums).data
+    def add_row_sums(self, double unit, sums, squares):
+        """Adds, for each sample, `unit` times the values that are present; and the squares of that."""
+        cdef double *totals = <double *>packed(sums, 8, self.samples)
+        cdef double *square_totals = <double *>packed(squares, 8, self.samples)
+        if not (totals and square_totals):
+            raise ValueError("expected two vectors to add to")
         cdef Scratch work = Scratch(self.X.width * self.kernels.itemsize, False)
         cdef Line line
         cdef Index number
         with nogil:
             for number in range(self.X.lines):
                 line = self.line(number)
-                self.kernels.add_row_sums(&line, &self.steps, unit, work.data, totals, totals + self.samples)
-        return sums
+                self.kernels.add_row_sums(&line, &self.steps, unit, work.data, totals, square_totals)
 
     def transform(self, row_factors, bint log1p, limits, out):
         """Writes the lines' new values to the vector `out`, end to end. Returns 0, or a fault's code.

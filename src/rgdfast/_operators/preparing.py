@@ -96,8 +96,8 @@ def _held(table: Table, steps: Transforms, context: Context) -> Table:
     if fits and steps.features is None and isinstance(base, SparseTable) and base.is_tidy:
         return _with_same_indices(table, base.matrix, context)
     only_scales_rows = not steps.log1p and steps.features is None and steps.limits is None
-    if only_scales_rows and not base.access.read_work and table.stored > CACHED_VALUES:
-        return table  # as quick as reading a copy
+    if only_scales_rows and not table.is_sparse and table.stored > CACHED_VALUES:
+        return table  # in cache, that takes about as long as reading a copy would
     return held_if_costly(table, context, is_costly=True)
 
 

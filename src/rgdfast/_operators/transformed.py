@@ -1,6 +1,6 @@
 """A table whose blocks are transformed as they are read, here or on Dask's workers."""
 
-import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -62,8 +62,8 @@ class Transformed(View):
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         source = self._columns if axis else self.base
         lines = max(FEWEST_LINES, CACHED_VALUES // source.shape[1 - axis])
+        finish = self._finished_columns if axis else self._finished_rows
         for first, block in numbered(source.blocks(axis, start, stop, step), start):
-            finish = self._finished_columns if axis else self._finished_rows
             if self.is_sparse:
                 yield finish(block, first)
                 continue
@@ -95,11 +95,11 @@ class Transformed(View):
             return None
         if self._factors is not None:
             return self._factors[first : first + length(rows)]
-        sums_in = functools.partial(transforms.row_sums, rows, 0, missing, self.dtype)
-        factors = transforms.row_factors(normalize, sums_in, self.dtype)
-        for bad in np.flatnonzero(np.isnan(factors)).tolist():
-            transforms.refuse_row(rows, missing, bad, lambda r, c: self.base.locate(first + r, c))
-        return factors
+
+        def locate(row: int, column: int) -> Place:
+            return self.base.locate(first + row, column)
+
+        return transforms.factors_of_rows(rows, normalize, missing, self.dtype, locate)
 
     def line_bytes(self, axis: int) -> float:
         """What is read, and its transformed copy."""
@@ -119,9 +119,9 @@ def _stored_in(table: Table, features: Array | None) -> int:
     if not table.is_sparse:
         return table.shape[0] * len(features)
     if table.access.axis == 1:
-        columns = features[:: -(-len(features) // SAMPLED_COLUMNS)].tolist()
         if table.access.starts is not None:  # reaching a column means decoding those before it
             return min(table.stored, table.shape[0] * len(features))
+        columns = features[:: math.ceil(len(features) / SAMPLED_COLUMNS)].tolist()
         counts = [len(_indices(table.read(1, column, column + 1))) for column in columns]
         return max(1, sum(counts) * len(features) // len(columns))
     starts = {0} if table.access.is_remote else set(table.cuts(0, SAMPLED_PARTS)) - {table.shape[0]}
@@ -152,8 +152,8 @@ class _RowSums(NamedTuple):
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
         rows = ALL if self.axis else slice(first, first + length(block))
-        found = transforms.row_sums(block, self.axis, self.missing, self.precision, self.unit)
-        sums[0][:, rows] += found
+        own = sums[0][:, rows]
+        transforms.add_row_sums(block, self.axis, self.missing, self.precision, self.unit, own)
 
 
 def _all_row_factors(
@@ -169,9 +169,9 @@ def _all_row_factors(
             return context.reduce(table, axis, task)[0]
 
     factors = transforms.row_factors(normalize, sums_in, precision)
-    for bad in np.flatnonzero(np.isnan(factors)).tolist():
+    if (is_bad := np.isnan(factors)).any():
         refuse_non_finite(table, missing, context)
-        raise transforms.without_factor(table.locate(bad, 0))
+        raise transforms.without_factor(table.locate(int(is_bad.argmax()), 0))
     return factors
 
 

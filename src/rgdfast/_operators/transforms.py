@@ -101,11 +101,11 @@ def _reader(block: Block, axis: int, missing: float | None, precision: Dtype) ->
     return _core.LineReader(lines, bool(axis) != is_turned, missing, precision.itemsize), is_turned
 
 
-def row_sums(
-    block: Block, axis: int, missing: float | None, precision: Dtype, unit: float
-) -> Array:
-    """2 x rows: the sums, and sums of squares, of `unit` times the values that are present."""
-    return _reader(block, axis, missing, precision)[0].row_sums(unit)
+def add_row_sums(
+    block: Block, axis: int, missing: float | None, precision: Dtype, unit: float, sums: Array
+) -> None:
+    """`sums` is 2 x rows: of `unit` times the values that are present, and of their squares."""
+    _reader(block, axis, missing, precision)[0].add_row_sums(unit, *sums)
 
 
 def row_factors(
@@ -113,7 +113,7 @@ def row_factors(
 ) -> Array:
     """What each row is multiplied by: 0 for a row of zeros, and NaN where no factor will do.
 
-    `sums_in(unit)` gives `row_sums` over all columns.
+    `sums_in(unit)` gives the sums of `add_row_sums`, over all columns.
     """
     sums, squares = sums_in(1.0)
     sizes, target = (np.sqrt(squares), 1.0) if isinstance(normalize, str) else (sums, normalize)
@@ -127,10 +127,21 @@ def row_factors(
     return np.where(np.isfinite(sizes) & np.isfinite(factors), factors, math.nan)
 
 
-def refuse_row(block: Block, missing: float | None, row: int, locate: Locate) -> None:
-    """Explains why this row of a block has no factor."""
-    _refuse_non_finite(block, missing, locate)
-    raise without_factor(locate(row, 0))
+def factors_of_rows(
+    block: Block, normalize: str | float, missing: float | None, precision: Dtype, locate: Locate
+) -> Array:
+    """For a block of whole rows."""
+
+    def sums_in(unit: float) -> Array:
+        sums = np.zeros((2, length(block)))
+        add_row_sums(block, 0, missing, precision, unit, sums)
+        return sums
+
+    factors = row_factors(normalize, sums_in, precision)
+    if (is_bad := np.isnan(factors)).any():
+        _refuse_non_finite(block, missing, locate)
+        raise without_factor(locate(int(is_bad.argmax()), 0))
+    return factors
 
 
 def without_factor(place: Place) -> InputError:

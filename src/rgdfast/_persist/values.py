@@ -33,6 +33,10 @@ class Encoder:
             return {name: self.encode_each(content, f"{key}.")}
         if isinstance(value, dict):
             return {"dict": self.encode_each(value, f"{key}.")}
+        if isinstance(value, slice):
+            return {"slice": self.encode([value.start, value.stop, value.step], key)}
+        if isinstance(value, set | frozenset):
+            value = sorted(value)
         if type(value) in (list, tuple, range):
             items = [self.encode(item, f"{key}.{index}") for index, item in enumerate(value)]
             return {"tuple" if type(value) is tuple else "list": items}
@@ -72,6 +76,8 @@ class Decoder:
                 return [self.decode(item) for item in content]
             case "tuple":
                 return tuple(self.decode(item) for item in content)
+            case "slice":
+                return slice(*self.decode(content))
             case "dict":
                 return self.decode_each(content)
             case "csr":
