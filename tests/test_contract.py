@@ -126,6 +126,17 @@ def test_transforms(storage, tmp_path):
     np.testing.assert_allclose(model.explained_variance_, expected, rtol=model.report_.tol)
 
 
+@pytest.mark.parametrize("storage", ["npy shards", "h5ad-csc", "csv", "polars", "csr", "dask"])
+def test_every_storage_gives_a_folder_of_narrow_scores(storage, tmp_path):
+    X = counts(300, 20, 0.8).astype(float)
+    stored = (FILES | STORAGES)[storage](X, tmp_path)
+    model = rf.PCA(3).fit(stored)
+    out = model.transform(stored, f"{tmp_path}/out/", carry=[], dtype="float16")
+    scores = rf.PCA().fit(out + "*.parquet")
+    assert scores.n_samples_ == len(X)
+    np.testing.assert_allclose(scores.explained_variance_, model.explained_variance_, rtol=2e-3)
+
+
 def random_case(seed):
     rng = np.random.default_rng(seed)
     n, d = np.exp(rng.uniform(np.log([2, 1]), np.log([4000, 700]))).astype(int)

@@ -42,7 +42,7 @@ def write_the_recipes_files(folder):
 def test_examples_run_without_warnings(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    if page.name in ("data.md", "cells.md"):
+    if page.name in ("data.md", "cells.md", "embeddings.md"):
         write_the_recipes_files(tmp_path)
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
