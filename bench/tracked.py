@@ -5,7 +5,7 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
-from .workloads import cells, pairs, samples, storage, streams
+from .workloads import cells, containers, pairs, samples, storage, streams
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -129,6 +129,26 @@ class RawCells:
 
     def peakmem_counts_to_scores(self, path, memory):
         self.time_counts_to_scores(path, memory)
+
+
+class Containers:
+    def setup(self):
+        self.wide = containers.write_wide(500, 4000)
+        self.shards = str(containers.write_shards(300, 100, 128) / "*.parquet")
+        self.gzip = containers.write_gzip_columns(60_000, 300)
+        self.model, self.out = rf.PCA(32).fit(self.shards), data.scratch_folder("scores")
+
+    def time_wide_parquet(self):
+        rf.PCA(10).fit(self.wide)
+
+    def time_parquet_shards(self):
+        rf.PCA(10).fit(self.shards)
+
+    def time_gzip_hdf5(self):
+        rf.PCA(10).fit(self.gzip)
+
+    def time_scores_as_csv(self):
+        self.model.transform(self.shards, self.out / "scores.csv")
 
 
 class Batches:
