@@ -6,7 +6,7 @@ FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # Every install shares the folder build/, so the kernels are compiled only once.
 INSTALL := .venv/bin/pip install -q --no-build-isolation
 
-.PHONY: demo extras test test-kernels test-sanitized test-arm lint bench bench-compare clean
+.PHONY: demo extras test test-kernels test-sanitized test-arm test-oldest lint bench bench-compare clean
 
 demo: .venv/demo
 	@$(FAIRLY) .venv/bin/python -m bench.demo
@@ -27,6 +27,10 @@ test-sanitized: .venv/ready
 
 test-arm: .venv/ready
 	.ci/arm
+
+test-oldest: .venv/ready
+	.venv/bin/python -m pip install -q uv
+	.ci/oldest $(TESTS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
