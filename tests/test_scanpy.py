@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from pathlib import Path
 
 import anndata
 import matplotlib.figure
@@ -11,6 +12,8 @@ import scipy.sparse as sp
 
 import rgdfast as rf
 from rgdfast._cli.main import main
+from rgdfast._io.opening import open_table
+from rgdfast._runtime.context import Context
 
 with warnings.catch_warnings(action="ignore"):
     import scanpy as sc
@@ -108,6 +111,13 @@ def test_pca_of_raw_backed_counts_and_of_a_matrix(counts, tmp_path):
         assert_close(found, expected)
     with pytest.raises(ValueError, match="'variable' is not a column of var"):
         rf.scanpy.pca(counts, mask_var="variable")
+
+
+def test_the_file_that_scanpy_ships_in_an_old_layout(counts):
+    (path,) = Path(sc.datasets.__file__).parent.glob("*pbmc68k_reduced.h5ad")
+    table = open_table(path, Context())
+    assert list(table.schema.names) == list(counts.var_names)
+    assert list(table.annotation(0, "bulk_labels")) == list(counts.obs["bulk_labels"])
 
 
 def test_a_plot_takes_its_colours_from_obs(counts):

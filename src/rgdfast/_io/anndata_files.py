@@ -64,7 +64,9 @@ class _StoredFrame:
 
     def column(self, name: str) -> Array | None:
         with self._node.open() as frame:
-            if name not in (frame.dtype.names if _is_record_array(frame) else list(frame.keys())):
+            if _is_record_array(frame):
+                return _field(frame, name) if name in frame.dtype.names else None
+            if name not in list(frame.keys()):
                 return None
             column = frame[name]
             return _values(column) if _is_plain(column) else _decoded(frame).column(name)
@@ -73,6 +75,13 @@ class _StoredFrame:
 def _is_record_array(frame: Any) -> bool:
     """As frames were before version 0.7, with the index as their first field."""
     return not hasattr(frame, "keys")
+
+
+def _field(records: Any, name: str) -> Array:
+    """A column of categories has their numbers, or -1 for none. Their names are in uns."""
+    values = _values(records[name])
+    categories = records.file.get(f"uns/{name}_categories") if hasattr(records, "file") else None
+    return values if categories is None else np.append(as_names(categories[:]), "nan")[values]
 
 
 def _is_plain(column: Any) -> bool:
