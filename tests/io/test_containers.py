@@ -153,6 +153,8 @@ def test_torch_tensors():
     torch = pytest.importorskip("torch", reason="torch is too large for the test extra")
     tensor = torch.tensor(decaying(30, 9), dtype=torch.float32, requires_grad=True)
     assert_holds(tensor, tensor.detach().numpy())
+    eighths = torch.tensor(WHOLE).to(torch.float8_e4m3fn)
+    assert_holds(eighths, eighths.float().numpy())
     narrow = tensor.bfloat16().T
     assert assert_holds(narrow, narrow.detach().float().numpy()).schema.spacing == 2**-7
     assert assert_holds(torch.tensor(WHOLE).to_sparse(), WHOLE).is_sparse

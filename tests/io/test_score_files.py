@@ -135,6 +135,14 @@ def test_columns_are_carried_from_memory(frame, model, tmp_path):
     assert_written(out, model, np.arange(900), ("id", "url"))
 
 
+def test_text_as_polars_writes_it_is_carried(model, tmp_path):
+    frame = pl.DataFrame(ROWS).with_columns(kind=pl.col("url").cast(pl.Categorical))
+    frame.write_ipc(tmp_path / "x.arrow")
+    chosen = rf.open_data(tmp_path / "x.arrow", rows=[1, 5, 6])
+    written = pq.read_table(model.transform(chosen, tmp_path / "s.parquet", carry=["url", "kind"]))
+    assert written["url"].to_pylist() == written["kind"].to_pylist() == ["u7", "u35", "u42"]
+
+
 def test_a_frame_of_numbers_carries_what_was_left_out(tmp_path):
     frame = rf.open_data(pd.DataFrame(X).add_prefix("x").assign(id=IDS), exclude="id")
     model = rf.PCA(2).fit(frame)

@@ -39,6 +39,8 @@ def torch_matrix(tensor: Any) -> tuple[Any, bool]:
     if tensor.layout == torch.strided:
         if tensor.dtype == torch.bfloat16:
             return tensor.resolve_neg().view(torch.int16).numpy(), True
+        if tensor.is_floating_point() and tensor.itemsize == 1:  # which NumPy lacks
+            tensor = tensor.float()
         return tensor.numpy(force=True), False
     from scipy.sparse import coo_array
 

@@ -116,7 +116,8 @@ def carried(table: Table, names: list[str]) -> Iterator[Any]:
         for rows in spans(0, table.shape[0], BATCH_ROWS):
             yield pa.record_batch({name: columns[name][rows] for name in names})
     elif isinstance(table, ArrowTable):
-        yield from table.batches(names, 0, table.shape[0], BATCH_ROWS)
+        for batch in table.batches(names, 0, table.shape[0], BATCH_ROWS):
+            yield pa.record_batch(list(map(_copied, batch.columns)), names)
     elif isinstance(table, FrameTable):
         for rows in spans(0, table.shape[0], BATCH_ROWS):
             yield from arrow_piece(table.frame, names, rows).to_batches()
@@ -127,6 +128,16 @@ def carried(table: Table, names: list[str]) -> Iterator[Any]:
             yield from carried(table.base, names)
     elif table.origin is not None:
         yield from carried(table.origin, names)
+
+
+def _copied(cells: Any) -> Any:
+    """A view would keep all of a file's batch alive, and Arrow can do little with Polars' text."""
+    if pa.types.is_dictionary(cells.type):
+        parts = _copied(cells.indices), _copied(cells.dictionary)
+        return pa.DictionaryArray.from_arrays(*parts, ordered=cells.type.ordered)
+    if pa.types.is_string_view(cells.type):
+        return pa.array(cells.to_pylist(), pa.large_string())
+    return pa.concat_arrays([cells])
 
 
 def _chosen(batches: Iterator[Any], rows: Array) -> Iterator[Any]:

@@ -27,8 +27,7 @@ def groups_of_rows(
     group, group_bytes, first, last = [], 0, 0, 0
     batches = (batch for shard in shards for batch in carried(shard, names))
     for batch in filter(len, batches):
-        # Copies, since a column may be a view that keeps all of a file's batch alive.
-        group.append(pa.table([pa.concat_arrays([cells]) for cells in batch.columns], names))
+        group.append(pa.table(batch.columns, names))
         group_bytes += batch.nbytes + len(batch) * scores.row_bytes
         last += len(batch)
         if group_bytes >= size or last == count:
