@@ -35,3 +35,14 @@ UNDETERMINED_SHARE = 1e-10
 def sign_slack(tol: float) -> float:
     """Entries this close to the largest, in proportion, cannot be told from it."""
     return min(4 * tol, 1e-2) if tol > 0 else 0.0
+
+
+# An eigenvector's residual may be this many times eps |A| |v|. It is a combination of hundreds of
+# rounded products, and |A| |v| is estimated from below, at about a third of its size.
+EIGENVECTOR_ROUNDINGS = 128
+
+# A pivot this far below its diagonal entry is what rounding leaves of a zero.
+SMALLEST_PIVOT = 1e-13
+
+# A Ritz vector's residual, formed from a basis and its products, errs by this many times eps |A|.
+BASIS_ROUNDINGS = 32

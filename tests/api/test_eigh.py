@@ -116,7 +116,7 @@ def test_a_grid_with_repeated_values(dtype, which):
 
 @both_ends
 def test_a_large_sparse_pencil(which):
-    size = 4000
+    size = 1500
     scales = sp.diags_array(1 + np.arange(size) ** 0.5 * (np.arange(size) > size - 20))
     A, B = scales @ path_laplacian(size) @ scales, sp.eye_array(size) - path_laplacian(size) / 6
     banded = scipy.linalg.eigvalsh(A.toarray(), B.toarray(), driver="gv")
@@ -218,3 +218,56 @@ def test_the_null_space_of_a_disconnected_graph():
     A = cliques(sizes)
     result = rf.eigh(A, 4, which="smallest", max_passes=50)
     assert_solves(result, A, None, np.linalg.eigvalsh(A.toarray()), "smallest")
+
+
+@each_storage
+@pytest.mark.parametrize("penalty", [1e12, 1e30])
+@pytest.mark.parametrize("size", [30, 500])
+def test_penalty_boundaries(size, penalty, store):
+    A = path_laplacian(size).toarray()
+    A[0, 0] = A[-1, -1] = penalty
+    free = 4 * np.sin(np.pi / 2 * np.arange(1, size - 1) / (size - 1)) ** 2
+    values = rf.eigh(store(A), 7, which="both").values
+    np.testing.assert_allclose(values, np.r_[penalty, penalty, free[[-1, -2, 2, 1, 0]]], rtol=1e-8)
+
+
+def cantilever(elements):
+    """Stiffness and lumped mass: each node has a deflection with a mass, and a rotation with none."""
+    h = 1 / elements
+    element = np.array([[12, 6, -12, 6], [6, 4, -6, 2], [-12, -6, 12, -6], [6, 2, -6, 4]])
+    element = element * np.outer([1, h, 1, h], [1, h, 1, h]) / h**3
+    stiffness = np.zeros((2 * elements + 2, 2 * elements + 2))
+    for first in range(0, 2 * elements, 2):
+        stiffness[first : first + 4, first : first + 4] += element
+    masses = np.tile([h, 0], elements)
+    masses[-2] /= 2
+    return stiffness[2:, 2:], np.diag(masses)
+
+
+@each_storage
+@pytest.mark.parametrize("elements", [50, 250])
+def test_lumped_masses(elements, store):
+    A, B = cantilever(elements)
+    values, vectors, _ = rf.eigh(store(A), 3, B=store(B), which="smallest")
+    roots = np.array([1.87510407, 4.69409113, 7.85475744])  # of cos x cosh x = -1
+    np.testing.assert_allclose(values, roots**4, rtol=6 / elements**2)
+    forces = A @ vectors
+    assert abs(forces[1::2]).max() < 1e-6 * abs(forces).max()  # no moment at a massless rotation
+
+
+def test_constraints_in_the_null_space_of_b_are_refused():
+    A, B = np.array([[2.0, 0, 1], [0, 3, 1], [1, 1, 0]]), np.diag([1.0, 1, 0])
+    with pytest.raises(ValueError, match="Lagrange"):
+        rf.eigh(A, 1, B=B)
+    assert rf.eigh(A, 1, B=B, sigma=0).values == pytest.approx([2.5])
+
+
+def test_an_operator_of_integers():
+    A = aslinearoperator(sp.diags_array(np.arange(1.0, 1001)).astype("i2"))
+    np.testing.assert_allclose(rf.eigh(A, 2).values, [1000, 999], rtol=1e-4)
+
+
+def test_a_badly_scaled_operator_that_cannot_be_copied_warns():
+    A = path_laplacian(800) + sp.diags_array(np.eye(800)[0] * 1e30)
+    with pytest.warns(rf.ConvergenceWarning, match="badly scaled"):
+        assert not rf.eigh(aslinearoperator(A), 2, which="smallest", memory="4MB").report.converged

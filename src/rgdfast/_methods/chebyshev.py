@@ -6,17 +6,19 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._methods.driver import Run
+from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov, width_for
 from rgdfast._methods.lanczos import Lanczos
 from rgdfast._methods.verdict import Estimate, excess, is_converged
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
 from rgdfast._passes.thin import by_columns, by_rows, combine, inner, norms
+from rgdfast._rounding import BASIS_ROUNDINGS
 
 SURVEY_STEPS = 12
 CACHED_BYTES = 32 << 20
 MARGIN = 0.05
+TYPICAL_REACH = 0.7  # of the errors in a Ritz vector, as a share of the farthest
 MOST_GROWTH = 1e3  # of the largest value over those that are damped
 
 
@@ -53,16 +55,22 @@ class Chebyshev(Operator):
             self._hints, rng.standard_normal((self._hints.shape[1], width)), self.context
         )
 
+    def strictness(self, values: Array, tol: float) -> Array:
+        # T(x) = cosh(degree acosh x). An error in the damped range is up to t - low from t.
+        x = np.cosh(np.arccosh(np.maximum(values, 1)) / self._degree)
+        sizes = np.abs(self._centre + self._radius * x) + self._operator.floor / tol
+        return np.maximum(TYPICAL_REACH * self._radius * (x + 1) / sizes, 1)
+
     def passes_to_apply(self) -> int:
         return self._degree
 
 
-def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Estimate:
-    """The k largest pairs. A short survey finds what to damp; plain Lanczos has the last word."""
+def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run, patience: float) -> Estimate:
+    """The k largest pairs. A short survey finds what to damp."""
     width = width_for(operator, k, run.tol)
     survey = Lanczos(operator, run, k, width, operator.precision)
     if survey.is_small or operator.work > 1.5e4 * operator.size or not run.affords(500):
-        return krylov(operator, k, run)
+        return krylov(operator, k, run, patience=patience)
     pairs = survey.solve(k + width, max(SURVEY_STEPS, 2 * math.ceil(k / width) + 4))
     low, top = survey.lowest_bound(), pairs.values[0] + pairs.errors[0]
     # Even in a cluster, the wanted values have to stand clear of the damped ones.
@@ -73,25 +81,31 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run) -> Estimate:
     reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, 1e-300), 1 + 1e-9))
     degree = min(most_degree, int(math.log(2 * MOST_GROWTH) / reach)) - 1 | 1
     if pairs.residuals[:k].max() < math.sqrt(run.tol) or degree < 3 or high - low < 1e-6:
-        return krylov(operator, k, run)
+        return krylov(operator, k, run, patience=patience)
 
-    filtered, tol, start = Chebyshev(operator, low, high, degree, pairs.vectors), run.tol, None
-    for _ in range(4):
-        check = run.aside()
-        check.tol, check.reserved = tol, 1
-        found = krylov(filtered, k, check, start)
+    run.solver = "krylov"
+    filtered = Chebyshev(operator, low, high, degree, pairs.vectors)
+    rounding = BASIS_ROUNDINGS * EPS[FLOAT64] * max(abs(top), abs(low))
+    return drive(_rounds(operator, filtered, k, run, rounding, patience / degree), k, run)
+
+
+def _rounds(
+    operator: Operator, filtered: Chebyshev, k: int, run: Run, rounding: float, patience: float
+) -> Iterations:
+    """Solves for the polynomial, more tightly each time that the matrix's residuals fall short."""
+    context, start, own = operator.context, None, run.aside()
+    own.reserved += 1
+    while True:
+        found = krylov(filtered, k, own, start, patience=patience)
         vectors = found.vectors.astype(FLOAT64)
         images = by_columns(operator.apply(vectors))
-        H = inner(vectors, images, operator.context)
+        H = inner(vectors, images, context)
         values, rotation = _core.eigh((H + H.T) / 2, k)
-        start = combine(vectors, rotation, operator.context)
-        errors = norms(combine(images, rotation, operator.context) - start * values)
-        pairs = Estimate(values, start, errors, 16 * EPS[FLOAT64] * max(abs(top), abs(low)))
-        run.solver = "krylov"
-        run.record(pairs)
-        if is_converged(pairs, run.tol) or not (
-            is_converged(found, tol) and run.affords(4 * degree)
-        ):
-            break
-        tol /= 4 * excess(pairs, run.tol)
-    return pairs
+        start = combine(vectors, rotation, context)
+        errors = norms(combine(images, rotation, context) - start * values)
+        is_found = is_converged(found, own.tol)
+        pairs = Estimate(values, start, errors, rounding, is_found)
+        yield Iteration(pairs, 4 * filtered.passes_to_apply())
+        if not is_found or own.tol < EPS[FLOAT64]:
+            return
+        own.tol /= 4 * excess(pairs, run.tol)

@@ -9,116 +9,150 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._methods.driver import Run
-from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.driver import Iteration, Iterations, Run, drive
+from rgdfast._methods.lanczos import FEWEST_STEPS, has_left_saddle
+from rgdfast._methods.verdict import TINY, Estimate, excess
 from rgdfast._methods.whitening import whitening
 from rgdfast._operators.pencil import Pencil
-from rgdfast._passes.thin import combine, extend_basis, inner, norms, random_columns
+from rgdfast._passes.thin import by_columns, combine, extend_basis, inner, norms, random_columns
+from rgdfast._rounding import BASIS_ROUNDINGS
 
-MOST_STEPS = 3000
 BLOCKS = 8  # in the basis, at which it restarts
+STALLED_STEPS = 300  # without progress, beyond as many again as the progress so far took
 
 
-def pencil_errors(values: Array, images: Array, own: Array, floor: Array | float = 0) -> Array:
-    """|A v - t B v| / |B v|, so that dividing by |t| gives the residual. At most `floor` is zero."""
-    errors = norms(images - own * values)
-    return np.where(errors > floor, errors, 0) / np.maximum(norms(own), 1e-300)
+def pencil_errors(values: Array, images: Array, own: Array) -> Array:
+    """|A v - t B v| / |B v|, so that dividing by |t| gives the residual."""
+    return norms(images - own * values) / np.maximum(norms(own), TINY)
 
 
 def solve_pencil(
-    pencil: Pencil, k: int, run: Run, start: Array | None = None, trusted: bool = False
+    pencil: Pencil, k: int, run: Run, start: Array | None = None, patience: float = math.inf
 ) -> Estimate:
-    """The k largest pairs, with B-orthonormal vectors. A `trusted` start spans them already."""
-    size, context = pencil.size, pencil.context
-    units = np.where(pencil.units > 0, pencil.units, 0)[:, None]
-    to_basis = 1 / np.where(units > 0, units, np.inf)
-    width = min(size, _core.padded(k + 2, 8))
-    capacity = min(size, BLOCKS * width)
-    context.require(8 * size * (3 * capacity + 8 * width), f"A basis for {k} pairs", "Lower k.")
+    """The k largest pairs, with B-orthonormal vectors. Fewer, if B's rank is less."""
     run.require(pencil.passes_to_apply)
-    # The basis is orthonormal in the coordinates that give B a unit diagonal.
-    Q, AQ, BQ = (_core.aligned_empty(size, capacity, FLOAT64) for _ in range(3))
-    HA, HB = np.zeros((2, capacity, capacity))
-    block = pencil.precondition(random_columns(size, width, run.rng) * to_basis)
-    if start is not None:
-        block = start if trusted else np.hstack([start, block[:, start.shape[1] :]])
-    m, previous, norm_A, norm_B = 0, np.zeros((0, 0)), pencil.least_norm, 1.0
+    basis = _Basis(pencil, k, run)
+    found = drive(_iterations(basis, k, start), k, run, patience).first(k)
+    return found._replace(vectors=basis.vectors(found.vectors))
 
-    for step in range(1, MOST_STEPS + 1):
-        new = slice(m, min(capacity, m + block.shape[1]))
-        Q[:, new] = block[:, : new.stop - m] * to_basis
-        Q[:, new] /= np.maximum(np.abs(Q[:, new]).max(axis=0), 1e-300)
-        extend_basis(Q[:, : new.stop], m, run.rng, context)
-        m = new.stop
-        images, own = pencil.apply(Q[:, new] * units)
-        AQ[:, new], BQ[:, new] = images * units, own * units
-        for H, products in (HA, AQ), (HB, BQ):
-            H[:m, new] = inner(Q[:, :m], products[:, new], context)
-            H[new, :m] = H[:m, new].T.copy()
-        norm_A, norm_B = max(norm_A, norms(AQ[:, new]).max()), max(norm_B, norms(BQ[:, new]).max())
 
-        values, S = _rayleigh_ritz(HA[:m, :m], HB[:m, :m], width, norm_B)
-        images, own = combine(AQ[:, :m], S, context), combine(BQ[:, :m], S, context)
-        residuals = images - own * values
-        # What rounding in the products leaves, however exact the vector.
-        noise = 32 * EPS[FLOAT64] * (norm_A + abs(values) * norm_B) * norms(S)
-        is_noise = norms(residuals) <= noise
-        errors = pencil_errors(values, images * to_basis, own * to_basis)
-        done = is_noise | (errors <= run.tol * np.abs(values))
-        errors[is_noise & (np.abs(values) * norms(own) < 1e3 * norms(residuals))] = 0  # t is zero
-        found = Estimate(values, S, errors, np.where(is_noise, errors, 0)).first(k)
-        run.record(found)
-        is_whole = m == size or (len(values) < k and step > 3)
-        # A random start has more than rounding of any direction, which would show in a residual.
-        is_exact = start is None and len(values) >= k and is_noise[:k].all()
-        converged = done[:k].all() and (
-            trusted
-            or is_whole
-            or is_exact
-            or _has_settled(values, errors, k, step, size, start, run)
+class _Basis:
+    """Q, orthonormal in the coordinates that give B a unit diagonal; A Q and B Q; Q'A Q and Q'B Q."""
+
+    def __init__(self, pencil: Pencil, k: int, run: Run) -> None:
+        self.pencil, self.run, self.context, size = pencil, run, pencil.context, pencil.size
+        self.units = pencil.units[:, None]
+        self.inverse_units = 1 / np.where(self.units > 0, self.units, np.inf)
+        self.width = min(size, _core.padded(k + 2, 8))
+        self.capacity = min(size, BLOCKS * self.width)
+        columns = 3 * self.capacity + 8 * self.width
+        self.context.require(8 * size * columns, f"A basis for {k} pairs", "Lower k.")
+        self.Q, self.AQ, self.BQ = (
+            _core.empty_columns(size, self.capacity, FLOAT64) for _ in range(3)
         )
-        if converged or is_whole or not run.affords(pencil.passes_to_apply):
-            break
-        wanted = ~done if not done.all() else done
-        block = pencil.precondition(residuals[:, wanted] * to_basis)
-        if capacity < size and m + block.shape[1] > capacity:
-            kept = np.zeros((m, S.shape[1] + previous.shape[1]))
-            kept[:, : S.shape[1]], kept[: len(previous), S.shape[1] :] = S, previous
-            kept /= norms(kept)
-            extend_basis(kept, 0, run.rng, context)
-            for basis in Q, AQ, BQ:
-                combine(basis[:, :m], kept, context, out=basis[:, : kept.shape[1]])
-            for H in HA, HB:
-                H[: kept.shape[1], : kept.shape[1]] = _core.matmul(
-                    kept.T, _core.matmul(H[:m, :m], kept)
-                )
-            m, S = kept.shape[1], _core.matmul(kept.T, S)
-            found = found._replace(vectors=S[:, :k])
+        self.HA, self.HB = np.zeros((2, self.capacity, self.capacity))
+        self.m, self.norm_A, self.norm_B = 0, pencil.least_norm, 1.0
+
+    def extend(self, block: Array) -> None:
+        Q, m = self.Q, min(self.capacity, self.m + block.shape[1])
+        new = slice(self.m, m)
+        Q[:, new] = block[:, : m - self.m] * self.inverse_units
+        Q[:, new] /= np.maximum(np.abs(Q[:, new]).max(axis=0), TINY)
+        extend_basis(Q[:, :m], self.m, self.run.rng, self.context)
+        images, own = self.pencil.apply(Q[:, new] * self.units)
+        for H, products, added in (self.HA, self.AQ, images), (self.HB, self.BQ, own):
+            np.multiply(by_columns(added), self.units, out=products[:, new])
+            H[:m, new] = inner(Q[:, :m], products[:, new], self.context)
+            H[new, :m] = H[:m, new].T.copy()
+        self.norm_A = max(self.norm_A, norms(self.AQ[:, new]).max())
+        self.norm_B = max(self.norm_B, norms(self.BQ[:, new]).max())
+        self.m = m
+
+    def rayleigh_ritz(self) -> tuple[Array, Array]:
+        """The basis may hold directions that B does not see. They are left out."""
+        HA, HB = self.HA[: self.m, : self.m], self.HB[: self.m, : self.m]
+        unseen = 2 * BASIS_ROUNDINGS * EPS[FLOAT64] * self.norm_B
+        seen = np.abs(HB.diagonal()) > unseen
+        HB = (HB + HB.T) / 2 * seen * seen[:, None]
+        W = whitening(HB, floor=unseen / np.abs(HB.diagonal()[seen]).min(initial=math.inf)).W
+        if not W.size:
+            return np.zeros(0), W
+        reduced = _core.matmul(W.T, _core.matmul(HA, W))
+        values, axes = _core.eigh((reduced + reduced.T) / 2, min(self.width, len(reduced)))
+        return values, _core.matmul(W, axes)
+
+    def measure(self, values: Array, S: Array) -> tuple[Estimate, Array]:
+        """The Ritz pairs with coordinates S, and their residuals in the pencil's coordinates."""
+        own = combine(self.BQ[:, : self.m], S, self.context)
+        residuals = combine(self.AQ[:, : self.m], S, self.context)
+        residuals -= own * values
+        # What rounding in the products leaves, however exact the vector.
+        noise = BASIS_ROUNDINGS * EPS[FLOAT64] * (self.norm_A + np.abs(values) * self.norm_B)
+        is_noise = norms(residuals) <= noise * norms(S)
+        residuals *= self.inverse_units
+        errors = norms(residuals) / np.maximum(norms(own * self.inverse_units), TINY)
+        return Estimate(values, S, errors, np.where(is_noise, errors, 0)), residuals
+
+    def restart(self, S: Array, previous: Array) -> Array:
+        """Keeps the Ritz vectors of this step and the last. Returns S in the new basis."""
+        m, count = self.m, S.shape[1] + previous.shape[1]
+        kept = np.zeros((m, count))
+        kept[:, : S.shape[1]], kept[: len(previous), S.shape[1] :] = S, previous
+        kept /= norms(kept)
+        extend_basis(kept, 0, self.run.rng, self.context)
+        for tall in self.Q, self.AQ, self.BQ:
+            combine(tall[:, :m], kept, self.context, out=tall[:, :count])
+        for H in self.HA, self.HB:
+            H[:count, :count] = _core.matmul(kept.T, _core.matmul(H[:m, :m], kept))
+        self.m = count
+        return _core.matmul(kept.T, S)
+
+    def vectors(self, S: Array) -> Array:
+        if not S.size:
+            return self.Q[:, :0]
+        return combine(self.Q[:, : self.m], S, self.context) * self.units
+
+
+def _iterations(basis: _Basis, k: int, start: Array | None) -> Iterations:
+    """Their vectors are coordinates in the basis."""
+    pencil, run, size = basis.pencil, basis.run, basis.pencil.size
+    block = pencil.precondition(random_columns(size, basis.width, run.rng) * basis.inverse_units)
+    if start is not None:
+        block = np.hstack([start, block[:, start.shape[1] :]])
+    previous, step, best, best_step = np.zeros((0, 0)), 0, math.inf, 0
+    while step <= 2 * best_step + STALLED_STEPS:
+        basis.extend(block)
+        step += 1
+        values, S = basis.rayleigh_ritz()
+        if not len(values):  # B is zero
+            yield Iteration(Estimate(values, S, values), 0)
+            return
+        found, residuals = basis.measure(values, S)
+        is_whole = basis.m == size or (len(values) < k and step > FEWEST_STEPS)
+        is_settled = is_whole or _has_settled(found, k, step, size, start is not None, run.tol)
+        yield Iteration(found._replace(is_settled=is_settled), pencil.passes_to_apply, step)
+        if is_whole:
+            return
+        if (distance := excess(found.first(k), run.tol)) < best / 2:
+            best, best_step = distance, step
+        is_open = found.errors > run.tol * np.abs(values) + found.rounding
+        if pencil.has_dear_steps and is_open[:k].any():
+            is_open[k:] = False
+        block = pencil.precondition(residuals[:, is_open] if is_open.any() else residuals)
+        if basis.capacity < size and basis.m + block.shape[1] > basis.capacity:
+            S = basis.restart(S, previous)
         previous = S
-    vectors = combine(Q[:, :m], found.vectors, context) * units if len(values) else Q[:, :0]
-    return found._replace(vectors=vectors, is_settled=bool(converged))
 
 
-def _rayleigh_ritz(HA: Array, HB: Array, count: int, norm_B: float) -> tuple[Array, Array]:
-    """The basis may hold directions that B does not see. They are left out."""
-    shift = 64 * EPS[FLOAT64] * norm_B
-    seen = np.abs(HB.diagonal()) > shift
-    HB = (HB + HB.T) / 2 * seen * seen[:, None]
-    W = whitening(HB, floor=shift / np.abs(HB.diagonal()[seen]).min(initial=math.inf)).W
-    if not W.size:
-        return np.zeros(0), W
-    reduced = _core.matmul(W.T, _core.matmul(HA, W))
-    values, axes = _core.eigh((reduced + reduced.T) / 2, min(count, len(reduced)))
-    return values, _core.matmul(W, axes)
-
-
-def _has_settled(
-    values: Array, errors: Array, k: int, step: int, size: int, start: Array | None, run: Run
-) -> bool:
+def _has_settled(found: Estimate, k: int, step: int, size: int, is_warm: bool, tol: float) -> bool:
     """Whether a larger value would have shown by now. A given start may sit at a saddle."""
-    if step < 3 or len(values) < k:
+    values, errors = found.values, found.errors
+    if len(values) < k:
         return False
-    if start is None or len(values) == k:
+    if step < FEWEST_STEPS:
+        # A random start has more than rounding of any direction, which would show in a residual.
+        return not is_warm and excess(found.first(k), 0) <= 1
+    if not is_warm or len(values) == k:
         return True
-    gap = (values[k - 1] - values[k]) / (10 * math.sqrt(size))
-    return bool(errors[k] <= max(gap, run.tol * abs(values[k])))
+    rounding = float(np.broadcast_to(found.rounding, errors.shape)[k])
+    return has_left_saddle(values, errors, k, size, tol, rounding)

@@ -103,7 +103,8 @@ class Lanczos:
             if self.m < count or (self.steps < due and not is_full and self.run.affords(cost())):
                 continue
             values, errors = self._rayleigh_ritz(count, is_full)
-            estimate = self._estimate(values, errors, guard).first(count)
+            sizes = np.abs(values) if self.operator.by_size else values
+            estimate = self._estimate(sizes, errors, guard).first(count)
             steps_left = yield Iteration(estimate, cost(), self.steps)
             due = self.steps + self._steps_to_skip(steps_left) + 1
             if is_full:
@@ -137,7 +138,7 @@ class Lanczos:
         m = self.m
         kept = count + (m - count) // 3 if for_restart else count + 1
         kept = m - max(1, (m - kept) // self.width) * self.width if for_restart else min(kept, m)
-        values, self.S = _core.eigh(self.T[:m, :m].T, kept)
+        values, self.S = _wanted(self.T[:m, :m].T, kept, self.operator.by_size)
         return values, norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
 
     def _restart(self, values: Array) -> None:
@@ -158,7 +159,8 @@ class Lanczos:
             is_settled &= errors[: self.k].max() <= rounding
         if guard and is_settled:
             is_settled = has_left_saddle(values, errors, self.k, operator.size, tol, rounding)
-        return Estimate(values, self.S, errors, rounding, is_settled)
+        strictness = operator.strictness(values, tol)
+        return Estimate(values, self.S, strictness * errors, strictness * rounding, is_settled)
 
     def _fewest_steps(self, values: Array, guard: bool) -> float:
         if self.is_polishing and not guard:
@@ -184,12 +186,22 @@ class Lanczos:
         """A basis would fill the space, so take the identity."""
         self.run.require(self.operator.passes_to_apply())
         matrix = self.operator.apply(np.eye(self.operator.size, dtype=self.precision))
-        yield Iteration(decomposed((matrix + matrix.T).astype(FLOAT64) / 2, count, self.context), 0)
+        matrix, by_size = (matrix + matrix.T).astype(FLOAT64) / 2, self.operator.by_size
+        pairs = decomposed(matrix, count, self.context, by_size)
+        yield Iteration(pairs._replace(values=np.abs(pairs.values)) if by_size else pairs, 0)
 
 
-def decomposed(matrix: Array, count: int, context: Context) -> Estimate:
+def _wanted(matrix: Array, count: int, by_size: bool) -> tuple[Array, Array]:
+    if not by_size:
+        return _core.eigh(matrix, count)
+    values, vectors = _core.eigh(matrix, len(matrix))
+    order = np.argsort(-np.abs(values), kind="stable")[:count]
+    return values[order], vectors[:, order]
+
+
+def decomposed(matrix: Array, count: int, context: Context, by_size: bool = False) -> Estimate:
     """The top pairs of an explicit matrix, by the dense eigensolver."""
-    values, vectors = _core.eigh(matrix, count)
+    values, vectors = _wanted(matrix, count, by_size)
     errors = norms(symmetric_times(matrix, vectors, context) - vectors * values)
     size = math.sqrt(np.einsum("ij,ij", matrix, matrix))
     return Estimate(values, vectors, errors, PRODUCT_ROUNDINGS * EPS[FLOAT64] * size)

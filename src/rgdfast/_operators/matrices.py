@@ -1,13 +1,16 @@
 """A user's symmetric matrix: an array, a sparse matrix or a LinearOperator."""
 
-from typing import Any
+import copy
+import math
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT32, FLOAT64, Array
-from rgdfast._data.blocks import Compressed, as_csr, to_dense
-from rgdfast._data.dense import ArrayTable
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
+from rgdfast._data.blocks import as_matrix
+from rgdfast._data.dense import ArrayTable, is_column_major
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import open_table
 from rgdfast._operators.operator import Operator
@@ -15,6 +18,7 @@ from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, refuse_non_finite
 from rgdfast._passes.loader import Recipe
 from rgdfast._passes.thin import by_columns, by_rows, inner, norms, random_columns, symmetric_times
+from rgdfast._rounding import BASIS_ROUNDINGS
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
@@ -23,10 +27,15 @@ ASYMMETRY = {FLOAT32: 1e-5, FLOAT64: 1e-10}  # in the Frobenius norm; rounding s
 
 
 class SymmetricMatrix(Operator):
-    """sign matrix / unit, where the unit is the root mean square of the eigenvalues."""
+    """sign matrix / unit, where the unit is about the root mean square of the eigenvalues.
 
-    def __init__(self, matrix: Any, label: str, context: Context, sign: int = 1) -> None:
-        self.label, self.context, self.sign = label, context, sign
+    The unit is a power of 4, so that dividing by it, or by its root, rounds nothing.
+    """
+
+    copies = 1  # of the first value, that a block should have room for
+
+    def __init__(self, matrix: Any, label: str, context: Context) -> None:
+        self.label, self.context, self.sign = label, context, 1
         self.table: Table | None = None
         if hasattr(matrix, "matmat"):
             if np.dtype(matrix.dtype).kind == "c":
@@ -48,12 +57,22 @@ class SymmetricMatrix(Operator):
         self._first_block: Array | None = None
         self._probe()
 
+    def negated(self) -> Self:
+        other = copy.copy(self)
+        other.sign = -self.sign
+        return other
+
     def block_width(self, k: int) -> int:
         if self.table is not None and costs.takes_narrow(self.table.access):
-            return costs.sparse_block_width(self.size, self.table.stored, k, self.precision)
+            width = costs.sparse_block_width(self.size, self.table.stored, k, self.precision)
+            return max(width, min(k, self.copies))
         if isinstance(self.table, ArrayTable):
             return costs.symmetric_block_width(self.size, k, self.precision)
         return super().block_width(k)
+
+    @property
+    def floor(self) -> float:
+        return BASIS_ROUNDINGS * EPS[FLOAT64] * self.norm
 
     def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
         """The probes have taken a power step already."""
@@ -68,12 +87,14 @@ class SymmetricMatrix(Operator):
         images /= peak
         typical = float(np.sqrt(np.mean(norms(images) ** 2))) or 1.0
         forms = inner(probes, images, self.context)
-        if (
-            np.abs(forms - forms.T).max() * np.sqrt(self.size)
-            > 4 * ASYMMETRY[self.precision] * typical
-        ):
+        # The relative size of A - A'. For an operator, that includes its own rounding.
+        self.skew = float(np.abs(forms - forms.T).max()) * math.sqrt(self.size) / typical / 4
+        if self.skew > ASYMMETRY[self.precision]:
             raise ValueError(f"{self.label} is not symmetric{self._worst_entry()}.")
-        self.unit = peak * typical
+        self.unit = 4.0 ** round(math.log(peak * typical, 4))
+        self.norm = peak * typical / self.unit
+        rows = norms(images.T) * (peak / self.unit * math.sqrt(self.size / PROBES))
+        self.least_row = float(rows[rows > 0].min(initial=self.norm))  # its length, roughly
         if not self.is_sparse:  # the shift keeps the null space in
             self._first_block = images / typical + probes / 100
         if not 1e-15 < self.unit < 1e15:
@@ -82,11 +103,11 @@ class SymmetricMatrix(Operator):
     def _worst_entry(self) -> str:
         if self.table is None or (not self.table.is_sparse and self.size > 8000):
             return ""
-        matrix = self.explicit()
+        matrix = self._entries()
         row, column = divmod(int(abs(matrix - matrix.T).argmax()), self.size)
         return (
-            f": entry ({row}, {column}) is {matrix[row, column] * self.sign:g}, "
-            f"but ({column}, {row}) is {matrix[column, row] * self.sign:g}"
+            f": entry ({row}, {column}) is {matrix[row, column]:g}, "
+            f"but ({column}, {row}) is {matrix[column, row]:g}"
         )
 
     def apply(self, block: Array) -> Array:
@@ -129,15 +150,38 @@ class SymmetricMatrix(Operator):
     def is_sparse(self) -> bool:
         return self.table is not None and self.table.is_sparse
 
-    def explicit(self) -> Any:
-        """A float64 copy: sparse if the matrix is."""
+    def _entries(self) -> Any:
         if self.table is None:
-            return self.apply(np.eye(self.size))
+            return self.apply(np.eye(self.size)) * (self.sign * self.unit)
         block = self.table.read(self.table.access.axis or 0, 0, self.size)
-        matrix = as_csr(block) if isinstance(block, Compressed) else to_dense(block)
-        matrix = matrix.T if self.table.access.axis else matrix
-        return matrix.astype(FLOAT64, copy=False) * (self.sign / self.unit)
+        matrix = as_matrix(block).astype(FLOAT64, copy=False)
+        return matrix.T if self.table.access.axis else matrix
+
+    @cached_property
+    def _symmetric(self) -> Any:
+        """The matrix over its unit, with whatever asymmetry rounding left in it removed."""
+        if not self.is_sparse:
+            self.context.require(32 * self.size**2, f"A dense copy of {self.label}", "Lower k.")
+        matrix = self._entries() / self.unit
+        if isinstance(self.table, ArrayTable):  # the half that products read
+            matrix = np.ascontiguousarray(matrix.T if is_column_major(self.table.array) else matrix)
+            _core.mirror_lower(matrix)
+            return matrix
+        matrix = (matrix + matrix.T) / 2
+        return matrix.tocsr() if self.is_sparse else matrix
+
+    def explicit(self) -> Any:
+        """The entries in float64, sparse if the matrix is. They are not to be changed."""
+        return self._symmetric if self.sign > 0 else -self._symmetric
 
     def dense(self) -> Array:
         self.context.require(32 * self.size**2, f"A dense copy of {self.label}", "Lower k.")
         return self.explicit().toarray() if self.is_sparse else self.explicit()
+
+    def diagonal(self) -> Array | None:
+        """None where it would take a copy of a dense matrix to know."""
+        if self.is_sparse or "_symmetric" in vars(self):
+            return self._symmetric.diagonal() * self.sign
+        if isinstance(self.table, ArrayTable):
+            return self.table.array.diagonal().astype(FLOAT64) * (self.sign / self.unit)
+        return None

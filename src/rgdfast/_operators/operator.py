@@ -19,6 +19,7 @@ class Operator(ABC):
     context: Context
     precision: Dtype = FLOAT64  # the cheapest in which products lose nothing of the input
     norm = 0.0  # set where every product errs by eps times it, however small its result
+    by_size = False  # whether the wanted values are the largest in size, whatever their signs
     work: float  # multiply-adds in a product with 16 columns
 
     @abstractmethod
@@ -38,6 +39,10 @@ class Operator(ABC):
     def noise(self, largest: float, precision: Dtype) -> float:
         """How far rounding can move the product with a unit vector."""
         return PRODUCT_ROUNDINGS * EPS[precision] * max(largest, self.norm)
+
+    def strictness(self, values: Array, tol: float) -> Array | float:
+        """For a function of another matrix: how far within `tol` these pairs must be, for its to be."""
+        return 1.0
 
     def prepare_for_tiny_values(self) -> None:  # noqa: B027
         """Readies float64 products to resolve tiny eigenvalues, in at most one pass."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rgdfast import _core
 from rgdfast._checks import Array
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._runtime.context import Context
@@ -23,6 +22,11 @@ class Pencil(ABC):
         """Of A in those coordinates, whatever the products so far suggest."""
         return 0.0
 
+    @property
+    def has_dear_steps(self) -> bool:
+        """Whether each column of a step costs as much as the first."""
+        return False
+
     @abstractmethod
     def apply(self, block: Array) -> tuple[Array, Array]:
         """A block and B block, in float64."""
@@ -37,25 +41,38 @@ def units_for(diagonal: Array) -> Array:
 
 
 class MatrixPencil(Pencil):
-    """A B of None is the identity. With `null`, both act only on what is orthogonal to it."""
+    """A B of None is the identity. The wanted values are the largest, or those nearest `target`."""
 
-    def __init__(self, A: SymmetricMatrix, B: SymmetricMatrix | None) -> None:
-        self.A, self.B, self.size, self.context = A, B, A.size, A.context
+    def __init__(
+        self, A: SymmetricMatrix, B: SymmetricMatrix | None, target: float | None = None
+    ) -> None:
+        self.A, self.B, self.target = A, B, target
+        self.size, self.context = A.size, A.context
         self.units = np.ones(A.size)
-        self.null: Array | None = None
-        self.solve: Callable[[Array], Array] | None = None
+        self.preconditioner: Callable[[Array], Array] | None = None
 
     def apply(self, block: Array) -> tuple[Array, Array]:
-        return self.in_range(self.A.apply(block)), block if self.B is None else self.B.apply(block)
+        return self.A.apply(block), self.times_B(block)
+
+    def times_B(self, block: Array) -> Array:
+        return block if self.B is None else self.B.apply(block)
 
     @property
     def least_norm(self) -> float:
         return self.A.norm * float(self.units[self.units > 0].min(initial=1)) ** 2
 
-    def in_range(self, block: Array) -> Array:
-        if self.null is None:
-            return block
-        return block - _core.matmul(self.null, _core.matmul(self.null.T, block))
+    @property
+    def is_sparse(self) -> bool:
+        return self.A.is_sparse and (self.B is None or self.B.is_sparse)
+
+    @property
+    def has_dear_steps(self) -> bool:
+        return self.preconditioner is not None
 
     def precondition(self, residuals: Array) -> Array:
-        return self.in_range((self.solve or super().precondition)(residuals))
+        return (self.preconditioner or super().precondition)(residuals)
+
+    def order(self, values: Array) -> Array:
+        """The places of the values, the most wanted first."""
+        keys = -values if self.target is None else np.abs(values - self.target)
+        return np.argsort(keys, kind="stable")

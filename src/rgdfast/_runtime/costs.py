@@ -165,3 +165,50 @@ def data_block_width(
     line = cache_line_width(precision)
     ratio = access.read_work / (2 * product_work(shape, access, line, precision))
     return line * max(1, min(4, round(ratio)))
+
+
+# A user's matrix or pencil.
+
+WORK_OF_A_DAVIDSON_STEP = 6e7  # Python's own
+WORK_TO_ORDER = 8000  # for each stored value: an ordering, and the small fronts of a factor
+SOLVES_AT_A_SHIFT = 25
+FEWEST_PASSES_AT_A_SHIFT = 8  # to scale the inverse, a few steps, the vectors and their check
+FACTORS_IN_A_SEARCH = 10  # for a shift, where zero will not do; half of them stop early
+FIRST_PATIENCE = 1000  # products, before the graph of a large sparse matrix is worth a look
+LARGE_SPARSE = 2e6  # stored values
+
+
+def factor_entries(size: int, stored: float, breadth: float) -> float:
+    """In a sparse factor, from the mean breadth of the levels of the matrix's graph."""
+    dissected = stored / 2 + 4 * size * math.log2(breadth + 1) + 4 * breadth**2
+    return min(dissected, size * (breadth + 1))
+
+
+def factor_work(size: int, stored: float, breadth: float) -> float:
+    """A level is a separator. Dense blocks of about its size take most of the work."""
+    return WORK_TO_ORDER * stored + min(30 * breadth**3, 2 * size * breadth**2)
+
+
+def solve_work(entries: float, width: int) -> float:
+    """Two sweeps over a factor, which wait on memory until the block is wide."""
+    return entries * (150 + 15 * width)
+
+
+def solve_block_width(size: int, entries: float, k: int) -> int:
+    """Wider blocks read the factor fewer times, and orthogonalise more columns."""
+    return 2 if k <= 3 or (k <= 16 and entries < 60 * size) else 4 if k <= 32 else 8
+
+
+def lanczos_step_work(size: int, product: float, k: int) -> float:
+    """With a narrow block, where `product` is the work for 16 columns."""
+    return product / 2 + 100 * size * (k + 30) + WORK_OF_A_LANCZOS_STEP
+
+
+def davidson_step_work(size: int, product: float, k: int) -> float:
+    width = _core.padded(k + 2, 8)
+    return product * width / 16 + 150 * size * width**2 + 5000 * width**3 + WORK_OF_A_DAVIDSON_STEP
+
+
+def products_to_converge(depth: float, k: int) -> float:
+    """At an end of a graph's spectrum, gaps are about 1 / depth^2. Lanczos needs their inverse root."""
+    return 60 + 8 * k + 8 * depth

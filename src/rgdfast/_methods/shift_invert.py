@@ -1,0 +1,162 @@
+"""Lanczos on the inverse of shift B - A, which spreads out the values near the shift."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._errors import InputError
+from rgdfast._methods.driver import Iteration, Iterations, Run, drive
+from rgdfast._methods.krylov import krylov
+from rgdfast._methods.pencil_verdict import measured
+from rgdfast._methods.shifts import Shifts
+from rgdfast._methods.verdict import TINY, Estimate, is_converged
+from rgdfast._operators.factors import indefinite_factor
+from rgdfast._operators.inverted import ShiftInverted
+from rgdfast._operators.pencil import MatrixPencil
+from rgdfast._passes.thin import by_columns, combine, inner
+from rgdfast._rounding import SMALLEST_PIVOT
+from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
+
+PATIENCE = 40  # steps, and two more for each pair, before a closer shift is worth its factors
+STEEPEST = 1e-11  # a value this far below the inverse's largest is lost in the last solve
+CLEARANCE = 1e-6  # in proportion, between a shift and a value that is found
+LOOSEST_TOL = 1e-6  # solves are cheap beside the factor, and a looser tol needs wider blocks
+MOST_FAILURES = 8  # of shifts in a row that find nothing more; each is far closer than the last
+
+
+class NoShift(Exception):
+    """shift B - A is singular at every shift, or its inertia cannot be told."""
+
+
+def shift_inverted_pairs(pencil: MatrixPencil, k: int, run: Run, depth: float) -> Estimate:
+    """`depth` is about the diameter of A's graph. A Laplacian's least values go as 1 / depth^2."""
+    run.solver = "shift-invert"
+    run.require(FEWEST_PASSES_AT_A_SHIFT)
+    shifts = Shifts(pencil)
+    require_rank(k, shifts.rank)
+    if pencil.target is None:
+        return drive(_slices(pencil, shifts, k, run, depth), k, run)
+    return drive(_around(pencil, shifts, pencil.target, k, run), k, run)
+
+
+def require_rank(k: int, rank: int) -> None:
+    if k > rank:
+        raise InputError(f"k={k} is more than the rank of B, which is {rank}.", kind="setting")
+
+
+class _Attempt(NamedTuple):
+    pairs: Estimate
+    distances: Array  # of the new values from the shift, by the inverse's Ritz values
+
+
+def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float) -> Iterations:
+    """The largest pairs. One shift resolves a few powers of ten; the rest take further shifts."""
+    shift = shifts.guess + shifts.typical / (10 * depth**2)
+    factor = shifts.attempt(shift) if shift < math.inf else None
+    nearest = shifts.closer() if factor is None else (shift, factor)
+    if nearest is None:
+        raise NoShift
+    kept, failures = _nothing(pencil), 0
+    while nearest is not None:
+        inverse, count = shifts.inverse(*nearest), len(kept.values)
+        patience = PATIENCE + 2 * (k - count) if failures < MOST_FAILURES / 2 else math.inf
+        pairs, distances = _solved(pencil, inverse, kept, k, run, patience, failures > 1)
+        yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
+
+        allowed = run.tol * np.abs(pairs.values) + pairs.rounding
+        right = min(int(np.cumprod(pairs.errors <= allowed).sum()), k - 1)
+        below = pairs.values - CLEARANCE * np.abs(pairs.values) - 4 * allowed
+        # The next slice starts in a gap, so that no cluster is split between two.
+        cuts = [j for j in range(count + 1, right + 1) if below[j - 1] > pairs.values[j]]
+        if cuts and shifts.move_below(below[cuts[-1] - 1], cuts[-1] - count):
+            kept, failures = pairs.first(cuts[-1]), 0
+        elif (failures := failures + 1) == MOST_FAILURES:
+            return
+        else:
+            shifts.narrow_to(distances[0])
+        nearest = shifts.closer()
+
+
+def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Run) -> Iterations:
+    """The pairs nearest the target. A target that is itself a value is missed by a little."""
+    offset, least = 0.0, SMALLEST_PIVOT * max(abs(target), shifts.scale)
+    for is_retry in False, False, True:
+        factor = indefinite_factor(shifts.matrix(target + offset), counts=False)
+        if factor is None:
+            offset = max(10 * offset, least)
+            continue
+        inverse = shifts.inverse(target + offset, factor)
+        pairs, distances = _solved(pencil, inverse, _nothing(pencil), k, run, math.inf, is_retry)
+        yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
+        offset = max(CLEARANCE * distances[-1] / 10, least)
+    yield Iteration(_either_side(pencil, target + 1e4 * least, k, run), 0)
+
+
+def _either_side(pencil: MatrixPencil, cut: float, k: int, run: Run) -> Estimate:
+    """Where no one shift resolves them all: the nearest of the k below the cut, and the k above."""
+    sides = []
+    for sign, A in (1, pencil.A), (-1, pencil.A.negated()):
+        side = MatrixPencil(A, pencil.B)
+        shifts = Shifts(side)
+        passed = shifts.move_below(sign * cut)
+        if passed is None:
+            raise NoShift
+        if (count := min(k, shifts.rank - passed)) > 0:
+            found = drive(_slices(side, shifts, count, run, pencil.size), count, run)
+            sides.append(found._replace(values=sign * found.values))
+    values = np.concatenate([found.values for found in sides])
+    vectors = np.hstack([found.vectors for found in sides])
+    pairs = measured(pencil, vectors[:, pencil.order(values)[:k]], run)
+    is_found = len(values) >= k and all(is_converged(found, run.tol) for found in sides)
+    return pairs._replace(is_settled=pairs.is_settled and is_found)
+
+
+def _nothing(pencil: MatrixPencil) -> Estimate:
+    return Estimate(np.zeros(0), np.zeros((pencil.size, 0)), np.zeros(0))
+
+
+def _solved(
+    pencil: MatrixPencil,
+    inverse: ShiftInverted,
+    kept: Estimate,
+    k: int,
+    run: Run,
+    patience: float,
+    is_retry: bool,
+) -> _Attempt:
+    """The pairs that are kept, and enough from this shift to make k."""
+    own = run.aside()
+    own.reserved += 2
+    own.tol = EPS[FLOAT64] if is_retry else min(run.tol, LOOSEST_TOL)
+    inverse.normalise(run.rng)
+    found = krylov(inverse, k - len(kept.values), own, patience=patience)
+    vectors = inverse.vectors(found.vectors)
+    if len(kept.values):
+        # Rounding in the vectors of far larger values would spoil these, so those are left in.
+        near = kept.vectors[:, np.abs(kept.values - inverse.shift) <= abs(inverse.shift)]
+        vectors = _orthonormal(pencil, np.hstack([near, vectors]))[:, near.shape[1] :]
+        vectors = np.hstack([kept.vectors, vectors])
+    else:
+        vectors = _orthonormal(pencil, vectors)
+    sizes = np.maximum(np.abs(found.values), EPS[FLOAT64] ** 2)
+    distances = inverse.gain / sizes
+    # An error e in 1 / (shift - t) is an error e (shift - t)^2 in t.
+    largest = max(sizes[0], inverse.norm)
+    pairs = measured(pencil, vectors, run, EPS[FLOAT64] * largest / sizes[-1] * distances[-1])
+    is_found = is_converged(found, own.tol) and sizes[-1] > STEEPEST * largest
+    return _Attempt(pairs._replace(is_settled=pairs.is_settled and is_found), distances)
+
+
+def _orthonormal(pencil: MatrixPencil, vectors: Array) -> Array:
+    """Gram-Schmidt in B's inner product: a solve magnifies what each vector has of those before."""
+    vectors = by_columns(vectors)
+    gram = inner(vectors, by_columns(pencil.times_B(vectors)), pencil.context)
+    units = 1 / np.sqrt(np.maximum(gram.diagonal(), TINY))
+    try:
+        weights = _core.inverse_cholesky(gram * units * units[:, None])
+    except np.linalg.LinAlgError:  # the last are lost, which the verdict will see
+        weights = np.eye(len(gram))
+    return combine(vectors, weights * units[:, None], pencil.context)

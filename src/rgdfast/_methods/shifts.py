@@ -1,0 +1,157 @@
+"""Factors of shift B - A, and the search for a shift just above the values that are wanted."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._methods.whitening import INDEFINITE, whitening
+from rgdfast._operators.factors import (
+    Factor,
+    definite_factor,
+    indefinite_factor,
+    sparse_root,
+    times,
+)
+from rgdfast._operators.inverted import ShiftInverted
+from rgdfast._operators.matrices import SymmetricMatrix
+from rgdfast._operators.pencil import MatrixPencil
+from rgdfast._rounding import BASIS_ROUNDINGS, PRODUCT_ROUNDINGS, SMALLEST_PIVOT
+
+FIRST_WIDTH = 0.25  # of a bracket that is narrow enough to try, in the logarithm of the shift
+NARROWING = 256  # of a bracket, each time that its shift has proved too far
+
+
+class Root(NamedTuple):
+    """B = R R'. R has no column for a row of zeros."""
+
+    R: Any
+    is_regular: bool  # whether rows of zeros are B's whole null space
+
+
+def root_of(B: SymmetricMatrix) -> Root:
+    """Refuses a B that is indefinite."""
+    noise = PRODUCT_ROUNDINGS * EPS[FLOAT64] + EPS[B.stored_precision]
+    matrix = B.explicit()
+    diagonal = matrix.diagonal()
+    used = np.flatnonzero(diagonal > 0)
+    if not B.is_sparse:
+        W = whitening(matrix, noise).W
+        return Root(times(matrix, W), W.shape[1] == len(used))
+
+    from scipy.sparse import diags_array, eye_array
+
+    block = matrix if len(used) == B.size else matrix[used][:, used]
+    if block.nnz < matrix.nnz:
+        row = np.argmax((diagonal <= 0) * np.diff(matrix.indptr))
+        raise ValueError(f"{INDEFINITE}: diagonal entry {row} is not positive.")
+    spread = eye_array(B.size, format="csc")[:, used]
+    if block.nnz == len(used):
+        return Root(spread @ diags_array(np.sqrt(diagonal[used])), True)
+    for ridge in 0, 10 * SMALLEST_PIVOT, 100 * noise, 1e-10:
+        found = sparse_root(block + diags_array(ridge * diagonal[used]))
+        if found is not None:
+            R, least_pivot = found
+            return Root(spread @ R, not ridge and least_pivot > 100 * noise)
+    raise ValueError(f"{INDEFINITE}: its factorisation meets a negative pivot.")
+
+
+class Shifts:
+    """Keeps a bracket, low < t <= high, around the largest value t that is not yet found.
+
+    By Sylvester's law, each value above a shift gives shift B - A one negative eigenvalue.
+    """
+
+    def __init__(self, pencil: MatrixPencil) -> None:
+        from scipy.sparse import diags_array, eye_array
+
+        self._pencil, A, B = pencil, pencil.A, pencil.B
+        self.root = Root(None, True) if B is None else root_of(B)
+        self._A = A.explicit() if pencil.is_sparse else A.dense()
+        self._B = eye_array(A.size, format="csr") if B is None else B.explicit()
+        masses, heights = self._B.diagonal(), self._A.diagonal()
+        rows = times(abs(self._A), np.ones((A.size, 1)))[:, 0]
+        self._massless = np.flatnonzero(masses <= 0)
+        if (is_empty := (masses <= 0) & (rows == 0)).any():  # any entry will do: it stays apart
+            self._A = self._A - diags_array(is_empty * 1.0)
+        used = masses > 0
+        self.rank = A.size if B is None else self.root.R.shape[1]
+        ratios = heights[used] / masses[used]
+        sizes = np.where(ratios != 0, np.abs(ratios), rows[used] / masses[used])
+        sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
+        self.scale, self.typical = (
+            float(sizes.min()),
+            float(np.median(sizes)),
+        )  # of A's rows over B's
+        self._reach = max(float((rows[used] / masses[used]).max(initial=0)), 1) / EPS[FLOAT64]
+        self._low, self._high, self._width = -self._reach, self._reach, FIRST_WIDTH
+        self._negatives: int | None = None  # at a shift that has only unwanted values above it
+
+        # A likely bound on the values: zero for a negated semi-definite A, and Gershgorin's.
+        self.guess = 0.0 if (heights <= 0).all() else math.inf
+        if used.all() and (B is None or (B.is_sparse and self._B.nnz == B.size)):
+            bound = float(((rows - np.abs(heights) + heights) / masses).max())
+            self.guess = min(self.guess, bound)
+
+    def matrix(self, shift: float) -> Any:
+        return shift * self._B - self._A
+
+    def inverse(self, shift: float, factor: Factor) -> ShiftInverted:
+        noise = BASIS_ROUNDINGS * EPS[FLOAT64] * self.scale
+        return ShiftInverted(self._pencil, shift, factor, self.root.R, noise)
+
+    @property
+    def negatives(self) -> int:
+        """At first, those that no shift removes: they come from the rows in which B is zero."""
+        if self._negatives is None:
+            rows: Array = self._massless
+            factor = indefinite_factor(-self._A[rows][:, rows]) if rows.size else None
+            self._negatives = 0 if factor is None else factor.negatives or 0
+        return self._negatives
+
+    def attempt(self, shift: float) -> Factor | None:
+        """Narrows the bracket. Gives the factor if no wanted value lies above the shift."""
+        factor = (indefinite_factor if self.negatives else definite_factor)(self.matrix(shift))
+        if factor is None or factor.negatives != self.negatives:
+            self._low = shift
+            return None
+        self._high = shift
+        return factor
+
+    def _position(self, shift: float) -> float:
+        """A logarithm that passes through zero."""
+        return math.asinh(shift / (self.scale * SMALLEST_PIVOT))
+
+    def narrow_to(self, distance: float) -> None:
+        """The last shift was too far: the value is at most this distance below it."""
+        self._low = self._high - distance - PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(self._high)
+        width = self._position(self._high) - self._position(self._low)
+        self._width = min(width / NARROWING, FIRST_WIDTH)
+
+    def closer(self) -> tuple[float, Factor] | None:
+        """A lower top for the bracket, and its factor, by bisection. None if there is none."""
+        best = None
+        while True:
+            low, high = self._position(self._low), self._position(self._high)
+            is_narrow = best is not None and high - low <= self._width
+            if is_narrow or high - low <= SMALLEST_PIVOT * max(abs(high), 1):
+                return best
+            shift = self.scale * SMALLEST_PIVOT * math.sinh((low + high) / 2)
+            if (factor := self.attempt(shift)) is not None:
+                best = shift, factor
+
+    def move_below(self, shift: float, count: int | None = None) -> int | None:
+        """Passes over the values above `shift`, and says how many they are.
+
+        Stays, and gives None, if they cannot be counted or are not the `count` that is given.
+        """
+        factor = indefinite_factor(self.matrix(shift))
+        if factor is None or factor.negatives is None:
+            return None
+        passed = factor.negatives - self.negatives
+        if count is not None and passed != count:
+            return None
+        self._negatives, self.guess = factor.negatives, math.inf
+        self._low, self._high, self._width = -self._reach, shift, FIRST_WIDTH
+        return passed

@@ -1,0 +1,102 @@
+"""Factors of symmetric matrices, dense or sparse, that solve systems and count negative values."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import Array
+from rgdfast._operators.pencil import units_for
+from rgdfast._rounding import SMALLEST_PIVOT
+
+PIVOT_THRESHOLD = 0.1  # a diagonal pivot is kept unless it is this far below its column's largest
+
+
+class Factor(NamedTuple):
+    solve: Callable[[Array], Array]
+    negatives: int | None  # eigenvalues, by Sylvester's law; None if pivoting has hidden them
+    entries: int
+
+
+def times(matrix: Any, block: Array) -> Array:
+    return _core.matmul(matrix, block) if isinstance(matrix, np.ndarray) else matrix @ block
+
+
+def definite_factor(matrix: Any) -> Factor | None:
+    """None unless the matrix is positive definite, by more than rounding."""
+    diagonal = matrix.diagonal()
+    if (diagonal <= 0).any():
+        return None
+    if not isinstance(matrix, np.ndarray):
+        factor = indefinite_factor(matrix)
+        return factor if factor is not None and factor.negatives == 0 else None
+    try:
+        W = _core.inverse_cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    if (SMALLEST_PIVOT * diagonal * W.diagonal() ** 2 > 1).any():
+        return None
+    return Factor(lambda block: _core.matmul(W, _core.matmul(W.T, block)), 0, W.size)
+
+
+def sparse_root(matrix: Any) -> tuple[Any, float] | None:
+    """R with R R' = matrix, and the least pivot over its diagonal entry. None unless definite."""
+    from scipy.sparse.linalg import splu
+
+    try:
+        lu = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    except RuntimeError:
+        return None
+    pivots = lu.U.diagonal()
+    if (lu.perm_r != lu.perm_c).any() or (pivots <= 0).any():
+        return None
+    least = (pivots[lu.perm_c] / matrix.diagonal()).min()
+    return (lu.L * np.sqrt(pivots)).tocsr()[lu.perm_c], least
+
+
+def indefinite_factor(matrix: Any, counts: bool = True) -> Factor | None:
+    """None if the matrix is singular. A sparse factor that `counts` pivots only on the diagonal."""
+    units = _equilibration(matrix)
+    if isinstance(matrix, np.ndarray):
+        factor = _bunch_kaufman(matrix * units * units.T)
+    else:
+        factor = _sparse_lu((matrix * units * units.T).tocsc(), 0 if counts else PIVOT_THRESHOLD)
+    if factor is None:
+        return None
+    solve = factor.solve
+    return factor._replace(solve=lambda block: units * solve(units * block))
+
+
+def _equilibration(matrix: Any) -> Array:
+    """A column of units that bring each row's largest entry near 1, by Ruiz's iteration."""
+    sizes, units = abs(matrix), np.ones((matrix.shape[0], 1))
+    for _ in range(8):  # each halves the exponents
+        rows = units * times(sizes, units)
+        units = units * np.where(rows > 0, units_for(rows), 1)
+    return np.exp2(np.round(np.log2(units)))
+
+
+def _bunch_kaufman(matrix: Array) -> Factor | None:
+    from scipy.linalg.lapack import dsytrf, dsytrs
+
+    packed, swaps, singular = dsytrf(matrix, lwork=64 * len(matrix))
+    if singular:
+        return None
+    # Each 2 x 2 pivot has one eigenvalue of each sign.
+    negatives = (packed.diagonal()[swaps > 0] < 0).sum() + (swaps < 0).sum() // 2
+    return Factor(lambda block: dsytrs(packed, swaps, block)[0], int(negatives), matrix.size)
+
+
+def _sparse_lu(matrix: Any, threshold: float) -> Factor | None:
+    from scipy.sparse.linalg import splu
+
+    try:
+        if threshold:  # rows may be swapped, and only this ordering allows for that
+            lu = splu(matrix, "COLAMD", threshold)
+        else:
+            lu = splu(matrix, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    except RuntimeError:  # exactly singular
+        return None
+    is_symmetric = not threshold and (lu.perm_r == lu.perm_c).all()
+    return Factor(lu.solve, int((lu.U.diagonal() < 0).sum()) if is_symmetric else None, lu.nnz)

@@ -1,0 +1,1 @@
+"""Eigenpairs of a matrix or pencil that the user gives."""

@@ -1,0 +1,77 @@
+"""The dense route: a pencil becomes a standard problem, which the dense eigensolver takes."""
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._errors import InputError, Wording
+from rgdfast._methods.driver import Run
+from rgdfast._methods.pencil_verdict import measured
+from rgdfast._methods.shift_invert import require_rank
+from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.whitening import whitening
+from rgdfast._operators.pencil import MatrixPencil, units_for
+from rgdfast._passes.thin import extend_basis, norms
+from rgdfast._rounding import PRODUCT_ROUNDINGS
+
+NULL_ERROR = 1e-6  # in a computed null vector's entries, at most
+NULL_SLACK = 16  # times the noise in B: what A may show along a null space that they share
+
+
+class Constrained(InputError):
+    """The rows in which B is zero constrain the others."""
+
+
+def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
+    run.solver = "exact"
+    run.require(1 + (pencil.A.table is None))
+    A, B = pencil.A.dense(), pencil.B
+    W, spacing = None, 0.0
+    if B is not None:
+        stored = max(EPS[B.stored_precision], EPS[pencil.A.stored_precision])
+        noise = PRODUCT_ROUNDINGS * EPS[FLOAT64]
+        W, null, _ = whitening(B.dense(), noise + EPS[B.stored_precision])
+        require_rank(k, W.shape[1])
+        if null.size:
+            W = _condensed(A, B.dense(), W, null, NULL_SLACK * (noise + stored), run)
+            # A null space that is not just rows of zeros is known only as well as B is stored.
+            spacing = stored * (null.shape[1] > (B.dense().diagonal() == 0).sum())
+        A = _core.matmul(W.T, _core.matmul(A, W))
+        A = (A + A.T) / 2
+    values, axes = _core.eigh(A, k if pencil.target is None else len(A))
+    axes = axes[:, pencil.order(values)[:k]]
+    blur = EPS[FLOAT64] * float(np.sqrt(np.einsum("ij,ij", A, A))) if k < len(A) else 0.0
+    pairs = measured(pencil, axes if W is None else _core.matmul(W, axes), run, blur, spacing)
+    run.record(pairs)
+    return pairs
+
+
+def _condensed(A: Array, B: Array, W: Array, null: Array, noise: float, run: Run) -> Array:
+    """W, moved along B's null space N until N'A W = 0, as the equations for N demand."""
+    # Measured by the entries of A that it meets, or may meet by rounding, each direction has size 1.
+    units = np.where(B.diagonal() > 0, units_for(B.diagonal()), 1)[:, None]
+    reach = np.abs(null) + NULL_ERROR * units * (null != 0)
+    sizes = np.einsum("ij,ij->j", reach, _core.matmul(np.abs(A), reach))
+    N = null * np.where(sizes > 0, units_for(sizes), 1)
+    stiffness = _core.matmul(N.T, _core.matmul(A, N))
+    values, axes = _core.eigh((stiffness + stiffness.T) / 2, len(stiffness))
+    is_stiff = np.abs(values) > noise
+    stiff, shared = _core.matmul(N, axes[:, is_stiff]), _core.matmul(N, axes[:, ~is_stiff])
+    # W - N (N'A N)^-1 N'A W
+    coupling = _core.matmul(_core.matmul(A, stiff).T, W)
+    W = W - _core.matmul(stiff, coupling / values[is_stiff, None])
+    if not shared.size:
+        return W
+
+    # A semi-definite A that is within the noise along a direction can couple it by the noise's root.
+    scale = np.abs(A * units * units.T).max() * norms(shared / units)
+    if (norms(units * _core.matmul(A, shared)) > np.sqrt(noise * len(A)) * scale).any():
+        raise Constrained(
+            "B is singular, and A ties B's null space to the rest but is zero within it, as "
+            "Lagrange multipliers are.",
+            Wording("Eliminate the constraints, or ask for the values near a {sigma}.", sigma=...),
+        )
+    # Any part along a null space that A shares would do. Take none.
+    shared /= norms(shared)
+    extend_basis(shared, 0, run.rng, run.context)
+    return W - _core.matmul(shared, _core.matmul(shared.T, W))

@@ -1,0 +1,111 @@
+"""Which routes to try for a matrix or pencil, and in which order. Nothing here reads the matrices."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from rgdfast import _core
+from rgdfast._runtime import costs
+
+Name: TypeAlias = Literal["exact", "shift-invert", "krylov", "davidson"]
+Storage: TypeAlias = Literal["dense", "sparse", "operator"]
+
+FEWEST_STEPS = 12  # that an iteration is given, if it is tried at all
+FAR_DEARER = 100
+TYPICAL_STEPS = 15  # of Davidson's method with a good preconditioner
+
+
+class Graph(NamedTuple):
+    """What a breadth-first search of a sparse matrix shows."""
+
+    depth: float  # about the diameter of its longest component
+    breadth: float  # the size of a typical level
+    components: int
+
+
+class Problem(NamedTuple):
+    size: int
+    k: int
+    storage: Storage  # the less convenient of A's and B's
+    product_work: float  # with A and B, for 16 columns
+    memory: float
+    has_B: bool = False
+    has_target: bool = False
+    has_preconditioner: bool = False
+    is_low_end: bool = False  # the smallest values, of a matrix whose diagonal is not negative
+    passes: float = math.inf  # that may be spent
+    stored: float = 0  # values, if sparse
+    graph: Graph | None = None  # if sparse, once it has been looked at
+
+    @property
+    def depth(self) -> float:
+        """A dense matrix may hold any graph."""
+        return self.size if self.graph is None else self.graph.depth
+
+
+class Route(NamedTuple):
+    name: Name
+    patience: float = math.inf  # steps, after which the next route is the better bet
+
+
+def plan(problem: Problem) -> list[Route]:
+    """The cheapest first. An iteration may spend what the route after it is expected to cost."""
+    direct = _direct_routes(problem)
+    order = sorted(direct, key=direct.__getitem__)
+    routes = [Route(name) for name in order]
+    if problem.has_target:
+        return routes
+    name, step_work, steps = _iteration(problem)
+    if not routes:
+        return [Route(name)]
+    affordable = direct[order[0]] / step_work
+    if affordable < steps or (8 * problem.k > problem.size and "exact" in direct):
+        return [*routes, Route(name)] if "exact" not in direct else routes
+    first = Route(name, max(affordable, FEWEST_STEPS))
+    return [first, *routes] if "exact" in direct else [first, *routes, Route(name)]
+
+
+def needs_graph(problem: Problem) -> bool:
+    """Whether to look at a sparse matrix's graph before anything else is tried."""
+    is_plain_top = not (problem.has_B or problem.has_target or problem.is_low_end)
+    return problem.storage == "sparse" and not (
+        is_plain_top and problem.stored > costs.LARGE_SPARSE
+    )
+
+
+def _direct_routes(problem: Problem) -> dict[Name, float]:
+    """The work of each that fits in memory."""
+    size, k, routes = problem.size, problem.k, dict[Name, float]()
+    factors = 1 if problem.is_low_end or problem.has_target else costs.FACTORS_IN_A_SEARCH
+    whitening = 8 * size**3 * problem.has_B
+    if 32 * size**2 <= problem.memory and size <= _core.LARGEST_EIGENPROBLEM:
+        copying = problem.product_work * size / 16 * (problem.storage == "operator")
+        routes["exact"] = copying + whitening
+        routes["exact"] += costs.lapack_work(size, size if problem.has_target else k)
+        factoring, entries = copying + whitening / 2 + 1.5 * size**3 * factors, float(size**2)
+    elif problem.storage != "sparse":
+        return routes
+    if problem.storage == "sparse":
+        breadth = size if problem.graph is None else problem.graph.breadth
+        entries = costs.factor_entries(size, problem.stored, breadth)
+        factoring = (factors + problem.has_B) * costs.factor_work(size, problem.stored, breadth)
+        if 24 * entries > problem.memory:
+            return routes
+    step = costs.lanczos_step_work(size, 2 * costs.solve_work(entries, 4), k)
+    shifting = factoring + (costs.SOLVES_AT_A_SHIFT + k) * step + 30 * size * k**2
+    if problem.passes < costs.FEWEST_PASSES_AT_A_SHIFT and not problem.has_target:
+        # Whoever limits the passes wants a quick answer, not a far dearer route that counts as one.
+        return {name: work for name, work in routes.items() if work < FAR_DEARER * shifting}
+    return {**routes, "shift-invert": shifting}
+
+
+def _iteration(problem: Problem) -> tuple[Name, float, float]:
+    """The method that only multiplies, the work of its step, and the steps that it should need."""
+    size, k = problem.size, problem.k
+    if problem.graph is not None:
+        steps = costs.products_to_converge(problem.depth, k)
+    else:  # the top of a spectrum is usually spread out, and the bottom crowded
+        steps = costs.explicit_lanczos_steps(k) * (10 if problem.is_low_end else 1)
+    if not (problem.has_B or problem.has_preconditioner):
+        return "krylov", costs.lanczos_step_work(size, problem.product_work, k), steps
+    step = costs.davidson_step_work(size, problem.product_work, k)
+    return "davidson", step, TYPICAL_STEPS if problem.has_preconditioner else steps / 2

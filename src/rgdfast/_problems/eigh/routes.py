@@ -1,0 +1,162 @@
+"""The wanted pairs of a user's matrix or pencil, by the first route that passes the verdict."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._errors import InputError, Wording
+from rgdfast._methods.chebyshev import filtered_pairs
+from rgdfast._methods.driver import Run, first_converged
+from rgdfast._methods.generalized_davidson import solve_pencil
+from rgdfast._methods.krylov import krylov
+from rgdfast._methods.pencil_verdict import measured
+from rgdfast._methods.shift_invert import NoShift, require_rank, shift_inverted_pairs
+from rgdfast._methods.verdict import Estimate, is_converged
+from rgdfast._methods.whitening import INDEFINITE
+from rgdfast._operators.matrices import SymmetricMatrix
+from rgdfast._operators.pencil import MatrixPencil, units_for
+from rgdfast._problems.eigh.dense import Constrained, decomposed_pairs
+from rgdfast._problems.eigh.plan import Graph, Problem, Route, Storage, needs_graph, plan
+from rgdfast._runtime import costs
+
+CHECK_STEPS = 40  # of Lanczos, in search of a negative eigenvalue of B
+BADLY_SCALED = (
+    "A or B is too badly scaled, or B too singular, for products alone: pass them as sparse "
+    "matrices or arrays, with the memory to factor them."
+)
+
+
+def wanted_pairs(pencil: MatrixPencil, k: int, run: Run, start: Array | None) -> Estimate:
+    return first_converged(_routes(pencil, k, run, start), run)
+
+
+def _routes(
+    pencil: MatrixPencil, k: int, run: Run, start: Array | None
+) -> Iterator[Callable[[], Estimate]]:
+    problem = describe(pencil, k)._replace(passes=run.spare_passes)
+    if problem.storage == "sparse":
+        if not needs_graph(problem) and pencil.preconditioner is None:
+            yield partial(_iterated, pencil, k, run, start, Route("krylov", costs.FIRST_PATIENCE))
+        graph = _graph(pencil)
+        problem = problem._replace(graph=graph)
+        if problem.is_low_end and graph.components > 1:  # a Laplacian has a zero for each
+            pencil.A.copies = graph.components + 1
+    routes = plan(problem)
+    if not routes:
+        raise InputError(
+            Wording("{sigma} needs a factor of A - sigma B, which does not fit.", sigma=...),
+            Wording("Pass A and B as sparse matrices, or raise {memory}.", memory=...),
+            "setting",
+        )
+    for route in routes:
+        run.advice = "Raise tol: rounding in A and B hides these values."
+        if route.name == "exact":
+            yield partial(_decomposed, pencil, k, run)
+        elif route.name == "shift-invert":
+            yield partial(_shifted, pencil, k, run, problem.depth)
+        else:
+            yield partial(_iterated, pencil, k, run, start, route)
+
+
+def describe(pencil: MatrixPencil, k: int) -> Problem:
+    matrices = [pencil.A] if pencil.B is None else [pencil.A, pencil.B]
+    tables = [matrix.table for matrix in matrices if matrix.table is not None]
+    storage: Storage = "sparse" if pencil.is_sparse else "dense"
+    diagonal = pencil.A.diagonal() if pencil.A.sign < 0 else None
+    return Problem(
+        pencil.size,
+        k,
+        storage if len(tables) == len(matrices) else "operator",
+        sum(matrix.work for matrix in matrices),
+        pencil.context.memory,
+        has_B=pencil.B is not None,
+        has_target=pencil.target is not None,
+        has_preconditioner=pencil.preconditioner is not None,
+        is_low_end=pencil.A.sign < 0 and (diagonal is None or bool((diagonal <= 0).all())),
+        stored=max((table.stored for table in tables), default=0),
+    )
+
+
+def _graph(pencil: MatrixPencil) -> Graph:
+    """How far back a row's first entry lies, in breadth-first order: about the size of a level."""
+    from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+    matrices = [matrix.explicit() for matrix in (pencil.A, pencil.B) if matrix is not None]
+    graph = max(matrices, key=lambda matrix: matrix.nnz)
+    place = np.empty(pencil.size, np.int32)
+    place[reverse_cuthill_mckee(graph, symmetric_mode=True)] = np.arange(pencil.size)
+    rows = np.flatnonzero(np.diff(graph.indptr))
+    if not rows.size:
+        return Graph(1, 0, pencil.size)
+    widths = place[rows] - np.minimum.reduceat(place[graph.indices], graph.indptr[rows])
+    breadth = math.sqrt(np.square(widths.clip(0), dtype=FLOAT64).sum() / pencil.size)
+    components, labels = connected_components(graph, connection="strong")
+    return Graph(np.bincount(labels).max() / max(breadth, 1), breadth, components)
+
+
+def _decomposed(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
+    try:
+        return decomposed_pairs(pencil, k, run)
+    except Constrained:
+        if pencil.target is None:
+            raise
+        return _no_answer(pencil, k)  # a factor with pivoting takes constraints as they are
+
+
+def _no_answer(pencil: MatrixPencil, k: int) -> Estimate:
+    zeros = np.zeros(k)
+    return Estimate(zeros, np.zeros((pencil.size, k)), zeros + np.inf, is_settled=False)
+
+
+def _shifted(pencil: MatrixPencil, k: int, run: Run, depth: float) -> Estimate:
+    try:
+        pairs = shift_inverted_pairs(pencil, k, run, depth)
+    except NoShift:
+        run.advice = "A and B may share a null space: remove it, or raise memory."
+        return _no_answer(pencil, k)
+    if not run.affords(costs.SOLVES_AT_A_SHIFT):
+        run.advice = Run.advice
+    return pairs
+
+
+def _iterated(
+    pencil: MatrixPencil, k: int, run: Run, start: Array | None, route: Route
+) -> Estimate:
+    A = pencil.A
+    run.reserved += 1  # for the verdict
+    try:
+        if route.name == "davidson":
+            found = _by_davidson(pencil, k, run, start, route.patience)
+        elif A.is_sparse and start is None:
+            found = filtered_pairs(A, k, run, route.patience)
+        else:
+            found = krylov(A, k, run, start, patience=route.patience)
+        run.advice = BADLY_SCALED if run.affords(costs.SOLVES_AT_A_SHIFT) else Run.advice
+    finally:
+        run.reserved -= 1
+    pairs = measured(pencil, found.vectors, run)
+    return pairs._replace(is_settled=pairs.is_settled and is_converged(found, run.tol))
+
+
+def _by_davidson(
+    pencil: MatrixPencil, k: int, run: Run, start: Array | None, patience: float
+) -> Estimate:
+    run.solver = "davidson"
+    if pencil.B is not None:
+        _refuse_indefinite(pencil.B, run)
+        diagonal = pencil.B.diagonal()
+        if diagonal is not None and (diagonal > 0).all():
+            pencil.units = units_for(diagonal)
+    found = solve_pencil(pencil, k, run, start, patience)
+    require_rank(k, len(found.values))
+    return found
+
+
+def _refuse_indefinite(B: SymmetricMatrix, run: Run) -> None:
+    """Without a factor, by a short search for a negative eigenvalue."""
+    lowest = -krylov(B.negated(), 1, run.inner(1e-3), patience=CHECK_STEPS).values[0]
+    if lowest < -100 * EPS[B.stored_precision] * np.sqrt(B.size):
+        raise ValueError(f"{INDEFINITE}: it has an eigenvalue below {lowest * B.unit:.2g}.")
