@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 import anndata
-import bed_reader
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from genotypes import genotypes, write_bed
 from oracle import counts, decaying
 from storages import FILES
 
@@ -31,8 +31,8 @@ def write_the_recipes_files(folder):
     cells.write_h5ad(folder / "raw.h5ad")
     cells[:40, ::-1].copy().write_h5ad(folder / "query.h5ad")
     for number in 1, 2:
-        calls = np.random.default_rng(number).binomial(2, 0.3, (40, 100 * number)).astype("i1")
-        bed_reader.to_bed(folder / f"chr{number}.bed", calls)
+        ids = range(100 * number, 100 * number + 100)
+        write_bed(folder / f"chr{number}.bed", genotypes(40, 100, seed=number), ids)
 
 
 @pytest.mark.filterwarnings(

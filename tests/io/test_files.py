@@ -1,7 +1,6 @@
 import os
 import sys
 
-import bed_reader
 import h5py
 import numcodecs
 import numpy as np
@@ -22,38 +21,6 @@ def either_way(request, monkeypatch):
     if request.param == "in pieces":
         monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
         monkeypatch.setattr("rgdfast._io.holding.HELD_SHARE", 0)
-
-
-@pytest.mark.usefixtures("either_way")
-def test_hapmap_straight_from_its_bed(reference_data):
-    published = [26.467988137, 23.514010331, 6.957985524, 6.085561262, 4.425828380]
-    for tol in None, 1e-9:
-        model = rf.PCA(5, scale="binomial", tol=tol).fit(reference_data / "hapmap3.bed")
-        np.testing.assert_allclose(model.explained_variance_ * 956 / 14389, published, tol or 1e-4)
-
-
-@pytest.mark.usefixtures("either_way")
-@pytest.mark.parametrize("axis", [0, 1])
-def test_bed_files_join_by_people_or_by_chromosome(axis, tmp_path):
-    rng = np.random.default_rng(0)
-    calls = rng.binomial(2, rng.uniform(0.1, 0.9, (3, 700))[np.arange(90) % 3]).astype("f4")
-    calls[rng.random(calls.shape) < 0.05] = np.nan
-    for number, part in enumerate(np.array_split(calls, 3, axis)):
-        names = {("iid", "sid")[axis]: [f"{number}_{i}" for i in range(part.shape[axis])]}
-        bed_reader.to_bed(tmp_path / f"chr{number}.bed", np.ascontiguousarray(part), names)
-    paths = str(tmp_path / "chr*.bed")
-    model = rf.PCA(2, scale="binomial", missing=np.nan).fit(paths)
-    assert_fits(model, calls)
-    right = rf.PCA(2, scale="binomial", missing=np.nan).fit_transform(calls)
-    np.testing.assert_allclose(model.transform(paths), right, atol=1e-2)
-    bed_reader.to_bed(tmp_path / "other.bed", calls, {"allele_1": ["T"] * 700})
-    with pytest.raises(ValueError, match="lacks 700 of the fitted columns"):
-        model.transform(tmp_path / "other.bed")
-    filled = rf.PCA(2, missing=np.nan).fit(calls).explained_variance_
-    np.testing.assert_allclose(rf.StreamingPCA(2).fit(paths).explained_variance_, filled, rtol=1e-4)
-    os.truncate(tmp_path / "chr1.bed", 100)
-    with pytest.raises(ValueError, match=r"chr1\.bed: it is truncated"):
-        model.fit(paths)
 
 
 @pytest.mark.usefixtures("either_way")

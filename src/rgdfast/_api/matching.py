@@ -11,6 +11,7 @@ from rgdfast._data.variants import (
     COUNTED_ALLELE,
     ID,
     OTHER_ALLELE,
+    PLOIDY,
     UNSEEN_ALLELES,
     is_autosomal,
     variant_names,
@@ -21,7 +22,6 @@ from rgdfast._io.request import Files
 from rgdfast._operators.projection import Projection
 
 ABSENT, REPEATED = -1, -2  # in place of a position
-PLOIDY = 2
 FIT_THE_REST = Wording("{least_squares} fits the scores to the others.", least_squares=True)
 
 

@@ -16,6 +16,7 @@ from rgdfast._methods.verdict import Estimate, Report
 from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
 from rgdfast._operators.transforms import Transforms
+from rgdfast._passes.counts import require_counts
 from rgdfast._rounding import sign_slack
 from rgdfast._runtime.context import Context
 
@@ -133,7 +134,10 @@ class PrincipalComponents(Estimator):
         if match is not None:
             table, projection = match.table(table), match.projection(projection)
             steps = steps.matched(match)
-        return Scoring(*steps.applied(table, projection, context), context, match)
+        table, projection = steps.applied(table, projection, context)
+        if vars(self).get("scale") == "binomial":
+            require_counts(table, projection.missing, context)
+        return Scoring(table, projection, context, match)
 
     def projection(self, table: Table | None = None) -> Projection:
         """For the fitted columns, transformed already. Built anew, to follow changed attributes."""

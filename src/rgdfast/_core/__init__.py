@@ -10,6 +10,8 @@ from .loading import private_blas
 with private_blas():
     from .base import *
     from .batch import *
+    from .calls import *
+    from .decimals import *
     from .linalg import *
     from .permuted import *
     from .records import *

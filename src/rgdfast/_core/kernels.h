@@ -10,6 +10,7 @@
 typedef ptrdiff_t Index;
 
 enum { CACHE_LINE = 64, ROW_GROUP = 16, SPARSE_LINES = 256 /* in one product, at most */ };
+enum { MISSING_CALL = -127 }; /* what a genotype's allele count is, where it has none */
 enum { HALF_ROUNDS = 14, ALL_ROUNDS = 27 }; /* of multisection, for float32 and for float64 */
 enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
 typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
@@ -111,6 +112,9 @@ typedef struct {
 
     void (*load)(const Matrix *, const Recipe *, Index row, Index col, const Tile *);
     void (*load_narrow)(const Matrix *, const Recipe *, Index row, const Tile *);
+    void (*load_calls)(const Matrix *codes, const void *tables, Index table_step, const Recipe *,
+                       Index row, Index col, const Tile *);
+    void (*count_calls)(const char *line, Index width, int64_t counts[4]);
     void (*clip_rows)(const Matrix *, const Recipe *, Index row, Index rows, void *roots);
     void (*moments)(const Tile *, const void *root, double *moments);
     void (*row_moments)(const Tile *, const void *root, double *moments);

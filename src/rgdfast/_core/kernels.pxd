@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from "kernels.h" nogil:
     ctypedef Py_ssize_t Index
     enum: CACHE_LINE, ROW_GROUP, SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
+    enum: MISSING_CALL
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
     ctypedef enum Dtype:
         BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
@@ -83,6 +84,9 @@ cdef extern from "kernels.h" nogil:
         double speedup[4]
         void (*load)(const Matrix *, const Recipe *, Index, Index, const Tile *) noexcept nogil
         void (*load_narrow)(const Matrix *, const Recipe *, Index, const Tile *) noexcept nogil
+        void (*load_calls)(const Matrix *, const void *, Index, const Recipe *, Index, Index,
+            const Tile *) noexcept nogil
+        void (*count_calls)(const char *, Index, int64_t *) noexcept nogil
         void (*clip_rows)(const Matrix *, const Recipe *, Index, Index, void *) noexcept nogil
         void (*moments)(const Tile *, const void *, double *) noexcept nogil
         void (*row_moments)(const Tile *, const void *, double *) noexcept nogil

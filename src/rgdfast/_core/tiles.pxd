@@ -44,10 +44,12 @@ cdef class DenseRows(Rows):
     cdef Scratch memory, clips, rest_memory
     cdef Columns rest  # the last few columns of W, which would leave most of a vector idle
     cdef Tile tile
-    cdef Index height
+    cdef Index height, slab
     cdef bint panels
+    cdef bint keeps_tile  # whether Y'T uses the slabs that Y W loaded, or loads them again
 
     cdef allocate(self, Index height, Index cols, bint panels)
+    cdef allocate_for_product(self, const Product *job, bint panels)
     cdef Tile load(self, Index row, Index rows, Index col, Index cols, bint keep,
                    double *moments) noexcept nogil
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil

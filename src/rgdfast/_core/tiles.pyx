@@ -232,13 +232,16 @@ cdef class DenseRows(Rows):
         """Fetches the tile that starts at `row` over the next `multiplies` vector operations."""
         return rows_ahead(&self.X, row, self.height, self.cols, multiplies)
 
-    cdef Index start_product(self, const Product *job) except -1:
-        cdef bint panels = self.kernels.beats_blas and job.p <= WIDEST_PANEL_PRODUCT
-        cdef Index width = self.cols if job.W and job.G else SLAB
+    cdef allocate_for_product(self, const Product *job, bint panels):
+        self.slab, self.keeps_tile = SLAB, job.W != NULL and job.G != NULL
         cdef Index height = TILE_BYTES // (self.cols * self.itemsize) // ROW_GROUP * ROW_GROUP
         if is_column_major(&self.X) or job.p > WIDEST_PANEL_PRODUCT:
             height = max(height, 128)
-        self.allocate(max(48, min(height, 256)), width, panels)
+        self.allocate(max(48, min(height, 256)), self.cols if self.keeps_tile else SLAB, panels)
+
+    cdef Index start_product(self, const Product *job) except -1:
+        cdef bint panels = self.kernels.beats_blas and job.p <= WIDEST_PANEL_PRODUCT
+        self.allocate_for_product(job, panels)
         cdef Index lanes = self.kernels.lanes, size = self.itemsize, few = job.live % lanes
         cdef Matrix W = Matrix(<char *>job.W + (job.live - few) * size, self.cols, few, job.p * size, size,
                                size, F32 if size == 4 else F64, False)
@@ -259,20 +262,20 @@ cdef class DenseRows(Rows):
         cdef Tile slab
         if job.W:
             memset(job.T, 0, round_up(rows, ROW_GROUP) * p * size)
-            for col from 0 <= col < self.cols by SLAB:
-                slab = self.load(row, rows, col, SLAB, fused, job.moments)
+            for col from 0 <= col < self.cols by self.slab:
+                slab = self.load(row, rows, col, self.slab, self.keeps_tile, job.moments)
                 self.forward(&slab, job.W + col * p * size, job.T, p, live, &ahead)
                 if rest.cols:
                     rest.data = <char *>self.rest.data + col * size
                     self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, &ahead)
         self.kernels.centre(job.T, rows, p, &job.centring, row)
-        if fused:
+        if self.keeps_tile:
             slab = self.tile
             slab.rows, slab.cols = rows, self.cols
             self.backward(&slab, job.T, job.G, p, &ahead)
         elif job.G:
-            for col from 0 <= col < self.cols by SLAB:
-                slab = self.load(row, rows, col, SLAB, False, job.moments)
+            for col from 0 <= col < self.cols by self.slab:
+                slab = self.load(row, rows, col, self.slab, False, NULL if fused else job.moments)
                 self.backward(&slab, job.T, job.G + col * p * size, p, &ahead)
 
     cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,

@@ -1,4 +1,4 @@
-"""Blocks of lines: dense arrays, or compressed sparse ones."""
+"""Blocks of lines: dense arrays, compressed sparse ones, or packed genotypes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -25,7 +25,35 @@ class Beside(NamedTuple):
     right: Array
 
 
-Block: TypeAlias = Array | Compressed | Beside
+class Packed(NamedTuple):
+    """Lines of `width` genotype calls, four to a byte as PLINK packs them. They stand for int8."""
+
+    codes: Array
+    width: int
+
+
+Block: TypeAlias = Array | Compressed | Beside | Packed
+
+MISSING_CALL = float(min(_core.COUNT_OF_CODE))
+CODES_IN_A_BYTE = np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3
+CALLS_IN_A_BYTE = np.array(_core.COUNT_OF_CODE, np.int8)[CODES_IN_A_BYTE].view(np.uint32)[:, 0]
+
+
+def packed_bytes(width: int) -> int:
+    return -(-width // 4)
+
+
+def empty_packed(lines: int, width: int) -> Packed:
+    return Packed(np.empty((lines, packed_bytes(width)), np.uint8), width)
+
+
+def _gathered_calls(parts: Sequence[tuple[Packed, Array]]) -> Packed:
+    """Each block's calls at its positions, side by side."""
+    whole, start = empty_packed(len(parts[0][0].codes), sum(len(own) for _, own in parts)), 0
+    for block, positions in parts:
+        _core.copy_calls(block, positions, whole, start)
+        start += len(positions)
+    return whole
 
 
 def compress(matrix: Any) -> Compressed:
@@ -47,6 +75,8 @@ def as_csr(block: Compressed) -> Any:
 def to_dense(block: Block) -> Array:
     if isinstance(block, Beside):
         return np.hstack(block)
+    if isinstance(block, Packed):
+        return CALLS_IN_A_BYTE[block.codes].view(np.int8)[:, : block.width]
     return as_csr(block).toarray() if isinstance(block, Compressed) else block
 
 
@@ -58,12 +88,16 @@ def as_matrix(block: Block) -> Any:
 def length(block: Block) -> int:
     if isinstance(block, Beside):
         return len(block.left)
+    if isinstance(block, Packed):
+        return len(block.codes)
     return len(block.indptr) - 1 if isinstance(block, Compressed) else len(block)
 
 
 def lines_of(block: Block, start: int, stop: int) -> Block:
     if isinstance(block, Compressed):
         return block._replace(indptr=block.indptr[start : stop + 1])
+    if isinstance(block, Packed):
+        return block._replace(codes=block.codes[start:stop])
     return to_dense(block)[start:stop]
 
 
@@ -74,6 +108,10 @@ def taken(block: Block, chosen: Array | None, axis: int) -> Block:
     if isinstance(block, Compressed):
         matrix = as_csr(block)
         return compress(matrix[:, chosen] if axis else matrix[chosen])
+    if isinstance(block, Packed):
+        if axis:
+            return _gathered_calls([(block, chosen)])
+        return block._replace(codes=block.codes[chosen])
     array = to_dense(block)
     return array[:, chosen] if axis else array[chosen]
 
@@ -82,11 +120,20 @@ def across(block: Block, start: int, stop: int, is_sorted: bool = False) -> Bloc
     """Entries start..stop of every line, as the lines of a new block."""
     if isinstance(block, Compressed):
         return Compressed(*_core.cross_section(block, start, stop, is_sorted))
+    if isinstance(block, Packed):
+        return Packed(_core.transposed_calls(block, start, stop), len(block.codes))
     return to_dense(block).T[start:stop]
 
 
 def stitch(blocks: Sequence[Block], axis: int) -> Block:
-    """One after another along axis 0, or side by side along axis 1. Sparse if they all are."""
+    """One after another along axis 0, or side by side along axis 1. Sparse or packed if all are."""
+    packed = [block for block in blocks if isinstance(block, Packed)]
+    if len(packed) == len(blocks) == 1:
+        return packed[0]
+    if len(packed) == len(blocks) > 1:
+        if axis:
+            return _gathered_calls([(block, np.arange(block.width)) for block in packed])
+        return packed[0]._replace(codes=np.concatenate([block.codes for block in packed]))
     if not all(isinstance(block, Compressed) for block in blocks):
         dense = [to_dense(block) for block in blocks]
         return dense[0] if len(dense) == 1 else np.concatenate(dense, axis)

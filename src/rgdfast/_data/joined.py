@@ -39,9 +39,10 @@ class Joined(Table):
         stored = sum(part.stored for part in parts) if is_sparse else math.prod(schema.shape)
         read_work = max(part.access.read_work for part in parts)
         buffer_bytes = max(part.access.buffer_bytes for part in parts)
-        super().__init__(
-            schema, Access(stored, axis, is_sparse, read_work, buffer_bytes=buffer_bytes)
-        )
+        access = Access(stored, axis, is_sparse, read_work, buffer_bytes=buffer_bytes)
+        if all(part.access.is_packed and part.access.axis == 1 for part in parts):
+            access = access._replace(axis=1, is_packed=True)  # even files of different people
+        super().__init__(schema, access)
 
     def _joined_schema(self) -> Schema:
         first, schemas = self.parts[0].schema, [part.schema for part in self.parts]
@@ -67,7 +68,7 @@ class Joined(Table):
             blocks = self._one_after_another(start, stop, step)
         else:
             blocks = self._side_by_side(axis, start, stop, step)
-        return blocks if self.is_sparse else map(to_dense, blocks)
+        return blocks if self.is_sparse or self.access.is_packed else map(to_dense, blocks)
 
     def _one_after_another(self, start: int, stop: int, step: int) -> Iterator[Block]:
         for index in range(self._part_at(start), bisect.bisect_left(self._bounds, stop)):

@@ -11,6 +11,8 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block, stitch, to_dense
 from rgdfast._errors import Place
 
+PACKED_LINE_TABLE_BYTES = 64  # the loader's table of a line's four values
+
 
 class Schema(NamedTuple):
     """What a table holds."""
@@ -36,6 +38,7 @@ class Access(NamedTuple):
     is_remote: bool = False  # whether other processes do the work
     crosses: bool = True  # whether `blocks` takes the other axis too
     starts: Sequence[int] | None = None  # the only lines, if any, where reading starts at once
+    is_packed: bool = False  # whether blocks hold genotype calls, four to a byte
     buffer_bytes: float = 0  # that each reader holds, however few lines it is asked for
 
 
@@ -84,6 +87,8 @@ class Table:
 
     def line_bytes(self, axis: int) -> float:
         """The memory that reading one line takes. Zero if lines are read where they lie."""
+        if self.access.is_packed:
+            return self.shape[1 - axis] / 4 + PACKED_LINE_TABLE_BYTES
         value_bytes = self.dtype.itemsize + 4 * self.is_sparse
         return 2 * value_bytes * self.stored / max(self.shape[axis], 1)
 

@@ -5,6 +5,8 @@ import numpy as np
 from rgdfast._checks import Array
 
 CHROMOSOME, ID, COUNTED_ALLELE, OTHER_ALLELE = range(4)
+PLOIDY = 2
+NO_ID = "."
 UNSEEN_ALLELES = ("0", ".")  # PLINK's codes, where nobody in the file carries a second allele
 
 NON_AUTOSOMES = {"X", "Y", "M", "MT"}

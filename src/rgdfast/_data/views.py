@@ -1,5 +1,6 @@
 """Tables that read another one: selected, transposed, made dense, or held in memory."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, as_matrix, length, stitch, taken, to_dense
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.sparse import SparseTable
-from rgdfast._data.table import Access, Labels, Schema, Table, spans
+from rgdfast._data.table import Access, Labels, RemoteTable, Schema, Table, spans
 from rgdfast._errors import Place
 
 Positions: TypeAlias = Array | slice
@@ -188,6 +189,11 @@ def select(table: Table, rows: Positions = ALL, columns: Positions = ALL) -> Tab
     """Slices of an array are an array still, with its fast paths."""
     if rows is ALL and columns is ALL:
         return table
+    if isinstance(table, RemoteTable) and isinstance(table, View):  # the workers do the selecting
+        remote = copy.copy(table)
+        part = select(table.base.described(label=table.label), rows, columns)
+        View.__init__(remote, part, part.schema, part.access._replace(is_remote=True))
+        return remote
     selection = Selection(table, rows, columns)
     if isinstance(table, ArrayTable) and isinstance(rows, slice) and isinstance(columns, slice):
         return standing_for(selection, table.array[rows, columns])

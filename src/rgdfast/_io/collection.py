@@ -15,6 +15,7 @@ from rgdfast._data.views import standing_for
 from rgdfast._errors import InputError
 from rgdfast._io.columns import NotNames
 from rgdfast._io.formats import SUFFIXES, expand, open_shard, require_whole_set, suffix_of
+from rgdfast._io.genotype_sets import autosomes, genotype_axis
 from rgdfast._io.holding import HELD_SHARE, WORK_TO_OPEN_A_FILE, held_if_costly
 from rgdfast._io.paths import identity, is_url
 from rgdfast._io.request import Files
@@ -81,7 +82,10 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
     in_ranges(len(paths), WORK_TO_OPEN_A_FILE, open_range, threads)
     if faults:
         raise faults[min(faults)]  # the first in order, whichever thread met it
-    return selected(_joined([opened[index] for index in range(len(paths))], context), files)
+    table = _joined([opened[index] for index in range(len(paths))], context)
+    if not (files.scoring or files.transpose) and files.selection[1] is None:
+        table = autosomes(table)
+    return selected(table, files)
 
 
 def open_stored(array: Any, context: Context) -> Table:
@@ -114,13 +118,13 @@ def _joined(shards: list[Shard], context: Context) -> Table:
 def _joining_axis(shards: list[Shard]) -> int:
     """Rows; but columns for files like one genotype file for each chromosome."""
     first = shards[0]
+    if len(shards) > 1 and all(shard.schema.variants is not None for shard in shards):
+        return genotype_axis(shards)
     for shard in shards[1:]:
         if shard.schema.missing != first.schema.missing:
             fault = f"and {first.path} are of formats that cannot be joined"
         elif not shard.shape[0] or _have_same_columns(shard, first):
             continue
-        elif first.schema.missing is not None and _have_same_rows(shards):
-            return 1
         elif shard.shape[1] != first.shape[1]:
             fault = f"has {shard.shape[1]} columns, but {first.path} has {first.shape[1]}"
         else:
@@ -132,8 +136,3 @@ def _joining_axis(shards: list[Shard]) -> int:
 def _have_same_columns(first: Table, second: Table) -> bool:
     names: Any = first.schema.names, second.schema.names
     return first.shape[1] == second.shape[1] and np.array_equal(*names)
-
-
-def _have_same_rows(shards: list[Shard]) -> bool:
-    labels: Any = [shard.row_labels() for shard in shards]
-    return all(labels) and all(np.array_equal(own.keys(), labels[0].keys()) for own in labels)

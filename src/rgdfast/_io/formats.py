@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError
+from rgdfast._io.genotype_sets import plink_conversion
 from rgdfast._io.paths import children, exists, is_folder, is_url, matches, signature
 from rgdfast._io.request import Files
 from rgdfast._io.shard import Shard, reading
@@ -117,6 +118,8 @@ def _format_of(path: str, options: Files) -> Format:
         inside = Counter(end for end in map(suffix_of, os.listdir(path)) if end in SUFFIXES)
         usual = max(sorted(inside), key=inside.__getitem__, default=".npy")
         raise InputError("it is a folder", f"Use a glob like {os.path.join(path, '*' + usual)}.")
+    if suffix not in SUFFIXES and (hint := plink_conversion(path)):
+        raise InputError("genotypes are read from .bed files only", hint)
     if suffix not in SUFFIXES:
         raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}")
     kind = SUFFIXES[suffix]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.blocks import Block, to_dense
+from rgdfast._data.blocks import Block, Packed, empty_packed, to_dense
 from rgdfast._data.dense import ArrayTable
+from rgdfast._data.packed import PackedTable
 from rgdfast._data.sparse import SparseTable, joined_lines
 from rgdfast._data.table import Table
 from rgdfast._data.views import standing_for
@@ -19,8 +20,12 @@ SPARSE_COPIES = 2  # while sparse blocks are being joined
 WORK_TO_OPEN_A_FILE = 5e6  # multiply-adds, or about 0.1 ms
 
 
+def _value_bytes(table: Table) -> float:
+    return 1 / 4 if table.access.is_packed else table.dtype.itemsize + 4 * table.is_sparse
+
+
 def fits_in_memory(table: Table, context: Context) -> bool:
-    size = table.stored * (table.dtype.itemsize + 4 * table.is_sparse)
+    size = table.stored * _value_bytes(table)
     return size * (SPARSE_COPIES if table.is_sparse else 1) <= HELD_SHARE * context.memory
 
 
@@ -28,21 +33,26 @@ def held_if_costly(
     table: Table, context: Context, is_read_once: bool = False, is_costly: bool = False
 ) -> Table:
     """Decodes a table on all threads, if it is small, or costly to read and fits in memory."""
-    if not all(table.shape) or isinstance(table, ArrayTable | SparseTable):
+    if not all(table.shape) or isinstance(table, ArrayTable | SparseTable | PackedTable):
         return table
-    value_bytes = table.dtype.itemsize + 4 * table.is_sparse
+    value_bytes = _value_bytes(table)
     size = table.stored * value_bytes
     opening = WORK_TO_OPEN_A_FILE * len(table.schema.paths) / max(table.stored, 1)
     work = table.access.read_work + opening
     if size <= min(SMALL_FILES, context.memory / 8):
         return _decoded(table, work, context.aside())
     is_costly |= work > 1.5 * costs.WORK_TO_READ_A_BYTE * value_bytes  # well above a plain read
+    is_costly |= table.access.is_packed  # whose passes are so quick that a plain read counts
     fits = fits_in_memory(table, context)
     return _decoded(table, work, context) if is_costly and fits and not is_read_once else table
 
 
 def _decoded(table: Table, work_per_value: float, context: Context) -> Table:
     axis = table.access.axis or 0
+    if table.access.is_packed:
+        lines = empty_packed(table.shape[axis], table.shape[1 - axis])
+        context.map(table, axis, _Copying(work_per_value), lines.codes)
+        return PackedTable(table, lines)
     if table.is_sparse:
         gathering = _Gathering({}, work_per_value)
         context.reduce(table, axis, gathering)
@@ -58,7 +68,7 @@ class _Copying(NamedTuple):
     work_per_value: float
 
     def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
-        return to_dense(block)
+        return block.codes if isinstance(block, Packed) else to_dense(block)
 
 
 class _Gathering(NamedTuple):

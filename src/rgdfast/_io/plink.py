@@ -1,47 +1,85 @@
-"""PLINK .bed genotypes: people by variants, counting the first allele."""
+"""PLINK's .bed, .bim and .fam: people by variants, counting the .bim's first allele."""
 
 import os
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from rgdfast._checks import Array, optional
-from rgdfast._data.blocks import Block
-from rgdfast._data.table import Labels, Table, schema_of, spans
+from rgdfast._checks import Array
+from rgdfast._data.blocks import MISSING_CALL, Block, Packed, empty_packed, packed_bytes
+from rgdfast._data.table import Access, Labels, Table, schema_of, spans
 from rgdfast._data.variants import variant_names
 from rgdfast._errors import InputError
 from rgdfast._io.request import Files
-from rgdfast._io.shard import dense_access
+from rgdfast._runtime import costs
 
-MISSING_CALL = -127.0
-WORK_TO_DECODE_A_CALL = 60
+AXES = {b"l\x1b\x01": 1, b"l\x1b\x00": 0}  # by a .bed's first bytes: its lines are variants, or people
+HEADER_BYTES = 3
+FAM_FIELDS = 0, 1, 2, 3  # family, individual, father, mother
+BIM_FIELDS = 0, 1, -2, -1  # as in variants.py; the centimorgans between them may be left out
+LINES_CHECKED = 64  # for calls beyond those that the .fam lists
+
+
+def read_fields(path: str, fields: tuple[int, ...]) -> Array:
+    """Some of each line's words, whatever the spacing. Blank lines do not count."""
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        try:
+            return np.loadtxt(file, object, comments=None, usecols=fields, ndmin=2)
+        except ValueError as error:
+            raise InputError(f"a line has too few fields ({error})", path=path) from None
+
+
+def beside(path: str, suffix: str) -> str:
+    return os.path.splitext(path)[0] + suffix
 
 
 class BedTable(Table):
     def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
         self.path = path
-        bed = optional("bed_reader", "io").open_bed(os.path.abspath(path))
-        shape = int(bed.iid_count), int(bed.sid_count)
-        needed, size = 3 + -(-shape[0] // 4) * shape[1], os.path.getsize(path)
+        with open(path, "rb") as file:
+            axis = AXES.get(file.read(HEADER_BYTES))
+        if axis is None:
+            raise InputError("it does not start as a PLINK .bed file does")
+        self._people = read_fields(beside(path, ".fam"), FAM_FIELDS)
+        variants = read_fields(beside(path, ".bim"), BIM_FIELDS)
+        shape = len(self._people), len(variants)
+        columns = {"names": variant_names(variants), "variants": variants}
+        schema = schema_of(shape, np.dtype(np.int8), missing=MISSING_CALL, **columns)
+        read_work = costs.WORK_TO_READ_A_BYTE / 4
+        access = Access(shape[0] * shape[1], axis, False, read_work, crosses=False, is_packed=True)
+        super().__init__(schema, access)
+        self._check_size(axis)
+
+    def _check_size(self, axis: int) -> None:
+        lines, width = self.shape[axis], self.shape[1 - axis]
+        needed, size = HEADER_BYTES + lines * packed_bytes(width), os.path.getsize(self.path)
         if size != needed:
             raise InputError(
                 f"it is truncated, or its .fam or .bim is: they call for {needed} bytes, and it has {size}"
             )
-        variants = np.stack([bed.chromosome, bed.sid, bed.allele_1, bed.allele_2], 1).astype(object)
-        columns = {"names": variant_names(variants), "variants": variants}
-        schema = schema_of(shape, np.dtype(np.int8), missing=MISSING_CALL, **columns)
-        super().__init__(schema, dense_access(schema, 1, WORK_TO_DECODE_A_CALL))
-
-    def _open(self) -> Any:
-        return optional("bed_reader", "io").open_bed(os.path.abspath(self.path), *self.shape)
+        if width % 4 and lines:
+            # Whatever pads a line's last byte is the same in every line, unless it is calls.
+            first = next(self.blocks(axis, 0, min(lines, LINES_CHECKED), LINES_CHECKED))
+            assert isinstance(first, Packed)
+            if np.ptp(first.codes[:, -1] >> 2 * (width % 4)):
+                listed = "variants of its .bim", "people of its .fam"
+                raise InputError(f"it holds calls for more than the {width} {listed[axis]}")
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
-        bed = self._open()
-        for lines in spans(start, stop, step):
-            calls = bed.read(np.s_[:, lines] if axis else np.s_[lines, :], "int8", num_threads=1)
-            yield calls.T if axis else calls
+        """Read, not mapped, so that they do not stay in resident memory."""
+        width = self.shape[1 - axis]
+        with open(self.path, "rb") as file:
+            file.seek(HEADER_BYTES + start * packed_bytes(width))
+            for lines in spans(start, stop, step):
+                block = empty_packed(lines.stop - lines.start, width)
+                if file.readinto(block.codes.data) != block.codes.nbytes:
+                    raise InputError("it is truncated")
+                yield block
 
     def row_labels(self) -> Labels:
-        bed = self._open()
-        return Labels("IID", bed.iid.astype(object), Labels("FID", bed.fid.astype(object)))
+        return Labels("IID", self._people[:, 1], Labels("FID", self._people[:, 0]))
+
+    def flags(self, axis: int, name: str) -> Array | None:
+        if (axis, name) != (0, "founders"):
+            return None
+        return np.asarray((self._people[:, 2:] == "0").all(axis=1))

@@ -7,6 +7,7 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._data.table import Table
+from rgdfast._data.variants import ID, variant_names
 from rgdfast._data.views import ALL, Positions, select, transposed
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
@@ -73,6 +74,11 @@ def _positions_of_names(table: Table, axis: int, wanted: list[str], option: str)
     names = table.schema.names if axis else labels and labels.values
     if names is None and wanted:
         raise _refusal(option, f"has names, but the {NOUNS[axis]}s of the data have none")
+    variants = table.schema.variants
+    if axis and variants is not None and wanted and wanted[0] not in variant_names(variants):
+        names = variants[:, ID]  # given without their alleles
+    elif labels and labels.within and wanted and " " in wanted[0]:
+        names = labels.keys()  # given with their families
     available = [] if names is None else list(map(str, names.tolist()))
     counts, places = Counter(available), {name: place for place, name in enumerate(available)}
     absent = [name for name in wanted if name not in counts]

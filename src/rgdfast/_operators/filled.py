@@ -28,7 +28,8 @@ class _Filled(View):
     def __init__(self, base: Table, means: Array) -> None:
         schema = base.schema._replace(dtype=FLOAT32, missing=None, spacing=spacing_of(FLOAT32))
         read_work = base.access.read_work + WORK_TO_FILL
-        super().__init__(base, schema, base.access._replace(read_work=read_work, is_remote=False))
+        access = base.access._replace(read_work=read_work, is_remote=False, is_packed=False)
+        super().__init__(base, schema, access)
         self._means = means.astype(FLOAT32)
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:

@@ -13,6 +13,7 @@ from rgdfast._operators.options import Options
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._operators.rank import Rounding
 from rgdfast._passes import sums
+from rgdfast._passes.counts import require_counts
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import Offset, Recipe
 from rgdfast._runtime.context import Context
@@ -66,8 +67,16 @@ class Standardised:
             fill=None if options.missing is None else np.zeros(self.features),
             root=None if weights is None else np.sqrt(weights * (self.rows / self.count)),
         )
-        if not table.is_sparse:
+        if options.scale == "binomial":
+            require_counts(table, options.missing, context)
+        if not (table.is_sparse or self._is_counted):
             self._guess()
+
+    @property
+    def _is_counted(self) -> bool:
+        """Whether the moments come from counts of genotypes, and so are exact about any pivot."""
+        is_plain = self.options.in_use() <= {"center", "scale", "missing"}
+        return self.table.access.is_packed and self.table.access.axis == 1 and is_plain
 
     def recipe(self, precision: Dtype) -> Recipe:
         if precision not in self._recipes:
@@ -171,7 +180,9 @@ class Standardised:
         if not _is_safe(sizes if self.options.scale else sizes.max(keepdims=True), 64):
             self._fit_factor(sizes / factor)
             return False
-        if self._needs_pivot and not exact:
+        if self._is_counted:
+            self._set_pivot(columns.mean)
+        elif self._needs_pivot and not exact:
             far = shift * shift > POOR_PIVOT * variance
             if self.table.is_sparse:  # a pivot reaches stored values alone
                 far &= stored == self.rows
@@ -243,13 +254,7 @@ def column_scales(
     """Each column's scale, and whether it varies. One that does not has scale 1."""
     varies = columns.deviation > spacing / 2 * np.abs(columns.mean)
     if kind == "binomial":
-        outside = np.flatnonzero((columns.mean < 0) | (columns.mean > 2))
-        if outside.size:
-            raise ValueError(
-                f"scale='binomial' is for counts from 0 to 2, but column {outside[0]} has mean "
-                f"{columns.mean[outside[0]]:.3g}. If a code marks missing values, pass `missing`."
-            )
-        scales = np.sqrt(columns.mean * (1 - columns.mean / 2))
+        scales = np.sqrt(np.maximum(columns.mean * (1 - columns.mean / 2), 0))
         varies &= scales > 0
     else:
         scales = columns.deviation * math.sqrt(count / (count - 1))

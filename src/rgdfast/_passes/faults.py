@@ -1,6 +1,9 @@
 """Finding the cell that a pass stumbled on."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Place, Wording
 from rgdfast._runtime.context import Context
 
+Test: TypeAlias = Callable[[Array], Array]  # from values to a mask
 FILL_THEM = Wording("PCA and CCA take {missing}, to fill in column means.", missing=math.nan)
 
 
@@ -21,22 +25,36 @@ def refuse_non_finite(
     table: Table, missing: float | None, context: Context, hint: str | Wording = FILL_THEM
 ) -> None:
     """Raises an error that names the first infinity, or NaN that is not missing, if any."""
+    if found := first_bad_cell(table, partial(_is_bad, missing=missing), context):
+        raise non_finite_error(*found, hint)
+
+
+def first_bad_cell(table: Table, is_bad: Test, context: Context) -> tuple[float, Place] | None:
     axis = table.access.axis or 0
     lines = context.lines_in_a_block(8 * table.stored / table.shape[axis])
     for first, block in context.aside().scan(table, axis, lines):
-        if (found := first_non_finite(block, missing)) is not None:
+        if (found := _first_bad(block, is_bad)) is not None:
             value, line, entry = found
             cell = (entry, first + line) if axis else (first + line, entry)
-            raise non_finite_error(value, table.locate(*cell), hint)
+            return value, table.locate(*cell)
+    return None
+
+
+def values_of(block: Block) -> Array:
+    """Those that are stored."""
+    if isinstance(block, Compressed):
+        return block.values[block.indptr[0] : block.indptr[-1]]
+    return to_dense(block)
 
 
 def first_non_finite(block: Block, missing: float | None) -> tuple[float, int, int] | None:
+    return _first_bad(block, partial(_is_bad, missing=missing))
+
+
+def _first_bad(block: Block, is_bad: Test) -> tuple[float, int, int] | None:
     """The value, its line and its place in the line."""
-    if isinstance(block, Compressed):
-        values = block.values[block.indptr[0] : block.indptr[-1]]
-    else:
-        values = to_dense(block)
-    if np.isfinite(values).all() or not (bad := _is_bad(values, missing)).any():
+    values = values_of(block)
+    if not (bad := is_bad(values)).any():
         return None
     index = np.unravel_index(bad.argmax(), bad.shape)
     if not isinstance(block, Compressed):

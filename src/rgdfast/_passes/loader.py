@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from rgdfast import _core
 from rgdfast._checks import Array, Dtype
-from rgdfast._data.blocks import Beside, Block, Compressed
+from rgdfast._data.blocks import Beside, Block, Compressed, Packed, to_dense
 from rgdfast._data.table import Table
 
-ROW_READERS: dict[type, Any] = {Compressed: _core.SparseRows, Beside: _core.RowsBeside}
+ROW_READERS: dict[type, Any] = {Compressed: _core.SparseRows, Packed: _core.PackedRows, Beside: _core.RowsBeside}
 
 
 class Recipe(NamedTuple):
@@ -55,6 +55,8 @@ class Offset(NamedTuple):
 
 
 def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
+    if recipe.radius and isinstance(block, Packed):  # rows' lengths are taken from whole values
+        block = to_dense(block)
     return ROW_READERS.get(type(block), _core.dense_rows)(block, recipe, first)
 
 

@@ -23,6 +23,8 @@ WORK_TO_DECODE_A_BYTE = 150
 WORK_TO_LOAD = 20  # into a tile
 WORK_TO_TRANSFORM = 40  # sum, choose, scale or clip; three times that for a sparse value
 WORK_OF_A_LOGARITHM = 40
+WORK_TO_LOOK_UP_A_CALL = 3  # the same for a packed genotype: a few instructions for each vector
+MASKED_VALUES = 1 << 20  # that NumPy tests at once, so that its masks stay in cache
 
 # Sparse data: for each stored value.
 SPARSE_SLOWDOWN = 6  # of a product, against a dense one; twice that out of cache
@@ -71,6 +73,8 @@ def _slowdown(shape: tuple[int, int], access: Access, row_bytes: int) -> int:
 
 def moments_work(shape: tuple[int, int], access: Access) -> float:
     """For each stored value, as are the next three."""
+    if access.is_packed:
+        return WORK_TO_LOOK_UP_A_CALL
     return WORK_TO_LOAD * _slowdown(shape, access, 64)
 
 
@@ -78,7 +82,8 @@ def product_work(shape: tuple[int, int], access: Access, columns: int, precision
     """Y W or Y'T, without the read."""
     row_bytes = _core.padded(columns, precision.itemsize, access.is_sparse) * precision.itemsize
     multiplying = max(row_bytes / 4, 8 + row_bytes / 8)
-    return multiplying * _slowdown(shape, access, row_bytes) + WORK_TO_LOAD / 2
+    loading = WORK_TO_LOOK_UP_A_CALL if access.is_packed else WORK_TO_LOAD / 2
+    return multiplying * _slowdown(shape, access, row_bytes) + loading
 
 
 def normal_product_work(

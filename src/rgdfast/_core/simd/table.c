@@ -3,6 +3,7 @@
 
 #include "convert.h"
 #include "load.h"
+#include "calls.h"
 #include "sums.h"
 #include "products.h"
 #include "columns.h"
@@ -24,6 +25,8 @@ const Kernels TABLE = {
     .speedup = {1, SPEEDUP(SHORTS), SPEEDUP(BYTES), SPEEDUP(INTEGERS)},
     .load = load,
     .load_narrow = load_narrow,
+    .load_calls = load_calls,
+    .count_calls = count_calls,
     .clip_rows = clip_rows,
     .moments = moments,
     .row_moments = row_moments,

@@ -1,0 +1,3 @@
+from .records import Array
+
+def tabulate(labels: bytes, values: Array) -> bytes: ...

@@ -1,0 +1,52 @@
+"""Binomial scaling is for allele counts, so any other value is a mistake, such as a missing code."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._data.blocks import Block
+from rgdfast._data.table import Table
+from rgdfast._data.variants import PLOIDY
+from rgdfast._errors import InputError, Wording
+from rgdfast._passes.faults import first_bad_cell, values_of
+from rgdfast._runtime import costs
+from rgdfast._runtime.context import Context
+
+
+def _is_outside(values: Array, missing: float | None) -> Array:
+    is_outside = (values < 0) | (values > PLOIDY)
+    return is_outside if missing is None else is_outside & (values != missing)
+
+
+class _Outside(NamedTuple):
+    missing: float | None
+    work_per_value: float
+    sums_bytes: int = 8
+
+    def zeros(self) -> list[Array]:
+        return [np.zeros(1)]
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        values = values_of(block)
+        # A block of an array is a view of any size, so its masks are made a piece at a time.
+        for piece in np.array_split(values, 1 + values.size // costs.MASKED_VALUES):
+            sums[0] += np.count_nonzero(_is_outside(piece, self.missing))
+
+
+def require_counts(table: Table, missing: float | None, context: Context) -> None:
+    """Takes a pass, unless the storage can hold nothing else."""
+    if table.access.is_packed or table.dtype.kind == "b":
+        return
+    task = _Outside(missing, costs.WORK_TO_LOAD + table.access.read_work)
+    if not context.reduce(table, table.access.axis or 0, task)[0].any():
+        return
+    if found := first_bad_cell(table, partial(_is_outside, missing=missing), context):
+        value, place = found
+        raise InputError(
+            f"Binomial scaling is for counts from 0 to 2, but {place.label} holds {value:g} at {place}.",
+            Wording("If that marks a missing value, pass {missing}.", missing=...),
+            "setting",
+            place,
+        )
