@@ -20,6 +20,12 @@ def count_or_share(text: str) -> int | float:
     return int(text) if text.isdecimal() else float(text)
 
 
+def share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be from 0 to 1, not {text}")
+    return float(text)
+
+
 def names(text: str) -> list[str]:
     import csv
 
@@ -119,6 +125,17 @@ def _scores(parser: Any) -> None:
     parser.add_argument("--dtype", choices=["float16", "float32", "float64"], help="of the scores")
 
 
+def _genotypes(parser: Any) -> None:
+    group = parser.add_argument_group("genotypes, with PLINK's meanings")
+    group.add_argument("--keep", metavar="FILE", help="the people to use, by FID and IID")
+    group.add_argument("--extract", metavar="FILE", help="the variants to use, by ID")
+    group.add_argument("--geno", type=share, metavar="F", help="the most missing calls, as a share")
+    group.add_argument("--maf", type=share, metavar="F", help="the least minor allele frequency")
+    group.add_argument(
+        "--plink", metavar="PREFIX", help="write .eigenval, .eigenvec and .eigenvec.allele"
+    )
+
+
 def _outputs(parser: Any) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL.npz", help="save the model")
     parser.add_argument("--plot", metavar="FILE", help="draw the fit, as .png, .pdf or .svg")
@@ -139,6 +156,7 @@ def build_parser() -> Parser:
 
     pca = command("pca", "the principal components of the files' rows, taken together")
     _pca(pca)
+    _genotypes(pca)
     _outputs(pca)
     pca.add_argument("--color", metavar="COLUMN", help="colour the plot by a column of obs")
     pca.add_argument("--scores", metavar="FILE", help=f"write the scores, as {SCORE_TARGETS}")

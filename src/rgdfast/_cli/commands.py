@@ -9,7 +9,7 @@ import numpy as np
 import rgdfast as rf
 from rgdfast._api.pairs import require_paired
 from rgdfast._checks import optional
-from rgdfast._cli import display
+from rgdfast._cli import display, plink
 from rgdfast._data.annotated import row_annotation
 from rgdfast._io.formats import expand
 from rgdfast._io.opening import open_table
@@ -89,15 +89,20 @@ def pca(arguments: Namespace) -> int:
         (arguments.output, (".npz",)),
         (arguments.scores, SCORE_SUFFIXES),
         (arguments.plot, PLOT_SUFFIXES),
+        *((path, plink.SUFFIXES) for path in plink.output_paths(arguments.plink)),
     )
-    _check_outputs(arguments.inputs, *outputs)
+    _check_outputs([*arguments.inputs, *filter(None, [arguments.keep, arguments.extract])], *outputs)
     model = estimator(rf.PCA, arguments)
     with _context(arguments) as context:
-        table = open_table(files(arguments.inputs, arguments), context)
+        table = plink.open_filtered(files(arguments.inputs, arguments), arguments, context)
+        if arguments.plink:
+            plink.set_plink_options(model, table)
         colors = row_annotation(table, arguments.color) if arguments.color else None
         fitted = model.fit_table(table, context)
         if arguments.output:
             model.save(arguments.output)
+        if arguments.plink:
+            plink.write_outputs(arguments.plink, model, fitted)
         if arguments.scores:
             fitted.projection.scores(
                 fitted.table, context, arguments.scores, arguments.carry, arguments.dtype

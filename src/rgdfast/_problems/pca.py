@@ -85,7 +85,13 @@ class Problem:
             routes = plan.plan(job, operator.sampled_spectrum(k + plan.SAMPLED_BEYOND))
         else:
             routes = plan.plan(job)
-        return [partial(route.find, operator, k, self.run, self.start) for route in routes]
+        return [partial(self._follow, route, job) for route in routes]
+
+    def _follow(self, route: Route, job: plan.Job) -> Estimate:
+        if self.start is not None or not plan.iterates_on_rows(route, job):
+            return route.find(self.operator, job.k, self.run, self.start)
+        dual, self.run.reserved = Dual(self.data), 1
+        return self._lifted(dual, route.find(dual, job.k, self.run, None), job.k)
 
     def find(self, k: int) -> Estimate:
         """The operator's own pairs, to the accuracy that its methods can see."""

@@ -62,6 +62,15 @@ def with_fallbacks(route: Route, job: Job) -> list[Route]:
     return [route, ExactGram()] if isinstance(route, BlockKrylov) else [route]
 
 
+def iterates_on_rows(route: Route, job: Job) -> bool:
+    """Genotypes are stored by variants, so a step with Z Z' takes one read, and with Z'Z two."""
+    is_across = job.access.is_packed and job.access.axis == 1 and job.axis == 0
+    if not (is_across and isinstance(route, BlockKrylov)):
+        return False
+    width = route.block_size or costs.cache_line_width(job.precision)
+    return job.shape[0] * capacity_for(job.k, width) * job.precision.itemsize <= job.memory / 2
+
+
 def wants_sample(job: Job) -> bool:
     """Whether a few rows' top k + SAMPLED_BEYOND eigenvalues could save more than they cost."""
     return job.gram_work() > WORTH_A_SAMPLE / 4 and _best_direct(job)[1] > WORTH_A_SAMPLE

@@ -1,0 +1,165 @@
+"""PLINK's filters and output files, for the pca command."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._api.model import Scoring
+from rgdfast._checks import FLOAT32, FLOAT64, Array
+from rgdfast._data.table import Table, spans
+from rgdfast._data.variants import CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE, PLOIDY
+from rgdfast._data.views import ALL, select
+from rgdfast._io.genotype_sets import autosomes
+from rgdfast._io.holding import held_if_costly
+from rgdfast._io.opening import open_table
+from rgdfast._io.request import Files
+from rgdfast._io.writing import atomically
+from rgdfast._passes import sums
+from rgdfast._passes.loader import Recipe
+from rgdfast._runtime.context import Context
+
+FILTERS = "keep", "extract", "geno", "maf"
+SUFFIXES = ".eigenval", ".eigenvec", ".eigenvec.allele"
+DEFAULT_COMPONENTS = 10  # plink2's
+OTHER_MODELS = "center", "normalize", "log1p", "features", "clip"  # options that plink2's PCA lacks
+THRESHOLD_SLACK = 1e-12  # so that a frequency equal to a threshold passes, however it was rounded
+VALUES_AT_ONCE = 1 << 18  # that are turned into text
+
+
+def output_paths(prefix: str | None) -> list[str]:
+    return [prefix + suffix for suffix in SUFFIXES] if prefix else []
+
+
+def open_filtered(request: Files, arguments: Namespace, context: Context) -> Table:
+    """In PLINK's order, so that call rates and frequencies are those of the people who are kept."""
+    filters = [name for name in FILTERS if getattr(arguments, name) is not None]
+    table = open_table(request, context, scoring=bool(filters))  # held only once it is filtered
+    if table.schema.variants is None and (filters or arguments.plink):
+        raise ValueError(f"--{[*filters, 'plink'][0]} is for the people and variants of .bed files.")
+    if not filters:
+        return table
+    if arguments.keep is not None:
+        table = select(table, _passing(_is_kept(table, arguments.keep), "people", "--keep"))
+    if arguments.extract is not None:
+        is_named = _is_extracted(table, arguments.extract)
+        table = select(table, ALL, _passing(is_named, "variants", "--extract"))
+    if request.selection[1] is None:
+        table = autosomes(table)
+    is_good = np.ones(table.shape[1], bool)
+    if arguments.geno is not None:
+        is_good &= _tallies(table, context)[1] <= (arguments.geno + THRESHOLD_SLACK) * table.shape[0]
+    if arguments.maf is not None:
+        is_good &= _minor_frequencies(table, context) >= arguments.maf - THRESHOLD_SLACK
+    table = select(table, ALL, _passing(is_good, "variants", "--geno and --maf"))
+    return held_if_costly(table, context)
+
+
+def _passing(mask: Array, noun: str, flags: str) -> Array | slice:
+    if not mask.any():
+        raise ValueError(f"No {noun} are left after {flags}.")
+    return ALL if mask.all() else np.flatnonzero(mask)
+
+
+def _read(path: str) -> str:
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.read()
+
+
+def _is_kept(table: Table, path: str) -> Array:
+    """A line starts with a family and an individual ID. The second by itself is of family 0."""
+    lines = [words for line in _read(path).splitlines() if (words := line.split())]
+    has_families = not (lines and lines[0][0] == "#IID")
+    keys = {" ".join(w[:2]) if has_families and len(w) > 1 else f"0 {w[0]}" for w in lines}
+    labels: Any = table.row_labels()
+    return np.fromiter(map(keys.__contains__, labels.keys()), bool)
+
+
+def _is_extracted(table: Table, path: str) -> Array:
+    variants: Any = table.schema.variants
+    return np.fromiter(map(set(_read(path).split()).__contains__, variants[:, ID]), bool)
+
+
+def _tallies(table: Table, context: Context) -> tuple[Array, Array]:
+    """For each variant, the copies of its counted allele, and its missing calls."""
+    zeros, missing = np.zeros(table.shape[1]), table.schema.missing
+    assert missing is not None
+    copies = Recipe(FLOAT64, fill=zeros, missing=missing)
+    gaps = Recipe(FLOAT64, factor=zeros, fill=zeros + 1, missing=missing)
+    first, second = sums.moments(table, [copies, gaps], context.aside())
+    return first[:, sums.SUM], second[:, sums.SUM]
+
+
+def _minor_frequencies(table: Table, context: Context) -> Array:
+    """Among the founders. Where none of them has a call, PLINK takes it to be a half."""
+    is_founder: Any = table.flags(0, "founders")
+    if not is_founder.any():
+        raise ValueError("--maf counts founders, but the .fam gives everyone a parent.")
+    founders = table if is_founder.all() else select(table, np.flatnonzero(is_founder))
+    copies, gaps = _tallies(founders, context)
+    alleles = PLOIDY * (founders.shape[0] - gaps)
+    frequencies = np.divide(copies, alleles, out=np.full(len(copies), 0.5), where=alleles > 0)
+    return np.minimum(frequencies, 1 - frequencies)
+
+
+def set_plink_options(model: Any, table: Table) -> None:
+    usual = type(model)().get_params()
+    if model.scale is True or any(getattr(model, name) != usual[name] for name in OTHER_MODELS):
+        raise ValueError("--plink centres and scales as plink2 does, and takes no other transform.")
+    model.scale = "binomial"
+    if model.n_components is None:
+        model.n_components = min(DEFAULT_COMPONENTS, *table.shape)
+
+
+def write_outputs(prefix: str, model: Any, fitted: Scoring) -> None:
+    """The eigenpairs of Z Z' / m, for m variants, and the weights of both alleles."""
+    table, m, k = fitted.table, model.n_features_in_, model.n_components_
+    singular_values = model.singular_values_
+    values = "".join(f"{value:.6g}\n" for value in singular_values**2 / m)
+
+    # u = Z v / s
+    inverses = 1 / np.where(singular_values > 0, singular_values, np.inf)
+    vectors = fitted.projection._replace(gains=inverses).scores(table, fitted.context)
+    labels: Any = table.row_labels()
+    people = np.stack(list(labels.columns().values()), axis=1)
+    rows = ((people[own], vectors[own]) for own in _pieces(len(people), k))
+
+    components = [f"PC{number}" for number in range(1, k + 1)]
+    texts = (
+        iter([values.encode()]),
+        _as_text(["#FID", "IID", *components], rows),
+        _as_text(["#CHROM", "ID", "REF", "ALT", "A1", *components], _allele_rows(model, table)),
+    )
+    for path, text in zip(output_paths(prefix), texts, strict=True):
+        with atomically(path, durable=False) as file:
+            file.writelines(text)
+
+
+def _pieces(rows: int, columns: int) -> Iterator[slice]:
+    return spans(0, rows, 1 + VALUES_AT_ONCE // columns)
+
+
+def _allele_rows(model: Any, table: Table) -> Iterator[tuple[Array, Array]]:
+    """Two lines for each variant. plink2 gives REF v sqrt(m) / 2, where v is ALT's loading."""
+    variants: Any = table.schema.variants
+    site = [CHROMOSOME, ID, OTHER_ALLELE, COUNTED_ALLELE]
+    for own in _pieces(len(variants), 2 * model.n_components_):
+        fields = variants[own].copy()
+        alleles = fields[:, COUNTED_ALLELE:]
+        alleles[alleles == "0"] = "."  # as plink2 spells an unseen allele
+        weights = model.components_[:, own].T * (len(variants) ** 0.5 / 2)
+        yield (
+            fields[:, [*site, OTHER_ALLELE, *site, COUNTED_ALLELE]].reshape(-1, len(site) + 1),
+            np.hstack([weights, -weights]).reshape(-1, model.n_components_),
+        )
+
+
+def _as_text(headings: list[str], pieces: Iterator[tuple[Array, Array]]) -> Iterator[bytes]:
+    """From pieces of a table: its columns of text, and its columns of numbers."""
+    yield "\t".join(headings).encode() + b"\n"
+    for words, numbers in pieces:
+        line = "\t".join(["%s"] * words.shape[1]) + "\n"
+        labels = line * len(words) % tuple(words.ravel().tolist())
+        yield _core.tabulate(labels.encode(), np.ascontiguousarray(numbers, FLOAT32))
