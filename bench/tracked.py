@@ -5,7 +5,7 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
-from .workloads import cells, containers, pairs, samples, storage, streams
+from .workloads import cells, containers, genotypes, pairs, samples, storage, streams
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -105,16 +105,33 @@ class Pairs:
 class Storage:
     def setup(self):
         self.paths = storage.write_shards(data.scratch_folder("shards"), 4, rows=20_000)
-        self.calls = storage.simulated_calls(1000, 30_000)
 
     def time_shards(self):
         rf.PCA(10).fit(self.paths)
 
-    def time_genotypes(self):
-        rf.PCA(10, scale="binomial", missing=-1).fit(self.calls)
 
-    def peakmem_genotypes(self):
-        self.time_genotypes()
+BED_CASES = {  # people, variants, populations and components
+    "wide": (2_000, 20_000, 12, 10),
+    "tall": (20_000, 4_000, 12, 10),
+    "many components": (500, 20_000, 12, 40),
+    "half noise": (2_000, 20_000, 6, 10),
+}
+
+
+class Genotypes:
+    params = (list(BED_CASES),)
+    param_names = ("case",)
+
+    def setup(self, case):
+        *sizes, self.k = BED_CASES[case]
+        self.prefix = genotypes.simulated_bed(*sizes)
+        self.out = data.scratch_folder("plink") / "out"
+
+    def time_command(self, case):
+        genotypes.run(genotypes.our_command(self.prefix, self.k), self.out)
+
+    def peakmem_fit(self, case):
+        rf.PCA(self.k, scale="binomial").fit(f"{self.prefix}.bed")
 
 
 class RawCells:

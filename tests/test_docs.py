@@ -6,7 +6,6 @@ from pathlib import Path
 import anndata
 import matplotlib
 import matplotlib.pyplot as plt
-import numpy as np
 import pytest
 import scipy.sparse as sp
 from genotypes import genotypes, write_bed
@@ -33,6 +32,7 @@ def write_the_recipes_files(folder):
     for number in 1, 2:
         ids = range(100 * number, 100 * number + 100)
         write_bed(folder / f"chr{number}.bed", genotypes(40, 100, seed=number), ids)
+    write_bed(folder / "cohort.bed", genotypes(9, 150, missing=0.1), range(270, 120, -1))
 
 
 @pytest.mark.filterwarnings(
@@ -42,7 +42,7 @@ def write_the_recipes_files(folder):
 def test_examples_run_without_warnings(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    if page.name in ("data.md", "cells.md", "embeddings.md"):
+    if page.name in ("data.md", "cells.md", "embeddings.md", "genotypes.md"):
         write_the_recipes_files(tmp_path)
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):

@@ -1,9 +1,9 @@
 """Each row of the table: name -> (target ratio, function that loads the data and gives a Race)."""
 
-from . import batches, cells, containers, pairs, pca, samples, storage, streams
+from . import batches, cells, containers, genotypes, pairs, pca, samples, storage, streams
 
 WORKLOADS = {
     name: row
-    for module in (pca, cells, containers, storage, streams, samples, pairs, batches)
+    for module in (pca, cells, containers, genotypes, storage, streams, samples, pairs, batches)
     for name, row in module.WORKLOADS.items()
 }

@@ -1,4 +1,4 @@
-"""Shards on disk, and genotypes."""
+"""Shards on disk."""
 
 import importlib.util
 from functools import partial
@@ -55,52 +55,6 @@ def shards(count, k, rows=65_000, d=768):
     return Race(lambda: rf.PCA(k, memory="300MB").fit(paths).components_, rivals, error, 1e-3)
 
 
-def simulated_calls(people, variants, populations=12):
-    rng = np.random.default_rng(0)
-    drift = (
-        rng.standard_normal((populations, variants)) * np.geomspace(0.1, 0.03, populations)[:, None]
-    )
-    frequencies = (rng.uniform(0.1, 0.9, variants) + drift).clip(0.02, 0.98).astype(np.float32)
-    calls = np.empty((people, variants), np.int8)
-    for person, row in enumerate(calls):
-        draws = rng.random((3, variants), np.float32)
-        row[:] = np.where(
-            draws[2] < 0.01, -1, (draws[:2] < frequencies[person % populations]).sum(axis=0)
-        )
-    return calls
-
-
-def imputed(calls):
-    absent = calls < 0
-    missing = absent.sum(axis=0)
-    mean = ((calls.sum(axis=0) + missing) / (len(calls) - missing)).astype(np.float32)
-    Z = calls - mean
-    Z[absent] = 0
-    Z /= np.sqrt(mean * (1 - mean / 2))
-    return Z
-
-
-def genotypes(people, variants, k):
-    calls = simulated_calls(people, variants)
-
-    def gram():
-        Z = imputed(calls)
-        return peers.top_vectors(Z @ Z.T, k) @ Z
-
-    rivals = {
-        "impute, NumPy Gram": gram,
-        "impute, eigsh": lambda: peers.arpack(imputed(calls), k, 1e-4),
-    }
-    model = rf.PCA(k, scale="binomial", missing=-1)
-    return Race(
-        lambda: model.fit(calls).components_,
-        rivals,
-        lambda V: peers.residual(imputed(calls), V),
-        1e-3,
-    )
-
-
 WORKLOADS = {
     "shards: 10 .npy files, 2 GB, k=10": (1.5, lambda: shards(10, 10)),
-    "genotypes: 2,500 x 100k int8, k=10": (4, lambda: genotypes(2500, 100_000, 10)),
 }

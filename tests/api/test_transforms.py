@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import anndata
-import bed_reader
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import scipy.stats
+from genotypes import write_bed
 from oracle import as_float64, assert_eigenpairs, assert_signs, counts, gaussian
 from storages import FILES, STORAGES
 
@@ -303,7 +303,7 @@ def test_reduced_embeddings_keep_their_shards_and_ids(tmp_path):
 def test_missing_genotypes_are_left_out_of_a_rows_length(tmp_path):
     X = raw().clip(0, 2)
     X[::7, ::5] = np.nan
-    bed_reader.to_bed(tmp_path / "a.bed", X)
+    write_bed(tmp_path / "a.bed", X)
     expected = rf.PCA(3, normalize="l2", missing=np.nan).fit(X)
     for kind in rf.PCA, rf.StreamingPCA:
         model = kind(3, normalize="l2").fit(tmp_path / "a.bed")

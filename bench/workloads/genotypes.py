@@ -1,0 +1,114 @@
+"""From a .bed to PLINK's files, as whole commands, against Debian's plink2."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from .. import data
+from ..race import Race
+
+CALLS_AT_ONCE = 1 << 24
+MISSING_SHARE = 0.01
+CODE_OF_COUNT = np.uint8([3, 2, 0, 1])  # for 0, 1 and 2 copies, and for a missing call
+COUNT_OF_CODE = np.array([2, np.nan, 1, 0])
+SHIFTS = np.uint8([0, 2, 4, 6])
+
+
+def simulated_bed(people, variants, populations):
+    """The prefix of a file set, which is written once. Populations - 1 components are not noise."""
+    prefix = data.CACHE / f"genotypes-{people}-{variants}-{populations}"
+    if prefix.with_suffix(".bed").exists():
+        return prefix
+    data.CACHE.mkdir(parents=True, exist_ok=True)
+    prefix.with_suffix(".fam").write_text("".join(f"F{i} I{i} 0 0 0 -9\n" for i in range(people)))
+    sites = (f"{1 + 22 * j // variants}\trs{j}\t0\t{j + 1}\tA\tG\n" for j in range(variants))
+    prefix.with_suffix(".bim").write_text("".join(sites))
+    rng, step = np.random.default_rng(0), max(1, CALLS_AT_ONCE // people)
+    with open(prefix.with_suffix(".partial"), "wb") as file:
+        file.write(b"l\x1b\x01")
+        for first in range(0, variants, step):
+            file.write(simulated_lines(people, min(step, variants - first), populations, rng))
+    os.replace(file.name, prefix.with_suffix(".bed"))
+    return prefix
+
+
+def simulated_lines(people, variants, populations, rng):
+    drift = rng.standard_normal((variants, populations)) * np.geomspace(0.1, 0.03, populations)
+    p = (rng.uniform(0.1, 0.9, (variants, 1)) + drift).clip(0.02, 0.98).astype(np.float32)
+    homes, present = np.arange(people) % populations, 1 - MISSING_SHARE
+    draws = rng.random((variants, people), np.float32)
+    counts = (draws >= present).astype(np.uint8)
+    for bound in (1 - p) ** 2, 1 - p * p:  # Hardy and Weinberg's proportions, summed
+        counts += draws >= (present * bound)[:, homes]
+    codes = np.pad(CODE_OF_COUNT[counts], ((0, 0), (0, -people % 4)))
+    return np.bitwise_or.reduce([codes[:, i::4] << shift for i, shift in enumerate(SHIFTS)]).data
+
+
+def standardised_lines(prefix, people):
+    """The autosomes, a few variants at a time, without the library."""
+    chromosomes = np.loadtxt(f"{prefix}.bim", str, usecols=0)
+    lines = np.memmap(f"{prefix}.bed", np.uint8, "r", 3).reshape(len(chromosomes), -1)
+    autosomes = np.flatnonzero(~np.isin(chromosomes, ["23", "24", "26", "X", "Y", "MT"]))
+    counts_in_a_byte = COUNT_OF_CODE[np.arange(256)[:, None] >> SHIFTS & 3]
+    for own in np.array_split(autosomes, 1 + len(autosomes) * people // CALLS_AT_ONCE):
+        calls = counts_in_a_byte[lines[own]].reshape(len(own), -1)[:, :people]
+        mean = np.nanmean(calls, axis=1, keepdims=True)
+        yield np.nan_to_num((calls - mean) / np.sqrt(mean * (1 - mean / 2)), copy=False)
+
+
+def residual(prefix, out):
+    """The largest relative one, of the written vectors under Z Z' with means for missing calls."""
+    k = len(Path(f"{out}.eigenval").read_text().split())
+    U = np.loadtxt(f"{out}.eigenvec", usecols=range(-k, 0), ndmin=2)
+    images = sum(Z.T @ (Z @ U) for Z in standardised_lines(prefix, len(U)))
+    values = np.einsum("ij,ij->j", U, images)
+    return (np.linalg.norm(images - U * values, axis=0) / values).max()
+
+
+def run(command, out):
+    subprocess.run([*map(str, command), str(out)], check=True, capture_output=True)
+    return out
+
+
+def our_command(prefix, k):
+    """All but the prefix of its outputs."""
+    return [sys.executable, "-m", "rgdfast", "pca", f"{prefix}.bed", "-k", str(k), "--plink"]
+
+
+def against_plink2(prefix, k, *modifiers):
+    """plink2 is not asked for allele weights, which we write as well."""
+    if not shutil.which("plink2"):
+        raise data.Unavailable("apt-get install plink2 libopenblas0-pthread")
+    version = subprocess.run(["plink2", "--version"], capture_output=True, text=True).stdout
+    name = " ".join([*version.split()[:2], "--pca", *modifiers])
+    theirs = ["plink2", "--bfile", prefix, "--pca", k, *modifiers, "--out"]
+    folder = data.scratch_folder("plink")
+    ours = partial(run, our_command(prefix, k), folder / "ours")
+    return Race(
+        ours, {name: partial(run, theirs, folder / "theirs")}, partial(residual, prefix), 1e-3
+    )
+
+
+def simulated(people, variants, populations, k, *modifiers):
+    return against_plink2(simulated_bed(people, variants, populations), k, *modifiers)
+
+
+def hapmap3():
+    prefix = data.CACHE / "hapmap3"
+    if not prefix.with_suffix(".bed").exists():
+        raise data.Unavailable(f"put HapMap 3's 957 people and 14,389 variants at {prefix}.bed")
+    return against_plink2(prefix, 10)
+
+
+WORKLOADS = {
+    "bed: 10k x 100k, k=10": (16, lambda: simulated(10_000, 100_000, 12, 10, "approx")),
+    "bed: 100k x 20k, k=10": (16, lambda: simulated(100_000, 20_000, 12, 10, "approx")),
+    "bed: 2,500 x 100k, k=40": (5, lambda: simulated(2_500, 100_000, 12, 40)),
+    "bed: 10k x 100k, k=10, half noise": (1, lambda: simulated(10_000, 100_000, 6, 10, "approx")),
+    "bed: HapMap 3, k=10": (1.3, hapmap3),
+}
