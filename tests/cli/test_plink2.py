@@ -63,7 +63,9 @@ def test_the_three_files_are_plink2s(calls, filters):
 
 
 @needs_plink2
-@pytest.mark.parametrize("filters", ["--maf 0.3", "--geno 0.1", "--keep people --geno .1 --maf .25"])
+@pytest.mark.parametrize(
+    "filters", ["--maf 0.3", "--geno 0.1", "--keep people --geno .1 --maf .25"]
+)
 def test_filters_with_missing_calls_and_children(calls, filters, tmp_path):
     calls[np.random.default_rng(1).random(calls.shape) < 0.08] = np.nan
     calls[:100, 7] = np.nan
@@ -91,7 +93,7 @@ def test_keep_by_individual_id_alone(calls, text, tmp_path):
 
 @needs_plink2
 def test_plink2_takes_our_files_as_covariates_and_weights(calls):
-    ours("pca a.bed -k 3 --plink found --scores scores.tsv")
+    ours("pca a.bed -k 3 --maf 0.01 --plink found --scores scores.tsv")
     for name in "found.eigenvec", "scores.tsv":
         plink2(f"--covar {name} --write-covar --out read")
         np.testing.assert_allclose(table("read.cov").iloc[:, 2:], table(name).iloc[:, 2:], 1e-5)

@@ -75,5 +75,5 @@ def test_tabulated_numbers_are_as_python_writes_them():
     lines = _core.tabulate(b"a b\n" * len(values), values).decode().splitlines()
     assert {line[:4] for line in lines} == {"a b\t"}
     found = np.array([line.split("\t")[1:] for line in lines], float)
-    np.testing.assert_allclose(found, values, 5.001e-6)
+    np.testing.assert_allclose(found, values.astype(float), 5.001e-6)
     assert lines[1] == "a b\t1.00000e+01\t9.99999e+00\t3.40282e+38\t1.40130e-45"

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from distributed import Client
 from genotypes import genotypes, write_bed
 from oracle import assert_fits
 
 import rgdfast as rf
+from rgdfast._methods.lanczos import Lanczos
 
 pytestmark = pytest.mark.usefixtures("held_or_not")
 
@@ -46,25 +48,41 @@ def test_each_route_in_each_shape_and_layout(solver, shape, by_people, tmp_path)
     assert_same_fit(write_bed(tmp_path / "a.bed", calls, by_people=by_people), calls, solver=solver)
 
 
-def test_a_step_is_one_read_when_people_outnumber_variants(tmp_path):
-    path = write_bed(tmp_path / "a.bed", genotypes(900, 400))
-    report = rf.PCA(2, scale="binomial", solver="krylov").fit(path).report_
-    assert set(np.diff([step.passes for step in report.history])) == {1}
+def test_a_step_is_one_read_when_people_outnumber_variants(tmp_path, monkeypatch):
+    steps, step = [], Lanczos._step
+    monkeypatch.setattr(Lanczos, "_step", lambda self: steps.append(step(self)))
+    calls = genotypes(900, 400)
+    model = assert_same_fit(write_bed(tmp_path / "a.bed", calls), calls, solver="krylov")
+    assert model.report_.passes == len(steps) + 2  # one for the moments, and one for the loadings
 
 
-@pytest.mark.parametrize("options", [{"center": False}, {"scale": True}, {}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"center": False},
+        {"scale": True},
+        {"scale": "binomial", "clip": 2},
+        {"features": [5, 9, 2]},
+    ],
+)
 def test_options_and_weights_as_for_an_array(options, tmp_path):
     calls = genotypes(50, 120, missing=0.05)
     path, weights = write_bed(tmp_path / "a.bed", calls), np.arange(50) % 3
     for given in None, weights:
         model = rf.PCA(2, missing=np.nan, **options)
         right = model.fit(calls, sample_weight=given).explained_variance_
+        right_scores = model.transform(calls)
         np.testing.assert_allclose(model.fit(path, None, given).explained_variance_, right, 1e-4)
+        np.testing.assert_allclose(model.transform(path), right_scores, atol=5e-3)
 
 
 def test_the_other_estimators(tmp_path):
     calls = genotypes(90, 21, missing=0.05)
-    x, y = write_bed(tmp_path / "x.bed", calls[:, :11]), write_bed(tmp_path / "y.bed", calls[:, 11:])
+    x, y = (
+        write_bed(tmp_path / "x.bed", calls[:, :11]),
+        write_bed(tmp_path / "y.bed", calls[:, 11:]),
+    )
     right = rf.CCA(2, missing=np.nan).fit(calls[:, :11], calls[:, 11:]).correlations_
     np.testing.assert_allclose(rf.CCA(2).fit(x, y).correlations_, right, 1e-4)
     mixed = rf.CCA(2, missing=np.nan).fit(x, calls[:, 11:])
@@ -73,6 +91,19 @@ def test_the_other_estimators(tmp_path):
         right = rf.PCA(2, missing=np.nan).fit(values).explained_variance_
         for model in rf.PCA(2), rf.StreamingPCA(2):
             np.testing.assert_allclose(model.fit(X).explained_variance_, right, 1e-4)
+
+
+def test_on_the_workers_of_a_cluster(tmp_path):
+    calls = genotypes(120, 300, missing=0.02)
+    for own in np.split(np.arange(300), 2):
+        write_bed(tmp_path / f"chr{own[0]}.bed", calls[:, own], own)
+    with Client(processes=False, n_workers=1, protocol="inproc", dashboard_address=None) as client:
+        X = rf.open_data(str(tmp_path / "chr*.bed"), client=client)
+        for solver in "auto", "krylov":
+            assert_same_fit(X, calls, solver=solver)
+        part = rf.PCA(2).fit(tmp_path / "chr150.bed")
+        assert part.scoring(X).table.access.is_remote
+        np.testing.assert_allclose(part.transform(X), scores(part, calls[:, 150:]), atol=1e-3)
 
 
 def test_people_and_variants_by_name_position_or_mask(tmp_path):

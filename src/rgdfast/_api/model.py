@@ -134,10 +134,10 @@ class PrincipalComponents(Estimator):
         if match is not None:
             table, projection = match.table(table), match.projection(projection)
             steps = steps.matched(match)
-        table, projection = steps.applied(table, projection, context)
         if vars(self).get("scale") == "binomial":
-            require_counts(table, projection.missing, context)
-        return Scoring(table, projection, context, match)
+            counts, unclipped = steps._replace(bounds=None).applied(table, projection, context)
+            require_counts(counts, unclipped.missing, context)
+        return Scoring(*steps.applied(table, projection, context), context, match)
 
     def projection(self, table: Table | None = None) -> Projection:
         """For the fitted columns, transformed already. Built anew, to follow changed attributes."""

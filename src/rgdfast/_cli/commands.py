@@ -91,7 +91,9 @@ def pca(arguments: Namespace) -> int:
         (arguments.plot, PLOT_SUFFIXES),
         *((path, plink.SUFFIXES) for path in plink.output_paths(arguments.plink)),
     )
-    _check_outputs([*arguments.inputs, *filter(None, [arguments.keep, arguments.extract])], *outputs)
+    _check_outputs(
+        [*arguments.inputs, *filter(None, [arguments.keep, arguments.extract])], *outputs
+    )
     model = estimator(rf.PCA, arguments)
     with _context(arguments) as context:
         table = plink.open_filtered(files(arguments.inputs, arguments), arguments, context)

@@ -38,7 +38,9 @@ def open_filtered(request: Files, arguments: Namespace, context: Context) -> Tab
     filters = [name for name in FILTERS if getattr(arguments, name) is not None]
     table = open_table(request, context, scoring=bool(filters))  # held only once it is filtered
     if table.schema.variants is None and (filters or arguments.plink):
-        raise ValueError(f"--{[*filters, 'plink'][0]} is for the people and variants of .bed files.")
+        raise ValueError(
+            f"--{[*filters, 'plink'][0]} is for the people and variants of .bed files."
+        )
     if not filters:
         return table
     if arguments.keep is not None:
@@ -50,7 +52,9 @@ def open_filtered(request: Files, arguments: Namespace, context: Context) -> Tab
         table = autosomes(table)
     is_good = np.ones(table.shape[1], bool)
     if arguments.geno is not None:
-        is_good &= _tallies(table, context)[1] <= (arguments.geno + THRESHOLD_SLACK) * table.shape[0]
+        is_good &= (
+            _tallies(table, context)[1] <= (arguments.geno + THRESHOLD_SLACK) * table.shape[0]
+        )
     if arguments.maf is not None:
         is_good &= _minor_frequencies(table, context) >= arguments.maf - THRESHOLD_SLACK
     table = select(table, ALL, _passing(is_good, "variants", "--geno and --maf"))
@@ -94,7 +98,7 @@ def _tallies(table: Table, context: Context) -> tuple[Array, Array]:
 
 def _minor_frequencies(table: Table, context: Context) -> Array:
     """Among the founders. Where none of them has a call, PLINK takes it to be a half."""
-    is_founder: Any = table.flags(0, "founders")
+    is_founder: Any = table.annotation(0, "founders")
     if not is_founder.any():
         raise ValueError("--maf counts founders, but the .fam gives everyone a parent.")
     founders = table if is_founder.all() else select(table, np.flatnonzero(is_founder))

@@ -3,7 +3,7 @@ from typing import Protocol
 from .records import Array
 from .tiles import DenseRows, _Recipe
 
-COUNT_OF_CODE: tuple[int, int, int, int]
+COUNT_OF_CODE: bytes
 
 class _Packed(Protocol):
     @property

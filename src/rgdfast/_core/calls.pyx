@@ -27,7 +27,7 @@ cdef enum:
     STRIPE = 256       # lines transposed together, which fill a cache line of each new line
 
 cdef int8_t[4] COUNTS = [2, MISSING_CALL, 1, 0]
-COUNT_OF_CODE = COUNTS[0], COUNTS[1], COUNTS[2], COUNTS[3]
+COUNT_OF_CODE = (<char *>COUNTS)[:4]
 
 
 cdef Matrix codes_of(block, bint writing=False) except *:

@@ -34,9 +34,10 @@ class Packed(NamedTuple):
 
 Block: TypeAlias = Array | Compressed | Beside | Packed
 
-MISSING_CALL = float(min(_core.COUNT_OF_CODE))
+COUNT_OF_CODE = np.frombuffer(_core.COUNT_OF_CODE, np.int8)
+MISSING_CALL = float(COUNT_OF_CODE.min())
 CODES_IN_A_BYTE = np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3
-CALLS_IN_A_BYTE = np.array(_core.COUNT_OF_CODE, np.int8)[CODES_IN_A_BYTE].view(np.uint32)[:, 0]
+CALLS_IN_A_BYTE = COUNT_OF_CODE[CODES_IN_A_BYTE].view(np.uint32)[:, 0]
 
 
 def packed_bytes(width: int) -> int:

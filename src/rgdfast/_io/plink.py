@@ -13,7 +13,10 @@ from rgdfast._errors import InputError
 from rgdfast._io.request import Files
 from rgdfast._runtime import costs
 
-AXES = {b"l\x1b\x01": 1, b"l\x1b\x00": 0}  # by a .bed's first bytes: its lines are variants, or people
+AXES = {
+    b"l\x1b\x01": 1,
+    b"l\x1b\x00": 0,
+}  # by a .bed's first bytes: its lines are variants, or people
 HEADER_BYTES = 3
 FAM_FIELDS = 0, 1, 2, 3  # family, individual, father, mother
 BIM_FIELDS = 0, 1, -2, -1  # as in variants.py; the centimorgans between them may be left out
@@ -79,7 +82,7 @@ class BedTable(Table):
     def row_labels(self) -> Labels:
         return Labels("IID", self._people[:, 1], Labels("FID", self._people[:, 0]))
 
-    def flags(self, axis: int, name: str) -> Array | None:
+    def annotation(self, axis: int, name: str) -> Array | None:
         if (axis, name) != (0, "founders"):
             return None
         return np.asarray((self._people[:, 2:] == "0").all(axis=1))

@@ -52,7 +52,8 @@ class Transformed(View):
             missing=None if base.schema.missing is None else steps.missing_after,
         )
         read_work = costs.transform_work(base.access, stored, steps.log1p)
-        super().__init__(base, schema, base.access._replace(stored=stored, read_work=read_work))
+        access = base.access._replace(stored=stored, read_work=read_work, is_packed=False)
+        super().__init__(base, schema, access)
         self.steps, self._factors = steps, factors
         self._limits = None if steps.limits is None else np.column_stack(steps.limits)
         self._columns = select(base, ALL, ALL if features is None else features)

@@ -8,7 +8,11 @@ from rgdfast._checks import Array, Dtype
 from rgdfast._data.blocks import Beside, Block, Compressed, Packed, to_dense
 from rgdfast._data.table import Table
 
-ROW_READERS: dict[type, Any] = {Compressed: _core.SparseRows, Packed: _core.PackedRows, Beside: _core.RowsBeside}
+ROW_READERS: dict[type, Any] = {
+    Compressed: _core.SparseRows,
+    Packed: _core.PackedRows,
+    Beside: _core.RowsBeside,
+}
 
 
 class Recipe(NamedTuple):
