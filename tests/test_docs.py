@@ -6,6 +6,7 @@ from pathlib import Path
 import anndata
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 import scipy.sparse as sp
 from genotypes import genotypes, write_bed

@@ -242,7 +242,7 @@ def test_other_tolerances(dtype, tol, solver):
         (np.eye(4), {"random_state": -1}, "random_state must"),
         (np.eye(4, dtype="u1"), {"missing": -1}, "cannot occur in data of dtype uint8"),
         (sp.eye_array(4), {"missing": 0}, "cannot be told from"),
-        (np.eye(4) * 9, {"scale": "binomial"}, "column 0 has mean 2.25"),
+        (np.eye(4) * 9, {"scale": "binomial"}, "holds 9 at row 0, column 0"),
     ],
 )
 def test_bad_input_names_its_cause(X, options, message):

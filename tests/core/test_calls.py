@@ -30,8 +30,9 @@ def test_moments_products_and_gram_matrices(shape, transposed, weighted, precisi
     Y = np.where(calls < 0, fill[by_feature], (calls - pivot[by_feature]) * factor[by_feature])
     roots = root[by_sample] if weighted else 1
     Y *= roots
+    rounding = 100 * np.finfo(precision).eps
 
-    def assert_close(found, right, share=100 * np.finfo(precision).eps):
+    def assert_close(found, right, share=rounding):
         np.testing.assert_allclose(found, right, 0, share * np.abs(right).max())
 
     rows, moments = _core.PackedRows(block, recipe, first), np.zeros((features, 4))

@@ -185,7 +185,7 @@ class BlockSteps(NamedTuple):
                 values, block.indices[start:stop], block.indptr - start, block.width
             )
         else:
-            values = np.empty(np.size(block), self.precision)
+            values = np.empty(to_dense(block).size, self.precision)
             result = values.reshape((length(block), -1), order="F" if is_turned else "C")
         return result, reader.transform(self.factors, self.log1p, self.limits, values)
 
