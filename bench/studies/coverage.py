@@ -2,6 +2,7 @@
 
 import argparse
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import scipy.linalg
@@ -53,8 +54,10 @@ def trial(population, rows, seed, solvers):
             estimate, truth = model.components_[0], population.component
         truth, covered = truth * np.sign(truth @ estimate), np.nan
         if solver != "exact":
-            lower, upper = model.confidence_intervals()
-            covered = np.mean((lower <= truth) & (truth <= upper))
+            covered = 0.0  # if it gives no interval
+            with suppress(ValueError):
+                lower, upper = model.confidence_intervals()
+                covered = np.mean((lower <= truth) & (truth <= upper))
         results[name] = np.square(estimate - truth * (truth @ estimate)).sum(), covered
     return results
 

@@ -5,7 +5,14 @@ import warnings
 
 import numpy as np
 import pytest
-from differential.test_pca import STORAGES, assert_right, draw_case, rearranged, standardised
+from differential.test_pca import (
+    STORAGES,
+    assert_right,
+    draw_case,
+    draw_values,
+    rearranged,
+    standardised,
+)
 
 import rgdfast as rf
 
@@ -49,6 +56,8 @@ def stream_pca(rng, X, weights, options):
 def check_exact(rng):
     X, weights, options = draw_case(rng)
     del options["solver"]
+    if rng.random() < 0.05:  # large enough for a batch's Gram matrix to be tried in float32
+        X, weights = draw_values(rng, 12_000, 170).astype("f4"), None
     forget = rng.choice([0.999, 0.99]) if rng.random() < 0.15 and len(X) < 2000 else None
     model = stream_pca(rng, X, weights, options | {"forget": forget})
     if forget:
@@ -66,7 +75,7 @@ def check_short_of_memory(rng):
     X, weights, options = draw_case(rng)
     del options["solver"]
     k = options["n_components"] = min(options["n_components"], 8)
-    options["memory"] = 64 * X.shape[1] * (k + 16) * rng.choice([1, 3])
+    options["memory"] = max(96 * X.shape[1] * (k + 16), 150_000) * rng.choice([1, 3])
     model = stream_pca(rng, X, weights, options)
     with warnings.catch_warnings(record=True, action="always") as caught:
         report = model.report_

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from saved import older_streams
 from saved.models import MODELS, ROWS, scores
 
 import rgdfast as rf
@@ -144,3 +145,27 @@ def test_one_long_name_does_not_widen_the_others(tmp_path):
     assert rf.load(tmp_path / "model.npz").feature_names_in_.tolist() == names
     with np.load(tmp_path / "model.npz") as saved:
         assert json.loads(saved["feature_names_in"].tobytes()) == names
+
+
+@pytest.mark.filterwarnings("ignore::rgdfast.ConvergenceWarning")
+@pytest.mark.parametrize("name", older_streams.STREAMS)
+def test_older_streams_go_on_as_they_would_have(name, tmp_path):
+    rf.load(older_streams.FOLDER / f"{name}.npz").save(tmp_path / "again.npz")
+    for path in older_streams.FOLDER / f"{name}.npz", tmp_path / "again.npz":
+        model = rf.load(path)
+        with np.load(older_streams.FOLDER / "expected.npz") as expected:
+            found = older_streams.scores(name, model)
+            np.testing.assert_allclose(found, expected[name], atol=model.report_.tol)
+            assert model.report_.solver == expected[f"{name} solver"]
+
+
+def test_an_older_stream_of_one_row():
+    model = rf.load(older_streams.FOLDER / "one-row.npz").partial_fit(older_streams.ROWS[1:])
+    np.testing.assert_allclose(model.components_, rf.PCA(1).fit(older_streams.ROWS).components_)
+
+
+@pytest.mark.parametrize("name", ["auto-history", "auto-quotient"])
+def test_an_older_stream_that_turned_approximate_unasked_warns(name):
+    model = older_streams.feed(name, rf.load(older_streams.FOLDER / f"{name}.npz"), 307, 700)
+    with pytest.warns(rf.ConvergenceWarning, match="Call fit to start afresh"):
+        assert not model.report_.converged

@@ -18,6 +18,7 @@ from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
 
 FREE_TO_CHANGE = ("whiten", "n_threads", "memory", "random_state")
+LEAST_MEMORY_TO_SOLVE = 4 << 20  # small problems always take a Gram matrix, of up to this size
 
 
 class Streaming(Estimator):
@@ -28,7 +29,7 @@ class Streaming(Estimator):
 
     n_samples_seen_: int
     _stream: Stream
-    _started_with: dict[str, str]
+    _started_with: dict[str, Any]
     _is_narrow: bool  # whether float32 holds every batch so far
     _solved: tuple[str, ...] = ()  # the attributes that the next batch makes stale
 
@@ -76,9 +77,9 @@ class Streaming(Estimator):
     def _context(self) -> Context:
         return Context(self.n_threads, self.memory)
 
-    def _settings(self) -> dict[str, str]:
+    def _settings(self) -> dict[str, Any]:
         parameters = self.get_params().items()
-        return {name: _as_text(value) for name, value in parameters if name not in FREE_TO_CHANGE}
+        return {name: value for name, value in parameters if name not in FREE_TO_CHANGE}
 
     def _seed(self) -> int:
         run = Run(self._context(), FLOAT64, random_state=self.random_state)
@@ -88,9 +89,10 @@ class Streaming(Estimator):
         return None if self.forget is None else _checks.number("forget", self.forget, below=1)
 
     def _require_same_settings(self, other: "Streaming", advice: str) -> None:
-        for name, value in other._settings().items():
-            if self._started_with[name] != value:
-                raise ValueError(f"{name} is {value}, but was {self._started_with[name]}. {advice}")
+        for name, started in self._started_with.items():
+            value = getattr(other, name)
+            if value is not started and _plain(value) != _plain(started):
+                raise ValueError(f"{name} is {value!r}, but was {started!r}. {advice}")
 
     def _advance(self, stream: Stream, is_narrow: bool) -> None:
         """Takes on the stream and drops the results, in one assignment."""
@@ -113,7 +115,8 @@ class Streaming(Estimator):
         return summary
 
     def _run_for(self, summary: Summary, seed: int = 0) -> Run:
-        run = Run(self._context(), FLOAT32 if self._is_narrow else FLOAT64, random_state=seed)
+        context = Context(self.n_threads, max(self._context().memory, LEAST_MEMORY_TO_SOLVE))
+        run = Run(context, FLOAT32 if self._is_narrow else FLOAT64, random_state=seed)
         run.solver = summary.name
         run.context.count(self._stream.passes)
         return run
@@ -164,8 +167,10 @@ class Streaming(Estimator):
         return self
 
 
-def _as_text(value: Any) -> str:
-    return repr(value.item() if isinstance(value, np.generic) else value)
+def _plain(value: Any) -> Any:
+    """A setting that `==` can compare."""
+    is_sequence = isinstance(value, tuple | range) or hasattr(value, "__array__")
+    return np.asarray(value).tolist() if is_sequence else value
 
 
 def _is_result(name: str) -> bool:

@@ -22,7 +22,7 @@ from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.joined import join_views
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import is_path
-from rgdfast._methods.driver import Run
+from rgdfast._methods.driver import Run, warn
 from rgdfast._methods.verdict import Step
 from rgdfast._operators.filled import filled
 from rgdfast._operators.gram import Gram
@@ -35,7 +35,7 @@ from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._problems.streams.stream import Stream
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._problems.streams.top_pair import TopPairSummary
-from rgdfast._stats.intervals import first_vector_intervals
+from rgdfast._stats.intervals import STILL_TRAVELLING, first_vector_intervals
 
 
 class StreamingCCA(Streaming, CanonicalPairs):
@@ -112,7 +112,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
     def confidence_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
         """Lower and upper bounds for each entry of the population's `direction_`.
 
-        They need solver "quotient" or "ssgd", and independent rows in a random order.
+        They need solver "quotient" or "ssgd", and independent rows in a random order. While the
+        iterate is still travelling, this is a ValueError.
         """
         self._require_fitted()
         summary = self._final_summary()
@@ -120,6 +121,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
             raise ValueError("Intervals need solver='quotient' or 'ssgd'.")
         if self.scale:
             raise ValueError("Intervals need scale=False: they leave out the error in the scales.")
+        if not summary.has_found_a_pair:
+            raise ValueError(f"No correlation stands out from chance so far. {STILL_TRAVELLING}")
         state = summary.state
         return first_vector_intervals(
             self.direction_, state.after_burn_in(), state.direction, level
@@ -143,7 +146,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         moments, run = summary.moments, self._run_for(summary)
         moments.require_no_underflow(needs_every_column=True)
         if isinstance(summary, KeptRows):
-            self._solve_from_rows(summary)
+            self._solve_from_rows(summary, run)
             return
         run.advice = "A view is too ill-conditioned for its covariance matrix. Pass a ridge."
         scale = moments.scales(self.scale)[0]
@@ -156,16 +159,18 @@ class StreamingCCA(Streaming, CanonicalPairs):
                     f"solver={summary.name!r} needs at least {summary.fewest_rows} samples."
                 )
             found = summary.canonical(scale)
+            if self.solver == "auto":  # only in a file of format 1
+                warn(f"{summary.name} only estimates the pair. Call fit to start afresh, exactly.")
         variances = moments.squares / scale**2 / moments.divisor
         fitted = FittedPair(found, (moments.columns.mean, scale.copy(), variances), moments.count)
         attributes = pair_attributes(fitted, self.n_features_in_, run.precision, run)
         vars(self).update(attributes, n_samples_=self.n_samples_seen_)
 
-    def _solve_from_rows(self, kept: KeptRows) -> None:
+    def _solve_from_rows(self, kept: KeptRows, run: Run) -> None:
         split = self.n_features_in_
         x, y = kept.table(slice(split)), kept.table(slice(split, None))
         exact = CCA(self.n_components, ridge=self.ridge, scale=self.scale)
-        exact.fit_tables(x, y.described(label="Y"), self._context(), kept.row_weights)
+        exact.fit_tables(x, y.described(label="Y"), run.context, kept.row_weights)
         found = vars(exact)
         vars(self).update({name: found[name] for name in self._result_names() & found.keys()})
         passes, residual = self._stream.passes, float(exact.report_.residuals.max())

@@ -137,7 +137,8 @@ class StreamingPCA(Streaming, PrincipalComponents):
     def confidence_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
         """Lower and upper bounds for each entry of the population's first component.
 
-        They need solver "oja" or "krasulina", and independent rows in a random order.
+        They need solver "oja" or "krasulina", and independent rows in a random order. While the
+        iterate is still travelling, this is a ValueError.
         """
         self._require_fitted()
         summary = self._final_summary()

@@ -27,11 +27,12 @@ from rgdfast._problems.streams.moments import (
     trace_of,
     weighted_blocks,
 )
-from rgdfast._problems.streams.sketch import WORKING_BYTES, least_width
+from rgdfast._problems.streams.sketch import least_width
 from rgdfast._problems.streams.summary import FEWEST_IN_A_BATCH, PCASettings, PCASummary, Summary
 from rgdfast._runtime.context import Context
 
 FRESH = 8  # random columns in each update, which look for new directions
+WORKING_BYTES = 8 * 8  # for each number in F: its copies during an update
 STEPS = 2  # of subspace iteration in an update; twice as many from a random start
 ROWS_IN_AN_UPDATE = 4096  # at most, unless the summary is very wide
 

@@ -1,5 +1,6 @@
 """The rows themselves: the smallest exact summary while they are fewer than the columns."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -83,22 +84,30 @@ class KeptRows(Summary):
         return all_weights(self.pieces, self.weights)
 
     def batch_rows(self, affordable: int) -> int:
-        return min(rows_for_a_gram(self.columns), affordable)
+        """Fewer than usual, since the rows that are kept may be about to fill their share."""
+        return min(rows_for_a_gram(self.columns), affordable // 2)
 
-    def _holds(self, size: float, context: Context) -> bool:
-        return self.size + size <= SHARE_OF_MEMORY * context.memory
+    def _sketch_bytes(self) -> float:
+        if self.settings is None or not self.may_sketch:
+            return math.inf
+        return least_sketch_bytes(self.settings.k, self.columns)
 
     def _sketch_fits(self, context: Context) -> bool:
-        if self.settings is None or not self.may_sketch:
-            return False
-        return least_sketch_bytes(self.settings.k, self.columns) <= context.memory
+        return self._sketch_bytes() <= context.memory
+
+    def _holds(self, size: float, context: Context) -> bool:
+        """Whether this many more bytes of rows leave room for what comes after them."""
+        reserved = (1 - SHARE_OF_MEMORY) * context.memory
+        if self._sketch_fits(context):
+            reserved = max(reserved, self._sketch_bytes())
+        return self.size + size + reserved <= context.memory
 
     def require_room(self, size: float, context: Context) -> None:
         needed = scatter_bytes(self.columns)
         if needed <= context.memory or self._holds(size, context) or self._sketch_fits(context):
             return
         if self.settings is None:
-            advice = "solver='quotient' or 'ssgd' estimates one pair of shuffled rows in little"
+            advice = "solver='quotient' or 'ssgd' estimates one pair of shuffled rows in far less"
         elif self.may_sketch:
             advice = "ask for fewer components, which can be summarised in less"
         else:

@@ -17,7 +17,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.table import Table
+from rgdfast._data.table import Table, spans
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Dual
@@ -38,10 +38,12 @@ from rgdfast._problems.streams.scatter import Scatter, scatter_bytes
 from rgdfast._problems.streams.summary import PCASettings, PCASummary, Summary, pairs_of_rows
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 from rgdfast._runtime.context import Context
+from rgdfast._runtime.costs import gram_bytes
 from rgdfast._runtime.limits import format_bytes
 
-# For each number in B: itself before, during and after a batch, the new rows, and their stack.
-WORKING_BYTES = 8 * 8
+# For each number in B: itself before, during and after a batch, and copies of the new rows as they
+# wait, are centred and are stacked.
+WORKING_BYTES = 12 * 8
 SPARE_ROWS = 16
 
 
@@ -51,7 +53,8 @@ def least_width(k: int) -> int:
 
 
 def least_sketch_bytes(k: int, size: int) -> int:
-    return WORKING_BYTES * size * least_width(k)
+    width = least_width(k)
+    return max(WORKING_BYTES * size * width, gram_bytes(2 * width + 1))
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,9 @@ class Sketch(PCASummary):
     def widest(cls, settings: PCASettings, size: int, context: Context) -> Self:
         """In half of the memory: the rows that it takes over from have the other half."""
         affordable = context.memory // 2 // (WORKING_BYTES * size)
-        width = min(affordable, _core.LARGEST_EIGENPROBLEM // 2 - 1)
+        # A cut decomposes the Gram matrix of 2 width + 1 rows.
+        largest_gram = min(math.isqrt(context.memory // gram_bytes(1)), _core.LARGEST_EIGENPROBLEM)
+        width = min(affordable, (largest_gram - 1) // 2)
         return cls.empty(settings, size, max(width, least_width(settings.k)))
 
     def batch_rows(self, affordable: int) -> int:
@@ -93,11 +98,13 @@ class Sketch(PCASummary):
 
     def merged(self, other: Summary, context: Context) -> Summary:
         if isinstance(other, Scatter):
-            return self._with_rows(other.moments, other.square_root(), context)
-        if not isinstance(other, Sketch):
-            return other.merged(self, context)
-        both = self._with_rows(other.moments, other.rows, context)
-        return replace(both, bound=both.bound + other._bound_for(both.factors))
+            both = self._with_rows(other.moments, other.square_root(), context)
+            rounding = float((other.noise * both.factors**2).max())
+            return replace(both, bound=both.bound + rounding)
+        if isinstance(other, Sketch):
+            both = self._with_rows(other.moments, other.rows, context)
+            return replace(both, bound=both.bound + other._bound_for(both.factors))
+        return other.merged(self, context)
 
     def _bound_for(self, factors: Array) -> float:
         """|D E D| <= max(D)^2 |E|, where D takes the columns to these factors."""
@@ -110,11 +117,14 @@ class Sketch(PCASummary):
         """With a group that has these moments, and whose scatter is rows'rows."""
         moments, between = self.moments.merged(own)
         factors = moments.scales(self.settings.scale)[1]
-        stack, bound = np.vstack([self.rows, rows, between]), self._bound_for(factors)
-        if len(stack) > self.width:
-            scaled = stack * factors if self.settings.scale else stack
-            weights, dropped = _cut(scaled, self.width, context)
-            stack, bound = combine(stack.T, weights, context).T, bound + dropped
+        stack, bound = self.rows, self._bound_for(factors)
+        rows = np.vstack([between, rows])
+        for lines in spans(0, len(rows), self.width + 1):
+            stack = np.vstack([stack, rows[lines]])
+            if len(stack) > self.width:
+                scaled = stack * factors if self.settings.scale else stack
+                weights, dropped = _cut(scaled, self.width, context)
+                stack, bound = combine(stack.T, weights, context).T, bound + dropped
         return replace(self, moments=moments, rows=stack, factors=factors, bound=bound)
 
     def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.blocks import stitch
 from rgdfast._data.table import Table
 from rgdfast._data.views import table_of
+from rgdfast._problems.streams.moments import all_rows
 from rgdfast._problems.streams.rows import all_weights, bytes_of, copy_of
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
@@ -43,41 +43,45 @@ class Stream:
         row_bytes = bytes_of(table) / count
         self.summary.require_room(row_bytes * (self.waiting_rows + count), context)
         room = self.summary.batch_rows(int(WAITING_BLOCKS * context.block_bytes / row_bytes))
-        piece = None
         if 2 * count <= room and not table.access.is_remote:
-            piece = copy_of(stitch([block for _, block in context.scan(table)], 0))
-        if piece is not None and self._is_safe(piece, weights):
-            stream = self._with_waiting(piece, weights, table.schema.spacing, context)
-            if stream.waiting_rows >= room:
-                stream = stream.flushed(context)
-        else:
-            stream = self.flushed(context)._absorbed(table, weights, context)
-        reread = self.reread + max(context.passes - 1, 0) * count
-        return replace(stream, rows=self.rows + count, reread=reread)
+            piece = copy_of(all_rows(table))
+            context.count(1)
+            if self._is_safe(piece, weights):
+                stream = self._with_waiting(piece, weights, table.schema.spacing, context)
+                return stream.flushed(context) if stream.waiting_rows >= room else stream
+        stream = self.flushed(context)._absorbed(table, weights, context)
+        return replace(stream, rows=self.rows + count, reread=self._reread_after(count, context))
+
+    def _reread_after(self, count: int, context: Context) -> float:
+        return self.reread + max(context.passes - 1, 0) * count
 
     def _is_safe(self, piece: Any, weights: Array | None) -> bool:
         if weights is not None and weights.max() > LARGEST_SAFE_WEIGHT:
             return False
+        if not self.waiting and np.abs(self.summary.moments.origin).max() > LARGEST_SAFE_VALUE:
+            return False
         values = piece if isinstance(piece, np.ndarray) else piece.data
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
-        so_far = float(np.abs(self.summary.moments.origin).max())
-        return all(size < LARGEST_SAFE_VALUE for size in (-low, high, so_far))
+        return -LARGEST_SAFE_VALUE < low <= high < LARGEST_SAFE_VALUE
 
     def _with_waiting(
         self, piece: Any, weights: Array | None, spacing: Any, context: Context
     ) -> Self:
-        stream = self
+        stream, count = self, piece.shape[0]
         if self.waiting and _kind(piece) != _kind(self.waiting[0]):
             stream = self.flushed(context)
         elif len(self.waiting) >= MOST_WAITING:
-            joined = _joined(self.waiting), all_weights(self.waiting, self.weights)
-            stream = replace(self, waiting=joined[:1], weights=joined[1:])
-        return replace(
-            stream,
+            own = all_weights(self.waiting, self.weights)
+            stream = replace(self, waiting=(_joined(self.waiting),), weights=(own,))
+        return type(self)(  # `replace` would cost as much as copying a small batch does
+            summary=stream.summary,
+            forget=self.forget,
+            rows=self.rows + count,
             waiting=(*stream.waiting, piece),
             weights=(*stream.weights, weights),
-            waiting_rows=stream.waiting_rows + piece.shape[0],
+            waiting_rows=stream.waiting_rows + count,
             rounding=np.maximum(stream.rounding, spacing) if stream.waiting else spacing,
+            reread=self._reread_after(count, context),
         )
 
     def flushed(self, context: Context) -> Self:

@@ -1,5 +1,6 @@
 """SSGD or the running-quotient step over a stream of two views, side by side."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,6 +21,8 @@ from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, wei
 from rgdfast._problems.streams.outliers import Rows, split_off_huge
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
+
+SIGNIFICANT = 5  # standard errors, each 1 / sqrt(n), that a correlation has to be from zero
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,12 @@ class TopPairSummary(Summary):
     def fewest_rows(self) -> int:
         """For one step. SSGD takes two independent batches."""
         return self.state.batch_size * (1 if self.state.quotient else 2)
+
+    @property
+    def has_found_a_pair(self) -> bool:
+        """If not, the iterate is on a plateau, where it may move too slowly to be seen moving."""
+        correlation = abs(self.state.estimate()[0])
+        return correlation * math.sqrt(self.moments.count) > SIGNIFICANT
 
     def canonical(self, scale: Array) -> Canonical:
         """The top pair, for columns divided by `scale`."""
