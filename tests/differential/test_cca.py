@@ -22,6 +22,7 @@ class Case(NamedTuple):
     bases: tuple  # for each view, what spans it with no dependent columns
     weights: np.ndarray | None
     options: dict
+    confounds: np.ndarray | None = None
 
 
 def awkward_view(rng, shared, columns, dtype, has_ridge):
@@ -78,7 +79,11 @@ def draw(seed):
         "scale": bool(rng.random() < 0.4),
         "solver": str(rng.choice(["auto", "auto", "auto", "exact", "davidson"])),
     }
-    return Case(X, Y, (x_basis, y_basis), weights, options)
+    confounds = None
+    if rng.random() < 0.3:
+        confounds = shared[:, 1:] + rng.standard_normal((rows, 2))
+        confounds[:, 1] = (confounds[:, 1] + rng.choice([0, 1e3])) * rng.choice([1, 1e9])
+    return Case(X, Y, (x_basis, y_basis), weights, options, confounds)
 
 
 def centred(X, weights):
@@ -99,6 +104,15 @@ def orthonormal(columns):
     return Q.T
 
 
+def adjusted(X, case):
+    weights = np.ones(len(X)) if case.weights is None else case.weights
+    Z = centred(X, weights)
+    if case.confounds is None:
+        return Z
+    Q = orthonormal(centred(case.confounds, weights))
+    return Z - Q @ (Q.T @ Z)
+
+
 def whitened(Z, ridge):
     """U with U U' = Z (Z'Z + ridge)^-1 Z'."""
     rows, columns = Z.shape
@@ -112,31 +126,29 @@ def whitened(Z, ridge):
 
 
 def expected_correlations(case):
-    weights = np.ones(len(case.X)) if case.weights is None else case.weights
     bases = []
     for view, basis, ridge in zip(case[:2], case.bases, case.options["ridge"], strict=True):
         if ridge and not case.options["scale"]:  # m copies are one column of sqrt(m) times the size
             view, copies = np.unique(view, axis=1, return_counts=True)
-            Z = centred(view, weights) * np.sqrt(copies)
+            Z = adjusted(view, case) * np.sqrt(copies)
         else:
-            Z = centred(view if ridge else basis, weights)
+            Z = adjusted(view if ridge else basis, case)
         sizes = np.sqrt((Z * Z).sum(axis=0))
         Z = Z[:, sizes > 0] / (sizes[sizes > 0] if case.options["scale"] else 1)
         bases.append(whitened(Z, ridge))
     return np.linalg.svd(bases[0].T @ bases[1], compute_uv=False)
 
 
-def expected_rank(basis):
+def expected_rank(basis, removed):
     if basis.dtype == "i1":  # clipping can make two rows the same
-        return np.linalg.matrix_rank(basis - basis.mean(axis=0))
-    return min(np.count_nonzero(np.ptp(basis, axis=0)), len(basis) - 1)
+        return np.linalg.matrix_rank(np.c_[removed, basis]) - removed.shape[1]
+    return min(np.count_nonzero(np.ptp(basis, axis=0)), len(basis) - removed.shape[1])
 
 
 def assert_scores(model, case):
     """The weights, as returned and applied, give the correlations and unit variances."""
-    weights = np.ones(len(case.X)) if case.weights is None else case.weights
     pairs = zip(case[:2], (model.x_scale_, model.y_scale_), (model.x_weights_, model.y_weights_))  # noqa: B905
-    a, b = (centred(view, weights) / scale @ own for view, scale, own in pairs)
+    a, b = (adjusted(view, case) / scale @ own for view, scale, own in pairs)
     slack = 100 * model.report_.tol
     np.testing.assert_allclose((a * b).sum(axis=0), model.correlations_, rtol=slack, atol=1e-13)
     for scores, own, ridge in zip((a, b), (model.x_weights_, model.y_weights_), model.ridge):  # noqa: B905
@@ -146,7 +158,7 @@ def assert_scores(model, case):
 
 def variant(case, rng):
     """The same problem, given in another way."""
-    X, Y, weights = case.X, case.Y, case.weights
+    X, Y, weights, confounds = case.X, case.Y, case.weights, case.confounds
     change = rng.integers(4)
     if change == 0:
         X = np.c_[np.full(len(X), 100 if X.dtype == "i1" else 1.7e12, X.dtype), X]
@@ -156,17 +168,18 @@ def variant(case, rng):
     elif change == 2:
         order = np.argsort(X[:, 0])
         X, Y, weights = X[order], Y[order], None if weights is None else weights[order]
+        confounds = None if confounds is None else confounds[order]
     else:
         X, Y = (STORES[rng.integers(len(STORES))](view) for view in (X, Y))
-    return X, Y, weights
+    return {"X": X, "y": Y, "sample_weight": weights, "confounds": confounds}
 
 
 def check(seed):
     """Raises AssertionError for a wrong answer that does not warn. Warnings are let through."""
     case = draw(seed)
     expected = expected_correlations(case)[: case.options["n_components"]]
-    model = rf.CCA(**case.options).fit(case.X, case.Y, case.weights)
-    other = rf.CCA(**case.options).fit(*variant(case, np.random.default_rng(seed)))
+    model = rf.CCA(**case.options).fit(case.X, case.Y, case.weights, confounds=case.confounds)
+    other = rf.CCA(**case.options).fit(**variant(case, np.random.default_rng(seed)))
     for fit in model, other:
         if fit.report_.converged:
             tol = max(model.report_.tol, fit.report_.tol)
@@ -175,7 +188,12 @@ def check(seed):
         assert_scores(model, case)
     if model.ranks_ is not None:
         used = slice(None) if case.weights is None else case.weights > 0
-        assert model.ranks_ == tuple(expected_rank(basis[used]) for basis in case.bases)
+        removed = np.ones((len(case.X), 1))
+        if case.confounds is not None:
+            removed = np.c_[removed, case.confounds / case.confounds.std(axis=0)]
+        assert model.ranks_ == tuple(
+            expected_rank(basis[used], removed[used]) for basis in case.bases
+        )
 
 
 @pytest.mark.parametrize("seed", range(100))

@@ -1,6 +1,7 @@
 """The permutation test's level and power, by seeded simulation."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import gaussian
 from scipy.stats import binom
@@ -29,8 +30,8 @@ def views(rng, rows, columns, modes, strength=0.5):
     ("rows", "columns", "ridge", "modes"),
     [
         (150, (12, 8), 0, 1),
-        (60, (300, 20), 0.1, 1),
-        (60, (300, 20), 1, 2),
+        (40, (120, 12), 0.1, 1),
+        (50, (120, 12), 1, 2),
         (60, (40, 15), (1, 0), 1),
         (40, (150, 100), 1, 0),
     ],
@@ -108,3 +109,102 @@ def test_the_compiled_statistics(p, q, k):
     np.testing.assert_allclose(_core.wilks_statistics(np.hstack(matrices), q, k), expected)
     largest = _core.largest_singular_values(np.hstack(matrices), q)
     np.testing.assert_allclose(largest**2, [row[0][:1] for row in squares])
+
+
+@pytest.mark.parametrize(("columns", "ridge"), [((10, 8), 0), ((120, 10), 1)], ids=str)
+@pytest.mark.parametrize("noise", ["normal", "exponential"])
+def test_confounds_keep_the_level_and_the_power(noise, columns, ridge):
+    def simulate(rng):
+        confounds, shared = rng.standard_normal((80, 20)), rng.standard_normal((80, 1))
+        X, Y = (
+            np.c_[confounds, shared] @ rng.standard_normal((21, d))
+            + getattr(rng, noise)(size=(80, d))
+            for d in columns
+        )
+        model = rf.CCA(2, ridge=ridge, random_state=rng).fit(X, Y, confounds=confounds)
+        return model.significance(X, Y, confounds=confounds, permutations=39).p_values
+
+    rates = rejections(simulate)
+    assert rates[0] > 0.9
+    assert_level(rates[1:])
+
+
+@pytest.mark.parametrize(("columns", "ridge"), [((6, 5), 0), ((130, 6), 1)], ids=str)
+@pytest.mark.parametrize("has_confounds", [False, True])
+def test_families_keep_the_level_only_as_groups(has_confounds, columns, ridge):
+    """Members of a family are alike in each view, but the views are independent."""
+    families = np.repeat(np.arange(45), [1, 2, 3, 4, 3] * 9)
+
+    def simulate(rng):
+        confounds = None
+        X, Y = (2 * rng.standard_normal((45, d))[families] for d in columns)
+        X, Y = (view + rng.standard_normal(view.shape) for view in (X, Y))
+        if has_confounds:  # two of the family's, and one of each member's
+            confounds = np.c_[rng.standard_normal((45, 2))[families], rng.random(len(X))]
+            X, Y = X + confounds.sum(axis=1)[:, None], Y + confounds.sum(axis=1)[:, None]
+        linked = Y + X[:, :1]
+
+        def test(Y, groups):
+            model = rf.CCA(1, ridge=ridge, random_state=rng).fit(X, Y, confounds=confounds)
+            return model.significance(X, Y, confounds=confounds, groups=groups, permutations=39)
+
+        cases = (Y, families), (Y, None), (linked, families)
+        return np.concatenate([test(*case).p_values for case in cases])
+
+    grouped, ungrouped, power = rejections(simulate, 60)
+    assert_level(grouped, 60)
+    assert ungrouped > 0.5
+    assert power > (0.9 if not ridge else 0.1)
+
+
+def test_held_out_rows_lose_their_own_confounds():
+    def simulate(rng):
+        confounds = rng.standard_normal((100, 10))
+        X, Y = (
+            confounds @ rng.standard_normal((10, 6)) + rng.standard_normal((100, 6)) for _ in "xy"
+        )
+        model = rf.CCA(1, ridge=1, random_state=rng).fit(X[:25], Y[:25], confounds=confounds[:25])
+        new = {"confounds": confounds[25:], "held_out": True, "permutations": 39}
+        return model.significance(X[25:], Y[25:], **new).p_values
+
+    assert_level(rejections(simulate))
+
+
+def test_groups_are_labels_of_any_kind():
+    X, Y, numbers = gaussian(40, 3), gaussian(40, 2, seed=1), np.arange(40) % 10
+    model, names = rf.CCA().fit(X, Y), pd.Series([f"family {number}" for number in numbers])
+    found = [model.significance(X, Y, groups=own).p_values for own in (numbers, names, list(names))]
+    np.testing.assert_array_equal(found[1:], found[:-1])
+    with pytest.raises(ValueError, match=r"groups must have shape \(40,\)"):
+        model.significance(X, Y, groups=numbers[1:])
+    with pytest.raises(ValueError, match="no label for row 3"):
+        model.significance(X, Y, groups=names.where(numbers != 3))
+    with pytest.raises(ValueError, match="different orders"):
+        model.significance(pd.DataFrame(X), Y, groups=names[::-1])
+    with pytest.raises(ValueError, match="needs both views"):
+        model.significance(groups=numbers)
+
+
+def test_a_later_pair_keeps_the_level_among_families():
+    """With few families, the first pair is partly theirs, and so leaves some of the true one."""
+    families = np.repeat(np.arange(45), [1, 2, 3, 4, 3] * 9)
+
+    def simulate(rng):
+        X, Y = (
+            view + 2 * rng.standard_normal((45, view.shape[1]))[families]
+            for view in views(rng, len(families), (25, 20), 1, 1.5)
+        )
+        model = rf.CCA(2, random_state=rng).fit(X, Y)
+        return model.significance(X, Y, groups=families, permutations=19).p_values
+
+    rates = rejections(simulate, 200)
+    assert rates[0] > 0.8
+    assert_level(rates[1:], 200)
+
+
+def test_a_huge_ridge_still_tells_other_rows():
+    X, Y = views(np.random.default_rng(0), 100, (6, 4), 1)
+    model = rf.CCA(1, ridge=1e9).fit(X, Y)
+    assert model.significance(X, Y, permutations=99).p_values == 0.01
+    with pytest.raises(ValueError, match="not the rows"):
+        model.significance(X, Y[::-1])

@@ -7,23 +7,28 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._api.pairs import (
     CanonicalPairs,
+    as_columns,
     checked_pair_count,
     checked_ridges,
+    open_confounds,
     open_views,
     pair_attributes,
+    require_paired,
     second_view,
 )
-from rgdfast._checks import FLOAT64
+from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
+from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
 from rgdfast._operators.filled import filled
 from rgdfast._operators.options import Options, checked_options, require_possible
 from rgdfast._problems import cca_tests
 from rgdfast._problems.cca_routes import PairProblem, TwoTables
+from rgdfast._problems.confounds import confounds_in
 from rgdfast._problems.small_pair import solve_small_pair
 from rgdfast._runtime.context import Context
-from rgdfast._stats.permutations import Scores
+from rgdfast._stats.permutations import Design
 from rgdfast._stats.significance import Significance, held_out_tests
 
 
@@ -55,6 +60,9 @@ class CCA(CanonicalPairs):
         The top pair's weights, stacked into a unit vector.
     all_correlations_, ranks_
         Every correlation, and the two views' ranks; None with solver "davidson".
+    x_confound_effects_, y_confound_effects_ : ndarray, q x d, or None
+        Each confound's regression coefficient for each column, about `confound_mean_`.
+    confound_rank_ : int
     report_ : rgdfast.solvers.Report
     """
 
@@ -87,76 +95,132 @@ class CCA(CanonicalPairs):
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, Y: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        confounds: Any = None,
+        Y: Any = None,
+    ) -> Self:
         """Finds the pairs. Each view is anything that `PCA` takes, and y may be a vector.
 
+        `confounds` has a row for each sample, and is regressed out of both views before any scaling.
         `Y` is another name for `y`, here and in the other methods.
         """
         with Context(self.n_threads, self.memory, self.progress) as context:
-            self.fit_tables(*open_views(X, second_view(y, Y), context), context, sample_weight)
+            x, y = open_views(X, second_view(y, Y), context)
+            if confounds is not None:
+                confounds = open_confounds(confounds, context, (x, y))
+            self.fit_tables(x, y, context, sample_weight, confounds)
         return self
 
-    def fit_tables(self, x: Table, y: Table, context: Context, weights: Any = None) -> None:
-        """`fit`, for the library's own callers, which have opened and paired the views already."""
+    def fit_tables(
+        self,
+        x: Table,
+        y: Table,
+        context: Context,
+        weights: Any = None,
+        confounds: Table | None = None,
+    ) -> None:
+        """`fit`, for the library's own callers, which have opened and paired the tables already."""
         _checks.choice("solver", self.solver, ("auto", "exact", "davidson"))
         k, precision = checked_pair_count(self.n_components, x, y), precision_for(x.dtype, y.dtype)
         run = Run(context, precision, self.tol, self.max_passes, self.random_state)
         context.count_reads_of(x, y)
-        tables, fitted = self._two_tables(x, y, weights, context), None
-        if self.solver == "auto":
+        tables, fitted = self._two_tables(x, y, weights, confounds, run), None
+        if self.solver == "auto" and confounds is None:
             fitted = solve_small_pair(tables, k, run)
         fitted = fitted or PairProblem(tables, k, run).solve(self.solver)
         attributes = pair_attributes(fitted, x.shape[1], precision, run)
         attributes["n_samples_"] = x.shape[0]
+        if confounds and tables.confounds and fitted.effects is not None:
+            attributes["confound_mean_"] = tables.confounds.mean
+            attributes["confound_names_in_"] = confounds.schema.names
+            attributes["confound_rank_"] = tables.confounds.basis.shape[1]
+            attributes["x_confound_effects_"] = fitted.effects[:, : x.shape[1]]
+            attributes["y_confound_effects_"] = fitted.effects[:, x.shape[1] :]
+        elif self.confound_mean_ is not None:  # from an earlier fit
+            attributes |= {name: getattr(CCA, name) for name in vars(self) if "confound_" in name}
         self._publish_pairs(attributes, x, y)
 
-    def _two_tables(self, x: Table, y: Table, weights: Any, context: Context) -> TwoTables:
+    def _two_tables(
+        self, x: Table, y: Table, weights: Any, confounds: Table | None, run: Run
+    ) -> TwoTables:
         require_possible(self.missing, x, y)
         if weights is not None:
             weights = checked_options(x, True, False, None, weights).weights
         options = Options(True, _checks.flag("scale", self.scale), self.missing, weights)
-        x, y = filled(x, context, weights), filled(y, context, weights)
-        return TwoTables(x, y, options, checked_ridges(self.ridge))
+        x, y = filled(x, run.context, weights), filled(y, run.context, weights)
+        span = None if confounds is None else confounds_in(confounds, weights, run)
+        return TwoTables(x, y, options, checked_ridges(self.ridge), span)
 
     def significance(
         self,
         X: Any = None,
         y: Any = None,
         *,
+        confounds: Any = None,
+        groups: Any = None,
         permutations: int = 999,
         held_out: bool = False,
         Y: Any = None,
     ) -> Significance:
         """Sequential tests that the correlations from each one on are all zero.
 
-        With no arguments, Wilks' tests. Given the fitted views again, a permutation test of the
-        first `n_components`, which allows a ridge and does not assume normal data. It holds both
-        views' scores in memory. With `held_out`, the rows are new ones, and it tests whether the
-        fitted weights give scores that correlate there.
+        With no arguments, Wilks' tests. Given the fitted views and `confounds` again, a permutation
+        test of the first `n_components`, which allows a ridge and does not assume normal data. It
+        holds both views' scores in memory. With `held_out`, the rows are new ones, and it tests
+        whether the fitted weights give scores that correlate there.
+
+        `groups` has a label for each row, such as its family. Groups of the same size change
+        places, and rows change places only within their group.
         """
-        y = second_view(y, Y)
-        if X is None and y is None:
+        y, held_out = second_view(y, Y), _checks.flag("held_out", held_out)
+        if X is None:
+            if not (y is None and confounds is None and groups is None) or held_out:
+                raise ValueError("A permutation test needs both views, but X is None.")
             return super().significance()
-        self._require_fitted()
         permutations = _checks.integer("permutations", permutations)
         context = Context(self.n_threads, self.memory)
         run = Run(context, FLOAT64, random_state=self.random_state)
-        views = self._open_fitted_views(X, y, context)
-        tables, fit = self._two_tables(*views, None, context), self._fit()
-        if not _checks.flag("held_out", held_out):
-            return cca_tests.test_fitted_rows(tables, fit, permutations, run)
-        if cca_tests.are_fitted_rows(fit, tables.views(context)):
+        x, y = self._open_fitted_views(X, y, context)
+        confounds = self._open_fitted_confounds(confounds, context, x, y)
+        groups = None if groups is None else _group_numbers(groups, context, x, y)
+        tables = self._two_tables(x, y, None, confounds, run)
+        removed = np.zeros((x.shape[0], 0)) if tables.confounds is None else tables.confounds.basis
+        design = Design(permutations, removed, groups, run.rng, context)
+        if not held_out:
+            return cca_tests.permutation_tests(tables, self._fit(), design, run)
+        if cca_tests.are_fitted_rows(self._fit(), tables.views(context)):
             raise InputError(
                 "These are the rows that were fitted, so their scores are bound to correlate.",
                 Wording("Leave out {held_out}.", held_out=...),
                 "mismatch",
             )
-        U, V = (self._scores(side, table, context) for side, table in zip("xy", views, strict=True))
-        scores = Scores(*(np.asarray(s, FLOAT64) - np.asarray(s, FLOAT64).mean(0) for s in (U, V)))
-        return held_out_tests(scores, permutations, run.rng, context)
+        U, V = self._scores("x", x, confounds, context), self._scores("y", y, confounds, context)
+        return held_out_tests(U, V, design)
 
     def _fit(self) -> cca_tests.Fit:
         x = cca_tests.FittedView(self.x_mean_, self.x_scale_, self.x_weights_)
         y = cca_tests.FittedView(self.y_mean_, self.y_scale_, self.y_weights_)
         sizes = self.n_samples_, self.total_weight_
         return cca_tests.Fit((x, y), self.correlations_, *sizes, self.report_.tol)
+
+
+def _group_numbers(groups: Any, context: Context, *views: Table) -> Array:
+    """From labels of any kind, to whole numbers from 0."""
+    labels, rows = np.asarray(groups), views[0].shape[0]
+    if labels.shape != (rows,):
+        raise ValueError(f"groups must have shape ({rows},), not {labels.shape}.")
+    numbers: dict[Any, int] = {}
+    for row, label in enumerate(labels.tolist()):
+        if label is None or (label == label) is not True:  # NaN, or pandas' NA
+            raise ValueError(f"groups has no label for row {row}. Give such a row one of its own.")
+        numbers.setdefault(label, len(numbers))
+    if hasattr(groups, "iloc"):  # its index has to be the views'
+        table = open_table(as_columns(groups.isna()), context, "groups")
+        for view in views:
+            require_paired(view, table)
+    return np.array([numbers[label] for label in labels.tolist()])

@@ -1,19 +1,24 @@
 """What a fitted CCA can do, however it was fitted."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rgdfast import _checks, _core
 from rgdfast._api.base import Estimator, check_features, require_shapes
-from rgdfast._checks import EPS, FLOAT32, Array, Dtype
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._data.blocks import to_dense
 from rgdfast._data.joined import require_same_order, require_same_rows
 from rgdfast._data.table import Table
+from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import is_sparse, open_table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
 from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
+from rgdfast._passes.faults import refuse_non_finite
+from rgdfast._passes.loader import LowRank
 from rgdfast._problems.cca import FittedPair
 from rgdfast._rounding import sign_slack
 from rgdfast._runtime.context import Context
@@ -54,6 +59,15 @@ def open_views(X: Any, Y: Any, context: Context, may_be_empty: bool = False) -> 
     return x, y
 
 
+def open_confounds(
+    given: Any, context: Context, views: Sequence[Table], names: Array | None = None
+) -> Table:
+    table = open_table(as_columns(given), context, "confounds", names=names)
+    for view in views:
+        require_paired(view, table)
+    return table
+
+
 def checked_ridges(ridge: Any) -> tuple[float, float]:
     pair = ridge if isinstance(ridge, list | tuple | np.ndarray) else (ridge, ridge)
     if len(pair) != 2:
@@ -72,7 +86,7 @@ def checked_pair_count(n_components: Any, x: Table, y: Table) -> int:
 
 def pair_attributes(fitted: FittedPair, split: int, precision: Dtype, run: Run) -> dict[str, Any]:
     """A model's attributes, with the verdict on its weights as they are returned."""
-    found, (mean, scale, variances), total_weight = fitted
+    found, (mean, scale, variances), total_weight = fitted[:3]
     pairs = found.pairs
     weights, loadings, direction, sensitivity = _core.finish_pairs(
         pairs.vectors, found.covariances, variances, pairs.values, split, sign_slack(run.tol)
@@ -130,6 +144,12 @@ class CanonicalPairs(Estimator):
     total_weight_: float
     n_targets_in_: int
     target_names_in_: Array
+    # These are set by a fit with confounds.
+    confound_mean_: Array | None = None
+    confound_names_in_: Array | None = None
+    confound_rank_ = 0
+    x_confound_effects_: Array | None = None
+    y_confound_effects_: Array | None = None
 
     def _publish_pairs(self, attributes: dict[str, Any], x: Table, y: Table) -> None:
         attributes["n_targets_in_"] = y.shape[1]
@@ -143,6 +163,9 @@ class CanonicalPairs(Estimator):
         k, dx, dy = self.n_components_, self.n_features_in_, self.n_targets_in_
         require_shapes(self, x_weights_=(dx, k), x_mean_=(dx,), x_scale_=(dx,), correlations_=(k,))
         require_shapes(self, y_weights_=(dy, k), y_mean_=(dy,), y_scale_=(dy,))
+        if self.confound_mean_ is not None:
+            q = len(self.confound_mean_)
+            require_shapes(self, x_confound_effects_=(q, dx), y_confound_effects_=(q, dy))
 
     def _check_targets(self, y: Table) -> None:
         check_features(self, y, self.n_targets_in_, vars(self).get("target_names_in_"))
@@ -160,40 +183,66 @@ class CanonicalPairs(Estimator):
         self._check_targets(y)
         return x, y
 
-    def _scores(self, side: str, table: Table, context: Context, out: Any = None) -> Any:
-        """Of the view "x" or "y"."""
-        mean, scale, weights = (
-            getattr(self, f"{side}_{name}_") for name in ("mean", "scale", "weights")
-        )
-        missing, ones = missing_code(table, self.missing), np.ones(weights.shape[1])
-        return Projection(
-            mean, scale, weights.T, ones, None, missing, mean, self.get_feature_names_out, True
-        ).scores(table, context, out)
+    def _open_fitted_confounds(self, given: Any, context: Context, *views: Table) -> Table | None:
+        if (given is None) != (self.confound_mean_ is None):
+            cause = "was fitted with confounds, so it needs the rows' own {confounds}"
+            cause = cause if given is None else "was fitted without {confounds}"
+            raise InputError(Wording(f"This model {cause}.", confounds=...), kind="mismatch")
+        if self.confound_mean_ is None:
+            return None
+        table = open_confounds(given, context, views, self.confound_names_in_)
+        check_features(self, table, len(self.confound_mean_), self.confound_names_in_)
+        return table
 
-    def transform(self, X: Any, y: Any = None, out: Any = None, *, Y: Any = None) -> Any:
+    def _scores(
+        self, side: str, table: Table, confounds: Table | None, context: Context, out: Any = None
+    ) -> Any:
+        """Of the view "x" or "y"."""
+        parts = "mean", "scale", "weights", "confound_effects"
+        mean, scale, weights, effects = (getattr(self, f"{side}_{part}_") for part in parts)
+        explained = None
+        if confounds is not None:
+            values = to_dense(confounds.read(0, 0, confounds.shape[0])).astype(FLOAT64)
+            if not _core.all_finite(values):
+                refuse_non_finite(confounds, None, context)
+            explained = LowRank(values - self.confound_mean_, effects.T)
+        missing, ones = missing_code(table, self.missing), np.ones(weights.shape[1])
+        names = self.get_feature_names_out
+        projection = Projection(mean, scale, weights.T, ones, None, missing, mean, names, True)
+        return projection._replace(explained=explained).scores(table, context, out)
+
+    def transform(
+        self, X: Any, y: Any = None, out: Any = None, *, confounds: Any = None, Y: Any = None
+    ) -> Any:
         """X's canonical scores, n x k; or, given y too, both views' scores as a pair.
 
-        `out` is as for `PCA.transform`, and is a pair if y is given.
+        `out` is as for `PCA.transform`, and is a pair if y is given. A model that was fitted with
+        `confounds` needs those of these rows, and takes off the effects that it found then.
         """
         context, Y = Context(self.n_threads, self.memory), second_view(y, Y)
         if Y is None:
-            scores = self._scores("x", self._open_fitted(X, context), context, out)
+            x = self._open_fitted(X, context)
+            confounds = self._open_fitted_confounds(confounds, context, x)
+            scores = self._scores("x", x, confounds, context, out)
             return self._as_output(scores, X) if out is None else scores
         x, y = self._open_fitted_views(X, Y, context)
+        confounds = self._open_fitted_confounds(confounds, context, x, y)
         if out is not None and not (isinstance(out, list | tuple) and len(out) == 2):
             raise ValueError("With two views, out must be a pair.")
         x_out, y_out = out or (None, None)
-        first, second = self._scores("x", x, context, x_out), self._scores("y", y, context, y_out)
+        first = self._scores("x", x, confounds, context, x_out)
+        second = self._scores("y", y, confounds, context, y_out)
         return (first, second) if out else (self._as_output(first, X), self._as_output(second, Y))
 
     def fit_transform(self, X: Any, y: Any = None, *, Y: Any = None, **options: Any) -> Any:
         """`fit`, then both views' scores."""
         y = second_view(y, Y)
-        return self.fit(X, y, **options).transform(X, y)  # type: ignore[attr-defined]
+        self.fit(X, y, **options)  # type: ignore[attr-defined]
+        return self.transform(X, y, confounds=options.get("confounds"))
 
-    def score(self, X: Any, y: Any = None, *, Y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, *, confounds: Any = None, Y: Any = None) -> float:
         """The mean correlation of the two views' scores on these rows."""
-        scores = self.transform(X, as_columns(second_view(y, Y)))
+        scores = self.transform(X, as_columns(second_view(y, Y)), confounds=confounds)
         first, second = (np.asarray(s, float) - np.asarray(s, float).mean(axis=0) for s in scores)
         spreads = np.sqrt((first * first).sum(axis=0) * (second * second).sum(axis=0))
         return float(((first * second).sum(axis=0) / np.where(spreads > 0, spreads, np.inf)).mean())
@@ -206,4 +255,6 @@ class CanonicalPairs(Estimator):
                 "Wilks' tests need the exact solver and no ridge. "
                 "CCA.significance(X, Y, permutations=999) needs neither."
             )
-        return wilks_tests(self.all_correlations_, self.ranks_, self.total_weight_)
+        return wilks_tests(
+            self.all_correlations_, self.ranks_, self.total_weight_ - self.confound_rank_
+        )

@@ -1,29 +1,76 @@
-"""A view's columns, which a CCA multiplies in float64 and rescales as it goes."""
+"""A view's columns, less what any confounds explain: (I - Q Q') Z, which is never formed."""
 
 import copy
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from rgdfast._checks import FLOAT64, Array
+from rgdfast import _core
+from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._data.table import Table
+from rgdfast._data.views import ALL, select
 from rgdfast._operators.covariance import Covariance, DataOperator, Dual
+from rgdfast._operators.gram import Gram
+from rgdfast._operators.options import Options
 from rgdfast._operators.rank import Rounding
-from rgdfast._operators.standardised import Standardised
+from rgdfast._operators.standardised import Columns, Standardised
 from rgdfast._passes import products
+from rgdfast._passes.loader import LowRank
+from rgdfast._passes.thin import norms
+from rgdfast._rounding import RANK_FACTOR
+from rgdfast._runtime.context import Context
+
+# 1 - explained errs by eps. Where less than this share of a column is left, it is measured directly.
+LEAST_SUBTRACTED = 1e-4
+
+
+class Confounds(NamedTuple):
+    """Q = root (C - mean) to_basis, for the confounds C."""
+
+    basis: Array  # Q, with orthonormal columns
+    mean: Array
+    to_basis: Array
+    stored: Array  # the sum of squares that storing each column of C added
 
 
 class ViewColumns(Standardised):
+    """With confounds, the options must scale: each column's residual gets the same variance."""
+
+    def __init__(
+        self,
+        table: Table,
+        options: Options,
+        precision: Dtype,
+        context: Context,
+        confounds: Confounds | None = None,
+    ) -> None:
+        super().__init__(table, options, precision, context)
+        self.confounds = confounds
+        self.removed = 0 if confounds is None else confounds.basis.shape[1]
+
     @property
     def dimensions(self) -> int:
         """Of the space that the centred columns lie in: the most that their rank can be."""
         weights = self.options.weights
-        return (self.rows if weights is None else int(np.count_nonzero(weights))) - 1
+        rows = self.rows if weights is None else int(np.count_nonzero(weights))
+        return rows - 1 - self.removed
+
+    @property
+    def effects(self) -> Array | None:
+        """Each confound's regression coefficient for each column, in their own units."""
+        if self.confounds is None:
+            return None
+        if (explained := self.preprocess.explained) is None:
+            return np.zeros((len(self.confounds.mean), self.features))
+        return _core.matmul(self.confounds.to_basis, explained.right.T)
 
     def is_truncated_at(self, rank: int) -> bool:
         """Whether this rank leaves out a direction that the columns might have had."""
         return rank < min(int(np.count_nonzero(self.rounding.variances)), self.dimensions)
 
     def operator(self, transposed: bool = False) -> DataOperator:
+        if self.removed:
+            return _AdjustedDual(self) if transposed else _AdjustedCovariance(self)
         return Dual(self) if transposed else Covariance(self)
 
     def times(self, weights: Array) -> Array:
@@ -51,3 +98,66 @@ class ViewColumns(Standardised):
         self.squares *= share
         self.options = self.options._replace(scale=True)
         self._change(factor=self.preprocess.times_factor(gain))
+
+    def _settle(self, columns: Columns) -> None:
+        super()._settle(columns)
+        if self.confounds is not None and self.removed and self.squares:
+            self._remove(self.confounds)
+
+    def _remove(self, confounds: Confounds) -> None:
+        """Adds Q (Z'Q)' to the offset, in one pass."""
+        rounding, Q = self.rounding, confounds.basis
+        overlaps = self.transposed_times(Q)
+        self._change(explained=LowRank(Q, overlaps * self.scale[:, None]))
+        left = rounding.variances - norms(overlaps.T) ** 2 / self.squares
+        faint = np.flatnonzero(left < LEAST_SUBTRACTED * rounding.variances)
+        if faint.size:
+            left[faint] = self._sums_of_squares(faint) / self.squares
+        # A residual holds the rounding of the confounds as well as its column's own.
+        effects = _core.matmul(confounds.to_basis, overlaps.T)
+        stored = rounding.stored + _core.weighted_sums(effects**2, confounds.stored) / self.squares
+        computed = rounding.arithmetic**2 * self.removed * rounding.summed
+        varies = left > RANK_FACTOR * stored + computed
+        gain = varies * np.sqrt(rounding.variances / np.where(varies, left, 1))
+        self.scale = np.divide(self.scale, gain, out=np.ones(self.features), where=varies)
+        self._rescale(gain, rounding._replace(variances=left * varies, stored=stored))
+
+    def _sums_of_squares(self, chosen: Array) -> Array:
+        steps = self.preprocess
+        assert steps.explained is not None
+        pivot, rest, factor, fill = (
+            None if vector is None else vector[chosen]
+            for vector in (steps.pivot, steps.rest, steps.factor, steps.fill)
+        )
+        explained = steps.explained._replace(right=steps.explained.right[chosen])
+        steps = steps._replace(
+            pivot=pivot, rest=rest, factor=factor, fill=fill, explained=explained
+        )
+        lines, sums = self.context.lines_in_a_block(32 * len(chosen)), np.zeros(len(chosen))
+        for first, block in self.context.scan(select(self.table, ALL, chosen), 0, lines):
+            sums += norms(steps.dense(block, first)) ** 2
+        return sums
+
+
+class _AdjustedCovariance(Covariance):
+    def passes_to_apply(self) -> int:
+        return 2
+
+    def _form(self, precision: Dtype, arithmetic: str) -> Gram:
+        gram = super()._form(precision, arithmetic)
+        if explained := self.offset.explained:  # Z'Z - (Z'Q) (Z'Q)'
+            gram.matrix[:] -= _core.matmul(explained.right * self._to_shares, explained.right.T)
+        return gram
+
+
+class _AdjustedDual(Dual):
+    def passes_to_apply(self) -> int:
+        return 2
+
+    def _form(self, precision: Dtype, arithmetic: str) -> Gram:
+        gram = super()._form(precision, arithmetic)
+        if explained := self.data.offset.explained:  # (I - Q Q') Z Z' (I - Q Q')
+            K, Q = gram.matrix, explained.left
+            K -= _core.matmul(_core.matmul(K, Q), Q.T)
+            K -= _core.matmul(Q, _core.matmul(Q.T, K))
+        return gram

@@ -73,6 +73,13 @@ PAIRS = {
     "n_samples_": REQUIRED,
     "report_": REQUIRED,
 }
+CONFOUNDS = {
+    "confound_mean_": UNSET,
+    "confound_names_in_": UNSET,
+    "confound_rank_": UNSET,
+    "x_confound_effects_": UNSET,
+    "y_confound_effects_": UNSET,
+}
 
 
 def _once_solved(results: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +131,7 @@ ESTIMATORS = {
             "ridge",
             "scale",
         ),
-        INPUT | TARGETS | PAIRS,
+        INPUT | TARGETS | PAIRS | CONFOUNDS,
     ),
     "streaming_cca": Fields(
         (

@@ -36,6 +36,7 @@ class FittedPair(NamedTuple):
     found: Canonical
     columns: tuple[Array, Array, Array]  # means, scales and variances
     weight: float
+    effects: Array | None = None  # of each confound on each column
 
 
 def require_enough_rows(

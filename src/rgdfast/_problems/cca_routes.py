@@ -16,7 +16,7 @@ from rgdfast._methods.verdict import Estimate, excess
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._methods.whitening import Whitening
 from rgdfast._operators.options import Options, missing_code
-from rgdfast._operators.view_columns import ViewColumns
+from rgdfast._operators.view_columns import Confounds, ViewColumns
 from rgdfast._operators.views import GramPencil, View, ViewPencil
 from rgdfast._passes.thin import norms
 from rgdfast._problems.cca import (
@@ -39,6 +39,9 @@ WORTH_FLOAT32 = 1e8  # multiply-adds in the joint matrix
 WORTH_SHORTS = 256  # columns
 UNRESOLVED = 1e-7  # of the top correlation: iterating cannot tell a smaller one from zero
 FAINTEST = 1e-12  # the share of a column's variance that iterating allows for, without a ridge
+# A matrix is summed before confounds come off. If its rounding is a larger share than this of what
+# they leave of a column, it may not even be positive semi-definite.
+FINE_RESIDUAL = 1e-4
 ILL_CONDITIONED = "A view's columns are too nearly dependent for float64. Raise ridge or tol."
 
 
@@ -83,15 +86,16 @@ class TwoTables(NamedTuple):
     y: Table
     options: Options
     ridges: tuple[float, float]
+    confounds: Confounds | None = None
 
     def view(self, table: Table, ridge: float, precision: Dtype, context: Context) -> View:
         is_scaled = bool(self.options.scale)
         # Z Z' of bytes is exact and quick, but only if they are left as they are.
-        keeps_bytes = bool(ridge) and table.dtype.itemsize == 1
+        keeps_bytes = bool(ridge) and table.dtype.itemsize == 1 and self.confounds is None
         options = self.options._replace(
             scale=is_scaled or not keeps_bytes, missing=missing_code(table, self.options.missing)
         )
-        data = ViewColumns(table, options, precision, context)
+        data = ViewColumns(table, options, precision, context, self.confounds)
         if data.count <= 1 or data.dimensions < 1:
             raise ValueError("A correlation needs more than 1 sample, but there is only 1 sample.")
         return View(data, is_scaled, ridge)
@@ -109,20 +113,22 @@ class PairProblem:
 
     def solve(self, solver: str) -> FittedPair:
         x, y, options = self.tables[:3]
-        run, codes = self.run, {repr(missing_code(table, options.missing)) for table in (x, y)}
+        run, is_adjusted = self.run, self.tables.confounds is not None
+        run.context.most_passes = run.max_passes
+        # A code like -999.9 is a different number in each float dtype.
+        codes = {repr(missing_code(table, options.missing)) for table in (x, y)}
         are_bytes = x.dtype == y.dtype and x.dtype.itemsize == 1
         job = PairJob(
             x.shape[0],
             (x.shape[1], y.shape[1]),
-            run.precision,
+            FLOAT64 if is_adjusted else run.precision,
             x.is_sparse and y.is_sparse,
             are_bytes and options.in_use() <= {"scale"} and _core.speedup("integers") > 1,
-            len(codes) == 1,  # a code like -999.9 is a different number in each float dtype
+            len(codes) == 1,
             run.tol,
             run.spare_passes,
             run.context.memory,
         )
-        run.context.most_passes = run.max_passes
         best = first_converged((partial(self._attempt, route) for route in plan(solver, job)), run)
         run.context.most_passes = math.inf
         return next(answer for answer in self._answers if answer.found.pairs is best)
@@ -137,11 +143,15 @@ class PairProblem:
             views, found = self._views, self._from_each_view()
         else:
             precision = FLOAT64 if route == "float64" else FLOAT32
-            joined = join_views(self.tables.x, self.tables.y, for_kernels=True)
+            joined = join_views(
+                self.tables.x, self.tables.y, for_kernels=self.tables.confounds is None
+            )
             views = (self.tables.view(joined, 0.0, precision, run.context),)
             found = self._from_joint_view(views[0], route)
         mean, scale, variances = np.hstack([[v.data.centre, v.scale, v.variances] for v in views])
-        self._answers.append(FittedPair(found, (mean, scale, variances), views[0].data.count))
+        parts = [effects for view in views if (effects := view.data.effects) is not None]
+        columns, effects = (mean, scale, variances), np.hstack(parts) if parts else None
+        self._answers.append(FittedPair(found, columns, views[0].data.count, effects))
         return found.pairs
 
     @cached_property
@@ -151,8 +161,12 @@ class PairProblem:
     def _from_joint_view(self, joint: View, route: Route) -> Canonical:
         """One pass for both views."""
         data, operator, run = joint.data, joint.data.operator(), self.run
-        run.require(operator.passes_for_gram())
+        run.require(operator.passes_for_gram() + bool(data.removed))
         gram = operator.rounded_gram(route) if route == "shorts" else operator.gram(data.precision)
+        if (gram.noise > FINE_RESIDUAL * data.rounding.variances).any() and data.removed:
+            zeros = np.zeros((joint.size, self.k))
+            unknown = Estimate(np.zeros(self.k), zeros, np.ones(self.k), is_settled=False)
+            return Canonical(unknown, zeros, None, None)
         gram = gram.scaled(joint.gain * math.sqrt(data.squares))
         pencil = GramPencil(gram.matrix, self.tables.x.shape[1], self.tables.ridges, data.rounding)
 
@@ -168,7 +182,7 @@ class PairProblem:
     def _from_each_view(self) -> Canonical:
         """For views wider than they are tall, or too ill-conditioned for a covariance matrix."""
         (x, y), run = self._views, self.run
-        run.require(5)
+        run.require(5 + bool(x.data.removed))
         run.reserved = 4  # for M, the weights, and their check
         first, second = whitened(x, run), whitened(y, run)
         run.reserved = 0
@@ -191,7 +205,7 @@ class PairProblem:
 
     def _from_products(self) -> Canonical:
         (x, y), run, k = self._views, self.run, self.k
-        run.require(5)
+        run.require(5 + bool(x.data.removed))
         pencil = ViewPencil(x, y)
         x_columns, y_columns = (int(np.count_nonzero(view.variances)) for view in (x, y))
         require_enough_rows(x.data.dimensions, (x_columns, y_columns), pencil.ridges)

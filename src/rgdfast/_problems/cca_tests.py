@@ -1,4 +1,4 @@
-"""Permutation tests of a fitted CCA, on the rows that it was fitted to or on others."""
+"""Permutation tests of a fitted CCA, and the check that it is given the rows that were fitted."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from rgdfast._operators.views import View
 from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._problems.cca_routes import TwoTables
 from rgdfast._stats import significance
-from rgdfast._stats.permutations import Scores
+from rgdfast._stats.permutations import Design
 
 # The same rows give the fit's means and correlations again, to float32's accuracy or the fit's own.
 # Any other n rows miss each of them by about 1 / sqrt(n), or by 1 / n if only one row differs.
@@ -52,14 +52,15 @@ def are_fitted_rows(fit: Fit, views: tuple[View, View]) -> bool:
         lengths += norms(scores[-1]) ** 2 + view.ridge * norms(fitted.weights) ** 2
     # t = v'A v / v'B v, and v'B v is 2 unless the pair is beyond a view's rank.
     errors = 2 * np.einsum("ij,ij->j", *scores) - fit.correlations * lengths
-    return bool(
-        (np.abs(errors) <= 2 * slack).all() and (abs(lengths - 2) * lengths <= 8 * slack).all()
-    )
+    is_unit = (np.abs(lengths - 2) <= 4 * slack) | (fit.correlations == 0)
+    is_same = np.abs(errors) <= 2 * slack * norms(scores[0]) * norms(scores[1])
+    return bool((is_unit & is_same).all())
 
 
-def test_fitted_rows(
-    tables: TwoTables, fit: Fit, permutations: int, run: Run
+def permutation_tests(
+    tables: TwoTables, fit: Fit, design: Design, run: Run
 ) -> significance.Significance:
+    """On the rows that were fitted."""
     context, views = run.context, tables.views(run.context)
     if not are_fitted_rows(fit, views):
         raise InputError(
@@ -77,12 +78,12 @@ def test_fitted_rows(
     U, V = x.scores(np.eye(x.size)), y.scores(np.eye(y.size))
     correlations, left, right = singular_pairs(inner(U, V, context), k, run)
     correlations = correlations[: min(x.rank, y.rank)].clip(0, 1)
-    if any(tables.ridges):
-        pairs = Scores(combine(U, left, context), combine(V, right, context))
-        tests = significance.ridge_tests(Scores(U, V), pairs, permutations, run.rng, context)
+    if any(tables.ridges) or design.groups is not None:
+        pairs = combine(U, left, context), combine(V, right, context)
+        tests = significance.projected_tests(U, V, pairs, any(tables.ridges), design)
     else:
-        scores = Scores(_rotated(U, left, run), _rotated(V, right, run))
-        tests = significance.stepwise_tests(scores, k, permutations, run.rng, context)
+        U, V = _rotated(U, left, run), _rotated(V, right, run)
+        tests = significance.stepwise_tests(U, V, k, design)
     return significance.in_sequence(correlations, tests)
 
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import Array
-from rgdfast._methods.whitening import whitening
+from rgdfast._checks import FLOAT64, Array
 from rgdfast._passes.thin import combine, inner, norms
-from rgdfast._runtime.context import Context
-from rgdfast._stats.permutations import Scores, p_values
+from rgdfast._stats.exchangeable import exchangeable
+from rgdfast._stats.permutations import Design, p_values
 
 
 class Significance(NamedTuple):
@@ -57,52 +56,45 @@ def in_sequence(correlations: Array, p_values: Array) -> Significance:
     return Significance(correlations[:k], lambdas[:k], np.maximum.accumulate(p_values))
 
 
-def stepwise_tests(
-    scores: Scores, k: int, permutations: int, rng: "np.random.Generator", context: Context
-) -> Array:
+def stepwise_tests(U: Array, V: Array, k: int, design: Design) -> Array:
     """P-values for orthonormal scores whose first k columns are the canonical pairs.
 
     Test j takes Wilks' statistic without the first j pairs (Winkler and others, 2020).
     """
-    statistics = functools.partial(_core.wilks_statistics, k=k)
-    return p_values(scores, statistics, permutations, rng, context)
+    scores = exchangeable(U, V, design.confounds, design.groups, design.context)
+    return p_values(scores, functools.partial(_core.wilks_statistics, k=k), design)
 
 
-def ridge_tests(
-    scores: Scores, pairs: Scores, permutations: int, rng: "np.random.Generator", context: Context
+def projected_tests(
+    U: Array, V: Array, pairs: tuple[Array, Array], has_ridge: bool, design: Design
 ) -> Array:
-    """P-values for scores that were whitened with a ridge. `pairs` are the canonical ones.
+    """P-values for whitened scores, with a ridge or related rows. `pairs` are the canonical ones.
 
-    With a ridge, what is left of a view still holds the earlier pairs. So test j takes both views'
-    first j scores out of the rows' space, and permutes in what remains. Its statistic is the largest
-    correlation, since in wide views the many others would drown it.
+    There, a view without its earlier pairs still holds some of what made them correlate. So test j
+    takes both views' first j scores out of the rows' space, and permutes in what remains. With a ridge
+    its statistic is the largest correlation, since in wide views the many others would drown it.
     """
-    rows, k = pairs.U.shape
-    found = np.ones(k)
-    for j in range(min(k, (rows - 1) // 2)):
-        left = scores
-        if j:
-            earlier = np.hstack([np.ones((rows, 1)), pairs.U[:, :j], pairs.V[:, :j]])
-            left = scores.without(_basis(earlier, context), context)
-        (found[j],) = p_values(left, _core.largest_singular_values, permutations, rng, context)
+    wilks = functools.partial(_core.wilks_statistics, k=1)
+    statistic = _core.largest_singular_values if has_ridge else wilks
+    found = np.ones(pairs[0].shape[1])
+    for j in range(len(found)):
+        removed = np.hstack([design.confounds, pairs[0][:, :j], pairs[1][:, :j]])
+        scores = exchangeable(U, V, removed, design.groups, design.context)
+        (found[j],) = p_values(scores, statistic, design)
     return found
 
 
-def _basis(columns: Array, context: Context) -> Array:
-    """Orthonormal columns with the same span. Two views' scores may be all but the same."""
-    for _ in range(2):
-        columns = combine(columns, whitening(inner(columns, columns, context)).W, context)
-    return columns
-
-
-def held_out_tests(
-    scores: Scores, permutations: int, rng: "np.random.Generator", context: Context
-) -> Significance:
-    """For centred scores on new rows: whether each pair still correlates, with the same sign."""
-    U, V = (view / np.maximum(norms(view), 1e-300) for view in scores[:2])
+def held_out_tests(U: Array, V: Array, design: Design) -> Significance:
+    """For scores on new rows: whether each pair still correlates, with the same sign."""
+    U, V = (np.asarray(view, FLOAT64) for view in (U, V))
+    U, V = U - U.mean(axis=0), V - V.mean(axis=0)
+    Q, context = design.confounds, design.context
+    if Q.size:  # the fitted effects are only estimates, so some of the confounds are still there
+        U, V = (view - combine(Q, inner(Q, view, context), context) for view in (U, V))
+    U, V = (view / np.maximum(norms(view), 1e-300) for view in (U, V))
 
     def diagonals(batch: Array, k: int) -> Array:
         return batch.reshape(k, -1, k).diagonal(axis1=0, axis2=2)
 
-    found = p_values(scores._replace(U=U, V=V), diagonals, permutations, rng, context)
+    found = p_values(exchangeable(U, V, Q, design.groups, context), diagonals, design)
     return in_sequence(np.einsum("ij,ij->j", U, V), found)
