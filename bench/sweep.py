@@ -177,6 +177,15 @@ def cca(rng):
     return f"CCA {label}, {dx} + {dy}, k={k}", contest, {}
 
 
+def cca_with_confounds(rng):
+    dx, dy, q = between(rng, 3, 300), between(rng, 3, 300), between(rng, 1, 30)
+    rows = min(between(rng, 10 * (dx + dy + q), 10**6), int(MOST_VALUES) // (dx + dy + q))
+    X, label = dense(rng, rows, dx + dy + q, ["f8"])
+    k = between(rng, 1, min(dx, dy, 10))
+    contest = pairs.adjusted_cca(*(part.copy() for part in np.hsplit(X, [dx, dx + dy])), k)
+    return f"CCA {label}, {dx} + {dy}, {q} confounds, k={k}", contest, {}
+
+
 def eigh(rng):
     is_sparse, k = rng.random() < 0.5, between(rng, 1, 30)
     size = between(rng, 2000, 60_000) if is_sparse else between(rng, 100, 3000)
@@ -225,6 +234,7 @@ KINDS += [
     partial(transform, fitting=True),
     stream,
     cca,
+    cca_with_confounds,
     eigh,
     batch,
     files,

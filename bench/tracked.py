@@ -5,7 +5,7 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
-from .workloads import cells, containers, genotypes, pairs, samples, storage, streams
+from .workloads import cells, containers, genotypes, pairs, permutations, samples, storage, streams
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -166,6 +166,23 @@ class Containers:
 
     def time_scores_as_csv(self):
         self.model.transform(self.shards, self.out / "scores.csv")
+
+
+class AdjustedPairs:
+    def setup(self):
+        self.views = permutations.linked_views(2000, 100, 50)
+        self.confounds = data.decaying(2000, 10)
+        self.model = rf.CCA(5).fit(*self.views, confounds=self.confounds)
+
+    def time_confounds(self):
+        rf.CCA(5).fit(*self.views, confounds=self.confounds)
+
+    def time_permutations(self):
+        self.model.significance(*self.views, confounds=self.confounds, permutations=199)
+
+    def time_permutations_of_groups(self):
+        design = {"confounds": self.confounds, "groups": np.arange(2000) // 2, "permutations": 49}
+        self.model.significance(*self.views, **design)
 
 
 class Batches:

@@ -1,9 +1,31 @@
 """Each row of the table: name -> (target ratio, function that loads the data and gives a Race)."""
 
-from . import batches, cells, containers, genotypes, pairs, pca, samples, storage, streams
+from . import (
+    batches,
+    cells,
+    containers,
+    genotypes,
+    pairs,
+    pca,
+    permutations,
+    samples,
+    storage,
+    streams,
+)
 
 WORKLOADS = {
     name: row
-    for module in (pca, cells, containers, genotypes, storage, streams, samples, pairs, batches)
+    for module in (
+        pca,
+        cells,
+        containers,
+        genotypes,
+        storage,
+        streams,
+        samples,
+        pairs,
+        permutations,
+        batches,
+    )
     for name, row in module.WORKLOADS.items()
 }

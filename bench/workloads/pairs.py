@@ -54,6 +54,16 @@ def cca(X, Y, k):
     return Race(lambda: rf.CCA(k).fit(X, Y), rivals, error, 1e-3)
 
 
+def adjusted_cca(X, Y, confounds, k):
+    def residuals():
+        Q = np.linalg.qr(confounds - confounds.mean(axis=0))[0]
+        return [view - Q @ (Q.T @ view) for view in (X, Y)]
+
+    rivals = {"NumPy": lambda: numpy_cca(*residuals(), k, np.float64)}
+    error = partial(cca_residual, *residuals())
+    return Race(lambda: rf.CCA(k).fit(X, Y, confounds=confounds), rivals, error, 1e-7)
+
+
 def fashion_halves(dtype):
     pictures = data.fashion_mnist().reshape(-1, 28, 2, 14)
     return [pictures[:, :, side].reshape(-1, 392).astype(dtype) for side in (0, 1)]

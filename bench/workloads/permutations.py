@@ -1,0 +1,54 @@
+"""CCA's permutation test, from the two views to the p-values."""
+
+import importlib.util
+from functools import partial
+
+import numpy as np
+
+import rgdfast as rf
+
+from ..race import Race
+
+
+def linked_views(rows, dx, dy):
+    """They share two factors, so that no permutation should reach the first two pairs."""
+    rng = np.random.default_rng(0)
+    shared = rng.standard_normal((rows, 2))
+    return [shared @ rng.standard_normal((2, d)) + rng.standard_normal((rows, d)) for d in (dx, dy)]
+
+
+def by_cca_zoo(X, Y, k, permutations, jobs):
+    from cca_zoo.linear import CCA
+    from cca_zoo.model_selection import permutation_test_significance
+
+    tests = permutation_test_significance(CCA(k), [X, Y], permutations, 0, jobs)
+    return tests.correlations, tests.p_values
+
+
+def by_rgdfast(X, Y, k, permutations):
+    tests = rf.CCA(k).fit(X, Y).significance(X, Y, permutations=permutations)
+    return tests.correlations, tests.p_values
+
+
+def permutation_test(rows=1000, dx=100, dy=50, k=5, permutations=999):
+    """cca-zoo refits for each permutation, and also gives p-values for the loadings."""
+    X, Y = linked_views(rows, dx, dy)
+    first, second = (np.linalg.qr(view - view.mean(axis=0))[0] for view in (X, Y))
+    right = np.linalg.svd(first.T @ second, compute_uv=False)[:k]
+
+    def error(answer):
+        correlations, p_values = answer
+        return max(
+            abs(correlations - right).max(), abs(p_values[:2] - 1 / (permutations + 1)).max()
+        )
+
+    rivals = {
+        "cca-zoo": partial(by_cca_zoo, X, Y, k, permutations, None),
+        "cca-zoo on all cores": partial(by_cca_zoo, X, Y, k, permutations, -1),
+    }
+    return Race(partial(by_rgdfast, X, Y, k, permutations), rivals, error, 1e-6)
+
+
+WORKLOADS = {}
+if importlib.util.find_spec("cca_zoo"):
+    WORKLOADS["CCA: 999 permutations, 1k x (100 + 50), k=5"] = (5, permutation_test)
