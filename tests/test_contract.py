@@ -103,6 +103,16 @@ def test_every_estimator_takes_every_storage(storage, tmp_path, monkeypatch):
     x, y = store(X, tmp_path), store(Y, tmp_path / "y")
     assert_fits(rf.StreamingPCA(3).fit(x), X)
     assert_fits(rf.PCA(2, solver="irsrg").fit(x), X)
+    confounds = decaying(3000, 2) + X[:, :2]
+    adjusted = [rf.CCA().fit(*views, confounds=confounds) for views in ((x, y), (X, Y))]
+    scores = [
+        model.transform(view, confounds=confounds)
+        for model, view in zip(adjusted, (x, X), strict=True)
+    ]
+    np.testing.assert_allclose(*scores, atol=1e-6)
+    design = {"confounds": confounds, "groups": np.arange(3000) // 3, "permutations": 9}
+    tests = [adjusted[1].significance(*views, **design) for views in ((x, y), (X, Y))]
+    np.testing.assert_allclose(tests[0][:3], tests[1][:3])
     expected = rf.CCA().fit(X, Y)
     for model in rf.CCA(), rf.CCA(solver="davidson", tol=1e-6), rf.StreamingCCA(2):
         np.testing.assert_allclose(model.fit(x, y).correlations_, expected.correlations_)

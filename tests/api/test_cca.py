@@ -191,8 +191,9 @@ def test_permutation_test_finds_only_what_is_there(ridge):
     tests = model.significance(X, Y, permutations=399)
     np.testing.assert_allclose(tests.correlations, model.correlations_)
     assert tests.p_values[0] == 1 / 400
-    wilks = rf.CCA().fit(X, Y).significance()
-    assert tests.p_values[1] == pytest.approx(wilks.p_values[1], abs=0.08)
+    assert tests.p_values[1] > 0.05
+    if not ridge:  # then the statistic is Wilks' too
+        assert tests.p_values[1] == pytest.approx(model.significance().p_values[1], abs=0.08)
 
 
 def test_grid_search_and_errors():

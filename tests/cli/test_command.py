@@ -72,6 +72,29 @@ def test_json_has_the_attributes():
     assert "kernels" in json.loads(run("info --json").stdout)
 
 
+def test_cca_with_confounds_and_a_permutation_test():
+    import pandas as pd
+
+    values = np.random.default_rng(0).standard_normal((120, 6)) @ (np.eye(6) + 0.2)
+    frame = pd.DataFrame(values, columns=list("abcdef")).assign(family=list("pqrstuvwxy") * 12)
+    for name, rows in ("", frame[:80]), ("new_", frame[80:]):
+        for view, columns in ("x", ["a", "b", "family"]), ("y", ["c", "d"]), ("c", ["e", "f"]):
+            rows[columns].to_csv(f"{name}{view}.csv", index=False)
+    (X, Y, confounds), groups = np.hsplit(values[:80, :5], [2, 4]), frame.family[:80]
+    model = rf.CCA().fit(X, Y, confounds=confounds)
+    expected = model.significance(X, Y, confounds=confounds, groups=groups, permutations=99)
+
+    line = "cca x.csv y.csv --confounds c.csv --confound-columns e"
+    output = run(f"{line} --groups family --permutations 99 -o cca.npz --json").stdout
+    assert json.loads(output)["significance"]["p_values"] == expected.p_values.tolist()
+    run("transform cca.npz new_x.csv --confounds new_c.csv --confound-columns e -o new.npy")
+    scores = model.transform(values[80:, :2], confounds=values[80:, 4])
+    np.testing.assert_allclose(np.load("new.npy"), scores)
+    output = run(f"{line} --held-out new_x.csv new_y.csv new_c.csv").stdout
+    assert "Confounds: e" in output
+    assert "p (permuted)" in output
+
+
 def test_cca_and_eigh():
     for name, view in zip(
         "xy", datasets.load_linnerud(return_X_y=True, as_frame=True), strict=True

@@ -141,6 +141,13 @@ def _outputs(parser: Any) -> None:
     parser.add_argument("--plot", metavar="FILE", help="draw the fit, as .png, .pdf or .svg")
 
 
+def _confounds(parser: Any) -> None:
+    parser.add_argument("--confounds", metavar="FILE", help="columns that a CCA regresses out")
+    parser.add_argument(
+        "--confound-columns", type=names, metavar="A,B", help="the columns of that file to use"
+    )
+
+
 def build_parser() -> Parser:
     top = Parser(
         prog="rgdfast",
@@ -170,6 +177,14 @@ def build_parser() -> Parser:
     cca.add_argument("--y-columns", type=names, metavar="A,B", help="as --columns, which is for X")
     cca.add_argument("--y-key", help="as --key, which is for X")
     _fitting(cca)
+    _confounds(cca)
+    cca.add_argument("--permutations", type=int, metavar="N", help="run a permutation test")
+    cca.add_argument(
+        "--groups", metavar="NAME", help="a column of X's file that marks related rows"
+    )
+    cca.add_argument(
+        "--held-out", nargs="+", metavar="FILE", help="test on new rows: X, Y and any confounds"
+    )
     _outputs(cca)
     cca.add_argument("--scores", nargs=2, metavar=("X_FILE", "Y_FILE"), help="write the scores")
 
@@ -185,6 +200,7 @@ def build_parser() -> Parser:
     transform.add_argument("inputs", nargs="+", metavar="INPUT")
     transform.add_argument("-o", "--output", required=True, metavar="FILE", help=SCORE_TARGETS)
     _scores(transform)
+    _confounds(transform)
 
     transform.add_argument(
         "--least-squares", action="store_true", help="fit the scores to the values that a row has"

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 import rgdfast as rf
-from rgdfast._api.pairs import require_paired
+from rgdfast._api.pairs import open_confounds, require_paired
 from rgdfast._checks import optional
 from rgdfast._cli import display, plink
 from rgdfast._data.annotated import row_annotation
+from rgdfast._data.table import Table
+from rgdfast._errors import InputError
 from rgdfast._io.formats import expand
 from rgdfast._io.opening import open_table
 from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
@@ -72,11 +74,12 @@ def _groups(table: Any) -> Any:
     return labels[1] if labels and 1 < len(set(labels[1])) <= min(12, len(labels[1]) // 2) else None
 
 
-def _finish(model: Any, arguments: Namespace, left_out: tuple[str, ...]) -> int:
+def _finish(model: Any, arguments: Namespace, left_out: tuple[str, ...], tests: Any = None) -> int:
     if arguments.json:
-        display.print_json(display.attributes(model) | {"columns_left_out": left_out})
+        fields = display.attributes(model) | {"columns_left_out": left_out}
+        display.print_json(fields if tests is None else fields | {"significance": tests})
     else:
-        display.print_model(model, left_out)
+        display.print_model(model, left_out, tests)
     return 0 if model.report_.converged else NOT_CONVERGED
 
 
@@ -123,28 +126,68 @@ def _first_scores(fitted: Any) -> Any:
     )
 
 
+def _confounds(path: str | None, arguments: Namespace) -> Any:
+    return path and files(path, arguments, columns=arguments.confound_columns, exclude=(), key=None)
+
+
+def _cca_inputs(paths: list[str], arguments: Namespace) -> tuple[Any, Any, Any]:
+    """X, Y and any confounds."""
+    Y = files(paths[1], arguments, columns=arguments.y_columns, key=arguments.y_key)
+    confounds = _confounds(paths[2] if len(paths) > 2 else None, arguments)
+    return files(paths[0], arguments), Y, confounds
+
+
+def _related_rows(table: Table, name: str) -> Any:
+    """A column that lies beside the table's numbers."""
+    from rgdfast._io.carrying import carried, names_to_carry, shards_of
+
+    if table.schema.names is not None and name in table.schema.names:
+        raise ValueError(f"--groups {name} is also one of X's columns. Use --columns or --exclude.")
+    try:
+        names = names_to_carry(shards_of(table), name)
+    except InputError:
+        raise ValueError(f"--groups names {name!r}, but X has no such column.") from None
+    return [label for batch in carried(table, names) for label in batch[name].to_pylist()]
+
+
+def _permutation_test(model: Any, paths: list[str], arguments: Namespace) -> Any:
+    X, Y, confounds = _cca_inputs(arguments.held_out or paths, arguments)
+    options = {"confounds": confounds, "held_out": bool(arguments.held_out)}
+    if arguments.groups:
+        options["groups"] = _related_rows(open_table(X, _context(arguments)), arguments.groups)
+    if arguments.permutations is not None:
+        options["permutations"] = arguments.permutations
+    return model.significance(X, Y, **options)
+
+
 def cca(arguments: Namespace) -> int:
+    paths = [path for path in (arguments.x, arguments.y, arguments.confounds) if path]
+    if arguments.held_out and len(arguments.held_out) != len(paths):
+        raise ValueError("--held-out takes X and Y, and the confounds if there are --confounds.")
     scores = [(path, SCORE_SUFFIXES) for path in arguments.scores or ()]
     _check_outputs(
-        [arguments.x, arguments.y],
+        [*paths, *(arguments.held_out or ())],
         (arguments.output, (".npz",)),
         (arguments.plot, PLOT_SUFFIXES),
         *scores,
     )
-    X = files(arguments.x, arguments)
-    Y = files(arguments.y, arguments, columns=arguments.y_columns, key=arguments.y_key)
+    X, Y, confounds = _cca_inputs(paths, arguments)
     model = estimator(rf.CCA, arguments)
     with _context(arguments) as context:
         x, y = open_table(X, context, arguments.x), open_table(Y, context, arguments.y)
         require_paired(x, y)
-        model.fit_tables(x, y, context)
+        table = confounds and open_confounds(confounds, context, (x, y))
+        model.fit_tables(x, y, context, confounds=table)
     if arguments.output:
         model.save(arguments.output)
     if arguments.scores:
-        model.transform(X, Y, out=arguments.scores)
+        model.transform(X, Y, out=arguments.scores, confounds=confounds)
     if arguments.plot:
-        _draw(arguments.plot, model, model.transform(X), _groups(x))
-    return _finish(model, arguments, (*x.schema.left_out, *y.schema.left_out))
+        _draw(arguments.plot, model, model.transform(X, confounds=confounds), _groups(x))
+    left_out = [name for own in (x, y, table) if own for name in own.schema.left_out]
+    if arguments.permutations is None and not (arguments.groups or arguments.held_out):
+        return _finish(model, arguments, tuple(left_out))
+    return _finish(model, arguments, tuple(left_out), _permutation_test(model, paths, arguments))
 
 
 def eigh(arguments: Namespace) -> int:
@@ -177,13 +220,16 @@ def eigh(arguments: Namespace) -> int:
 
 
 def transform(arguments: Namespace) -> int:
-    _check_outputs([arguments.model, *arguments.inputs], (arguments.output, SCORE_SUFFIXES))
+    inputs = [path for path in (arguments.model, *arguments.inputs, arguments.confounds) if path]
+    _check_outputs(inputs, (arguments.output, SCORE_SUFFIXES))
     model = rf.load(arguments.model).set_params(
         n_threads=arguments.n_threads, memory=arguments.memory
     )
     X = files(arguments.inputs, arguments)
     counts: dict[str, int] = {}
     if hasattr(model, "scoring"):
+        if arguments.confounds:
+            raise ValueError(f"--confounds is for CCA, and {arguments.model} is a PCA.")
         table, projection, context, match = model.scoring(X, arguments.least_squares)
         projection.scores(table, context, arguments.output, arguments.carry, arguments.dtype)
         counts = match.counts() if match else {"matched": table.shape[1], "flipped": 0, "absent": 0}
@@ -191,7 +237,9 @@ def transform(arguments: Namespace) -> int:
         flags = "--least-squares, --carry and --dtype"
         raise ValueError(f"{flags} are for PCA, and {arguments.model} is a CCA.")
     else:
-        model.transform(X, out=arguments.output)
+        model.transform(
+            X, out=arguments.output, confounds=_confounds(arguments.confounds, arguments)
+        )
     if arguments.json:
         written = {"output": arguments.output, "n_components": model.n_components_}
         display.print_json(written | counts)

@@ -92,18 +92,23 @@ def print_outcome(report: Any) -> None:
     )
 
 
-def print_model(model: Any, left_out: Sequence[str] = ()) -> None:
+def print_model(model: Any, left_out: Sequence[str] = (), tests: Any = None) -> None:
     report, numbers = model.report_, range(model.n_components_)
     is_cca = hasattr(model, "correlations_")
     size = f"{model.n_features_in_:,}" + (f" + {model.n_targets_in_:,}" if is_cca else "")
     print(f"{type(model).__name__} of {model.n_samples_:,} rows x {size} columns")
     print_names("X columns" if is_cca else "Columns", getattr(model, "feature_names_in_", None))
     print_names("Y columns", getattr(model, "target_names_in_", None))
+    print_names("Confounds", getattr(model, "confound_names_in_", None))
     print_names("Left out", left_out)
     columns: dict[str, Sequence[object]]
     if is_cca:
         columns = {"pair": numbers, "correlation": formatted(model.correlations_, ".6f")}
-        if model.ranks_ is not None and not np.any(model.ridge):
+        if tests is not None:
+            blanks = ["-"] * (len(numbers) - len(tests.p_values))  # beyond the rank
+            columns["tested"] = formatted(tests.correlations, ".6f") + blanks
+            columns["p (permuted)"] = formatted(tests.p_values, ".3g") + blanks
+        elif model.ranks_ is not None and not np.any(model.ridge):
             p_values = formatted(model.significance().p_values, ".3g") + ["-"] * len(numbers)
             p_values = ["<1e-300" if text == "0" else text for text in p_values]
             columns["p (Wilks)"] = p_values[: len(numbers)]

@@ -72,8 +72,6 @@ PAIRS = {
     "n_components_": REQUIRED,
     "n_samples_": REQUIRED,
     "report_": REQUIRED,
-}
-CONFOUNDS = {
     "confound_mean_": UNSET,
     "confound_names_in_": UNSET,
     "confound_rank_": UNSET,
@@ -131,7 +129,7 @@ ESTIMATORS = {
             "ridge",
             "scale",
         ),
-        INPUT | TARGETS | PAIRS | CONFOUNDS,
+        INPUT | TARGETS | PAIRS,
     ),
     "streaming_cca": Fields(
         (
