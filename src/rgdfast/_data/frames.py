@@ -128,10 +128,11 @@ def _pandas_column(cells: Any) -> Array | Converted:
     if kind.kind in "biuf":
         dtype = kind.subtype if isinstance(kind, pandas.SparseDtype) else kind.numpy_dtype
         return Converted(cells.array, with_room_for_nan(dtype), _from_pandas)
-    is_object = isinstance(kind, np.dtype) and kind.kind == "O"
-    if is_object and pandas.api.types.infer_dtype(cells) in NUMBERS:
+    if isinstance(kind, np.dtype) and kind.kind == "O":
+        if (held := pandas.api.types.infer_dtype(cells)) not in NUMBERS:
+            raise _not_numbers(cells.name, f"{held} objects")
         return _from_pandas(cells, FLOAT64)  # once, since it is slow, and a quarter of their size
-    if not is_object and pandas.api.types.is_numeric_dtype(kind) and kind.kind != "c":  # decimals
+    if pandas.api.types.is_numeric_dtype(kind) and kind.kind != "c":  # decimals
         return Converted(cells.array, FLOAT64, _from_pandas)
     raise _not_numbers(cells.name, kind)
 
