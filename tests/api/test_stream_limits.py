@@ -54,6 +54,18 @@ def test_wide_cca_is_exact():
         rf.StreamingCCA().fit(X, Y)
 
 
+@pytest.mark.parametrize("mean", [0, 30])
+@pytest.mark.parametrize("faint", [1e-5, 1e-7, 1e-8, 0])
+def test_cca_tells_a_faint_direction_from_a_duplicate(faint, mean):
+    a, b, noise = gaussian(3, 12_000)
+    X, Y = np.c_[a, a + faint * b, 0 * a] + mean, (a + b + 0.1 * noise)[:, None]
+    right = rf.CCA(1).fit(np.c_[a, b] if faint else a[:, None], Y).correlations_
+    model = rf.StreamingCCA().fit(np.split(X[:9000], 2), np.split(Y[:9000], 2))
+    model.merge(rf.StreamingCCA().fit(X[9000:], Y[9000:]))
+    np.testing.assert_allclose(model.correlations_, right, rtol=1e-7)
+    assert (model.ranks_, model.total_weight_) == ((1 + bool(faint), 1), 12_000)
+
+
 def test_no_more_components_than_rows():
     assert rf.StreamingPCA().fit(gaussian(10, 50)).n_components_ == 10
     assert rf.StreamingPCA(12).fit(gaussian(10, 50)).rank_ == 9

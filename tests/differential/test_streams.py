@@ -113,6 +113,7 @@ def check_pairs(rng):
     Z += rng.choice([0, 1e3]) * rng.standard_normal(dx + dy)
     Z *= 10 ** (rng.choice([0, 5]) * rng.uniform(-1, 1, dx + dy))
     Z[:, 1] = rng.choice([0, 1e20]) if rng.random() < 0.3 else Z[:, 1]
+    Z[:, 2] = 2 * Z[:, 0] if rng.random() < 0.3 else Z[:, 2]
     Z = Z[np.argsort(Z[:, 0])].astype(rng.choice(["f4", "f8"]))
     X, Y, stored = Z[:, :dx], Z[:, dx:], storages(rng)
     options = {"ridge": ridge, "scale": bool(ridge or rng.random() < 0.5)}

@@ -23,7 +23,7 @@ from rgdfast._data.joined import join_views
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run, warn
-from rgdfast._methods.verdict import Step
+from rgdfast._methods.verdict import Step, is_converged
 from rgdfast._operators.filled import filled
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.rank import Rounding
@@ -152,6 +152,11 @@ class StreamingCCA(Streaming, CanonicalPairs):
         scale = moments.scales(self.scale)[0]
         if isinstance(summary, Scatter):
             found = self._exact_pairs(summary, scale, run)
+            varying = np.count_nonzero(moments.scales(True)[1])
+            is_whole = sum(found.ranks or ()) == varying and is_converged(found.pairs, run.tol)
+            if not (is_whole or self._is_narrow) and summary.has_finer_root:
+                self._solve_from_rows(KeptRows.like(summary), run)
+                return
         else:
             assert isinstance(summary, TopPairSummary)
             if moments.count < summary.fewest_rows:

@@ -68,6 +68,15 @@ class KeptRows(Summary):
 
     name = "exact"
 
+    @classmethod
+    def like(cls, scatter: Scatter) -> Self:
+        """Weighted rows with the same count, mean and covariance: the mean, plus and minus a root."""
+        moments, root = scatter.moments, scatter.square_root()
+        root *= math.sqrt(len(root) / moments.weight)
+        rows = moments.columns.mean + np.vstack([root, -root])
+        weights = np.full(len(rows), moments.count / len(rows))
+        return cls(scatter.settings, moments, False, (rows,), (weights,), rows.size, rows.nbytes)
+
     @property
     def columns(self) -> int:
         return len(self.moments.origin)

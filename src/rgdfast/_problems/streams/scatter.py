@@ -49,13 +49,13 @@ def rows_for_a_gram(size: int) -> int:
 class Scatter(PCASummary):
     """The scatter matrix is matrix + factor'factor."""
 
-    settings: PCASettings | None  # None: always a float64 Gram matrix
+    settings: PCASettings | None  # None for CCA, whose k-th value is the least, of scaled columns
     moments: Moments
     matrix: Array
     factor: Array
     noise: Array  # rounding has moved v' matrix v by at most sum(noise * v**2)
     kth_value: float = 0.0  # a lower bound
-    checked_at: float = 0.0  # the weight when it was found
+    checked_at: float = 0.0  # the weight when it was last found to be too low
 
     name = "exact"
 
@@ -82,7 +82,10 @@ class Scatter(PCASummary):
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
         tol = DEFAULT_TOL[precision_for(table.dtype)]
         for precision in self._precisions(table, weights):
-            tried = self._with_gram(table, weights, precision, context)._rechecked(tol, context)
+            tried = self._with_gram(table, weights, precision, context)
+            if self.settings is None and precision_for(table.dtype) == FLOAT32:
+                return tried  # what float64's Gram matrix loses, float32's values never had
+            tried = tried._rechecked(tol, context)
             if tried._bears_noise(tol):
                 return tried
         exact = self._with_factor(table, weights, context)
@@ -100,7 +103,8 @@ class Scatter(PCASummary):
         matrix += self.matrix
         _core.subtract_outer(matrix, between, -between, 1.0, matrix)
         noise = self.noise + gram.noise * trace + PRODUCT_ROUNDINGS * EPS[FLOAT64] * between**2
-        return replace(self, moments=moments, matrix=matrix, noise=noise)
+        kth_value = self._kth_value_for(moments)
+        return replace(self, moments=moments, matrix=matrix, noise=noise, kth_value=kth_value)
 
     def _with_factor(self, table: Table, weights: Array | None, context: Context) -> Self:
         # Measured anew: the mean that comes with a Gram matrix has too few digits for a factor.
@@ -114,42 +118,57 @@ class Scatter(PCASummary):
 
     def _precisions(self, table: Table, weights: Array | None) -> list[Dtype]:
         # Under changing scales or weights, the k-th value can shrink.
-        is_steady = self.settings is not None and not self.settings.scale and weights is None
+        is_steady = not self._is_scaled and weights is None
         is_large = table.stored * table.shape[1] > SMALL_BATCH and not table.is_sparse
         if not (is_steady and is_large and precision_for(table.dtype) == FLOAT32):
             return [FLOAT64]
         worst = PRODUCT_ROUNDINGS * EPS[FLOAT32] * self.moments.squares.max()
         return [FLOAT32, FLOAT64] if worst <= DEFAULT_TOL[FLOAT32] * self.kth_value else [FLOAT64]
 
+    @property
+    def _is_scaled(self) -> bool:
+        return self.settings is None or self.settings.scale
+
     def _bears_noise(self, tol: float) -> bool:
-        if self.settings is None:
-            return True
-        factors = self.moments.scales(self.settings.scale)[1] ** 2
+        factors = self.moments.scales(self._is_scaled)[1] ** 2
         solving = EIGENSOLVER_ROUNDINGS * EPS[FLOAT64] * float(self.matrix.diagonal() @ factors)
         return bool((self.noise * factors).max() + solving <= tol * self.kth_value)
 
+    def _kth_value_for(self, moments: Moments) -> float:
+        """The bound, once the columns' scales are those of these moments."""
+        if not (self._is_scaled and self.kth_value):
+            return self.kth_value
+        old, new = self.moments.scales(True)[1], moments.scales(True)[1]
+        if self.settings is None and new[old == 0].any():  # a column has begun to vary
+            return 0.0
+        return self.kth_value * float((new[old > 0] / old[old > 0]).min(initial=1)) ** 2
+
     def _rechecked(self, tol: float, context: Context) -> Self:
         """With the k-th value found anew, if the old one is too low and may have grown."""
-        has_doubled = self.moments.weight >= 2 * self.checked_at
-        if self.settings is None or self._bears_noise(tol) or not has_doubled:
+        if self._bears_noise(tol) or self.moments.weight < 2 * self.checked_at:
             return self
-        run = Run(context, FLOAT64, random_state=self.settings.seed)
-        matrix = self.whole(self.moments.scales(self.settings.scale)[1], True)
-        value = _top_pairs(matrix, self.settings.k, ROUGH_TOL, run).values[-1]
-        return replace(self, kth_value=max(float(value), 0), checked_at=self.moments.weight)
+        matrix = self.whole(self.moments.scales(self._is_scaled)[1], True)
+        if self.settings is None:
+            value = _least_value(matrix)
+        else:
+            run = Run(context, FLOAT64, random_state=self.settings.seed)
+            value = float(_top_pairs(matrix, self.settings.k, ROUGH_TOL, run).values[-1])
+        checked = replace(self, kth_value=max(value, 0.0))
+        return replace(
+            checked, checked_at=0.0 if checked._bears_noise(tol) else self.moments.weight
+        )
 
     def merged(self, other: Summary, context: Context) -> Summary:
         if not isinstance(other, Scatter):
             return other.merged(self, context)
         moments, between = self.moments.merged(other.moments)
-        is_scaled = self.settings is not None and self.settings.scale
         return replace(
             self,
             moments=moments,
             matrix=self.matrix + other.matrix,
             factor=stacked(self.factor, other.factor, between[None]),
             noise=self.noise + other.noise,
-            kth_value=self.kth_value if is_scaled else max(self.kth_value, other.kth_value),
+            kth_value=max(self._kth_value_for(moments), other._kth_value_for(moments)),
         )
 
     def whole(self, factors: Array, center: bool) -> Array:
@@ -157,6 +176,16 @@ class Scatter(PCASummary):
         rows = self.factor if center else np.vstack([self.factor, self.moments.mean_row])
         matrix = self.matrix + _core.matmul(rows.T, rows) if len(rows) else self.matrix
         return matrix if (factors == 1).all() else matrix * np.outer(factors, factors)
+
+    @property
+    def has_finer_root(self) -> bool:
+        """Whether `square_root` holds faint directions that `whole` loses, and no spurious ones."""
+        if not len(self.factor):
+            return False
+        diagonal = self.matrix.diagonal()
+        factors = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+        noise = float((self.noise * factors**2).sum())
+        return not noise or _least_value(self.matrix * np.outer(factors, factors)) > noise
 
     def square_root(self) -> Array:
         """Rows whose Gram matrix is the scatter, as accurate in small columns as in large ones."""
@@ -177,6 +206,14 @@ class Scatter(PCASummary):
             found = pairs_of_rows(rows * factors, k, run)
         noise = _core.weighted_sums(np.square(found.vectors), self.noise * factors**2)
         return found._replace(errors=found.errors + noise)
+
+
+def _least_value(matrix: Array) -> float:
+    """Of the columns that vary."""
+    varies = matrix.diagonal() > 0
+    if not varies.any():
+        return 0.0
+    return float(_core.eigh(matrix[np.ix_(varies, varies)], 1, True)[0][-1])
 
 
 def _top_pairs(matrix: Array, k: int, tol: float, run: Run) -> Estimate:
