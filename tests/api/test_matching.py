@@ -38,6 +38,17 @@ def test_another_order_swapped_alleles_and_extra_variants(cohort, tmp_path):
     assert model.scoring(path).match.counts() == {"matched": 300, "flipped": flipped, "absent": 0}
 
 
+def test_cca_finds_and_flips_its_variants_too(tmp_path):
+    calls, traits = genotypes(80, 9, missing=0.05), decaying(80, 3)
+    path = write_bed(tmp_path / "a.bed", calls, chromosomes=["1"] * 7 + ["X"] * 2)
+    model = rf.CCA(2).fit(rf.open_data(path, columns=slice(8)), traits)
+    right = rf.CCA(2, missing=np.nan).fit(calls[:, :8], traits).transform(calls[:, :8])
+    np.testing.assert_allclose(model.transform(path), right, atol=1e-4)
+    calls[:, :2] = 2 - calls[:, :2]
+    write_bed(path, calls[:, ::-1], range(8, -1, -1), alleles=["AG"] * 7 + ["GA"] * 2)
+    np.testing.assert_allclose(model.transform(path), right, atol=1e-4)
+
+
 def test_an_allele_that_nobody_carries_is_counted_as_none(cohort, tmp_path):
     calls, model = cohort
     calls[:, :2] = 0

@@ -50,10 +50,18 @@ def write(calls):
 
 
 @needs_plink2
-@pytest.mark.parametrize("filters", ["", "--keep people --extract variants --maf 0.3 --geno 0"])
-def test_the_three_files_are_plink2s(calls, filters):
+@pytest.mark.parametrize("solver", ["auto", "krylov"])
+@pytest.mark.parametrize(
+    "filters",
+    [
+        "",
+        "--keep people --extract variants --maf 0.3 --geno 0",
+        "--maf 0.45",  # which leaves fewer variants than people
+    ],
+)
+def test_the_three_files_are_plink2s(calls, filters, solver):
     plink2(f"--pca 3 allele-wts --out right {filters}")
-    ours(f"pca a.bed -k 3 --tol 1e-7 --plink found {filters}")
+    ours(f"pca a.bed -k 3 --tol 1e-7 --solver {solver} --plink found {filters}")
     np.testing.assert_allclose(np.loadtxt("found.eigenval"), np.loadtxt("right.eigenval"), 2e-6)
     signs = np.sign(table("found.eigenvec").iloc[0, -3:] * table("right.eigenvec").iloc[0, -3:])
     for suffix in "eigenvec", "eigenvec.allele":

@@ -1,11 +1,13 @@
 """Finding a model's columns in another table, by name."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgdfast._checks import Array
+from rgdfast._data.blocks import Block, to_dense
 from rgdfast._data.table import Table
 from rgdfast._data.variants import (
     COUNTED_ALLELE,
@@ -16,7 +18,7 @@ from rgdfast._data.variants import (
     is_autosomal,
     variant_names,
 )
-from rgdfast._data.views import ALL, select
+from rgdfast._data.views import ALL, View, select
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
 from rgdfast._operators.projection import Projection
@@ -66,6 +68,37 @@ class Match(NamedTuple):
             f"{counts['matched']:,}{flipped}."
         )
         raise InputError(cause, hint if counts["matched"] else "", "mismatch")
+
+
+class _Recounted(View):
+    """Genotypes that count the other allele in some columns."""
+
+    def __init__(self, base: Table, flipped: Array, names: Array) -> None:
+        access = base.access._replace(is_remote=False, is_packed=False)
+        super().__init__(base, base.schema._replace(names=names, variants=None), access)
+        self._flipped = flipped
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        for block in map(to_dense, self.base.blocks(axis, start, stop, step)):
+            flipped = self._flipped[start : start + len(block), None] if axis else self._flipped
+            yield np.where(flipped & (block != self.schema.missing), PLOIDY - block, block)
+            start += len(block)
+
+    def line_bytes(self, axis: int) -> float:
+        return Table.line_bytes(self, axis)
+
+
+def as_fitted(table: Table, names: Array | None, X: Any) -> Table:
+    """The table opened from X, rearranged to suit a model that is not to be rearranged itself."""
+    match = match_columns(names, table) if is_matched_by_name(X) else None
+    if match is None or names is None:
+        return table
+    match.require_all(table, hint="")
+    order = np.argsort(match.fitted)
+    table = select(table, ALL, match.given[order])
+    if match.flipped.any():
+        return _Recounted(table, match.flipped[order], names)
+    return table.described(names=names)
 
 
 def is_matched_by_name(X: Any) -> bool:

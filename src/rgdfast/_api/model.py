@@ -80,6 +80,7 @@ class Scoring(NamedTuple):
     projection: Projection
     context: Context
     match: Match | None  # None if the columns are the fitted ones as they stand
+    left_vectors: Array | None = None  # the scores at length 1, if a fit found them on its way
 
 
 class PrincipalComponents(Estimator):
@@ -184,7 +185,7 @@ class PrincipalComponents(Estimator):
             Whether to fit each row's scores to the values that it has, so that absent columns,
             missing values and NaN do not shrink them. These scores are never lazy.
         """
-        table, projection, context, _ = self.scoring(X, flag("least_squares", least_squares))
+        table, projection, context, *_ = self.scoring(X, flag("least_squares", least_squares))
         scores = projection.scores(table, context, out, carry, dtype)
         return self._as_output(scores, X) if out is None else scores
 
@@ -241,7 +242,7 @@ class PrincipalComponents(Estimator):
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under the model: that of its features, once transformed."""
-        table, projection, context, _ = self.scoring(X)
+        table, projection, context, *_ = self.scoring(X)
         variances, noise = self._model_variances()
         along, across = projection.distances(table, variances, context)
         others = table.shape[1] - len(variances)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rgdfast import _checks, _core
 from rgdfast._api.base import Estimator, check_features, require_shapes
+from rgdfast._api.matching import as_fitted
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import to_dense
 from rgdfast._data.joined import require_same_order, require_same_rows
@@ -172,13 +173,15 @@ class CanonicalPairs(Estimator):
 
     def _open_fitted(self, X: Any, context: Context) -> Table:
         self._require_fitted()
-        x = open_table(X, context, names=vars(self).get("feature_names_in_"))
+        names = vars(self).get("feature_names_in_")
+        x = as_fitted(open_table(X, context, names=names), names, X)
         self._check_features(x)
         return x
 
     def _open_fitted_views(self, X: Any, Y: Any, context: Context) -> tuple[Table, Table]:
         x = self._open_fitted(X, context)
-        y = open_table(as_columns(Y), context, "Y", names=vars(self).get("target_names_in_"))
+        names = vars(self).get("target_names_in_")
+        y = as_fitted(open_table(as_columns(Y), context, "Y", names=names), names, Y)
         require_paired(x, y)
         self._check_targets(y)
         return x, y

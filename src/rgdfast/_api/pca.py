@@ -5,6 +5,7 @@ from typing import Any, Self
 from rgdfast import _checks, solvers
 from rgdfast._api.model import Fit, PrincipalComponents, Scoring
 from rgdfast._api.transforming import checked_transforms, projection_after
+from rgdfast._checks import Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table
@@ -160,11 +161,13 @@ class PCA(PrincipalComponents):
 
     def fit_table(self, table: Table, context: Context, sample_weight: Any = None) -> Scoring:
         """`fit`, for the library's own callers. Its result scores the rows from what was held."""
-        ready = self._fit(table, context, sample_weight)
+        ready, left_vectors = self._fit(table, context, sample_weight)
         projection = projection_after(ready.steps, self.projection(table))
-        return Scoring(ready.table, projection, context, None)
+        return Scoring(ready.table, projection, context, None, left_vectors)
 
-    def _fit(self, raw: Table, context: Context, sample_weight: Any) -> Prepared:
+    def _fit(
+        self, raw: Table, context: Context, sample_weight: Any
+    ) -> tuple[Prepared, Array | None]:
         _checks.flag("whiten", self.whiten)
         options = checked_options(raw, self.center, self.scale, self.missing, sample_weight)
         require_possible(self.missing, raw)
@@ -175,14 +178,17 @@ class PCA(PrincipalComponents):
         run = Run(context, precision_for(raw.dtype), self.tol, self.max_passes, self.random_state)
 
         ready = prepared(raw, steps, options, clip, run.precision, context)
-        fit = _solved(ready, route, k, share, run).widened(steps, raw.shape[1])
+        fit, left_vectors = _solved(ready, route, k, share, run)
+        fit = fit.widened(steps, raw.shape[1])
         transforms = {"features_": steps.features, "clip_bounds_": ready.bounds(raw.shape[1])}
         self._publish(fit._asdict() | transforms, raw)
-        return ready
+        return ready, left_vectors
 
 
-def _solved(ready: Prepared, route: Route | None, k: int, share: float | None, run: Run) -> Fit:
-    table, options = ready.table, ready.options
+def _solved(
+    ready: Prepared, route: Route | None, k: int, share: float | None, run: Run
+) -> tuple[Fit, Array | None]:
+    table, options, problem = ready.table, ready.options, None
     if route is None and share is None and (small := solve_small(table, options, k, run)):
         found, total, mean, scale = small
         fill, count = mean.copy(), float(table.shape[0])
@@ -194,7 +200,8 @@ def _solved(ready: Prepared, route: Route | None, k: int, share: float | None, r
         total, fill = data.total_variance(count - 1), data.measure().mean
         mean, scale = data.centre, data.scale
     columns, precision = ready.columns(mean, scale, fill), precision_for(table.dtype)
-    return Fit.of(found, run.report(found), total, table.shape[0], count, columns, precision)
+    fit = Fit.of(found, run.report(found), total, table.shape[0], count, columns, precision)
+    return fit, problem.left_vectors(found, fit.components_) if problem else None
 
 
 def _route_for(solver: Any) -> Route | None:

@@ -230,7 +230,7 @@ def transform(arguments: Namespace) -> int:
     if hasattr(model, "scoring"):
         if arguments.confounds:
             raise ValueError(f"--confounds is for CCA, and {arguments.model} is a PCA.")
-        table, projection, context, match = model.scoring(X, arguments.least_squares)
+        table, projection, context, match, _ = model.scoring(X, arguments.least_squares)
         projection.scores(table, context, arguments.output, arguments.carry, arguments.dtype)
         counts = match.counts() if match else {"matched": table.shape[1], "flipped": 0, "absent": 0}
     elif arguments.least_squares or arguments.carry or arguments.dtype:

@@ -123,9 +123,10 @@ def write_outputs(prefix: str, model: Any, fitted: Scoring) -> None:
     singular_values = model.singular_values_
     values = "".join(f"{value:.6g}\n" for value in singular_values**2 / m)
 
-    # u = Z v / s
-    inverses = 1 / np.where(singular_values > 0, singular_values, np.inf)
-    vectors = fitted.projection._replace(gains=inverses).scores(table, fitted.context)
+    vectors = fitted.left_vectors
+    if vectors is None:  # u = Z v / s
+        inverses = 1 / np.where(singular_values > 0, singular_values, np.inf)
+        vectors = fitted.projection._replace(gains=inverses).scores(table, fitted.context)
     labels: Any = table.row_labels()
     people = np.stack(list(labels.columns().values()), axis=1)
     rows = ((people[own], vectors[own]) for own in _pieces(len(people), k))

@@ -16,7 +16,8 @@ LAST_HUMAN_CODE = 26
 
 def variant_names(variants: Array, allele: int = COUNTED_ALLELE) -> Array:
     """Like "rs12:A", for a column that counts the copies of A at rs12."""
-    return variants[:, ID] + ":" + variants[:, allele]
+    pairs = zip(variants[:, ID], variants[:, allele], strict=True)
+    return np.fromiter(map(":".join, pairs), object, len(variants))
 
 
 def is_autosomal(variants: Array) -> Array:

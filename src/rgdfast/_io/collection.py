@@ -83,7 +83,7 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
     if faults:
         raise faults[min(faults)]  # the first in order, whichever thread met it
     table = _joined([opened[index] for index in range(len(paths))], context)
-    if not (files.scoring or files.transpose) and files.selection[1] is None:
+    if wanted is None and files.selection[1] is None and not (files.scoring or files.transpose):
         table = autosomes(table)
     return selected(table, files)
 

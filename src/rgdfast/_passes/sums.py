@@ -37,12 +37,31 @@ class _Moments(NamedTuple):
             rows_of(block, recipe, first).moments(moments)
 
 
+class _MomentsOfLines(NamedTuple):
+    """Where each line is a feature, threads add to different rows, and need no sums of their own."""
+
+    task: _Moments
+    totals: list[Array]
+    work_per_value: float
+    sums_bytes: int = 0
+
+    def zeros(self) -> list[Array]:
+        return []
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        self.task.add(block, first, self.totals)
+
+
 def moments(table: Table, recipes: list[Recipe], context: Context) -> list[Array]:
     """Each feature's moments under each recipe."""
     axis = 0 if recipes[0].radius else table.access.axis or 0
     recipes = [recipe._replace(transposed=bool(axis)) for recipe in recipes]
     work = len(recipes) * costs.moments_work(table.shape, table.access) + table.access.read_work
-    return context.reduce(table, axis, _Moments(recipes, table.shape[1], work))
+    task = _Moments(recipes, table.shape[1], work)
+    if not axis or table.is_sparse or table.access.is_remote:
+        return context.reduce(table, axis, task)
+    context.reduce(table, axis, _MomentsOfLines(task, totals := task.zeros(), work))
+    return totals
 
 
 class GramSums(NamedTuple):

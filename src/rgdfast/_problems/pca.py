@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,9 +40,18 @@ def within_rank(found: Estimate, rounding: Rounding, tol: float) -> Estimate:
     return found._replace(values=np.where(tail, 0, values), errors=errors, rounding=allowance)
 
 
+class _Lift(NamedTuple):
+    """v = Z'u / |Z'u| for each pair. v's sign may be changed in place, so u's is tied to one entry."""
+
+    right: Array
+    peaks: tuple[Array, Array]  # the place of each component's largest entry
+    left: Array  # the u that make those entries positive
+
+
 class Problem:
     """The top pairs of Z'Z over its trace. A route of None leaves the choice to the planner."""
 
+    _lift: _Lift | None = None  # the last one, kept for genotypes, whose u PLINK's files hold
     _needs_jacobi = False  # whether a route has converged by its own standard, but not by ours
 
     def __init__(
@@ -102,6 +112,12 @@ class Problem:
         answer = first_converged(self._attempts(k, found), self.run)
         self.run.context.most_passes = math.inf
         return answer
+
+    def left_vectors(self, answer: Estimate, components: Array) -> Array | None:
+        """The eigenvectors of Z Z', with the components' signs, if the answer was lifted from them."""
+        if self._lift is None or self._lift.right is not answer.vectors or not answer.values[-1]:
+            return None
+        return self._lift.left * np.sign(components[self._lift.peaks])
 
     def _attempts(self, k: int, found: Estimate | None) -> Iterator[Callable[[], Estimate]]:
         if isinstance(dual := self.operator, Dual):
@@ -170,6 +186,9 @@ class Problem:
         # An overlap with the first vector counts t_1 / t_u times in a residual.
         harmless = tol / 8 * values[real - 1] / values[0] if real else 0
         make_orthonormal(vectors, real, self.run.rng, dual.context, harmless)
+        if real == k and self.data.table.access.is_packed:
+            peaks = np.arange(k), np.abs(vectors).argmax(axis=0)
+            self._lift = _Lift(vectors, peaks, found.vectors * np.sign(vectors.T[peaks]))
         values, errors = (np.pad(array, (0, k - len(values))) for array in (values, found.errors))
         values[real:], rounding = 0, float(np.max(found.rounding))
         return found._replace(values=values, vectors=vectors, errors=errors, rounding=rounding)
