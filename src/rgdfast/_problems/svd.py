@@ -28,7 +28,7 @@ class Triplets(NamedTuple):
 def table_triplets(table: Table, k: int, run: Run) -> Triplets:
     """PCA without centring, and one more pass for the left vectors."""
     problem = Problem(None, table, checked_options(table, False, False, None, None), k, run)
-    run.reserved += 1
+    run.context.count(1)  # for the left vectors, counted now so that the solver leaves room for it
     found, data = problem.solve(k), problem.data
     values = np.sqrt(found.values) * math.sqrt(data.total_variance(1))
 
@@ -37,7 +37,8 @@ def table_triplets(table: Table, k: int, run: Run) -> Triplets:
     projection = Projection(data.centre, data.scale, axes, values * values, gains)
     if table.schema.missing is not None:
         projection = projection._replace(missing=table.schema.missing, fill=data.measure().mean)
-    left = projection.scores(table, run.context, np.empty((table.shape[0], k), run.precision))
+    left = np.empty((table.shape[0], k), run.precision)
+    projection.scores(table, run.context.aside(), left)
     return Triplets(_orthonormal(left, values, run), values, found.vectors, found)
 
 
