@@ -7,12 +7,13 @@ from rgdfast._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from rgdfast import plot, reference, scanpy, solvers, theory
-    from rgdfast._api.batch import BatchResult, batch_pca, rolling_pca
+    from rgdfast._api.batch import BatchResult, batch_pca
     from rgdfast._api.cca import CCA
     from rgdfast._api.eigh import eigh
     from rgdfast._api.loading import load
     from rgdfast._api.pca import PCA
     from rgdfast._api.private_pca import PrivatePCA
+    from rgdfast._api.rolling import rolling_pca
     from rgdfast._api.streaming_cca import StreamingCCA
     from rgdfast._api.streaming_pca import StreamingPCA
     from rgdfast._api.svd import SVDResult, svd
@@ -57,7 +58,7 @@ _HOMES = {
     "eigh": "_api.eigh",
     "load": "_api.loading",
     "open_data": "_io.request",
-    "rolling_pca": "_api.batch",
+    "rolling_pca": "_api.rolling",
     "show_config": "_config",
     "svd": "_api.svd",
 }

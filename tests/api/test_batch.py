@@ -19,7 +19,7 @@ def assert_each_is_a_fit(result, problems, **options):
         )
         np.testing.assert_allclose(result.scale[index], alone.scale_, rtol=tol)
         np.testing.assert_allclose(
-            result.mean[index], alone.mean_, rtol=0, atol=1e-6 * np.abs(X).max()
+            result.mean[index], alone.mean_, rtol=0, atol=1e-6 * np.nanmax(np.abs(X))
         )
         if result.scores is not None:
             scores = right.standardised @ result.components[index].T
@@ -68,7 +68,10 @@ def test_one_bad_problem_touches_no_other(value):
     stack = decaying(1024 * 30, 8, dtype="f4").reshape(1024, 30, 8)
     clean = rf.batch_pca(stack, 2, n_threads=1)
     stack[500, 3, 4] = value
-    result = rf.batch_pca(stack, 2, scores=True, n_threads=3)
+    with pytest.warns(rf.ConvergenceWarning, match="1 of 1,024 problems") as caught:
+        result = rf.batch_pca(stack, 2, scores=True, n_threads=3)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert ("missing=np.nan" in str(caught[0].message)) == np.isnan(value)
     assert np.flatnonzero(~result.ok).tolist() == [500]
     assert "row 3, column 4" in result.errors[500]
     assert np.isnan(result.components[500]).all()
@@ -78,7 +81,8 @@ def test_one_bad_problem_touches_no_other(value):
 
 def test_problems_with_too_few_rows_are_flagged():
     X = gaussian(9, 4)
-    result = rf.batch_pca([X[:0], X[:1], X[:2], pd.DataFrame(X)], 3, scores=True)
+    with pytest.warns(rf.ConvergenceWarning, match="3 of 4 problems"):
+        result = rf.batch_pca([X[:0], X[:1], X[:2], pd.DataFrame(X)], 3, scores=True)
     assert result.ok.tolist() == [False, False, False, True]
 
 
@@ -96,34 +100,35 @@ def test_bad_stacks(stack, message):
         rf.batch_pca(stack, 2)
 
 
+@pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}], ids=str)
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize(("window", "step"), [(20, 1), (70, 3), (20, 19), (5, 30), (150, 1)])
-def test_every_window_is_a_fresh_fit_even_after_an_outlier(window, step, dtype, options):
-    X = (decaying(150, 7) + np.arange(150)[:, None] / 10).astype(dtype)
-    X[43, 2] = 1e12 if dtype == "f8" else 1e5
-    result = rf.rolling_pca(X, window, 2, step=step, **options)
-    windows = [X[start : start + window] for start in range(0, 151 - window, step)]
-    assert len(result.ok) == len(windows)
-    assert_each_is_a_fit(result, windows, **options)
+@pytest.mark.parametrize(("dtype", "code"), [("f8", np.nan), ("f4", -999.5), ("i2", -999)])
+@pytest.mark.parametrize(("n", "d"), [(40, 5), (20, 70)])
+def test_missing_values(n, d, dtype, code, options):
+    stack = (decaying(4 * n, d) * 100 + 50).astype(dtype).reshape(4, n, d)
+    stack[gaussian(4, n, d, seed=5) > 1.3] = code
+    stack[1, :, 2] = code
+    stack[3, 3:] = stack[3, 2]  # of low rank, so the compiled loop leaves it
+    result = rf.batch_pca(stack, 3, missing=code, scores=True, **options)
+    assert_each_is_a_fit(result, stack, missing=code, **options)
 
 
-def test_aligned_signs_are_steady_across_a_gap():
-    X = gaussian(459, 1) * [1, -1, 0.5] + 0.3 * gaussian(459, 3, seed=1)
-    X[200, 0] = np.nan
-
-    def flips(result):
-        tops = result.components[result.ok, 0]
-        return ((tops[1:] * tops[:-1]).sum(axis=1) < 0).sum()
-
-    aligned = rf.rolling_pca(X, 60, 1)
-    assert np.flatnonzero(~aligned.ok).tolist() == list(range(141, 201))
-    assert flips(aligned) == 0
-    assert flips(rf.rolling_pca(X, 60, 1, align=False)) > 3
+def test_a_code_is_matched_in_each_problems_own_dtype():
+    X = decaying(30, 4)
+    X[5, 1] = -999.9
+    result = rf.batch_pca([X, X.astype("f4")], 1, missing=-999.9)
+    np.testing.assert_allclose(result.mean[:, 1], np.delete(X[:, 1], 5).mean(), rtol=1e-5)
+    with pytest.raises(ValueError, match="cannot occur"):
+        rf.batch_pca(np.ones((2, 5, 3), "u1"), 1, missing=-1)
 
 
-def test_rolling_gives_the_same_bits_on_any_threads():
-    X = decaying(3000, 20)
-    np.testing.assert_array_equal(
-        *(rf.rolling_pca(X, 100, 2, n_threads=n).components for n in (1, 3))
-    )
+def test_frames_name_the_columns():
+    frame = pd.DataFrame(gaussian(9, 2), columns=["a", "b"])
+    assert list(rf.batch_pca([frame, frame], 1).columns) == ["a", "b"]
+
+
+def test_unresolved_problems_give_one_warning(monkeypatch):
+    monkeypatch.setattr("rgdfast._problems.batches.is_converged", lambda *_: False)
+    with pytest.warns(rf.ConvergenceWarning, match="could not be resolved") as caught:
+        assert not rf.batch_pca(np.ones((5, 9, 3)), 2).ok.any()
+    assert len(caught) == 1

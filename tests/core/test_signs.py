@@ -48,7 +48,9 @@ def test_a_batch_breaks_ties_by_order(dtype, across):
         np.empty((2, count, 2)),
     )
     outputs = components, variances, totals, means, scales, solved
-    solver = _core.SmallProblems(outputs, stack.itemsize, True, True, 1e-4, across, slack=1e-3)
+    solver = _core.SmallProblems(
+        _core.Answers(*outputs, 1e-3), stack.itemsize, True, True, 1e-4, across
+    )
     solver.solve(_core.Problems(stack, 2), 0, count)
     assert solved.all()
     np.testing.assert_allclose(components[:, 0], [[0.5**0.5, -(0.5**0.5)]] * count, atol=1e-4)

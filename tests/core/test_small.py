@@ -20,7 +20,7 @@ def fit_in_a_batch(X, k, itemsize, scale):
     components, variances, solved = np.empty((2, k, size)), np.empty((2, k)), np.zeros(2, bool)
     means, scales = np.empty((2, 2, size))
     outputs = components, variances, np.empty(2), means, scales, solved
-    solver = _core.SmallProblems(outputs, itemsize, True, scale, 1e-4, True)
+    solver = _core.SmallProblems(_core.Answers(*outputs, 0), itemsize, True, scale, 1e-4, True)
     solver.solve(_core.Problems([X, np.roll(X, 1, axis=1)], size), 0, 2)
     return (variances[0], components[0], means[0]) if solved[0] else None
 

@@ -12,6 +12,7 @@ with private_blas():
     from .batch import *
     from .calls import *
     from .decimals import *
+    from .gaps import *
     from .linalg import *
     from .permuted import *
     from .records import *
@@ -20,4 +21,5 @@ with private_blas():
     from .steps import *
     from .thin import *
     from .tiles import *
+    from .top_pairs import *
     from .transform import *

@@ -4,21 +4,34 @@ from .records import Array
 from .small import SmallCovariance
 
 class Problems:
-    def __init__(self, matrices: Array | Sequence[Array | None], cols: int) -> None: ...
+    def __init__(
+        self, matrices: Array | Sequence[Array | None], cols: int, codes: Array | None = None
+    ) -> None: ...
     def project(
-        self, start: int, stop: int, means: Array, weights: Array, scores: Problems
+        self,
+        start: int,
+        stop: int,
+        means: Array,
+        fills: Array | None,
+        weights: Array,
+        scores: Problems,
+    ) -> None: ...
+
+class Answers:
+    def __init__(
+        self,
+        components: Array,
+        variances: Array,
+        totals: Array,
+        means: Array,
+        scales: Array,
+        solved: Array,
+        slack: float,
     ) -> None: ...
 
 class SmallProblems(SmallCovariance):
     def __init__(
-        self,
-        outputs: tuple[Array, Array, Array, Array, Array, Array],
-        itemsize: int,
-        center: bool,
-        scale: bool,
-        tol: float,
-        across: bool,
-        slack: float = 0.0,
+        self, answers: Answers, itemsize: int, center: bool, scale: bool, tol: float, across: bool
     ) -> None: ...
     def solve(self, problems: Problems, start: int, stop: int) -> None: ...
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, active, kernels_for, packed, padded, store_row, view
 from .blas cimport check_blas_size, gemm
-from .kernels cimport ALL_ROUNDS, BOOL, HALF_ROUNDS, MOMENTS, Index, Matrix, Recipe, Tile, plain_recipe
+from .kernels cimport ALL_ROUNDS, BOOL, HALF_ROUNDS, MOMENTS, Gaps, Index, Matrix, Recipe, Tile, plain_recipe
 from .linalg cimport Eigensolver
 from .small cimport SmallCovariance, Spread, Summed, eigensolver_error, is_clear, spacing_of
 
@@ -19,45 +19,59 @@ cdef struct Waiting:  # a covariance matrix whose eigenpairs are still to be fou
     Spread spread
 
 
-cdef class SmallProblems(SmallCovariance):
-    """Solves into rows of the arrays that it is given. `solved` says which rows are done."""
+@cython.final
+cdef class Answers:
+    """Arrays with a row for each problem. `solved` says which are done, and `slack` is `orient`'s."""
 
-    cdef object owners
-    cdef Index k, count
-    cdef char *components
-    cdef Index component_size
-    cdef double slack  # for the signs, as in `orient`
-    cdef double *variances
-    cdef double *totals
-    cdef double *means
-    cdef double *scales
-    cdef char *solved
-    cdef Eigensolver eigensolver  # None where problems go across the vector lanes
-    cdef Waiting waiting[8]
-    cdef Index lanes, filled
-    cdef Scratch triangles, work, vectors, factors
-
-    def __init__(self, outputs, Index itemsize, bint center, bint scale, double tol,
-                 bint across, double slack=0.0):
-        self.slack = slack
-        self.owners = outputs
-        components, variances, totals, means, scales, solved = outputs
-        cdef Index n, d
-        n, self.k, d = components.shape
-        if not across:
-            self.eigensolver = Eigensolver(d, self.k, self.k)
-        self.prepare(d, itemsize, center, scale, tol)
-        self.component_size = components.itemsize
-        self.components = packed(components.reshape(n * self.k, d), self.component_size,
-                                 n * self.k, d)
-        self.variances = <double *>packed(variances, 8, n, self.k)
+    def __init__(self, components, variances, totals, means, scales, solved, double slack):
+        self.owners, self.slack = (components, variances, totals, means, scales, solved), slack
+        cdef Index n, k, d
+        n, k, d = components.shape
+        self.count, self.k, self.d, self.component_size = n, k, d, components.itemsize
+        self.components = packed(components.reshape(n * k, d), self.component_size, n * k, d)
+        self.variances = <double *>packed(variances, 8, n, k)
         self.totals = <double *>packed(totals, 8, n)
         self.means = <double *>packed(means, 8, n, d)
         self.scales = <double *>packed(scales, 8, n, d)
         cdef Matrix flags = view(solved, writing=True)
         if flags.dtype != BOOL or flags.rows != n or (n > 1 and flags.row_stride != 1):
             raise ValueError("expected a flag for each problem")
-        self.count, self.solved = n, flags.data
+        self.solved = flags.data
+
+    cdef void write(self, Index index, const double *values, const double *V, Index step,
+                    const double *factor, double total) noexcept nogil:
+        """The entries of `values` and of V's k rows are `step` apart. A zero factor gives zero loadings."""
+        cdef Index d = self.d, k = self.k, i, j
+        cdef double loading
+        cdef char *out
+        for i in range(k):
+            self.variances[index * k + i] = values[i * step]
+            out = self.components + (index * k + i) * d * self.component_size
+            for j in range(d):
+                loading = V[j * step] if factor[j] else 0
+                if self.component_size == 4:
+                    (<float *>out)[j] = <float>loading
+                else:
+                    (<double *>out)[j] = loading
+            kernels_for(self.component_size).orient(out, d, self.slack)
+            V += d * step
+        self.totals[index], self.solved[index] = total, True
+
+
+cdef class SmallProblems(SmallCovariance):
+    cdef Answers answers
+    cdef Index k
+    cdef Eigensolver eigensolver  # None where problems go across the vector lanes
+    cdef Waiting waiting[8]
+    cdef Index lanes, filled
+    cdef Scratch triangles, work, vectors, factors
+
+    def __init__(self, Answers answers, Index itemsize, bint center, bint scale, double tol, bint across):
+        cdef Index d = answers.d
+        self.answers, self.k = answers, answers.k
+        if not across:
+            self.eigensolver = Eigensolver(d, self.k, self.k)
+        self.prepare(d, itemsize, center, scale, tol)
         self.lanes = active.float64.lanes if across else 1
         if across:
             self.triangles = Scratch(4 * self.lanes * (d + 1) * (d + 2))
@@ -68,12 +82,12 @@ cdef class SmallProblems(SmallCovariance):
     cdef void finish(self, Summed sums, Index n, double spacing, Index index) noexcept nogil:
         """From sums about the pivot, which it overwrites."""
         cdef Index d = self.d, i, j
-        cdef double *values = self.variances + index * self.k
+        cdef double *values = self.answers.variances + index * self.k
         cdef double *factor = <double *>self.factors.data + self.filled * d
         cdef double *row
         self.waiting[self.filled].index = index
-        if not self.standardise(sums, n, spacing, self.means + index * d, self.scales + index * d,
-                                factor, &self.waiting[self.filled].spread):
+        if not self.standardise(sums, n, spacing, self.answers.means + index * d,
+                                self.answers.scales + index * d, factor, &self.waiting[self.filled].spread):
             return
         if self.eigensolver is not None:
             if not self.eigensolver.solve(<char *>sums.gram, 8 * self.pitch, values,
@@ -104,53 +118,34 @@ cdef class SmallProblems(SmallCovariance):
 
     cdef void keep(self, Index lane, const double *values, double error) noexcept nogil:
         """Writes out a lane's answer, if its smallest value stands clear of every rounding."""
-        cdef Index d = self.d, k = self.k, lanes = self.lanes, index = self.waiting[lane].index, i, j
-        cdef const double *V = <const double *>self.vectors.data + lane
-        cdef const double *factor = <const double *>self.factors.data + lane * d
-        cdef double smallest = values[(k - 1) * lanes], loading
-        cdef Spread spread = self.waiting[lane].spread
-        cdef char *out
-        if not is_clear(smallest, error, &spread, self.tol):
-            return
-        for i in range(k):
-            self.variances[index * k + i] = values[i * lanes]
-            out = self.components + (index * k + i) * d * self.component_size
-            for j in range(d):
-                loading = V[j * lanes] if factor[j] else 0
-                if self.component_size == 4:
-                    (<float *>out)[j] = <float>loading
-                else:
-                    (<double *>out)[j] = loading
-            kernels_for(self.component_size).orient(out, d, self.slack)
-            V += d * lanes
-        if not self.center:
-            memset(self.means + index * d, 0, 8 * d)
-        self.totals[index], self.solved[index] = spread.total, True
+        cdef const Waiting *own = &self.waiting[lane]
+        if is_clear(values[(self.k - 1) * self.lanes], error, &own.spread, self.tol):
+            self.answers.write(own.index, values, <const double *>self.vectors.data + lane, self.lanes,
+                               <const double *>self.factors.data + lane * self.d, own.spread.total)
 
     def solve(self, Problems problems, Index start, Index stop):
         cdef Index fewest_rows = max(2, self.k + 1 if self.center else self.k), index
         cdef Matrix X
-        if not (0 <= start <= stop <= self.count == problems.count and problems.cols == self.d):
-            raise ValueError("the problems do not match the outputs")
+        if not (0 <= start <= stop <= self.answers.count == problems.count and problems.cols == self.d):
+            raise ValueError("the problems do not match the answers")
         with nogil:
             for index in range(start, stop):
                 X = problems.matrix(index)
-                if not self.solved[index] and X.rows >= fewest_rows:
+                if not self.answers.solved[index] and X.rows >= fewest_rows:
                     self.finish(self.sum_all(&X), X.rows, spacing_of(&X), index)
             self.solve_waiting()
 
 
 @cython.final
 cdef class Problems:
-    """A stack, or a list, of matrices with the same columns. None in a list has no rows."""
+    """A stack, or a list, of matrices with the same columns. None in a list has no rows.
 
-    cdef object owner
-    cdef Scratch table
-    cdef Matrix first
-    cdef Index count, cols, stride
+    `codes` has the value that marks a gap in each, if any does.
+    """
 
-    def __init__(self, matrices, Index cols):
+    def __init__(self, matrices, Index cols, codes=None):
         self.owner, self.count, self.cols = matrices, len(matrices), cols
+        self.codes_owner, self.codes = codes, <const double *>packed(codes, 8, self.count)
         cdef Index index
         if isinstance(matrices, np.ndarray):
             self.first, self.stride = view(matrices[0]), matrices.strides[0]
@@ -172,11 +167,18 @@ cdef class Problems:
         X.data += index * self.stride
         return X
 
-    def project(self, Index start, Index stop, means, weights, Problems scores):
-        """Each problem's scores: (X - mean) weights', with k x d float64 weights stacked."""
+    cdef Gaps gaps(self, Index index, Index fewest) noexcept nogil:
+        return Gaps(self.codes != NULL, self.codes[index] if self.codes else 0, fewest)
+
+    def project(self, Index start, Index stop, means, fills, weights, Problems scores):
+        """Scores, (X - mean) weights', with `fills` in the gaps of X - mean.
+
+        The float64 means, fills and stacked k x d weights begin with problem `start`'s.
+        """
         cdef Index d = self.cols, k = scores.cols, pitch = padded(d, 8), index, row, i
         check_blas_size(pitch, "A row")
-        cdef const double *mean = <const double *>packed(means, 8, self.count, d)
+        cdef const double *mean = <const double *>packed(means, 8, stop - start, d)
+        cdef const double *fill = <const double *>packed(fills, 8, stop - start, d)
         cdef const double *W = <const double *>packed(weights, 8, (stop - start) * k, d)
         cdef Scratch memory = Scratch(8 * 64 * (pitch + k))
         cdef double *T = <double *>memory.data + 64 * pitch
@@ -185,7 +187,10 @@ cdef class Problems:
         cdef Matrix X, out
         with nogil:
             for index in range(start, min(stop, self.count, scores.count)):
-                X, out, recipe.pivot = self.matrix(index), scores.matrix(index), mean + index * d
+                X, out = self.matrix(index), scores.matrix(index)
+                recipe.pivot = mean + (index - start) * d
+                if self.codes and fill:
+                    recipe.fill, recipe.missing = fill + (index - start) * d, self.codes[index]
                 for row in range(0, min(X.rows, out.rows), 64):
                     tile.rows = min(64, min(X.rows, out.rows) - row)
                     active.float64.load(&X, &recipe, row, 0, &tile)
@@ -204,7 +209,7 @@ cdef class Problems:
 cdef class Windows(SmallProblems):
     def slide(self, series, Index window, Index step, Index group, Index start, Index stop):
         cdef Matrix X = view(series)
-        if not (0 <= start < stop <= self.count and (stop - 1) * step + window <= X.rows
+        if not (0 <= start < stop <= self.answers.count and (stop - 1) * step + window <= X.rows
                 and X.cols == self.d and 0 <= (group - 1) * step < window and step > 0):
             raise ValueError("the windows do not match the series")
         cdef Index size = self.summed_bytes, count, first, i, j

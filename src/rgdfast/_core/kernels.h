@@ -13,6 +13,7 @@ enum { CACHE_LINE = 64, ROW_GROUP = 16, SPARSE_LINES = 256 /* in one product, at
 enum { MISSING_CALL = -127 }; /* what a genotype's allele count is, where it has none */
 enum { HALF_ROUNDS = 14, ALL_ROUNDS = 27 }; /* of multisection, for float32 and for float64 */
 enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
+enum { COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_KEPT, SUMMARY }; /* of a column with gaps */
 typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
 
 /* How a Gram matrix is multiplied: in floating point; rounded at random to 16 bits; rounded to
@@ -81,6 +82,13 @@ typedef struct {
     void *data;
     Index rows, cols, row_step, panel_step;
 } Tile;
+
+/* What marks a missing value, and how many values a column needs to be kept. */
+typedef struct {
+    int has_code;
+    double code;
+    Index fewest;
+} Gaps;
 
 /* A tile as integers. Its rows are 32-bit words; `totals` are the columns' sums. */
 typedef struct {
@@ -155,6 +163,9 @@ typedef struct {
                           double *V, double *work);
     void (*eigenpairs_across)(double *A, Index n, Index k, int rounds, double *values, double *vectors,
                               double *errors, double *work);
+
+    void (*centre_present)(const Tile *, const double *root, const Gaps *, int center, double *summary,
+                           Index pitch);
 
     double (*short_dot)(const double *, const double *, Index);
     void (*short_axpy)(double, const double *, double *, Index);

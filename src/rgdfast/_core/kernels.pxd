@@ -7,6 +7,7 @@ cdef extern from "kernels.h" nogil:
     enum: CACHE_LINE, ROW_GROUP, SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
     enum: MISSING_CALL
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
+    enum: COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_KEPT, SUMMARY
     ctypedef enum Dtype:
         BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
     ctypedef enum Arithmetic:
@@ -60,6 +61,11 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Tile:
         void *data
         Index rows, cols, row_step, panel_step
+
+    ctypedef struct Gaps:
+        bint has_code
+        double code
+        Index fewest
 
     ctypedef struct Rounded:
         Tile words
@@ -121,6 +127,8 @@ cdef extern from "kernels.h" nogil:
             double *) noexcept nogil
         void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,
             double *) noexcept nogil
+        void (*centre_present)(const Tile *, const double *, const Gaps *, bint, double *,
+            Index) noexcept nogil
         double (*short_dot)(const double *, const double *, Index) noexcept nogil
         void (*short_axpy)(double, const double *, double *, Index) noexcept nogil
         void (*inner_products)(const double *, const double *, Index, double *) noexcept nogil

@@ -24,8 +24,6 @@ import numpy as np
 from .records import FinishedPairs, SmallCanonical, SmallPCA
 
 
-# Within these, no square or sum of squares leaves float32's range, and no product of two float64's.
-cdef double LEAST_SQUARE = 1e-30, MOST_SQUARE = 1e30, MOST_TOTAL = 1e60
 # A squared correlation errs by a few eps, so below about sqrt(eps) it has lost half its digits.
 cdef double LEAST_SQUARED_CORRELATION = 1e-8
 
@@ -42,6 +40,11 @@ cpdef double rank_threshold(double rows, double cols) noexcept nogil:
     """
     cdef double edge = 1 + sqrt(cols / rows)
     return RANK_MARGIN / 12.0 * edge * edge
+
+
+cdef Standard standard_for(Index rows, Index cols, double spacing, double eps, double tol, bint center,
+                           bint scale) noexcept nogil:
+    return Standard(HANDOVER * rank_threshold(rows, cols) * spacing * spacing, eps, tol, center, scale)
 
 
 cdef class SmallCovariance:
@@ -102,34 +105,20 @@ cdef class SmallCovariance:
         cdef Index d = self.d, i, j
         cdef double *shift = <double *>self.shifts.data
         cdef double *row
-        cdef double over = 1.0 / (n - 1), total = 0, noise = 0, floor = 0
-        cdef double floor_per_square = HANDOVER * rank_threshold(n, d) * spacing * spacing
-        cdef double summed, variance, mean_square, own_noise, own_floor, gain
+        cdef double over = 1.0 / (n - 1)
+        cdef Standard standard = standard_for(n, d, spacing, self.eps, self.tol, self.center, self.scale)
+        cdef Spread found = Spread(0, 0, 0)
+        cdef Column column
         for j in range(d):
             shift[j] = sums.moments[j * MOMENTS + SUM] / n
             mean[j] = shift[j] + ((<float *>self.pivot.data)[j] if self.kernels.itemsize == 4
                                   else (<double *>self.pivot.data)[j])
-            summed = sums.gram[j * self.pitch + j] * over
-            variance = summed - n * shift[j] * shift[j] * over
-            mean_square = variance + n * mean[j] * mean[j] * over
-            factor[j] = scales[j] = 1
-            if not sums.moments[j * MOMENTS + MAGNITUDE]:  # a constant adds no rounding, at any size
-                if self.center or self.scale:
-                    factor[j] = 0
-                else:
-                    total += mean_square
-                continue
-            if not LEAST_SQUARE < summed < MOST_SQUARE:
+            column.summed = sums.gram[j * self.pitch + j] * over
+            column.variance = column.summed - n * shift[j] * shift[j] * over
+            column.mean_square = column.variance + n * mean[j] * mean[j] * over
+            column.varies = sums.moments[j * MOMENTS + MAGNITUDE] != 0
+            if not admit(&column, &standard, scales + j, factor + j, &found):
                 return False
-            own_noise, own_floor = SUM_ROUNDINGS * self.eps * summed, floor_per_square * mean_square
-            if self.scale:
-                if not (variance * self.tol > own_noise and variance > own_floor):
-                    return False
-                scales[j] = sqrt(variance)
-                factor[j] = 1 / scales[j]
-            gain = factor[j] * factor[j]
-            total += gain * (variance if self.center else mean_square)
-            noise, floor = max(noise, gain * own_noise), max(floor, gain * own_floor)
         for i in range(d):
             row = sums.gram + i * self.pitch
             for j in range(i + 1):
@@ -140,8 +129,8 @@ cdef class SmallCovariance:
             if self.scale:
                 for j in range(i + 1):
                     row[j] *= factor[i] * factor[j]
-        spread[0] = Spread(total, noise, floor)
-        return total < MOST_TOTAL
+        spread[0] = found
+        return found.total < MOST_TOTAL
 
 
 def small_pca(array, Index k, Index itemsize, bint scale, double tol):

@@ -14,6 +14,7 @@
 #include "tridiagonal.h"
 #include "eigen.h"
 #include "across.h"
+#include "present.h"
 #include "samples.h"
 #endif
 
@@ -48,6 +49,7 @@ const Kernels TABLE = {
 #else
     .top_eigenpairs = top_eigenpairs,
     .eigenpairs_across = eigenpairs_across,
+    .centre_present = centre_present,
     .short_dot = short_dot,
     .short_axpy = short_axpy,
     .inner_products = inner_products,

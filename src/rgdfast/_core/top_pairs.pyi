@@ -1,0 +1,4 @@
+from .records import Array
+
+class TopPairs:
+    def __init__(self, k: int, probe: Array, largest: int, most_steps: int) -> None: ...

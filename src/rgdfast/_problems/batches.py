@@ -1,0 +1,227 @@
+"""Many PCA problems with the same columns: in compiled loops where those can vouch for the answer."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdfast import _core
+from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._data.dense import ArrayTable
+from rgdfast._data.table import Table
+from rgdfast._data.views import ALL, select
+from rgdfast._errors import InputError
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import is_converged
+from rgdfast._operators.options import checked_options, sample_count
+from rgdfast._problems.pca import Problem
+from rgdfast._rounding import DEFAULT_TOL, sign_slack
+from rgdfast._runtime import costs
+from rgdfast._runtime.context import Context
+from rgdfast._runtime.team import in_ranges
+
+MOST_COLUMNS_ACROSS = 128  # beyond them, a matrix in each vector lane no longer fits in cache
+ALWAYS_SMALL = 64  # columns
+RUN = 32  # windows that each start from the last; fixed, so that the bits repeat on any threads
+
+
+class Settings(NamedTuple):
+    k: int
+    center: bool
+    scale: bool
+    codes: Array | None = None  # what marks a gap in each problem
+    fewest: int = 0  # values that a column needs, or it is left out
+    halflife: float | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.codes is None and self.halflife is None
+
+    def weights(self, rows: int) -> Array:
+        """The last row's is 1."""
+        return np.exp2(np.arange(1 - rows, 1) / (self.halflife or math.inf))
+
+
+class Batch:
+    """The answers so far. Each way of solving takes the problems that are left, and may leave some.
+
+    `means` are the columns' own, whether or not they are subtracted.
+    """
+
+    def __init__(
+        self, matrices: Any, settings: Settings, precision: Dtype, context: Context
+    ) -> None:
+        count, k, size = len(matrices), settings.k, matrices[0].shape[1]
+        if k > size:
+            raise ValueError(f"k={k} is more than the {size} columns.")
+        needed = count * size * (k * precision.itemsize + 16)
+        context.require(needed, f"The result for {count} problems", "Solve fewer at a time.")
+        self.matrices, self.settings, self.size = matrices, settings, size
+        self.precision, self.tol, self.context = precision, DEFAULT_TOL[precision], context
+        self.problems = _core.Problems(matrices, size, settings.codes)
+
+        self.components = np.empty((count, k, size), precision)
+        self.variances, self.totals = np.empty((count, k)), np.empty(count)
+        self.means, self.scales = np.empty((2, count, size))
+        self.ok, self.errors = np.zeros(count, bool), dict[int, str]()
+        self._numbers = self.components, self.variances, self.totals, self.means, self.scales
+        self._answers = _core.Answers(*self._numbers, self.ok, sign_slack(self.tol))
+
+    def share_out(
+        self, work: float, call: Callable[[int, int], None], multiple: int = 1, memory: float = 0
+    ) -> None:
+        """`work` and `memory` are for one problem."""
+        work *= max(0.01, 1 - self.ok.mean())
+        in_ranges(len(self.ok), work, call, self.context.threads(memory), multiple)
+
+    # One pass of sums about a row, for narrow problems without gaps or weights.
+
+    def suits_sums(self, rows: float) -> bool:
+        is_cheaper = costs.small_problem_work(rows, self.size) < costs.fit_work(rows, self.size)
+        return self.settings.is_plain and (is_cheaper or self.size <= ALWAYS_SMALL)
+
+    def sums_kernel(self, kind: Any, precision: Dtype, across: bool = True) -> Any:
+        settings = self.settings.center, self.settings.scale, self.tol
+        across &= self.size <= MOST_COLUMNS_ACROSS
+        return kind(self._answers, precision.itemsize, *settings, across)
+
+    def solve_by_sums(self, rows: float) -> None:
+        """Across the vector lanes; then, for any that this leaves, one by one in float64."""
+        for precision, across in (self.precision, True), (FLOAT64, False):
+
+            def solve(start: int, stop: int, how: Any = (precision, across)) -> None:
+                self.sums_kernel(_core.SmallProblems, *how).solve(self.problems, start, stop)
+
+            if not self.ok.all():
+                self.share_out(costs.small_problem_work(rows, self.size), solve)
+
+    # From standardised rows, for any shape, gaps and weights.
+
+    def weighted_kernels(
+        self, kind: Any, lengths: Array, most_rows: int, most_steps: int
+    ) -> Callable[[], Any]:
+        """What makes a kernel for each thread. Problems of more than `most_rows` are left."""
+        k, center, scale, _, fewest, _ = self.settings
+        weights = self.settings.weights(int(lengths.max()))
+        roots, totals = np.sqrt(weights[-most_rows:]), _totals_and_divisors(weights, lengths)
+        probe = np.random.default_rng(0).standard_normal(self.size)
+
+        def make() -> Any:
+            pairs = _core.TopPairs(k, probe, most_rows, most_steps)
+            rules = center, scale, self.tol, fewest
+            return kind(self._answers, self.problems, pairs, roots, totals, *rules)
+
+        return make
+
+    def solve_afresh(self, lengths: Array, are_neighbours: bool) -> None:
+        if self.ok.all():
+            return
+        size, k = self.size, self.settings.k
+        is_usual = self.settings.is_plain and not are_neighbours
+        suited = (
+            rows
+            for rows in np.unique(lengths[~self.ok])[::-1].tolist()
+            if costs.suits_compiled_fit(rows, size, k, is_usual)
+            and costs.compiled_fit_bytes(rows, size) < self.context.memory / 2
+        )
+        if not (most_rows := next(suited, 0)):
+            return
+        rows = min(float(lengths.mean()), most_rows)
+        work = costs.compiled_fit_work(rows, size, k)
+        steps = costs.warm_steps(work, 2 * rows, size, k) if are_neighbours else 0
+        make = self.weighted_kernels(_core.FreshProblems, lengths, most_rows, steps)
+        run, memory = RUN if steps else 1, costs.compiled_fit_bytes(most_rows, size)
+        self.share_out(work, lambda start, stop: make().solve(start, stop, run), run, memory)
+
+    # By PCA's own routes.
+
+    def solve_one_by_one(self) -> None:
+        if not (rest := np.flatnonzero(~self.ok).tolist()):
+            return
+        threads = self.context.threads()
+        is_shared = len(rest) >= 2 * threads
+
+        def fit_range(start: int, stop: int) -> None:
+            for index in rest[start:stop]:
+                try:
+                    self._fit(index, Context(1 if is_shared else threads))
+                except ValueError as error:
+                    self._fail(index, error)
+
+        in_ranges(len(rest), costs.WORK_PER_CALL, fit_range, threads if is_shared else 1)
+
+    def _fit(self, index: int, context: Context) -> None:
+        k, center, scale, codes, fewest, halflife = self.settings
+        matrix, code = self.matrices[index], None if codes is None else float(codes[index])
+        table: Table = ArrayTable(matrix)
+        kept = np.arange(self.size)
+        if fewest:
+            is_gap = np.isnan(matrix) if code != code else matrix == code
+            kept = np.flatnonzero(len(matrix) - is_gap.sum(axis=0) >= fewest)
+        if len(matrix) < max(2, k) or len(kept) < k:
+            raise ValueError(
+                f"{len(matrix)} row(s) and {len(kept)} column(s) are too few for {k} component(s)."
+            )
+        if len(kept) < self.size:
+            table = select(table, ALL, kept)
+        weights = None if halflife is None else self.settings.weights(len(matrix))
+        options = checked_options(table, center, scale, code, weights)
+        run = Run(context, self.precision)
+        problem = Problem(None, table, options, k, run)
+        if problem.data.count <= 1:
+            raise ValueError("A variance needs more than 1 sample, but one row has all the weight.")
+        found, data = problem.solve(k), problem.data
+        if not is_converged(found, run.tol):
+            raise ValueError("Its smallest components could not be resolved.")
+
+        self.totals[index] = data.total_variance(data.count - 1)
+        self.variances[index] = found.values * self.totals[index]
+        self.components[index], self.means[index], self.scales[index] = 0, np.nan, 1
+        self.components[index][:, kept] = found.vectors.T
+        _core.orient(self.components[index], sign_slack(run.tol))
+        self.means[index, kept], self.scales[index, kept] = data.measure().mean, data.scale
+        self.ok[index] = True
+
+    def _fail(self, index: int, error: ValueError) -> None:
+        """The hint is dropped, as it would name an option of `PCA`."""
+        self.errors[index] = (
+            error.describe(with_hint=False) if isinstance(error, InputError) else str(error)
+        )
+        for array in self._numbers:
+            array[index] = np.nan
+
+    # Scores.
+
+    def scores(self, matrices: Array | Sequence[Array]) -> Any:
+        """Of one matrix of rows for each problem. A gap counts as its column's mean."""
+        k, size, codes = self.settings.k, self.size, self.settings.codes
+        if isinstance(matrices, np.ndarray):
+            out: Any = np.empty((*matrices.shape[:2], k), self.precision)
+            rows = float(matrices.shape[1])
+        else:
+            out = [np.empty((len(matrix), k), self.precision) for matrix in matrices]
+            rows = sum(map(len, matrices)) / len(matrices)
+        sources, targets = _core.Problems(matrices, size, codes), _core.Problems(out, k)
+
+        def project(start: int, stop: int) -> None:
+            means = self.means[start:stop]
+            if self.settings.fewest:
+                means = np.nan_to_num(means)
+            zeros = np.zeros(means.shape)
+            centres, fills = (means, zeros) if self.settings.center else (zeros, means)
+            weights = self.components[start:stop] / self.scales[start:stop, None]
+            sources.project(start, stop, centres, fills, weights.reshape(-1, size), targets)
+
+        in_ranges(len(out), size * (rows + 50) * (30 + 2 * k), project, self.context.threads())
+        return out
+
+
+def _totals_and_divisors(weights: Array, lengths: Array) -> Array:
+    """For the last so many weights: their sum, and what PCA divides a sum of squares by."""
+    totals = np.cumsum(weights[::-1])[lengths - 1]
+    counts = totals.copy()
+    if (few := np.flatnonzero(totals < 2)).size:
+        squares = np.cumsum(weights[::-1] ** 2)[lengths[few] - 1]
+        counts[few] = list(map(sample_count, totals[few], squares))
+    return np.column_stack([totals, totals - totals / counts])

@@ -1,0 +1,241 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from oracle import assert_eigenpairs, assert_signs, decaying, gaussian, truth
+
+import rgdfast as rf
+from rgdfast._problems.batches import Batch
+
+each_option = pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}], ids=str)
+
+
+@pytest.fixture
+def compiled_only(monkeypatch):
+    """Nothing is handed to PCA, which would hide a kernel that declines everything."""
+    monkeypatch.setattr(Batch, "solve_one_by_one", lambda _: None)
+
+
+def returns(n, d, dtype="f8"):
+    """Three factors and noise. Assets list and delist, and some days are missing."""
+    rng = np.random.default_rng(0)
+    X = gaussian(n, 3) * [4, 2, 1] @ gaussian(3, d, seed=1) + 0.5 * gaussian(n, d, seed=2) + 0.3
+    for column in range(3, d, 2):
+        day = rng.integers(n)
+        X[slice(day) if column % 4 == 1 else slice(day, None), column] = np.nan
+    X[rng.random((n, d)) < 0.02] = np.nan
+    return X.astype(dtype)
+
+
+def assert_each_is_a_fit(
+    X, window, k, *, every=1, step=1, min_periods=None, halflife=None, **options
+):
+    settings = {"step": step, "min_periods": min_periods, "halflife": halflife}
+    result = rf.rolling_pca(X, window, k, align=False, scores=True, **settings, **options)
+    stops = range(window or max(min_periods or 0, k + 1), len(X) + 1, step)
+    assert result.dates.tolist() == [stop - 1 for stop in stops]
+    assert result.ok.all()
+    tol = 1e-4 if X.dtype == "f4" else 1e-8
+    options["missing"] = np.nan if min_periods else None
+    for index in range(0, len(stops), every):
+        rows = X[stops[index] - window if window else 0 : stops[index]]
+        kept = (~np.isnan(rows)).sum(axis=0) >= (min_periods or 0)
+        rows, components = rows[:, kept], result.components[index]
+        weights = halflife and 0.5 ** (np.arange(len(rows))[::-1] / halflife)
+        alone = rf.PCA(k, **options).fit(rows, sample_weight=weights)
+        values = result.explained_variance[index]
+        np.testing.assert_allclose(values, alone.explained_variance_, rtol=2 * tol)
+        right = truth(rows, weights=weights, **options)
+        assert_eigenpairs(right.Z, right.variances, values, components[:, kept].T, tol)
+        assert_signs(components, tol)
+        assert not components[:, ~kept].any()
+        assert np.isnan(result.mean[index, ~kept]).all()
+        shares = result.explained_variance_ratio[index]
+        np.testing.assert_allclose(shares, alone.explained_variance_ratio_, rtol=2 * tol)
+        np.testing.assert_allclose(result.scale[index, kept], alone.scale_, rtol=tol)
+        size = np.nanmax(np.abs(rows))
+        np.testing.assert_allclose(result.mean[index, kept], alone.mean_, atol=tol * size / 100)
+        scores = right.standardised @ components[:, kept].T
+        np.testing.assert_allclose(
+            result.scores[index], scores[-1], atol=tol * np.abs(scores).max()
+        )
+
+
+@each_option
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("window", "step"), [(20, 1), (70, 3), (20, 19), (5, 30), (150, 1), (None, 7)]
+)
+def test_every_window_is_a_fresh_fit_even_after_an_outlier(window, step, dtype, options):
+    X = (decaying(150, 7) + np.arange(150)[:, None] / 10).astype(dtype)
+    X[43, 2] = 1e12 if dtype == "f8" else 1e5
+    assert_each_is_a_fit(X, window, 2, step=step, **options)
+
+
+@pytest.mark.usefixtures("compiled_only")
+@each_option
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("halflife", [None, 25.0])
+@pytest.mark.parametrize(
+    ("window", "d", "step"), [(40, 13, 1), (30, 50, 1), (None, 13, 1), (None, 9, 70)]
+)
+def test_gaps_and_weights(window, d, step, halflife, dtype, options):
+    settings = {
+        "step": step,
+        "min_periods": 15,
+        "halflife": halflife,
+        "every": 1 if step > 1 else 9,
+    }
+    assert_each_is_a_fit(returns(170, d, dtype), window, 2, **settings, **options)
+
+
+@pytest.mark.usefixtures("compiled_only")
+@pytest.mark.parametrize("window", [30, None])
+@pytest.mark.parametrize("halflife", [2, 10])
+def test_weights_without_gaps(halflife, window):
+    assert_each_is_a_fit(decaying(90, 5) + 9, window, 2, halflife=halflife, every=5)
+
+
+@pytest.mark.parametrize("window", [30, None])
+def test_weights_too_small_to_count_rows(window):
+    X = decaying(40, 5)
+    result = rf.rolling_pca(X, window, 2, halflife=0.7)
+    rows = X[-(window or 40) :]
+    covariance = np.cov(rows.T, aweights=0.5 ** (np.arange(len(rows))[::-1] / 0.7))
+    np.testing.assert_allclose(
+        result.explained_variance[-1], np.linalg.eigvalsh(covariance)[:-3:-1]
+    )
+
+
+@pytest.mark.usefixtures("compiled_only", "each_instruction_set")
+@pytest.mark.parametrize(
+    ("window", "k", "options"),
+    [(250, 3, {}), (250, 8, {}), (260, 3, {"scale": True, "halflife": 99}), (None, 3, {"step": 7})],
+)
+def test_wide_windows_start_from_the_last(window, k, options):
+    assert_each_is_a_fit(
+        returns(300, 290), window, k, min_periods=9 if window is None else 200, every=13, **options
+    )
+
+
+@pytest.mark.parametrize(("window", "periods"), [(250, 200), (None, 290)])
+def test_nearly_every_wide_window_is_found_from_the_last(window, periods, monkeypatch):
+    X = gaussian(320, 2) @ gaussian(2, 290, seed=1) + 0.3 * gaussian(320, 290, seed=2)
+    warm = rf.rolling_pca(X, window, 2, min_periods=periods)
+    monkeypatch.setattr("rgdfast._runtime.costs.warm_steps", lambda *_: 0)
+    direct = rf.rolling_pca(X, window, 2, min_periods=periods)
+    np.testing.assert_allclose(warm.components, direct.components, atol=1e-7)
+    assert (warm.components != direct.components).any(axis=(1, 2)).mean() > 0.9
+
+
+@pytest.mark.usefixtures("compiled_only")
+def test_a_new_component_cannot_hide_behind_the_last_windows():
+    """The first columns' components stay exact eigenvectors when the last column takes the lead."""
+    X = np.zeros((270, 400))
+    X[:250, :-1] = gaussian(250, 2) * [3, 2] @ gaussian(2, 399, seed=1) + gaussian(250, 399, seed=2)
+    X[:20] = 0
+    X[260, -1] = 800
+    assert_each_is_a_fit(X, 250, 2, center=False)
+
+
+@each_option
+def test_windows_of_low_rank_with_gaps(options):
+    X = returns(40, 9)
+    X[10:32] = X[10]
+    assert_each_is_a_fit(X, 12, 3, min_periods=8, halflife=6, **options)
+
+
+def test_a_window_with_too_few_columns_is_flagged():
+    X = gaussian(30, 3)
+    X[:12, 1:] = np.nan
+    X[25, 2] = np.inf
+    with pytest.warns(rf.ConvergenceWarning, match="1 column.s. are too few"):
+        result = rf.rolling_pca(X, 10, 2, min_periods=5, scores=True)
+    assert np.flatnonzero(result.ok).tolist() == list(range(7, 16))
+    assert np.isnan(result.scores[~result.ok]).all()
+    assert "row 9, column 2" in result.errors[16]
+
+
+def test_a_code_can_mark_the_gaps():
+    X = (100 * returns(60, 6)).round()
+    coded = rf.rolling_pca(
+        np.nan_to_num(X, nan=-9999).astype("i4"), 30, 2, min_periods=9, missing=-9999
+    )
+    np.testing.assert_array_equal(
+        coded.components, rf.rolling_pca(X, 30, 2, min_periods=9).components
+    )
+
+
+def test_components_can_keep_their_order_as_variances_cross():
+    days = np.arange(400)
+    X = np.c_[
+        np.cos(days * np.pi / 2) * (2 - days / 400), np.sin(days * np.pi / 2) * (1 + days / 390)
+    ]
+    by_variance = rf.rolling_pca(X, 40, 2, step=8, scores=True)
+    kept = rf.rolling_pca(X, 40, 2, step=8, scores=True, keep_order=True)
+    assert abs(by_variance.components[-1, 0, 0]) < 0.1
+    assert (kept.components[:, 0, 0] > 0.9).all()
+    for field in "explained_variance", "explained_variance_ratio", "scores":
+        last = np.abs(getattr(kept, field)[-1])
+        np.testing.assert_allclose(last, np.abs(getattr(by_variance, field)[-1, ::-1]))
+
+
+@pytest.mark.parametrize("kind", ["index", "pandas column", "polars"])
+def test_a_frames_dates_and_names_label_the_result(kind):
+    X, days = returns(50, 4), pd.date_range("2020-01-01", periods=50)
+    frame = pd.DataFrame(X, days, list("abcd"))
+    if kind != "index":
+        frame = frame.reset_index(names="day")
+    result = rf.rolling_pca(
+        pl.from_pandas(frame) if kind == "polars" else frame, 20, 2, step=7, min_periods=5
+    )
+    assert list(result.columns) == list("abcd")
+    assert pd.DatetimeIndex(result.dates).tolist() == days[19::7].tolist()
+    np.testing.assert_array_equal(
+        result.components, rf.rolling_pca(X, 20, 2, step=7, min_periods=5).components
+    )
+
+
+def test_aligned_signs_are_steady_across_a_gap():
+    X = gaussian(459, 1) * [1, -1, 0.5] + 0.3 * gaussian(459, 3, seed=1)
+    X[200, 0] = np.nan
+
+    def flips(result):
+        tops = result.components[result.ok, 0]
+        return ((tops[1:] * tops[:-1]).sum(axis=1) < 0).sum()
+
+    with pytest.warns(rf.ConvergenceWarning, match="60 of 400 windows.*pass min_periods") as caught:
+        aligned = rf.rolling_pca(X, 60, 1)
+    assert len(caught) == 1
+    assert np.flatnonzero(~aligned.ok).tolist() == list(range(141, 201))
+    assert flips(aligned) == 0
+    assert flips(rf.rolling_pca(X[:200], 60, 1, align=False)) > 3
+
+
+@pytest.mark.parametrize(
+    ("X", "window", "options"),
+    [
+        (decaying(3000, 20), 100, {}),
+        (returns(330, 290), 250, {"min_periods": 100}),
+        (returns(900, 30), None, {"min_periods": 9, "halflife": 80}),
+    ],
+)
+def test_the_same_bits_on_any_threads(X, window, options):
+    np.testing.assert_array_equal(
+        *(rf.rolling_pca(X, window, 3, n_threads=n, **options).components for n in (1, 3))
+    )
+
+
+@pytest.mark.parametrize(
+    ("window", "options", "message"),
+    [
+        (31, {}, "window=31 is more than the 30 rows"),
+        (None, {"min_periods": 31}, "first window, of 31 rows"),
+        (10, {"min_periods": 11}, "min_periods=11 is more than window=10"),
+        (10, {"halflife": 0}, "halflife must be"),
+        (10, {"keep_order": 1}, "keep_order must be"),
+    ],
+)
+def test_bad_settings(window, options, message):
+    with pytest.raises(ValueError, match=message):
+        rf.rolling_pca(gaussian(30, 3), window, 2, **options)
