@@ -5,7 +5,17 @@ import numpy as np
 import rgdfast as rf
 
 from . import data
-from .workloads import cells, containers, genotypes, pairs, permutations, samples, storage, streams
+from .workloads import (
+    cells,
+    containers,
+    genotypes,
+    pairs,
+    permutations,
+    samples,
+    storage,
+    streams,
+    windows,
+)
 
 CASES = {
     "tall": lambda: data.decaying(60_000, 768),
@@ -183,6 +193,25 @@ class AdjustedPairs:
     def time_permutations_of_groups(self):
         design = {"confounds": self.confounds, "groups": np.arange(2000) // 2, "permutations": 49}
         self.model.significance(*self.views, **design)
+
+
+class Windows:
+    params = (250, None)
+    param_names = ("window",)
+
+    def setup(self, window):
+        self.X = windows.returns(400, 300)
+
+    def time_rolling_with_gaps(self, window):
+        rf.rolling_pca(self.X, window, 3, min_periods=100, halflife=120)
+
+
+class SVD:
+    def setup(self):
+        self.A = data.decaying(2000, 1500)
+
+    def time_svd(self):
+        rf.svd(self.A, 32)
 
 
 class Batches:

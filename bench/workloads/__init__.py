@@ -11,6 +11,7 @@ from . import (
     samples,
     storage,
     streams,
+    windows,
 )
 
 WORKLOADS = {
@@ -26,6 +27,7 @@ WORKLOADS = {
         pairs,
         permutations,
         batches,
+        windows,
     )
     for name, row in module.WORKLOADS.items()
 }
