@@ -11,6 +11,7 @@ with private_blas():
     from .base import *
     from .batch import *
     from .calls import *
+    from .cholesky import *
     from .decimals import *
     from .gaps import *
     from .linalg import *

@@ -9,6 +9,7 @@ __all__ = [
     "ColumnGuess",
     "CrossSection",
     "FinishedPairs",
+    "GraphShape",
     "LineOrder",
     "SmallCanonical",
     "SmallPCA",
@@ -20,6 +21,12 @@ Array = np.ndarray[Any, np.dtype[Any]]
 class ColumnGuess(NamedTuple):
     pivot: Array  # near each column's mean, with few bits
     spread: Array  # its mean distance from its first finite value
+
+
+class GraphShape(NamedTuple):
+    depth: int  # levels of a breadth-first search: about the diameter of the longest component
+    breadth: float  # nodes in a typical level. Its cube adds up over the components
+    components: int
 
 
 class LineOrder(NamedTuple):
