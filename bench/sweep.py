@@ -1,6 +1,7 @@
 """Seeded random cases that nobody tuned to: python -m bench.sweep [--first N] [--cases N]"""
 
 import argparse
+import importlib.util
 import statistics
 import warnings
 from functools import partial
@@ -13,7 +14,7 @@ import rgdfast as rf
 
 from . import data, peers, race
 from .race import Race, format_seconds
-from .workloads import batches, pairs, samples, storage, streams
+from .workloads import batches, pairs, samples, spectra, storage, streams
 
 MOST_VALUES = 6e7
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "u1", "i1", "i4"]
@@ -195,6 +196,22 @@ def eigh(rng):
     return f"eigh {'sparse' if is_sparse else 'dense'} {size}, k={k}", contest, {}
 
 
+def smallest(rng):
+    name, size, k = (
+        rng.choice(list(spectra.PROBLEMS)),
+        between(rng, 1000, 30_000),
+        between(rng, 2, 30),
+    )
+    draw = rng.random()
+    if draw < 0.15:
+        return f"eigh near sigma, plane {size}, k={k}", spectra.interior(size, k), {}
+    if draw < 0.3:
+        return f"eigh both ends, plane {size}, k={k}", spectra.both_ends(size, k), {}
+    if draw < 0.45 and importlib.util.find_spec("pyamg"):
+        return f"eigh with multigrid, cube {size}, k={k}", spectra.multigrid("cube", size, k), {}
+    return f"eigh smallest, {name} {size}, k={k}", spectra.smallest(name, size, k), {}
+
+
 def batch(rng):
     n, d = between(rng, 10, 2000), between(rng, 3, 150)
     k, count = between(rng, 1, max(1, min(n, d) // 3)), max(50, int(1e7 / (n * d + 20 * d * d)))
@@ -236,6 +253,7 @@ KINDS += [
     cca,
     cca_with_confounds,
     eigh,
+    smallest,
     batch,
     files,
     genotypes,

@@ -1,6 +1,7 @@
 """What asv tracks from commit to commit, on synthetic data that is quick to make."""
 
 import numpy as np
+from scipy.sparse.linalg import aslinearoperator, splu
 
 import rgdfast as rf
 
@@ -12,6 +13,7 @@ from .workloads import (
     pairs,
     permutations,
     samples,
+    spectra,
     storage,
     streams,
     windows,
@@ -110,6 +112,31 @@ class Pairs:
 
     def time_dense_eigh(self):
         rf.eigh(self.dense, 10)
+
+
+class SmallestEigenvalues:
+    params = ("plane", "cube", "neighbours", "membrane")
+
+    def setup(self, problem):
+        self.A, self.B = spectra.PROBLEMS[problem](10_000)
+
+    def time_smallest(self, problem):
+        rf.eigh(self.A, 10, B=self.B, which="smallest")
+
+
+class OtherEigenvalues:
+    def setup(self):
+        self.A = spectra.plane(10_000)[0]
+        self.factor = splu(self.A.tocsc())
+
+    def time_sigma(self):
+        rf.eigh(self.A, 10, sigma=1.01)
+
+    def time_both(self):
+        rf.eigh(self.A, 10, which="both")
+
+    def time_preconditioner(self):
+        rf.eigh(aslinearoperator(self.A), 10, which="smallest", preconditioner=self.factor.solve)
 
 
 class Storage:

@@ -9,6 +9,7 @@ from . import (
     pca,
     permutations,
     samples,
+    spectra,
     storage,
     streams,
     windows,
@@ -26,6 +27,7 @@ WORKLOADS = {
         samples,
         pairs,
         permutations,
+        spectra,
         batches,
         windows,
     )

@@ -1,0 +1,125 @@
+"""The smallest eigenvalues of meshes, graphs and pencils. Each builder takes a number of unknowns."""
+
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import aslinearoperator, eigsh, lobpcg
+
+import rgdfast as rf
+
+from ..data import Unavailable
+from ..race import Race
+from .pairs import graph
+
+TOL = 1e-8
+
+
+def line(size, stencil=(-1.0, 2.0, -1.0)):
+    return sp.diags_array(stencil, offsets=[-1, 0, 1], shape=(size, size), format="csr")
+
+
+# Unequal sides keep the values apart: eigsh can miss a copy of a repeated one.
+
+
+def plane(size):
+    side = round(size**0.5)
+    return sp.kronsum(line(side - 1), line(side + 1), format="csr"), None
+
+
+def cube(size):
+    side = round(size ** (1 / 3))
+    return sp.kronsum(sp.kronsum(line(side - 1), line(side)), line(side + 1), format="csr"), None
+
+
+def membrane(size):
+    """Bilinear finite elements, with a consistent mass."""
+    sides = round(size**0.5) - 1, round(size**0.5) + 1
+    (Kx, Ky), (Mx, My) = map(line, sides), (line(side, (1.0, 4.0, 1.0)) for side in sides)
+    return sp.csr_array(sp.kron(Kx, My) + sp.kron(Mx, Ky)), sp.csr_array(sp.kron(Mx, My))
+
+
+def neighbours(size, dimensions=6):
+    """The normalised Laplacian of a nearest-neighbour graph."""
+    return sp.csr_array(sp.eye_array(size) - graph(size, dimensions=dimensions)), None
+
+
+PROBLEMS = {
+    "plane": plane,
+    "cube": cube,
+    "membrane": membrane,
+    "neighbours": neighbours,
+    "flat neighbours": partial(neighbours, dimensions=2),
+}
+
+
+def residual(A, B, vectors):
+    """The largest |A v - t B v| / |B v|, over the largest value, since the least may be zero."""
+    images, own = A @ vectors, vectors if B is None else B @ vectors
+    values = (vectors * images).sum(axis=0) / (vectors * own).sum(axis=0)
+    errors = np.linalg.norm(images - own * values, axis=0) / np.linalg.norm(own, axis=0)
+    return errors.max() / np.abs(values).max()
+
+
+def arpack(A, B, k, **options):
+    return eigsh(A, k, M=B, tol=TOL, rng=0, **options)[1]
+
+
+def smallest(name, size, k=10):
+    """A peer is left out at sizes where it would take many minutes, and the other takes seconds."""
+    A, B = PROBLEMS[name](size)
+    is_flat, rivals = name in ("plane", "membrane", "flat neighbours"), {}
+    if is_flat or size <= (30_000 if name == "cube" else 5000):
+        shift = -1e-6 if "neighbours" in name else 0  # a graph's Laplacian is singular
+        rivals["eigsh, shift"] = partial(arpack, A.tocsc(), B, k, sigma=shift)
+    if not is_flat or size <= 5000:
+        rivals["eigsh, SA"] = partial(arpack, A, B, k, which="SA")
+        rivals["eigsh, SA, more vectors"] = partial(arpack, A, B, k, which="SA", ncv=2 * k + 20)
+    error = partial(residual, A, B)
+    return Race(lambda: rf.eigh(A, k, B=B, which="smallest").vectors, rivals, error, 10 * TOL)
+
+
+def interior(size, k=10, sigma=1.01):
+    A = plane(size)[0]
+    rivals = {"eigsh": partial(arpack, A.tocsc(), None, k, sigma=sigma)}
+    error = partial(residual, A, None)
+    return Race(lambda: rf.eigh(A, k, sigma=sigma).vectors, rivals, error, 10 * TOL)
+
+
+def both_ends(size, k=10):
+    A = plane(size)[0].tocsc()
+
+    def by_shifts():  # the spectrum lies within 0..8
+        return np.hstack([arpack(A, None, (k + 1) // 2, sigma=8), arpack(A, None, k // 2, sigma=0)])
+
+    error = partial(residual, A, None)
+    return Race(lambda: rf.eigh(A, k, which="both").vectors, {"eigsh": by_shifts}, error, 10 * TOL)
+
+
+def multigrid(name, size, k=10):
+    """Both are given the same cycle, and A as an operator, which cannot be factored."""
+    try:
+        import pyamg
+    except ImportError:
+        raise Unavailable("pyamg is not installed") from None
+    A = PROBLEMS[name](size)[0]
+    cycle = pyamg.smoothed_aggregation_solver(sp.csr_matrix(A)).aspreconditioner()
+    ours = partial(rf.eigh, aslinearoperator(A), k, which="smallest", preconditioner=cycle)
+    tol = TOL * ours().values[-1]
+
+    def theirs():
+        start = np.random.default_rng(0).standard_normal((A.shape[0], k))
+        return lobpcg(A, start, M=cycle, tol=tol, maxiter=500, largest=False)[1]
+
+    return Race(lambda: ours().vectors, {"lobpcg": theirs}, partial(residual, A, None), 10 * TOL)
+
+
+WORKLOADS = {
+    **{
+        f"eigh smallest: {name}, {size // 1000}k, k=10": (2, partial(smallest, name, size))
+        for name in PROBLEMS
+        for size in (1000, 20_000, 200_000)
+    },
+    "eigh with multigrid: plane, 200k, k=10": (1, partial(multigrid, "plane", 200_000)),
+    "eigh with multigrid: cube, 200k, k=10": (1, partial(multigrid, "cube", 200_000)),
+}
