@@ -1,10 +1,12 @@
+import warnings
+
 import numpy as np
 import pytest
 import scipy.io
 import scipy.linalg
 import scipy.sparse as sp
 from oracle import as_float64, gaussian
-from scipy.sparse.linalg import aslinearoperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, splu
 
 import rgdfast as rf
 
@@ -271,3 +273,92 @@ def test_a_badly_scaled_operator_that_cannot_be_copied_warns():
     A = path_laplacian(800) + sp.diags_array(np.eye(800)[0] * 1e30)
     with pytest.warns(rf.ConvergenceWarning, match="badly scaled"):
         assert not rf.eigh(aslinearoperator(A), 2, which="smallest", memory="4MB").report.converged
+
+
+def grid(side):
+    line = 4 * np.sin(np.pi / 2 * np.arange(1, side + 1) / (side + 1)) ** 2
+    path = path_laplacian(side)
+    return sp.kronsum(path, path, format="csr"), np.sort(np.add.outer(line, line).ravel())
+
+
+@each_storage
+@pytest.mark.parametrize("sigma", [-1, 0, 1.3, 4, 20])  # 4 is a value, with 20 copies
+def test_the_values_nearest_sigma(sigma, store):
+    A, spectrum = grid(20)
+    values, vectors, _ = rf.eigh(store(A.toarray()), 5, sigma=sigma)
+    np.testing.assert_allclose(abs(values - sigma), np.sort(abs(spectrum - sigma))[:5], atol=1e-9)
+    np.testing.assert_allclose(A @ vectors, vectors * values, atol=1e-7)
+
+
+def test_sigma_with_a_consistent_mass():
+    A = path_laplacian(3000)
+    line = 4 * np.sin(np.pi / 2 * np.arange(1, 3001) / 3001) ** 2
+    spectrum = line / (1 - line / 6)
+    values = rf.eigh(A, 4, B=sp.eye_array(3000) - A / 6, sigma=2.5).values
+    np.testing.assert_allclose(values, spectrum[np.argsort(abs(spectrum - 2.5))[:4]], rtol=1e-8)
+
+
+@pytest.mark.parametrize("k", [1, 2, 5, 6])
+def test_both_ends_that_meet_in_a_cluster(k):
+    values, vectors, _ = rf.eigh(with_spectrum([5.0, 2, 2, 2, 2, -1]), k, which="both")
+    np.testing.assert_allclose(values, [5] + [2] * (k - 2) + [-1] * (k > 1))
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
+
+
+@pytest.mark.parametrize("form", ["function", "operator"])
+def test_a_preconditioner_saves_passes(form):
+    A, spectrum = grid(60)
+    solve = splu(sp.csc_array(A + sp.eye_array(3600) / 50)).solve
+    given = solve if form == "function" else LinearOperator(A.shape, solve, dtype=float)
+    result = rf.eigh(aslinearoperator(A), 4, which="smallest", preconditioner=given, max_passes=30)
+    assert_solves(result, A, None, spectrum, "smallest")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sigma": np.nan}, "finite real"),
+        ({"sigma": 1j}, "finite real"),
+        ({"sigma": 0, "which": "smallest"}, "cannot go with"),
+        ({"sigma": 0, "memory": "1MB"}, "does not fit"),
+        ({"preconditioner": np.eye(3000)}, "for the smallest"),
+        ({"preconditioner": np.eye(3), "which": "smallest"}, "shape"),
+        ({"preconditioner": lambda block: block * np.nan, "which": "smallest"}, "finite"),
+    ],
+)
+def test_settings_that_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        rf.eigh(aslinearoperator(path_laplacian(3000)), 2, **options)
+
+
+@each_storage
+def test_complex_input_is_refused_as_such(store):
+    hermitian = store(np.array([[2, 1j], [-1j, 2]]))
+    for A, B in (hermitian, None), (np.eye(2), hermitian):
+        with pytest.raises(ValueError, match=r"[Cc]omplex"):
+            rf.eigh(A, 1, B=B)
+
+
+def test_a_null_space_as_an_operator():
+    A = sp.block_diag([cliques([40] * 12), path_laplacian(500) + sp.eye_array(500)], format="csr")
+    result = rf.eigh(aslinearoperator(A), 12, which="smallest", memory="20MB", max_passes=600)
+    assert_solves(result, A, None, np.r_[np.zeros(12), 40], "smallest")
+
+
+def test_only_max_passes_limits_the_passes():
+    # Nothing but products fits in this memory, and they take more steps than PCA would wait for.
+    A = aslinearoperator(path_laplacian(1500))
+    values, _, report = rf.eigh(A, 1, which="smallest", memory="8MB")
+    assert report.passes > 3000
+    np.testing.assert_allclose(values, 4 * np.sin(np.pi / 3002) ** 2, rtol=1e-8)
+
+
+@pytest.mark.parametrize("which", ["largest", "smallest", "both"])
+@pytest.mark.parametrize("passes", [7, 12, 20])
+def test_max_passes_is_kept_and_raising_it_works(passes, which):
+    A = grid(50)[0]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        report = rf.eigh(A, 8, which=which, max_passes=passes).report
+    assert report.passes <= passes
+    assert report.converged or "max_passes" in str(caught[0].message)
+    assert rf.eigh(A, 8, which=which, max_passes=10 * passes).report.converged

@@ -108,6 +108,8 @@ def test_cca_and_eigh():
     scipy.io.mmwrite("A.mtx", sp.diags_array([6.0, 2, 9]))
     scipy.io.mmwrite("B.mtx", np.diag([1.0, 2, 3]))
     assert json.loads(run("eigh A.mtx B.mtx -k 2 --json").stdout)["values"] == pytest.approx([6, 3])
+    for flags, values in ("--which both", [9, 2]), ("--sigma 5", [6, 2]):
+        assert json.loads(run(f"eigh A.mtx -k 2 --json {flags}").stdout)["values"] == values
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def check(seed, sizes=(6, 25, 90, 300, 700, 1500)):
         storage = "csr"
     if case.is_tame and "which" in options and size > 400 and storage != "dense":
         options["memory"] = rng.choice([None, 31 * size**2])  # too little for the dense route
-        if rng.random() < 0.3:
+        if rng.random() < 0.3 and options["which"] != "largest":
             options["preconditioner"] = sp.diags_array(rng.uniform(1, 2, size))
     is_exact = (case.A.astype("f4") != case.A).nnz == 0
     dtype = "f4" if case.is_tame and is_exact and rng.random() < 0.3 else "f8"

@@ -62,7 +62,9 @@ def eigh(
         `values`, B-orthonormal `vectors` (d x k), and a `report`.
     """
     _checks.choice("which", which, ("largest", "smallest", "both"))
-    _check_sigma(sigma, which, preconditioner)
+    _check_sigma(sigma, which)
+    if preconditioner is not None and which == "largest":
+        raise ValueError('A preconditioner is for the smallest values: pass which="smallest".')
     context = Context(n_threads, memory)
     matrix = SymmetricMatrix(A, "A", context)
     metric = None if B is None else SymmetricMatrix(B, "B", context.aside())
@@ -89,7 +91,7 @@ def eigh(
     return Result(pairs.values * unit, rows.T, run.report(pairs))
 
 
-def _check_sigma(sigma: Any, which: str, preconditioner: Any) -> None:
+def _check_sigma(sigma: Any, which: str) -> None:
     if sigma is None:
         return
     if not (_checks.is_number(sigma) and math.isfinite(sigma)):
@@ -97,8 +99,6 @@ def _check_sigma(sigma: Any, which: str, preconditioner: Any) -> None:
     if which != "largest":
         cause = "{sigma} asks for the values nearest it, so it cannot go with {which}."
         raise InputError(Wording(cause, sigma=..., which=which), kind="setting")
-    if preconditioner is not None:
-        raise ValueError("sigma is solved by a factorisation, so it takes no preconditioner.")
 
 
 def _as_function(preconditioner: Any, size: int) -> Callable[[Array], Array] | None:

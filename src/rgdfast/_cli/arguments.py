@@ -192,7 +192,8 @@ def build_parser() -> Parser:
     eigh.add_argument("a", metavar="A")
     eigh.add_argument("b", metavar="B", nargs="?")
     eigh.add_argument("-k", type=int, required=True)
-    eigh.add_argument("--which", choices=["largest", "smallest"], default="largest")
+    eigh.add_argument("--which", choices=["largest", "smallest", "both"], default="largest")
+    eigh.add_argument("--sigma", type=float, help="find the eigenvalues nearest this number")
     eigh.add_argument("-o", "--output", metavar="FILE.npz", help="save values and vectors")
 
     transform = command("transform", "the scores of new rows under a saved model")

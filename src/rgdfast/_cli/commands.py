@@ -196,7 +196,7 @@ def eigh(arguments: Namespace) -> int:
     )
     options = {
         name: getattr(arguments, name)
-        for name in ("which", "tol", "max_passes", "n_threads", "memory", "random_state")
+        for name in ("which", "sigma", "tol", "max_passes", "n_threads", "memory", "random_state")
     }
     result = rf.eigh(
         files(arguments.a, arguments),

@@ -18,6 +18,7 @@ from rgdfast._passes.thin import by_columns, combine, extend_basis, inner, norms
 from rgdfast._rounding import BASIS_ROUNDINGS
 
 BLOCKS = 8  # in the basis, at which it restarts
+POLISHING_STEPS = 10
 STALLED_STEPS = 300  # without progress, beyond as many again as the progress so far took
 
 
@@ -32,8 +33,17 @@ def solve_pencil(
     """The k largest pairs, with B-orthonormal vectors. Fewer, if B's rank is less."""
     run.require(pencil.passes_to_apply)
     basis = _Basis(pencil, k, run)
-    found = drive(_iterations(basis, k, start), k, run, patience).first(k)
+    found = drive(_iterations(basis, k, start, start is not None), k, run, patience).first(k)
     return found._replace(vectors=basis.vectors(found.vectors))
+
+
+def polished(pencil: Pencil, vectors: Array, run: Run) -> Array:
+    """The wanted vectors, after a few steps with fresh products. A long iteration's products drift."""
+    k, own = vectors.shape[1], run.aside()
+    own.tol = run.tol / 2
+    basis = _Basis(pencil, k, own)
+    found = drive(_iterations(basis, k, vectors, may_be_saddle=False), k, own, POLISHING_STEPS)
+    return basis.vectors(found.first(k).vectors)
 
 
 class _Basis:
@@ -51,7 +61,8 @@ class _Basis:
             _core.empty_columns(size, self.capacity, FLOAT64) for _ in range(3)
         )
         self.HA, self.HB = np.zeros((2, self.capacity, self.capacity))
-        self.m, self.norm_A, self.norm_B = 0, pencil.least_norm, 1.0
+        self.m = self.restarts = 0
+        self.norm_A, self.norm_B = pencil.least_norm, 1.0
 
     def extend(self, block: Array) -> None:
         Q, m = self.Q, min(self.capacity, self.m + block.shape[1])
@@ -86,9 +97,9 @@ class _Basis:
         own = combine(self.BQ[:, : self.m], S, self.context)
         residuals = combine(self.AQ[:, : self.m], S, self.context)
         residuals -= own * values
-        # What rounding in the products leaves, however exact the vector.
+        # What rounding in the products leaves, however exact the vector. Each restart adds to it.
         noise = BASIS_ROUNDINGS * EPS[FLOAT64] * (self.norm_A + np.abs(values) * self.norm_B)
-        is_noise = norms(residuals) <= noise * norms(S)
+        is_noise = norms(residuals) <= noise * norms(S) * math.sqrt(1 + self.restarts)
         residuals *= self.inverse_units
         errors = norms(residuals) / np.maximum(norms(own * self.inverse_units), TINY)
         return Estimate(values, S, errors, np.where(is_noise, errors, 0)), residuals
@@ -104,7 +115,7 @@ class _Basis:
             combine(tall[:, :m], kept, self.context, out=tall[:, :count])
         for H in self.HA, self.HB:
             H[:count, :count] = _core.matmul(kept.T, _core.matmul(H[:m, :m], kept))
-        self.m = count
+        self.m, self.restarts = count, self.restarts + 1
         return _core.matmul(kept.T, S)
 
     def vectors(self, S: Array) -> Array:
@@ -113,7 +124,7 @@ class _Basis:
         return combine(self.Q[:, : self.m], S, self.context) * self.units
 
 
-def _iterations(basis: _Basis, k: int, start: Array | None) -> Iterations:
+def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool) -> Iterations:
     """Their vectors are coordinates in the basis."""
     pencil, run, size = basis.pencil, basis.run, basis.pencil.size
     block = pencil.precondition(random_columns(size, basis.width, run.rng) * basis.inverse_units)
@@ -129,7 +140,7 @@ def _iterations(basis: _Basis, k: int, start: Array | None) -> Iterations:
             return
         found, residuals = basis.measure(values, S)
         is_whole = basis.m == size or (len(values) < k and step > FEWEST_STEPS)
-        is_settled = is_whole or _has_settled(found, k, step, size, start is not None, run.tol)
+        is_settled = is_whole or _has_settled(found, k, step, size, may_be_saddle, run.tol)
         yield Iteration(found._replace(is_settled=is_settled), pencil.passes_to_apply, step)
         if is_whole:
             return

@@ -13,7 +13,6 @@ from rgdfast._methods.krylov import krylov
 from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.shifts import Shifts
 from rgdfast._methods.verdict import TINY, Estimate, is_converged
-from rgdfast._operators.factors import indefinite_factor
 from rgdfast._operators.inverted import ShiftInverted
 from rgdfast._operators.pencil import MatrixPencil
 from rgdfast._passes.thin import by_columns, combine, inner
@@ -21,7 +20,7 @@ from rgdfast._rounding import SMALLEST_PIVOT
 from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
 
 PATIENCE = 40  # steps, and two more for each pair, before a closer shift is worth its factors
-STEEPEST = 1e-11  # a value this far below the inverse's largest is lost in the last solve
+STEEPEST = 1e-9  # a value this far below the inverse's largest is lost in the last solve
 CLEARANCE = 1e-6  # in proportion, between a shift and a value that is found
 LOOSEST_TOL = 1e-6  # solves are cheap beside the factor, and a looser tol needs wider blocks
 MOST_FAILURES = 8  # of shifts in a row that find nothing more; each is far closer than the last
@@ -49,7 +48,13 @@ def require_rank(k: int, rank: int) -> None:
 
 class _Attempt(NamedTuple):
     pairs: Estimate
+    resolved: Estimate  # those of them that this shift could tell apart
     distances: Array  # of the new values from the shift, by the inverse's Ritz values
+
+
+class _Cut(NamedTuple):
+    above: int  # values
+    shift: float
 
 
 def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float) -> Iterations:
@@ -63,16 +68,12 @@ def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float
     while nearest is not None:
         inverse, count = shifts.inverse(*nearest), len(kept.values)
         patience = PATIENCE + 2 * (k - count) if failures < MOST_FAILURES / 2 else math.inf
-        pairs, distances = _solved(pencil, inverse, kept, k, run, patience, failures > 1)
+        pairs, resolved, distances = _solved(pencil, inverse, kept, k, run, patience, failures > 1)
         yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
 
-        allowed = run.tol * np.abs(pairs.values) + pairs.rounding
-        right = min(int(np.cumprod(pairs.errors <= allowed).sum()), k - 1)
-        below = pairs.values - CLEARANCE * np.abs(pairs.values) - 4 * allowed
-        # The next slice starts in a gap, so that no cluster is split between two.
-        cuts = [j for j in range(count + 1, right + 1) if below[j - 1] > pairs.values[j]]
-        if cuts and shifts.move_below(below[cuts[-1] - 1], cuts[-1] - count):
-            kept, failures = pairs.first(cuts[-1]), 0
+        cut = _last_gap(resolved, k, run.tol)
+        if cut.above > count and shifts.move_below(cut.shift, cut.above - count):
+            kept, failures = resolved.first(cut.above), 0
         elif (failures := failures + 1) == MOST_FAILURES:
             return
         else:
@@ -80,16 +81,26 @@ def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float
         nearest = shifts.closer()
 
 
+def _last_gap(pairs: Estimate, k: int, tol: float) -> _Cut:
+    """Within the leading pairs that are right, and short of k. A cluster is never split."""
+    allowed = tol * np.abs(pairs.values) + pairs.rounding
+    is_right = np.cumprod(pairs.errors <= allowed) > 0
+    below = pairs.values - CLEARANCE * np.abs(pairs.values) - 4 * allowed
+    is_gap = below > np.r_[pairs.values[1:], -np.inf]
+    places = np.flatnonzero((is_right & is_gap)[: k - 1])
+    return _Cut(places[-1] + 1, below[places[-1]]) if places.size else _Cut(0, math.inf)
+
+
 def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Run) -> Iterations:
     """The pairs nearest the target. A target that is itself a value is missed by a little."""
     offset, least = 0.0, SMALLEST_PIVOT * max(abs(target), shifts.scale)
     for is_retry in False, False, True:
-        factor = indefinite_factor(shifts.matrix(target + offset), counts=False)
+        factor = shifts.factor_at(target + offset)
         if factor is None:
             offset = max(10 * offset, least)
             continue
         inverse = shifts.inverse(target + offset, factor)
-        pairs, distances = _solved(pencil, inverse, _nothing(pencil), k, run, math.inf, is_retry)
+        pairs, _, distances = _solved(pencil, inverse, _nothing(pencil), k, run, math.inf, is_retry)
         yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
         offset = max(CLEARANCE * distances[-1] / 10, least)
     yield Iteration(_either_side(pencil, target + 1e4 * least, k, run), 0)
@@ -146,8 +157,12 @@ def _solved(
     # An error e in 1 / (shift - t) is an error e (shift - t)^2 in t.
     largest = max(sizes[0], inverse.norm)
     pairs = measured(pencil, vectors, run, EPS[FLOAT64] * largest / sizes[-1] * distances[-1])
-    is_found = is_converged(found, own.tol) and sizes[-1] > STEEPEST * largest
-    return _Attempt(pairs._replace(is_settled=pairs.is_settled and is_found), distances)
+    lost = int((found.values <= STEEPEST * largest).sum())
+    is_found = is_converged(found, own.tol) and not lost
+    resolved = pairs = pairs._replace(is_settled=pairs.is_settled and is_found)
+    if 0 < lost < k and run.affords(1):  # the quotients of lost vectors could fall anywhere
+        resolved = measured(pencil, vectors[:, :-lost], run)
+    return _Attempt(pairs, resolved, distances)
 
 
 def _orthonormal(pencil: MatrixPencil, vectors: Array) -> Array:

@@ -1,60 +1,19 @@
 """Factors of shift B - A, and the search for a shift just above the values that are wanted."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._methods.whitening import INDEFINITE, whitening
-from rgdfast._operators.factors import (
-    Factor,
-    definite_factor,
-    indefinite_factor,
-    sparse_root,
-    times,
-)
+from rgdfast._methods.roots import Root
+from rgdfast._operators.factors import Factor, definite_factor, indefinite_factor, times
 from rgdfast._operators.inverted import ShiftInverted
-from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil
 from rgdfast._rounding import BASIS_ROUNDINGS, PRODUCT_ROUNDINGS, SMALLEST_PIVOT
 
 FIRST_WIDTH = 0.25  # of a bracket that is narrow enough to try, in the logarithm of the shift
 NARROWING = 256  # of a bracket, each time that its shift has proved too far
-
-
-class Root(NamedTuple):
-    """B = R R'. R has no column for a row of zeros."""
-
-    R: Any
-    is_regular: bool  # whether rows of zeros are B's whole null space
-
-
-def root_of(B: SymmetricMatrix) -> Root:
-    """Refuses a B that is indefinite."""
-    noise = PRODUCT_ROUNDINGS * EPS[FLOAT64] + EPS[B.stored_precision]
-    matrix = B.explicit()
-    diagonal = matrix.diagonal()
-    used = np.flatnonzero(diagonal > 0)
-    if not B.is_sparse:
-        W = whitening(matrix, noise).W
-        return Root(times(matrix, W), W.shape[1] == len(used))
-
-    from scipy.sparse import diags_array, eye_array
-
-    block = matrix if len(used) == B.size else matrix[used][:, used]
-    if block.nnz < matrix.nnz:
-        row = np.argmax((diagonal <= 0) * np.diff(matrix.indptr))
-        raise ValueError(f"{INDEFINITE}: diagonal entry {row} is not positive.")
-    spread = eye_array(B.size, format="csc")[:, used]
-    if block.nnz == len(used):
-        return Root(spread @ diags_array(np.sqrt(diagonal[used])), True)
-    for ridge in 0, 10 * SMALLEST_PIVOT, 100 * noise, 1e-10:
-        found = sparse_root(block + diags_array(ridge * diagonal[used]))
-        if found is not None:
-            R, least_pivot = found
-            return Root(spread @ R, not ridge and least_pivot > 100 * noise)
-    raise ValueError(f"{INDEFINITE}: its factorisation meets a negative pivot.")
 
 
 class Shifts:
@@ -67,7 +26,7 @@ class Shifts:
         from scipy.sparse import diags_array, eye_array
 
         self._pencil, A, B = pencil, pencil.A, pencil.B
-        self.root = Root(None, True) if B is None else root_of(B)
+        self._root = None if B is None else Root(B, pencil.pattern)
         self._A = A.explicit() if pencil.is_sparse else A.dense()
         self._B = eye_array(A.size, format="csr") if B is None else B.explicit()
         masses, heights = self._B.diagonal(), self._A.diagonal()
@@ -76,7 +35,7 @@ class Shifts:
         if (is_empty := (masses <= 0) & (rows == 0)).any():  # any entry will do: it stays apart
             self._A = self._A - diags_array(is_empty * 1.0)
         used = masses > 0
-        self.rank = A.size if B is None else self.root.R.shape[1]
+        self.rank = A.size if self._root is None else self._root.rank
         ratios = heights[used] / masses[used]
         sizes = np.where(ratios != 0, np.abs(ratios), rows[used] / masses[used])
         sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
@@ -90,7 +49,7 @@ class Shifts:
 
         # A likely bound on the values: zero for a negated semi-definite A, and Gershgorin's.
         self.guess = 0.0 if (heights <= 0).all() else math.inf
-        if used.all() and (B is None or (B.is_sparse and self._B.nnz == B.size)):
+        if used.all() and (B is None or B.is_diagonal):
             bound = float(((rows - np.abs(heights) + heights) / masses).max())
             self.guess = min(self.guess, bound)
 
@@ -99,7 +58,8 @@ class Shifts:
 
     def inverse(self, shift: float, factor: Factor) -> ShiftInverted:
         noise = BASIS_ROUNDINGS * EPS[FLOAT64] * self.scale
-        return ShiftInverted(self._pencil, shift, factor, self.root.R, noise)
+        root = self._root.R if self._root is not None and factor.halves is None else None
+        return ShiftInverted(self._pencil, shift, factor, root, noise)
 
     @property
     def negatives(self) -> int:
@@ -112,12 +72,19 @@ class Shifts:
 
     def attempt(self, shift: float) -> Factor | None:
         """Narrows the bracket. Gives the factor if no wanted value lies above the shift."""
-        factor = (indefinite_factor if self.negatives else definite_factor)(self.matrix(shift))
+        matrix, pattern = self.matrix(shift), self._pencil.pattern
+        factor = indefinite_factor(matrix) if self.negatives else definite_factor(matrix, pattern)
         if factor is None or factor.negatives != self.negatives:
             self._low = shift
             return None
         self._high = shift
         return factor
+
+    def factor_at(self, shift: float) -> Factor | None:
+        """Wherever the shift lies, of shift B - A or its negative. None if that is singular."""
+        matrix, pattern = self.matrix(shift), self._pencil.pattern
+        definite = definite_factor(matrix, pattern) or definite_factor(-matrix, pattern)
+        return definite or indefinite_factor(matrix, counts=False)
 
     def _position(self, shift: float) -> float:
         """A logarithm that passes through zero."""

@@ -1,6 +1,7 @@
 """Factors of symmetric matrices, dense or sparse, that solve systems and count negative values."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,46 +14,44 @@ from rgdfast._rounding import SMALLEST_PIVOT
 PIVOT_THRESHOLD = 0.1  # a diagonal pivot is kept unless it is this far below its column's largest
 
 
+class Halves(NamedTuple):
+    """Products with a W for which W W' is a matrix's inverse."""
+
+    W: Callable[[Array], Array]
+    transposed: Callable[[Array], Array]
+
+
 class Factor(NamedTuple):
     solve: Callable[[Array], Array]
     negatives: int | None  # eigenvalues, by Sylvester's law; None if pivoting has hidden them
     entries: int
+    halves: Halves | None = None  # if it is positive definite
 
 
 def times(matrix: Any, block: Array) -> Array:
     return _core.matmul(matrix, block) if isinstance(matrix, np.ndarray) else matrix @ block
 
 
-def definite_factor(matrix: Any) -> Factor | None:
-    """None unless the matrix is positive definite, by more than rounding."""
+def definite_factor(matrix: Any, pattern: _core.FactorPattern | None) -> Factor | None:
+    """None unless the matrix is positive definite, by more than rounding. A dense one has no pattern."""
     diagonal = matrix.diagonal()
     if (diagonal <= 0).any():
         return None
-    if not isinstance(matrix, np.ndarray):
-        factor = indefinite_factor(matrix)
-        return factor if factor is not None and factor.negatives == 0 else None
+    if pattern is not None:
+        cholesky = _core.SparseCholesky(pattern, matrix)
+        if cholesky.least_pivot < SMALLEST_PIVOT:
+            return None
+        solve = cholesky.solve
+        halves = Halves(partial(solve, forward=False), partial(solve, backward=False))
+        return Factor(solve, 0, pattern.entries, halves)
     try:
         W = _core.inverse_cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
     if (SMALLEST_PIVOT * diagonal * W.diagonal() ** 2 > 1).any():
         return None
-    return Factor(lambda block: _core.matmul(W, _core.matmul(W.T, block)), 0, W.size)
-
-
-def sparse_root(matrix: Any) -> tuple[Any, float] | None:
-    """R with R R' = matrix, and the least pivot over its diagonal entry. None unless definite."""
-    from scipy.sparse.linalg import splu
-
-    try:
-        lu = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    except RuntimeError:
-        return None
-    pivots = lu.U.diagonal()
-    if (lu.perm_r != lu.perm_c).any() or (pivots <= 0).any():
-        return None
-    least = (pivots[lu.perm_c] / matrix.diagonal()).min()
-    return (lu.L * np.sqrt(pivots)).tocsr()[lu.perm_c], least
+    halves = Halves(partial(_core.matmul, W), partial(_core.matmul, W.T))
+    return Factor(lambda block: halves.W(halves.transposed(block)), 0, W.size, halves)
 
 
 def indefinite_factor(matrix: Any, counts: bool = True) -> Factor | None:

@@ -14,19 +14,24 @@ MARGIN = 4  # Lanczos measures in B's norm, and the verdict does not
 
 
 class ShiftInverted(Operator):
-    """R' (shift B - A)^-1 R, where B = R R'. A singular B's infinite values are not in it."""
+    """A symmetric matrix that is similar to M^-1 B, where M = shift B - A.
+
+    It is W'B W where M^-1 = W W', and otherwise R'M^-1 R where B = R R'. A singular B's infinite
+    values become zeros in the first, and are not in the second.
+    """
 
     norm = 1.0
 
     def __init__(
         self, pencil: MatrixPencil, shift: float, factor: Factor, root: Any, noise: float
     ) -> None:
-        """A `root` of None is the identity. `noise` is what rounding leaves in the pencil's residuals."""
-        self.shift, self._factor, self._root = shift, factor, root
-        self.context, self.by_size = pencil.context, pencil.target is not None
+        """`root` is R, where it is needed. `noise` is what rounding leaves in the pencil's residuals."""
+        self.shift, self._factor, self._root, self._noise = shift, factor, root, noise
+        self._pencil, self.context = pencil, pencil.context
+        self._halves = None if pencil.B is None else factor.halves
         self.size = pencil.size if root is None else root.shape[1]
-        self.work = costs.solve_work(factor.entries, 16)
-        self.gain, self._copies, self._noise = 1.0, pencil.A.copies, noise
+        self.work, self.gain = costs.solve_work(factor.entries, 16), 1.0
+        self.by_size = pencil.target is not None
 
     def normalise(self, rng: "np.random.Generator") -> None:
         """Brings the largest values near 1, by one step of the power method."""
@@ -34,19 +39,31 @@ class ShiftInverted(Operator):
         self.gain = 1 / float(np.abs(self.apply(probe)).max() or 1)
 
     def apply(self, block: Array) -> Array:
-        images = self.vectors(block)
-        return images if self._root is None else times(self._root.T, images)
+        if self._halves is None:
+            images = self.vectors(block)
+            return images if self._root is None else times(self._root.T, images)
+        self.context.count(1)
+        images = self._halves.transposed(self._pencil.times_B(self._halves.W(block)))
+        images *= self.gain
+        return images
 
     def vectors(self, block: Array) -> Array:
-        """The pencil's vectors, up to their lengths, from this operator's."""
+        """The pencil's vectors, up to their lengths, from this operator's.
+
+        They end with a solve, which makes even the entries that B does not see right.
+        """
+        if self._halves is not None:
+            block = self._pencil.times_B(self._halves.W(block))
+        elif self._root is not None:
+            block = times(self._root, block)
         self.context.count(1)
-        block = block * self.gain
-        return self._factor.solve(block if self._root is None else times(self._root, block))
+        images = self._factor.solve(block)
+        images *= self.gain
+        return images
 
     def block_width(self, k: int) -> int:
-        return max(
-            costs.solve_block_width(self.size, self._factor.entries, k), min(k, self._copies)
-        )
+        width = costs.solve_block_width(self.size, self._factor.entries, k)
+        return max(width, min(k, self._pencil.A.copies))
 
     def strictness(self, values: Array, tol: float) -> Array:
         # A residual r here leaves r d in the pencil, where d = shift - t = 1 / value, and

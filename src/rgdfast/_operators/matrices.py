@@ -2,7 +2,6 @@
 
 import copy
 import math
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -55,11 +54,12 @@ class SymmetricMatrix(Operator):
             )
         self.unit, self.norm = 1.0, 1.0
         self._first_block: Array | None = None
+        self._explicit: Any = None
         self._probe()
 
     def negated(self) -> Self:
         other = copy.copy(self)
-        other.sign = -self.sign
+        other.sign, other._explicit = -self.sign, None
         return other
 
     def block_width(self, k: int) -> int:
@@ -150,6 +150,13 @@ class SymmetricMatrix(Operator):
     def is_sparse(self) -> bool:
         return self.table is not None and self.table.is_sparse
 
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether it is sparse, with no other entries."""
+        return self.is_sparse and self.explicit().nnz == np.count_nonzero(
+            self.explicit().diagonal()
+        )
+
     def _entries(self) -> Any:
         if self.table is None:
             return self.apply(np.eye(self.size)) * (self.sign * self.unit)
@@ -157,22 +164,25 @@ class SymmetricMatrix(Operator):
         matrix = as_matrix(block).astype(FLOAT64, copy=False)
         return matrix.T if self.table.access.axis else matrix
 
-    @cached_property
-    def _symmetric(self) -> Any:
-        """The matrix over its unit, with whatever asymmetry rounding left in it removed."""
-        if not self.is_sparse:
-            self.context.require(32 * self.size**2, f"A dense copy of {self.label}", "Lower k.")
-        matrix = self._entries() / self.unit
-        if isinstance(self.table, ArrayTable):  # the half that products read
-            matrix = np.ascontiguousarray(matrix.T if is_column_major(self.table.array) else matrix)
-            _core.mirror_lower(matrix)
-            return matrix
-        matrix = (matrix + matrix.T) / 2
-        return matrix.tocsr() if self.is_sparse else matrix
-
     def explicit(self) -> Any:
         """The entries in float64, sparse if the matrix is. They are not to be changed."""
-        return self._symmetric if self.sign > 0 else -self._symmetric
+        if self._explicit is None:
+            self._explicit = self._symmetrised()
+        return self._explicit
+
+    def _symmetrised(self) -> Any:
+        """Without whatever asymmetry rounding left."""
+        if not self.is_sparse:
+            self.context.require(32 * self.size**2, f"A dense copy of {self.label}", "Lower k.")
+        matrix = self._entries()
+        if isinstance(self.table, ArrayTable):  # the half that products read
+            matrix = matrix.T if is_column_major(self.table.array) else matrix
+            matrix = np.multiply(matrix, self.sign / self.unit, order="C")
+            _core.mirror_lower(matrix)
+            return matrix
+        matrix = matrix + matrix.T
+        matrix *= self.sign / self.unit / 2
+        return matrix.tocsr() if self.is_sparse else matrix
 
     def dense(self) -> Array:
         self.context.require(32 * self.size**2, f"A dense copy of {self.label}", "Lower k.")
@@ -180,8 +190,8 @@ class SymmetricMatrix(Operator):
 
     def diagonal(self) -> Array | None:
         """None where it would take a copy of a dense matrix to know."""
-        if self.is_sparse or "_symmetric" in vars(self):
-            return self._symmetric.diagonal() * self.sign
+        if self.is_sparse or self._explicit is not None:
+            return self.explicit().diagonal()
         if isinstance(self.table, ArrayTable):
             return self.table.array.diagonal().astype(FLOAT64) * (self.sign / self.unit)
         return None

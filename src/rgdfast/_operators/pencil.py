@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from rgdfast import _core
 from rgdfast._checks import Array
 from rgdfast._operators.matrices import SymmetricMatrix
+from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
 
@@ -64,6 +68,18 @@ class MatrixPencil(Pencil):
     @property
     def is_sparse(self) -> bool:
         return self.A.is_sparse and (self.B is None or self.B.is_sparse)
+
+    @cached_property
+    def graph(self) -> Any:
+        """For a sparse pencil: a matrix with an entry wherever A or B has one."""
+        A = self.A.explicit()
+        return A if self.B is None or self.B.is_diagonal else abs(A) + abs(self.B.explicit())
+
+    @cached_property
+    def pattern(self) -> _core.FactorPattern | None:
+        """Of the factors of a sparse pencil. Raises MemoryError if they do not fit."""
+        most_entries = self.context.memory / costs.BYTES_FOR_A_FACTORS_ENTRY
+        return _core.FactorPattern(self.graph, most_entries) if self.is_sparse else None
 
     @property
     def has_dear_steps(self) -> bool:

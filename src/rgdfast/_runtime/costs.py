@@ -175,38 +175,46 @@ def data_block_width(
 # A user's matrix or pencil.
 
 WORK_OF_A_DAVIDSON_STEP = 6e7  # Python's own
-WORK_TO_ORDER = 8000  # for each stored value: an ordering, and the small fronts of a factor
-SOLVES_AT_A_SHIFT = 25
+WORK_TO_ORDER = 8000  # for each stored value
+WORK_TO_ASSEMBLE = 600  # for each entry of a factor
+WORK_TO_ELIMINATE = 4  # for each multiply-add in its float64 panels
+BYTES_FOR_A_FACTORS_ENTRY = 16  # with the updates that wait beside it
+SOLVES_AT_A_SHIFT = 15  # and one for each pair
 FEWEST_PASSES_AT_A_SHIFT = 8  # to scale the inverse, a few steps, the vectors and their check
 FACTORS_IN_A_SEARCH = 10  # for a shift, where zero will not do; half of them stop early
 FIRST_PATIENCE = 1000  # products, before the graph of a large sparse matrix is worth a look
 LARGE_SPARSE = 2e6  # stored values
 
 
-def factor_entries(size: int, stored: float, breadth: float) -> float:
-    """In a sparse factor, from the mean breadth of the levels of the matrix's graph."""
-    dissected = stored / 2 + 4 * size * math.log2(breadth + 1) + 4 * breadth**2
-    return min(dissected, size * (breadth + 1))
+def guessed_factor(size: int, stored: float, breadth: float) -> tuple[float, float]:
+    """A sparse factor's entries and multiply-adds, from the breadth of its graph's levels.
+
+    A level is a separator, and dense blocks of about its size take most of the work.
+    """
+    entries = stored / 2 + 3 * size * math.log2(breadth + 1) + 20 * breadth**2
+    return min(entries, size * (breadth + 1)), min(15 * breadth**3, size * breadth**2 / 2)
 
 
-def factor_work(size: int, stored: float, breadth: float) -> float:
-    """A level is a separator. Dense blocks of about its size take most of the work."""
-    return WORK_TO_ORDER * stored + min(30 * breadth**3, 2 * size * breadth**2)
+def factor_work(entries: float, multiply_adds: float) -> float:
+    return WORK_TO_ASSEMBLE * entries + WORK_TO_ELIMINATE * multiply_adds
 
 
 def solve_work(entries: float, width: int) -> float:
-    """Two sweeps over a factor, which wait on memory until the block is wide."""
-    return entries * (150 + 15 * width)
+    """Two sweeps over a factor, for each four columns."""
+    return 200 * entries * math.ceil(width / 4)
 
 
 def solve_block_width(size: int, entries: float, k: int) -> int:
-    """Wider blocks read the factor fewer times, and orthogonalise more columns."""
-    return 2 if k <= 3 or (k <= 16 and entries < 60 * size) else 4 if k <= 32 else 8
+    """Four columns cost a solve no more than two, but take more orthogonalising."""
+    return 2 if k <= 16 and entries < 15 * size else 4
 
 
-def lanczos_step_work(size: int, product: float, k: int) -> float:
-    """With a narrow block, where `product` is the work for 16 columns."""
-    return product / 2 + 100 * size * (k + 30) + WORK_OF_A_LANCZOS_STEP
+def lanczos_step_work(size: int, product: float, k: int, degree: int = 1) -> float:
+    """With a narrow block, where `product` is the work for 16 columns.
+
+    A polynomial of some degree shares the rest of a step among that many products.
+    """
+    return product / 2 + 100 * size * (k + 30) / degree + WORK_OF_A_LANCZOS_STEP
 
 
 def davidson_step_work(size: int, product: float, k: int) -> float:

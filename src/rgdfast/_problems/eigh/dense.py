@@ -7,6 +7,7 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._methods.driver import Run
 from rgdfast._methods.pencil_verdict import measured
+from rgdfast._methods.roots import storage_noise
 from rgdfast._methods.shift_invert import require_rank
 from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitening import whitening
@@ -30,7 +31,7 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
     if B is not None:
         stored = max(EPS[B.stored_precision], EPS[pencil.A.stored_precision])
         noise = PRODUCT_ROUNDINGS * EPS[FLOAT64]
-        W, null, _ = whitening(B.dense(), noise + EPS[B.stored_precision])
+        W, null, _ = whitening(B.dense(), storage_noise(B))
         require_rank(k, W.shape[1])
         if null.size:
             W = _condensed(A, B.dense(), W, null, NULL_SLACK * (noise + stored), run)

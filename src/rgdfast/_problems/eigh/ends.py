@@ -29,7 +29,9 @@ class Ends:
         return self._solved(MatrixPencil(self.A, self.B), k, start)
 
     def smallest(self, k: int, start: Array | None) -> Estimate:
-        pairs = self._solved(MatrixPencil(self.A.negated(), self.B), k, start)
+        pencil = MatrixPencil(self.A.negated(), self.B)
+        pencil.preconditioner = self.preconditioner
+        pairs = self._solved(pencil, k, start)
         return pairs._replace(values=0 - pairs.values)
 
     def nearest(self, k: int, target: float) -> Estimate:
@@ -61,7 +63,6 @@ class Ends:
 
     def _solved(self, pencil: MatrixPencil, k: int, start: Array | None) -> Estimate:
         run = self.run
-        pencil.preconditioner = self.preconditioner
         pairs = wanted_pairs(pencil, k, run, start)
         if pairs.vectors.dtype == self.precision or not run.affords(2):
             return pairs

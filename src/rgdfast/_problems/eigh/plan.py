@@ -11,15 +11,11 @@ Storage: TypeAlias = Literal["dense", "sparse", "operator"]
 
 FEWEST_STEPS = 12  # that an iteration is given, if it is tried at all
 FAR_DEARER = 100
+FILTER_DEGREE = 3
+CROWDING = 30  # steps at the bottom of a spectrum, for each at the top
+THIN = 5  # entries in a row, up to which ordering is cheap and often finds a tiny factor
+OVERRUN = 4  # of the steps that an iteration was expected to need
 TYPICAL_STEPS = 15  # of Davidson's method with a good preconditioner
-
-
-class Graph(NamedTuple):
-    """What a breadth-first search of a sparse matrix shows."""
-
-    depth: float  # about the diameter of its longest component
-    breadth: float  # the size of a typical level
-    components: int
 
 
 class Problem(NamedTuple):
@@ -34,7 +30,9 @@ class Problem(NamedTuple):
     is_low_end: bool = False  # the smallest values, of a matrix whose diagonal is not negative
     passes: float = math.inf  # that may be spent
     stored: float = 0  # values, if sparse
-    graph: Graph | None = None  # if sparse, once it has been looked at
+    graph: _core.GraphShape | None = None  # if sparse, once it has been searched,
+    factor: tuple[float, float] | None = None  # and then ordered: entries and multiply-adds
+    tried_steps: float = 0  # in which an iteration has failed
 
     @property
     def depth(self) -> float:
@@ -58,17 +56,28 @@ def plan(problem: Problem) -> list[Route]:
     if not routes:
         return [Route(name)]
     affordable = direct[order[0]] / step_work
-    if affordable < steps or (8 * problem.k > problem.size and "exact" in direct):
+    if affordable < max(steps, 2 * problem.tried_steps) or (
+        8 * problem.k > problem.size and "exact" in direct
+    ):
         return [*routes, Route(name)] if "exact" not in direct else routes
     first = Route(name, max(affordable, FEWEST_STEPS))
     return [first, *routes] if "exact" in direct else [first, *routes, Route(name)]
 
 
-def needs_graph(problem: Problem) -> bool:
-    """Whether to look at a sparse matrix's graph before anything else is tried."""
-    is_plain_top = not (problem.has_B or problem.has_target or problem.is_low_end)
-    return problem.storage == "sparse" and not (
-        is_plain_top and problem.stored > costs.LARGE_SPARSE
+def opening(problem: Problem) -> Route | None:
+    """For a sparse problem: an iteration that is worth trying before a closer look at its graph."""
+    if problem.graph is None:
+        is_plain_top = not (problem.has_B or problem.has_target or problem.is_low_end)
+        is_large = problem.stored > costs.LARGE_SPARSE and not problem.has_preconditioner
+        return Route("krylov", costs.FIRST_PATIENCE) if is_plain_top and is_large else None
+    # A graph's breadth overrates some factors, such as a tree's. Only an ordering can tell.
+    if problem.stored <= THIN * problem.size and not problem.has_preconditioner:
+        return None
+    name, step_work, steps = _iteration(problem)
+    patience = OVERRUN * (steps + costs.WORK_TO_ORDER * problem.stored / step_work)
+    first = plan(problem)[:1]
+    return (
+        Route(name, min(first[0].patience, patience)) if first and first[0].name == name else None
     )
 
 
@@ -86,9 +95,10 @@ def _direct_routes(problem: Problem) -> dict[Name, float]:
         return routes
     if problem.storage == "sparse":
         breadth = size if problem.graph is None else problem.graph.breadth
-        entries = costs.factor_entries(size, problem.stored, breadth)
-        factoring = (factors + problem.has_B) * costs.factor_work(size, problem.stored, breadth)
-        if 24 * entries > problem.memory:
+        entries, products = problem.factor or costs.guessed_factor(size, problem.stored, breadth)
+        factoring = (factors + problem.has_B) * costs.factor_work(entries, products)
+        factoring += costs.WORK_TO_ORDER * problem.stored * (problem.factor is None)
+        if costs.BYTES_FOR_A_FACTORS_ENTRY * entries > problem.memory:
             return routes
     step = costs.lanczos_step_work(size, 2 * costs.solve_work(entries, 4), k)
     shifting = factoring + (costs.SOLVES_AT_A_SHIFT + k) * step + 30 * size * k**2
@@ -104,8 +114,9 @@ def _iteration(problem: Problem) -> tuple[Name, float, float]:
     if problem.graph is not None:
         steps = costs.products_to_converge(problem.depth, k)
     else:  # the top of a spectrum is usually spread out, and the bottom crowded
-        steps = costs.explicit_lanczos_steps(k) * (10 if problem.is_low_end else 1)
+        steps = costs.explicit_lanczos_steps(k) * (CROWDING if problem.is_low_end else 1)
     if not (problem.has_B or problem.has_preconditioner):
-        return "krylov", costs.lanczos_step_work(size, problem.product_work, k), steps
+        degree = FILTER_DEGREE if problem.storage == "sparse" else 1
+        return "krylov", costs.lanczos_step_work(size, problem.product_work, k, degree), steps
     step = costs.davidson_step_work(size, problem.product_work, k)
     return "davidson", step, TYPICAL_STEPS if problem.has_preconditioner else steps / 2

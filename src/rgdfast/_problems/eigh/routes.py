@@ -6,23 +6,25 @@ from functools import partial
 
 import numpy as np
 
-from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast import _core
+from rgdfast._checks import EPS, Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._methods.chebyshev import filtered_pairs
 from rgdfast._methods.driver import Run, first_converged
-from rgdfast._methods.generalized_davidson import solve_pencil
+from rgdfast._methods.generalized_davidson import POLISHING_STEPS, polished, solve_pencil
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.shift_invert import NoShift, require_rank, shift_inverted_pairs
-from rgdfast._methods.verdict import Estimate, is_converged
+from rgdfast._methods.verdict import Estimate, excess, is_converged
 from rgdfast._methods.whitening import INDEFINITE
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil, units_for
 from rgdfast._problems.eigh.dense import Constrained, decomposed_pairs
-from rgdfast._problems.eigh.plan import Graph, Problem, Route, Storage, needs_graph, plan
+from rgdfast._problems.eigh.plan import Problem, Route, Storage, opening, plan
 from rgdfast._runtime import costs
 
 CHECK_STEPS = 40  # of Lanczos, in search of a negative eigenvalue of B
+NEARLY = 1000  # times what is allowed: a residual that polishing may mend
 BADLY_SCALED = (
     "A or B is too badly scaled, or B too singular, for products alone: pass them as sparse "
     "matrices or arrays, with the memory to factor them."
@@ -30,7 +32,10 @@ BADLY_SCALED = (
 
 
 def wanted_pairs(pencil: MatrixPencil, k: int, run: Run, start: Array | None) -> Estimate:
-    return first_converged(_routes(pencil, k, run, start), run)
+    pairs = first_converged(_routes(pencil, k, run, start), run)
+    if np.isinf(pairs.errors).all():
+        raise InputError("No shift makes A - shift B regular.", run.advice)
+    return pairs
 
 
 def _routes(
@@ -38,12 +43,11 @@ def _routes(
 ) -> Iterator[Callable[[], Estimate]]:
     problem = describe(pencil, k)._replace(passes=run.spare_passes)
     if problem.storage == "sparse":
-        if not needs_graph(problem) and pencil.preconditioner is None:
-            yield partial(_iterated, pencil, k, run, start, Route("krylov", costs.FIRST_PATIENCE))
-        graph = _graph(pencil)
-        problem = problem._replace(graph=graph)
-        if problem.is_low_end and graph.components > 1:  # a Laplacian has a zero for each
-            pencil.A.copies = graph.components + 1
+        for look in _searched, _ordered:
+            if (first := opening(problem)) is not None:
+                yield partial(_iterated, pencil, k, run, start, first)
+                problem = problem._replace(tried_steps=first.patience)
+            problem = look(pencil, problem)
     routes = plan(problem)
     if not routes:
         raise InputError(
@@ -80,21 +84,20 @@ def describe(pencil: MatrixPencil, k: int) -> Problem:
     )
 
 
-def _graph(pencil: MatrixPencil) -> Graph:
-    """How far back a row's first entry lies, in breadth-first order: about the size of a level."""
-    from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+def _searched(pencil: MatrixPencil, problem: Problem) -> Problem:
+    graph = _core.survey_graph(pencil.graph)
+    if problem.is_low_end and graph.components > 1:  # a Laplacian has a zero for each
+        pencil.A.copies = graph.components + 1
+    return problem._replace(graph=graph)
 
-    matrices = [matrix.explicit() for matrix in (pencil.A, pencil.B) if matrix is not None]
-    graph = max(matrices, key=lambda matrix: matrix.nnz)
-    place = np.empty(pencil.size, np.int32)
-    place[reverse_cuthill_mckee(graph, symmetric_mode=True)] = np.arange(pencil.size)
-    rows = np.flatnonzero(np.diff(graph.indptr))
-    if not rows.size:
-        return Graph(1, 0, pencil.size)
-    widths = place[rows] - np.minimum.reduceat(place[graph.indices], graph.indptr[rows])
-    breadth = math.sqrt(np.square(widths.clip(0), dtype=FLOAT64).sum() / pencil.size)
-    components, labels = connected_components(graph, connection="strong")
-    return Graph(np.bincount(labels).max() / max(breadth, 1), breadth, components)
+
+def _ordered(pencil: MatrixPencil, problem: Problem) -> Problem:
+    try:
+        pattern = pencil.pattern
+    except MemoryError:
+        pattern = None
+    factor = (math.inf, math.inf) if pattern is None else (pattern.entries, pattern.multiply_adds)
+    return problem._replace(factor=factor)
 
 
 def _decomposed(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
@@ -134,11 +137,14 @@ def _iterated(
             found = filtered_pairs(A, k, run, route.patience)
         else:
             found = krylov(A, k, run, start, patience=route.patience)
-        run.advice = BADLY_SCALED if run.affords(costs.SOLVES_AT_A_SHIFT) else Run.advice
     finally:
         run.reserved -= 1
-    pairs = measured(pencil, found.vectors, run)
-    return pairs._replace(is_settled=pairs.is_settled and is_converged(found, run.tol))
+    pairs, is_found = measured(pencil, found.vectors, run), is_converged(found, run.tol)
+    has_passes = run.affords(3 * POLISHING_STEPS + 2)
+    if is_found and has_passes and 1 < excess(pairs, run.tol) < NEARLY:
+        pairs = measured(pencil, polished(pencil, found.vectors, run), run)
+    run.advice = BADLY_SCALED if has_passes else Run.advice
+    return pairs._replace(is_settled=pairs.is_settled and is_found)
 
 
 def _by_davidson(

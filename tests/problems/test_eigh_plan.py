@@ -1,0 +1,73 @@
+import math
+
+import pytest
+
+from rgdfast._core import GraphShape
+from rgdfast._problems.eigh.plan import Problem, opening, plan
+
+MEMORY = 8e9
+
+
+def dense(size, k=10, **more):
+    return Problem(size, k, "dense", 26.0 * size**2, MEMORY, **more)
+
+
+def operator(size, **more):
+    return Problem(size, 10, "operator", 1000.0 * size, MEMORY, **more)
+
+
+def sparse(size, per_row, depth, breadth, **more):
+    stored, graph = size * per_row, GraphShape(depth, breadth, 1)
+    settings = {"is_low_end": True, "stored": stored, "graph": graph, **more}
+    return Problem(size, 10, "sparse", 400.0 * stored, MEMORY, **settings)
+
+
+PLANE = sparse(200_000, 5, 900, 320)
+CUBE = sparse(200_000, 7, 170, 1950)
+NEIGHBOURS = sparse(200_000, 25, 9, 70_000)
+
+
+@pytest.mark.parametrize(
+    ("problem", "first"),
+    [
+        (dense(30), "exact"),
+        (dense(8000), "krylov"),
+        (dense(2000, k=600), "exact"),
+        (dense(1500, has_B=True, is_low_end=True), "shift-invert"),
+        (PLANE, "shift-invert"),
+        (CUBE, "krylov"),
+        (NEIGHBOURS, "krylov"),
+        (sparse(2916, 9, 54, 76, has_B=True), "shift-invert"),
+        (CUBE._replace(has_preconditioner=True), "davidson"),
+        (CUBE._replace(has_target=True), "shift-invert"),
+        (CUBE._replace(factor=(1e6, 1e7)), "shift-invert"),
+        (PLANE._replace(memory=1e8), "krylov"),
+        (PLANE._replace(passes=5), "krylov"),
+        (operator(1024, has_B=True, is_low_end=True), "exact"),
+        (operator(100_000, has_B=True), "davidson"),
+    ],
+)
+def test_the_first_route(problem, first):
+    assert plan(problem)[0].name == first
+
+
+@pytest.mark.parametrize("problem", [dense(8000), PLANE, CUBE, NEIGHBOURS, operator(100_000)])
+def test_only_the_last_route_has_no_limit_on_its_steps(problem):
+    *earlier, last = plan(problem)
+    assert last.patience == math.inf
+    assert all(route.patience < math.inf for route in earlier if route.name == "krylov")
+
+
+def test_a_large_operator_has_no_route_to_sigma():
+    assert plan(operator(100_000, has_target=True)) == []
+
+
+def test_a_graph_is_looked_at_only_as_closely_as_it_needs():
+    assert opening(NEIGHBOURS._replace(graph=None, is_low_end=False)).name == "krylov"
+    assert opening(NEIGHBOURS._replace(graph=None)) is None
+    assert opening(NEIGHBOURS).patience < math.inf
+    assert opening(sparse(200_000, 3, 40, 20_000)) is None  # a tree
+
+
+def test_a_failed_iteration_is_not_repeated_before_the_factor():
+    assert plan(CUBE._replace(tried_steps=10_000))[0].name == "shift-invert"
