@@ -42,6 +42,16 @@ def test_storages(storage, shape, solver, tmp_path):
     assert_scores(model, stored, assert_fits(model, X))
 
 
+@pytest.mark.parametrize("storage", STORAGES)
+def test_least_squares_scores_do_not_shrink(storage, tmp_path):
+    """Rows that lie in the components' span have the same scores, whichever values they lack."""
+    X = counts(200, 3, 0.8).astype(float) @ counts(3, 40, 0.9)
+    model = rf.PCA(3, missing=-1).fit(X)
+    gapped = np.where(np.random.default_rng(0).random(X.shape) < 0.4, -1, X)
+    scores = model.transform(STORAGES[storage](gapped, tmp_path), least_squares=True)
+    np.testing.assert_allclose(scores, model.transform(X), atol=1e-6)
+
+
 @pytest.mark.parametrize("solver", SOLVERS[1:])
 @pytest.mark.parametrize("storage", ["c", "fortran", "strided", "swapped", "csr"])
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -85,6 +85,9 @@ def test_filters_with_missing_calls_and_children(calls, filters, tmp_path):
     ours(f"pca a.bed --plink found {filters}")
     right = (tmp_path / "right.snplist").read_text().split()
     assert list(table("found.eigenvec.allele")["ID"][::2]) == right
+    people = "--keep people" if "--keep" in filters else ""
+    plink2(f"--extract right.snplist {people} --pca 10 meanimpute --nonfounders --out pca")
+    np.testing.assert_allclose(np.loadtxt("found.eigenval"), np.loadtxt("pca.eigenval"), 1e-4)
 
 
 @needs_plink2

@@ -93,6 +93,18 @@ def test_the_other_estimators(tmp_path):
             np.testing.assert_allclose(model.fit(X).explained_variance_, right, 1e-4)
 
 
+def test_the_solvers_that_draw_single_rows(tmp_path):
+    calls = genotypes(400, 60, missing=0.03)
+    assert_same_fit(write_bed(tmp_path / "a.bed", calls), calls, solver="irsrg")
+
+
+def test_cca_refuses_families_in_another_order(tmp_path):
+    x = write_bed(tmp_path / "x.bed", genotypes(40, 3))
+    y = write_bed(tmp_path / "y.bed", genotypes(40, 3, seed=1), people=np.roll(range(40), 2))
+    with pytest.raises(ValueError, match="row 0 is 'F0 I0'"):
+        rf.CCA(1).fit(x, y)
+
+
 def test_on_the_workers_of_a_cluster(tmp_path):
     calls = genotypes(120, 300, missing=0.02)
     for own in np.split(np.arange(300), 2):

@@ -161,6 +161,8 @@ def require_same_order(x: Table, y: Table) -> None:
     theirs = ours and y.row_labels()
     if ours is None or theirs is None:
         return
+    if ours.within and theirs.within:
+        ours, theirs = (Labels(own.heading, own.keys()) for own in (ours, theirs))
     odd = np.flatnonzero(ours.values != theirs.values)
     if odd.size and sorted(ours.values) == sorted(theirs.values):
         row = odd[0]

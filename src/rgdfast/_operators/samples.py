@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._data.blocks import Block
+from rgdfast._data.blocks import Block, Packed, to_dense
 from rgdfast._data.table import Table
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes.loader import Recipe, rows_of
@@ -38,6 +38,8 @@ class RowRecipe(NamedTuple):
     centre: Array | None
 
     def draw(self, block: Block, first: int, order: Array | None = None) -> Draw:
+        if isinstance(block, Packed):  # the sampler picks single rows out of plain arrays
+            block = to_dense(block)
         rows = rows_of(block, self.recipe, first)
         return Draw(rows, np.arange(len(rows)) if order is None else order, self.centre)
 
