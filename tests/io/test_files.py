@@ -111,7 +111,7 @@ def test_missing_files(tmp_path):
         rf.PCA().fit([*tmp_path.iterdir(), tmp_path / "gone.npy"])
     for number in range(4):
         (tmp_path / f"{number}.parquet").touch()
-    with pytest.raises(ValueError, match=r"is a folder. Use a glob like .*\*\.parquet"):
+    with pytest.raises(ValueError, match=r"4 \.parquet and 3 \.npy files.*\*\.parquet"):
         rf.PCA().fit(tmp_path)
 
 

@@ -146,14 +146,5 @@ class PrivatePCA(PrincipalComponents):
 
 def _open_without_looking(X: Any, context: Context) -> Table:
     if is_path(X):
-        from rgdfast._io.formats import SUFFIXES, expand, suffix_of
-
-        X = files = (X if isinstance(X, Files) else open_data(X))._replace(inspects=False)
-        if any(
-            SUFFIXES.get(suffix_of(path)) is SUFFIXES[".csv"] for path in expand(files.patterns)
-        ):
-            raise ValueError(
-                "PrivatePCA does not read text tables: their columns and their errors depend on "
-                "the rows' values. Convert them to a typed format, such as .npy or Parquet."
-            )
+        X = (X if isinstance(X, Files) else open_data(X))._replace(inspects=False)
     return open_table(X, context)

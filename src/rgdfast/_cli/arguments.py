@@ -47,6 +47,15 @@ def features(text: str) -> str | list[str]:
         raise argparse.ArgumentTypeError(f"cannot read {text[1:]}: {error.strerror}") from None
 
 
+def separator(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+
+
+def lines(text: str) -> list[int]:
+    ranges = (part.partition("-") for part in text.split(","))
+    return [n for first, _, last in ranges for n in range(int(first), int(last or first) + 1)]
+
+
 def _reading(parser: Any) -> None:
     group = parser.add_argument_group("reading")
     group.add_argument("--columns", type=names, metavar="A,B", help="the columns of a table to use")
@@ -60,8 +69,20 @@ def _reading(parser: Any) -> None:
     group.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark: . or ,"
     )
+    group.add_argument("--encoding", help="a table's encoding (default: UTF-8, or as it is marked)")
+    group.add_argument("--sep", type=separator, help="what separates cells: , or ; or tab or space")
+    group.add_argument("--rows", type=names, metavar="A,B", help="the labels of the rows to use")
+    group.add_argument("--transpose", action="store_true", help="each column is a sample")
     group.add_argument(
-        "--encoding", default="utf-8-sig", help="a table's encoding (default: UTF-8)"
+        "--missing-marks", type=names, default=(), metavar="A,B", help="more cells to read as NaN"
+    )
+    group.add_argument(
+        "--skip-lines", type=lines, default=(), metavar="1-3,7", help="a table's lines to leave out"
+    )
+    group.add_argument(
+        "--keep-rows",
+        action=argparse.BooleanOptionalAction,
+        help="whether rows like Total, and rows of empty cells, are data",
     )
 
 

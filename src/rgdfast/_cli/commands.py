@@ -23,7 +23,8 @@ PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def files(paths: Any, arguments: Namespace, **changes: Any) -> Any:
-    names = "columns", "exclude", "key", "header", "decimal", "encoding"
+    names: tuple[str, ...] = "columns", "exclude", "key", "header", "decimal", "encoding"
+    names += "sep", "rows", "transpose", "missing_marks", "skip_lines", "keep_rows"
     return rf.open_data(paths, **{name: getattr(arguments, name) for name in names} | changes)
 
 

@@ -14,8 +14,8 @@ FLAGS = {"n_components": "-k", "n_threads": "--threads"}  # the others are spell
 def as_flag(name: str, value: Any) -> str:
     """An option of the library, as the command spells it."""
     flag = FLAGS.get(name, "--" + name.replace("_", "-"))
-    if value is ... and name == "header":
-        return "--header or --no-header"
+    if value is ... and name in ("header", "keep_rows"):
+        return f"{flag} or --no-{flag[2:]}"
     return flag if value is ... or value is True else f"{flag} {value}"
 
 

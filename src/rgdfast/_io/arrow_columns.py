@@ -87,7 +87,7 @@ def inspect_columns(kinds: dict[str, Any], head_of: Callable[[list[str]], Any]) 
             fault = "holds numbers as text"
         elif len(sizes) == 1 and max(sizes) > LONGEST_DIGEST:
             fault = "may hold vectors packed as bytes"
-        elif looks_like_an_index([str(c) for c in cells if isinstance(c, int)], is_first=False):
+        elif looks_like_an_index([str(c) for c in cells if isinstance(c, int)]):
             fault = "looks like an index"
         else:
             continue

@@ -3,10 +3,9 @@
 They are opened as scanpy opens them: with a cell in each row, and with only the genes, by symbol.
 """
 
-import gzip
 import os
 from collections import Counter
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, select, table_of
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.nodes import Node
+from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
 from rgdfast._io.sparse_groups import SparseGroupTable, is_sparse_group
 
@@ -51,12 +51,8 @@ def open_mtx(path: str, options: Files, wanted: Array | None) -> Table:
     )
 
 
-def _open_file(path: str) -> IO[bytes]:
-    return (gzip.open if path.lower().endswith(".gz") else open)(path, "rb")  # type: ignore[return-value]
-
-
 def _is_signed(path: str) -> bool:
-    with _open_file(path) as file:
+    with open_decompressed(path) as file:
         file.readline()
         return file.read(len(SIGNATURE)) == SIGNATURE
 
@@ -66,7 +62,7 @@ def _lines_beside(path: str, name: str) -> list[list[str]]:
     prefix, found, _ = path.rpartition("matrix.mtx")
     for side in f"{prefix}{name}.tsv.gz", f"{prefix}{name}.tsv":
         if found and os.path.exists(side):
-            with _open_file(side) as file:
+            with open_decompressed(side) as file:
                 return [line.split("\t") for line in file.read().decode().splitlines()]
     return []
 

@@ -1,78 +1,94 @@
 """Numbers as people write them in a table's cells."""
 
+import math
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import numpy as np
-
-from rgdfast._checks import FLOAT64, Array
 from rgdfast._errors import InputError, Wording
 
-TEXT = np.dtypes.StringDType()
 ABSENT = frozenset(
-    ["", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", ".", "?"]
+    {"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
+    | {".", "..", "?", "\\N"}  # of SAS and Stata, the World Bank, UCI, and SQL dumps
 )
 GROUPED = {
     mark: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} '\u00a0\u202f\u2019]\d{{3}})+)(\{mark}\d*)?([eE][-+]?\d+)?"
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} '\u00a0\u202f\u2019]\d{{3}})+)(\{mark}\d+)?([eE][-+]?\d+)?"
     )
     for mark, group in ((".", ","), (",", "."))
 }
+SIGNS = "%$\u20ac\u00a3\u00a5"  # that every number of a column may carry
 
 
-def is_value(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return "_" not in cell
+class Notation(NamedTuple):
+    """How one column's numbers are written."""
+
+    mark: str = "."  # of decimals
+    sign: str = ""  # one of SIGNS
+    absent: frozenset[str] = ABSENT
+
+    def value(self, cell: str) -> float | None:
+        """NaN if the cell is absent, and None if it holds no number."""
+        if cell in self.absent:
+            return math.nan
+        if not self.sign:
+            return number(cell, self.mark)
+        value = number(cell.replace(self.sign, "", 1).strip(), self.mark)
+        if self.sign != "%" or value is None:
+            return value
+        return value / 100 if "%" in cell or not value else None
 
 
-def _parse(cell: str, mark: str) -> float | None:
-    if cell in ABSENT:
-        return np.nan
+def number(cell: str, mark: str) -> float | None:
+    if (value := _plain(cell)) is not None and (mark == "." or "." not in cell):
+        return value
     cell = cell.replace("\u2212", "-")
-    if GROUPED[mark].fullmatch(cell):
-        cell = re.sub(r"[^-+\deE" + mark + "]", "", cell).replace(mark, ".")
-    elif any(character.isdigit() for character in cell):
+    if not GROUPED[mark].fullmatch(cell):
         return None
-    return float(cell) if is_value(cell) else None
+    return _plain(re.sub(r"[^-+\deE" + mark + "]", "", cell).replace(mark, "."))
 
 
-def decimal_mark(cells: Array) -> str:
-    """The one that more cells can only be read with."""
-    with_commas = cells[np.strings.find(cells, ",") >= 0]
-    if not with_commas.size:
-        return "."
-    with_points = cells[np.strings.find(cells, ".") >= 0]
-    sample = [*with_commas[:5000].tolist(), *with_points[:5000].tolist()]
-    votes = sum(
-        (_parse(cell, ",") is not None) - (_parse(cell, ".") is not None) for cell in sample
-    )
-    if not votes and _parse(sample[0], ",") is not None and _parse(sample[0], ".") is not None:
-        raise InputError(
-            f"the comma in {sample[0]!r} could mark decimals or thousands",
-            Wording("Say which mark it uses, with {decimal}.", decimal=...),
-            "ambiguous",
-        )
+def _plain(cell: str) -> float | None:
+    try:
+        return None if "_" in cell else float(cell)
+    except ValueError:
+        return None
+
+
+def is_number(cell: str) -> bool:
+    """In any notation."""
+    if _plain(cell) is not None:
+        return True
+    bare = cell.strip(SIGNS + " \u00a0").replace("-$", "-")
+    return number(bare, ".") is not None or number(bare, ",") is not None
+
+
+def is_plain(cells: list[str], mark: str | None) -> bool:
+    """Whether they are as a program writes numbers, with no grouping and no sign like %."""
+    if mark == ",":
+        return all("." not in c and _plain(c.replace(",", ".")) is not None for c in cells)
+    return None not in map(_plain, cells)
+
+
+def common_sign(cells: list[str]) -> str:
+    return next((sign for sign in SIGNS if cells and all(sign in cell for cell in cells)), "")
+
+
+def decimal_mark(cells: Iterable[str], sep: str) -> str | None:
+    """The one that more cells can only be read with. None if no cell has either mark."""
+    marked = [cell.strip(SIGNS + " \u00a0") for cell in cells if "." in cell or "," in cell]
+    # Semicolons are what spreadsheets write where a point marks thousands.
+    doubtful = [cell for cell in marked if "," in cell or sep == ";"]
+    if not doubtful:
+        return "." if marked else None
+    readable = [(number(cell, ",") is not None, number(cell, ".") is not None) for cell in marked]
+    votes = sum(with_comma - with_point for with_comma, with_point in readable)
+    if not votes and (True, True) in readable:
+        cell = marked[readable.index((True, True))]
+        if cell in doubtful:
+            raise InputError(
+                f"the {'comma' if ',' in cell else 'point'} in {cell!r} could mark decimals or thousands",
+                Wording("Say which mark its decimals have, with {decimal}.", decimal=...),
+                "ambiguous",
+            )
     return "," if votes > 0 else "."
-
-
-def numbers_in(cells: Array, mark: str) -> tuple[Array, tuple[int, int] | None]:
-    """The values, and the place of the first cell that has none."""
-    values, step = np.empty(cells.shape), 1 + 20_000 // cells.shape[1]
-    for first in range(0, len(cells), step):
-        block = cells[first : first + step]
-        if not any((np.strings.find(block, odd) >= 0).any() for odd in "_" + "." * (mark == ",")):
-            plain = np.strings.replace(block, ",", ".") if mark == "," else block
-            try:
-                values[first : first + step] = np.where(
-                    (plain == "") | (plain == "NA"), "nan", plain
-                ).astype(FLOAT64)
-                continue
-            except ValueError:
-                pass
-        for (row, column), cell in np.ndenumerate(block):
-            if (value := _parse(str(cell), mark)) is None:
-                return values, (first + row, column)
-            values[first + row, column] = value
-    return values, None

@@ -14,7 +14,8 @@ from rgdfast._data.table import Table
 from rgdfast._data.views import standing_for
 from rgdfast._errors import InputError
 from rgdfast._io.columns import NotNames
-from rgdfast._io.formats import SUFFIXES, expand, open_shard, require_whole_set, suffix_of
+from rgdfast._io.folders import shards_at
+from rgdfast._io.formats import expand, format_of, open_shard, require_whole_set
 from rgdfast._io.genotype_sets import autosomes, genotype_axis
 from rgdfast._io.holding import HELD_SHARE, WORK_TO_OPEN_A_FILE, held_if_costly
 from rgdfast._io.paths import identity, is_url
@@ -26,13 +27,13 @@ from rgdfast._runtime.team import in_ranges
 
 
 def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
-    paths = expand(files.patterns)
+    paths = [shard for path in expand(files.patterns) for shard in shards_at(path)]
     _require_distinct(paths)
     if any(glob.has_magic(pattern) for pattern in files.patterns):
         require_whole_set(paths)
     if files.client is not None:
         paths = [path if is_url(path) else os.path.abspath(path) for path in paths]
-    kind = SUFFIXES.get(suffix_of(paths[0]))
+    kind = format_of(paths[0], files)
     named = with_named_columns(files) if kind and kind.has_columns else files
     try:
         table = _open_paths(paths, named, context, wanted)
@@ -61,10 +62,12 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
     if files.transpose or files.selection[1] is not None:
         wanted = None  # the fitted names are not those of the files' own columns
     threads = min(context.threads(), len(paths))
+    is_local = files.client is None  # a cluster's workers cannot see our temporary files
     options = files._replace(
+        file_count=len(paths),
         memory=context.memory // threads,
         limit=context.memory,
-        room=int(HELD_SHARE * context.memory / len(paths)),
+        room=int(HELD_SHARE * context.memory / len(paths)) if is_local else context.memory,
         threads=context.threads() // threads,
     )
     opened: dict[int, Shard] = {}

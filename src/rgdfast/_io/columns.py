@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
@@ -32,14 +34,17 @@ def is_index_name(name: str) -> bool:
     return INDEX_NAME.fullmatch(name) is not None
 
 
-def looks_like_an_index(cells: list[str], is_first: bool) -> bool:
-    """Whole numbers that count up; or, in a first column, that never repeat in a narrow range."""
-    if len(cells) < 4 or not all(cell.isdecimal() for cell in cells):
+def looks_like_an_index(cells: list[str]) -> bool:
+    """Whole numbers that count up."""
+    if len(cells) < 4 or not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
         return False
-    numbers = list(map(int, cells))
-    if is_first and len(set(numbers)) == len(numbers) >= 20:
-        return max(numbers) - min(numbers) < 5 * len(numbers)
-    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    return list(map(int, cells)) == list(range(int(cells[0]), int(cells[0]) + len(cells)))
+
+
+def numbers_the_rows(column: Array) -> bool:
+    """Whole numbers that never repeat, though their range is narrow."""
+    is_distinct = len(np.unique(column)) == len(column) >= 20
+    return bool(is_distinct and (column % 1 == 0).all() and np.ptp(column) < 5 * len(column))
 
 
 def looks_numeric(text: str) -> bool:

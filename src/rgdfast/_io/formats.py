@@ -4,13 +4,21 @@ import glob
 import importlib
 import os
 import re
-from collections import Counter
 from typing import Any, NamedTuple
 
 from rgdfast._checks import Array
-from rgdfast._errors import InputError
+from rgdfast._errors import InputError, Wording
 from rgdfast._io.genotype_sets import plink_conversion
-from rgdfast._io.paths import children, exists, is_folder, is_url, matches, signature
+from rgdfast._io.paths import (
+    COMPRESSIONS,
+    STANDARD_INPUT,
+    children,
+    exists,
+    is_folder,
+    is_url,
+    matches,
+    signature,
+)
 from rgdfast._io.request import Files
 from rgdfast._io.shard import Shard, reading
 from rgdfast._runtime.context import Context
@@ -27,6 +35,8 @@ class Format(NamedTuple):
     takes_urls: bool = False  # whether the reader opens its path with `open_path`
 
 
+TEXT_SUFFIXES = ".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".psv"
+TEXT = Format("text_tables.open_text", TEXT_SUFFIXES, True, is_text=True, takes_urls=True)
 FORMATS = (
     Format("numpy_files.open_npy", (".npy",), takes_urls=True),
     Format("numpy_files.open_npz", (".npz",), has_keys=True, takes_urls=True),
@@ -43,7 +53,8 @@ FORMATS = (
     ),
     Format("plink.BedTable", (".bed",)),
     Format("cell_ranger.open_mtx", (".mtx",), has_keys=True, is_text=True),
-    Format("text_tables.open_text", (".csv", ".tsv", ".txt", ".tab", ".dat"), True, is_text=True),
+    Format("workbooks.open_workbook", (".xlsx", ".xlsm"), True, has_keys=True, takes_urls=True),
+    TEXT,
 )
 SUFFIXES = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
 
@@ -56,11 +67,18 @@ def natural_order(path: str) -> list[Any]:
 
 
 def suffix_of(path: str) -> str:
-    name = os.path.normpath(path).lower()
-    if name.endswith(tuple(f"{suffix}.gz" for suffix, kind in SUFFIXES.items() if kind.is_text)):
-        name = name.removesuffix(".gz")
-    is_zarr = is_folder(path) and {"zarr.json", ".zarray", ".zgroup"} & set(children(path))
-    return ".zarr" if is_zarr else os.path.splitext(name)[1]
+    """That of its format, under any for compression."""
+    if path in STANDARD_INPUT:
+        return ".csv"
+    if is_folder(path) and {"zarr.json", ".zarray", ".zgroup"} & set(children(path)):
+        return ".zarr"
+    stem, suffix = os.path.splitext(os.path.normpath(path).lower())
+    inner = os.path.splitext(stem)[1]
+    return (
+        inner
+        if suffix in COMPRESSIONS and inner in SUFFIXES and SUFFIXES[inner].is_text
+        else suffix
+    )
 
 
 def expand(patterns: tuple[str, ...]) -> list[str]:
@@ -107,22 +125,23 @@ def require_whole_set(paths: list[str]) -> None:
 def open_shard(path: str, options: Files, wanted: Array | None, context: Context) -> Shard:
     opened_as = signature(path)
     with reading(path):
-        module, name = _format_of(path, options).reader.split(".")
+        module, name = _checked_format(path, options).reader.split(".")
         reader = getattr(importlib.import_module(f"rgdfast._io.{module}"), name)
         return Shard(reader(path, options, wanted), path, opened_as, context)
 
 
-def _format_of(path: str, options: Files) -> Format:
-    suffix = suffix_of(path)
-    if suffix != ".zarr" and os.path.isdir(path):
-        inside = Counter(end for end in map(suffix_of, os.listdir(path)) if end in SUFFIXES)
-        usual = max(sorted(inside), key=inside.__getitem__, default=".npy")
-        raise InputError("it is a folder", f"Use a glob like {os.path.join(path, '*' + usual)}.")
-    if suffix not in SUFFIXES and (hint := plink_conversion(path)):
-        raise InputError("genotypes are read from .bed files only", hint)
-    if suffix not in SUFFIXES:
-        raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}")
-    kind = SUFFIXES[suffix]
+def format_of(path: str, options: Files) -> Format | None:
+    """A file of any other name is a text table, if it is given a separator."""
+    return SUFFIXES.get(suffix_of(path), TEXT if options.sep else None)
+
+
+def _checked_format(path: str, options: Files) -> Format:
+    suffix, kind = suffix_of(path), format_of(path, options)
+    if kind is None and (conversion := plink_conversion(path)):
+        raise InputError("genotypes are read from .bed files only", conversion)
+    if kind is None:
+        hint = Wording("If it is a text table, give its {sep}.", sep=...)
+        raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}", hint)
     if is_url(path) and not kind.takes_urls:
         raise InputError(f"{suffix} is read only from a disk", "Download it first.")
     if (options.columns or options.exclude) and not kind.has_columns:

@@ -19,13 +19,14 @@ class Files(NamedTuple):
     encoding: str | None = None
     missing_marks: tuple[str, ...] = ()
     skip_lines: tuple[int, ...] = ()
-    keep_rows: bool = False
+    keep_rows: bool | None = None
     client: Any = None
     # The library sets the rest, for its readers.
     columns: tuple[str, ...] | None = None  # the names of a table's columns to use
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
     inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
     scoring: bool = False  # whether every row is to get a score, in one read
+    file_count: int = 1  # that are read together
     memory: int = 0  # bytes for one file's reader to work in
     limit: int = 0  # bytes for the whole job, which unlike `memory` does not depend on the threads
     room: int = 0  # bytes of one file's values that its reader may keep
@@ -46,7 +47,7 @@ def open_data(
     encoding: str | None = None,
     missing_marks: Any = (),
     skip_lines: Any = (),
-    keep_rows: bool = False,
+    keep_rows: bool | None = None,
     client: Any = None,
 ) -> Files:
     """Data to pass as X, with options. Nothing is read or copied until it is used.
@@ -79,8 +80,9 @@ def open_data(
         Cells of a text table to read as NaN, beside the usual ones.
     skip_lines : numbers, optional
         Lines of a text table to leave out, counting from 1.
-    keep_rows : bool
-        Whether to use a text table's rows that look like a summary of the others.
+    keep_rows : bool, optional
+        Whether a text table's summary rows, and its rows of empty cells, are data. By default
+        `transform` keeps both, and `fit` refuses the first and skips the second.
     client : distributed.Client, optional
         Its workers read the files, which they have to see at the same paths.
     """
@@ -97,7 +99,7 @@ def open_data(
     paths = [X] if isinstance(X, str | os.PathLike) else X
     has_paths = are_paths(paths)
     return Files(
-        patterns=tuple(map(os.fspath, paths)) if has_paths else (),
+        patterns=tuple(os.fspath(path) for path in paths) if has_paths else (),
         data=None if has_paths else X,
         selection=(_reusable(rows), _reusable(columns)),
         transpose=transpose,

@@ -1,0 +1,107 @@
+"""Where a text table's numbers are kept: in memory, or in a temporary file if they do not fit."""
+
+import os
+import pickle
+import shutil
+import tempfile
+import weakref
+from typing import Any
+
+import numpy as np
+
+from rgdfast._checks import FLOAT64, Array
+from rgdfast._data.dense import ArrayTable
+from rgdfast._data.table import Labels, Table
+from rgdfast._data.views import View
+from rgdfast._io.numpy_files import open_npy
+from rgdfast._io.request import Files
+from rgdfast._io.text_body import as_list
+
+BYTES_OF_A_STRING = 64  # in Python, beside its characters
+
+
+class Store:
+    """Takes blocks of rows in order, each with its labels."""
+
+    def __init__(self, columns: int, options: Files) -> None:
+        self.rows, self._columns, self._room = 0, columns, options.room
+        self._blocks: list[Array] = []
+        self._labels: list[Any] = []
+        self._size = 0
+        self._folder: str | None = None
+
+    def add(self, values: Array, labels: Any) -> None:
+        self.rows += len(values)
+        self._blocks.append(values)
+        self._labels.append(labels)
+        if isinstance(labels, list):
+            self._size += values.nbytes + sum(map(len, labels)) + BYTES_OF_A_STRING * len(labels)
+        else:
+            self._size += values.nbytes + labels.nbytes
+        if self._size > self._room:
+            self._spill()
+
+    def _spill(self) -> None:
+        if self._folder is None:
+            self._folder = tempfile.mkdtemp(prefix="rgdfast-")
+            weakref.finalize(self, _remove, self._folder, os.getpid())
+            self._write_header("wb")
+        with open(self._path("values.npy"), "ab") as file:
+            for block in self._blocks:
+                file.write(np.ascontiguousarray(block).data)
+        with open(self._path("labels"), "ab") as file:
+            pickle.dump(self._labels, file)
+        self._blocks, self._labels = [], []
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._folder or "", name)
+
+    def _write_header(self, mode: str) -> None:
+        """NumPy pads it so that the count of rows can grow in place."""
+        header = {"descr": FLOAT64.str, "fortran_order": False, "shape": (self.rows, self._columns)}
+        with open(self._path("values.npy"), mode) as file:
+            np.lib.format.write_array_header_1_0(file, header)
+
+    def table(self, heading: str | None) -> Table:
+        """All of the rows. `heading` is that of their labels, if they have any."""
+        table: _InMemory | _OnDisk
+        if self._folder is None:
+            values = np.empty((self.rows, self._columns))
+            np.concatenate(self._blocks, out=values)
+            table, self._blocks = _InMemory(values), []
+        else:
+            self._write_header("r+b")
+            stored = open_npy(self._path("values.npy"), Files(), None)
+            table = _OnDisk(stored, stored.schema, stored.access)
+            table.origin = None
+        table.store, table.heading = self, heading
+        return table
+
+    def labels(self) -> Array:
+        blocks = list(self._labels)
+        if self._folder is not None:
+            with open(self._path("labels"), "rb") as file:
+                while file.peek(1):
+                    blocks += pickle.load(file)
+        return np.array([label for block in blocks for label in as_list(block)], object)
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # and not a fork of it
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Labelled(Table):
+    store: Store  # whose files last as long as it does
+    heading: str | None
+
+    def row_labels(self) -> Labels | None:
+        return None if self.heading is None else Labels(self.heading, self.store.labels())
+
+
+class _InMemory(_Labelled, ArrayTable):
+    pass
+
+
+class _OnDisk(_Labelled, View):
+    pass
