@@ -17,6 +17,8 @@ with private_blas():
     from .linalg import *
     from .permuted import *
     from .records import *
+    from .reduction import *
+    from .secular import *
     from .small import *
     from .sparse import *
     from .steps import *

@@ -57,6 +57,14 @@ cdef inline void syrk(Index itemsize, Index rows, Index cols, const void *A, Ind
                           a_pitch, 1, <double *>C, c_pitch)
 
 
+cdef inline void gram_matrix(const double *Z, Index rows, Index cols, Index pitch, bint of_rows,
+                             double keep, double *G, Index g_pitch) noexcept nogil:
+    """G = Z'Z + keep G, or the same with Z Z', on and below the diagonal."""
+    keep_blas_serial()
+    scipy_cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans if of_rows else CblasTrans,
+                      rows if of_rows else cols, cols if of_rows else rows, 1, Z, pitch, keep, G, g_pitch)
+
+
 cdef inline int check_blas_size(Index count, str what) except -1:
     if count > INT_MAX:
         raise ValueError(f"{what} has {count:,} entries, and 32-bit BLAS takes at most {INT_MAX:,}.")

@@ -9,9 +9,7 @@ from libc.string cimport memset
 
 from .base cimport Scratch, active, packed
 from .batch cimport Answers, Problems
-from .blas cimport (
-    CblasLower, CblasNoTrans, CblasRowMajor, CblasTrans, gemm, keep_blas_serial, scipy_cblas_dsyrk,
-)
+from .blas cimport gemm, gram_matrix
 from .kernels cimport (
     COLUMN_KEPT, COLUMN_MEAN, COLUMN_SIZE, COLUMN_SQUARES, ROW_GROUP, SUMMARY, Columns, Gaps, Index, Matrix,
     Recipe, Tile, plain_recipe, round_up,
@@ -29,14 +27,6 @@ cdef enum:
 cdef inline void load_rows(const Matrix *X, Index first, Tile *tile) noexcept nogil:
     cdef Recipe plain = plain_recipe()
     active.float64.load(X, &plain, first, 0, tile)
-
-
-cdef inline void gram(const double *Z, Index rows, Index cols, Index pitch, bint of_rows, double keep,
-                      double *G, Index g_pitch) noexcept nogil:
-    """G = Z'Z + keep G, or the same with Z Z', on and below the diagonal."""
-    keep_blas_serial()
-    scipy_cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans if of_rows else CblasTrans,
-                      rows if of_rows else cols, cols if of_rows else rows, 1, Z, pitch, keep, G, g_pitch)
 
 
 cdef class WeightedProblems:
@@ -181,7 +171,7 @@ cdef class FreshProblems(WeightedProblems):
         cdef double *values = <double *>self.values.data
         cdef double *V = <double *>self.vectors.data
         memset(G, 0, 8 * side * side)
-        gram(Z, n, d, self.pitch, n < d, 1, G, side)
+        gram_matrix(Z, n, d, self.pitch, n < d, 1, G, side)
         if n >= d:
             return self.pairs.decompose(G, d, values, V)
         if not self.pairs.decompose(G, n, values, <double *>self.left.data):
@@ -247,8 +237,8 @@ cdef class GrowingWindows(WeightedProblems):
                 count[j], sizes[j] = count[j] + is_present, sizes[j] + fabs(x)
                 row[j], row[d + j * self.gaps.has_code] = root[i] * x, root[i] * is_present
         # The earlier rows age by as many rows as arrive.
-        gram(<double *>tile.data, rows, self.size, self.side, False,
-             root[-1] * root[-1] if self.rows_seen else 0, <double *>self.sums.data, self.side)
+        gram_matrix(<double *>tile.data, rows, self.size, self.side, False,
+                    root[-1] * root[-1] if self.rows_seen else 0, <double *>self.sums.data, self.side)
         self.rows_seen += rows
 
     cdef void summarise(self) noexcept nogil:

@@ -164,6 +164,7 @@ typedef struct {
     void (*eigenpairs_across)(double *A, Index n, Index k, int rounds, double *values, double *vectors,
                               double *errors, double *work);
 
+    void (*symmetric_rows)(const double *A, Index pitch, Index start, Index stop, const double *v, double *p);
     void (*centre_present)(const Tile *, const double *root, const Gaps *, int center, double *summary,
                            Index pitch);
 

@@ -127,6 +127,8 @@ cdef extern from "kernels.h" nogil:
             double *) noexcept nogil
         void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,
             double *) noexcept nogil
+        void (*symmetric_rows)(const double *, Index, Index, Index, const double *,
+            double *) noexcept nogil
         void (*centre_present)(const Tile *, const double *, const Gaps *, bint, double *,
             Index) noexcept nogil
         double (*short_dot)(const double *, const double *, Index) noexcept nogil

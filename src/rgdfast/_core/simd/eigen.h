@@ -37,6 +37,34 @@ INLINE void update_and_multiply(real *A, Index pitch, Index size, const real *re
     }
 }
 
+/* Adds to p the part of A v that comes from rows `start` to `stop` of A's lower triangle. `start` is a
+ * multiple of LANES, or `stop`. Up to the next multiple after `stop`, A is finite and v is zero. */
+static void symmetric_rows(const double *A, Index pitch, Index start, Index stop, const double *restrict v,
+                           double *restrict p)
+{
+    for (Index top = start; top < stop; top += LANES) {
+        const real *rows = A + top * pitch;
+        vec across[LANES] = {{0}};
+        for (Index j = 0; j < top; j += LANES) {
+            const vec vj = AT(v + j);
+            vec pj = AT(p + j);
+            UNROLLED for (int r = 0; r < LANES; r++) {
+                const vec a = AT(rows + r * pitch + j);
+                across[r] += a * vj;
+                pj += a * v[top + r];
+            }
+            AT(p + j) = pj;
+        }
+        vec down = AT(p + top);
+        UNROLLED for (int r = 0; r < LANES; r++) {
+            const mask a = (mask)AT(rows + r * pitch + top);
+            across[r] += (vec)(a & lanes_below(0, r + 1)) * AT(v + top);
+            down += (vec)(a & lanes_below(0, r)) * v[top + r];
+        }
+        AT(p + top) = down + lane_sums(across);
+    }
+}
+
 /* Leaves in row i the v of the reflector I - v v' that cleared it. T has the diagonal a, and b[i]
  * between i - 1 and i. `work` is four zeroed rows. */
 static void tridiagonalise(real *A, Index n, Index pitch, real *a, real *b, real *work)

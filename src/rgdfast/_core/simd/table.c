@@ -49,6 +49,7 @@ const Kernels TABLE = {
 #else
     .top_eigenpairs = top_eigenpairs,
     .eigenpairs_across = eigenpairs_across,
+    .symmetric_rows = symmetric_rows,
     .centre_present = centre_present,
     .short_dot = short_dot,
     .short_axpy = short_axpy,
