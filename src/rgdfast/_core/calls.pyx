@@ -158,7 +158,7 @@ def copy_calls(block, positions, out, Index start):
     cdef Scratch run_memory = Scratch(run_count * sizeof(Run)), staged = Scratch(size + 8)
     cdef Run *runs = <Run *>run_memory.data
     cdef Index row, r, bits
-    cdef uint64_t pending
+    cdef uint64_t word, pending
     cdef char *target
     cdef char *cursor
     with nogil:
@@ -168,7 +168,8 @@ def copy_calls(block, positions, out, Index start):
             bits = 2 * (start % 4)
             pending = <uint8_t>target[0] & ((1 << bits) - 1)
             for r in range(run_count):
-                pending |= compressed(word_at(X.data + row * X.row_stride, runs[r].byte, X.cols), runs + r) << bits
+                word = word_at(X.data + row * X.row_stride, runs[r].byte, X.cols)
+                pending |= compressed(word, runs + r) << bits
                 memcpy(cursor, &pending, 8)
                 bits += runs[r].bits
                 cursor, pending, bits = cursor + (bits >> 3), pending >> (bits & ~7), bits & 7
