@@ -202,6 +202,17 @@ def test_a_later_pair_keeps_the_level_among_families():
     assert_level(rates[1:], 200)
 
 
+def test_a_later_pair_keeps_the_level_with_few_rows_to_spare():
+    def simulate(rng):
+        X, Y = views(rng, 50, (20, 18), 2, 10)
+        model = rf.CCA(3, random_state=rng).fit(X, Y)
+        return model.significance(X, Y, permutations=19).p_values
+
+    rates = rejections(simulate, 300)
+    assert (rates[:2] > 0.9).all()
+    assert_level(rates[2:], 300)
+
+
 def test_a_huge_ridge_still_tells_other_rows():
     X, Y = views(np.random.default_rng(0), 100, (6, 4), 1)
     model = rf.CCA(1, ridge=1e9).fit(X, Y)

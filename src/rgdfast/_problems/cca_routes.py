@@ -37,7 +37,7 @@ BYTES_FOR_AN_ENTRY = 200  # of that matrix: both views' matrices, their factors,
 NARROW = 500  # columns, whose joint matrix is cheap however few the rows
 WORTH_FLOAT32 = 1e8  # multiply-adds in the joint matrix
 WORTH_SHORTS = 256  # columns
-UNRESOLVED = 1e-7  # of the top correlation: iterating cannot tell a smaller one from zero
+UNRESOLVED = 1e-13  # of the top correlation: a smaller one is rounding, from beyond a view's rank
 FAINTEST = 1e-12  # the share of a column's variance that iterating allows for, without a ridge
 # A matrix is summed before confounds come off. If its rounding is a larger share than this of what
 # they leave of a column, it may not even be positive semi-definite.

@@ -38,15 +38,20 @@ class Design(NamedTuple):
     context: Context
 
 
-def p_values(scores: Scores, statistics: Callable[[Array, int], Array], design: Design) -> Array:
+def p_values(
+    scores: Scores,
+    statistics: Callable[[Array, int], Array],
+    design: Design,
+    discount: Array | float = 1.0,
+) -> Array:
     """`statistics(batch, q)` gives a row for each of the p x q matrices U'V that lie side by side.
 
-    Batches and their seeds follow from the shapes alone, so the threads change nothing.
+    The rows' own statistics are multiplied by `discount`. Batches and their seeds follow from the shapes alone, so the threads change nothing.
     """
     permutations, context = design.permutations, design.context
     U, V = sorted(scores[:2], key=lambda view: -view.shape[1])  # the narrower one is permuted
     (rows, q), V = V.shape, np.ascontiguousarray(V)
-    observed = statistics(_core.matmul(U.T, V), q)[0]
+    observed = statistics(_core.matmul(U.T, V), q)[0] * discount
     if rows < 2:
         return np.ones(len(observed))
     least = np.where(observed > 0, 1 - TIE, 1 + TIE) * observed

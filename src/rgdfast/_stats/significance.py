@@ -62,7 +62,12 @@ def stepwise_tests(U: Array, V: Array, k: int, design: Design) -> Array:
     Test j takes Wilks' statistic without the first j pairs (Winkler and others, 2020).
     """
     scores = exchangeable(U, V, design.confounds, design.groups, design.context)
-    return p_values(scores, functools.partial(_core.wilks_statistics, k=k), design)
+    # Each earlier pair uses up a dimension of the rows, which a permutation gets back. The statistic
+    # is inversely proportional to Bartlett's factor, dimensions - (p + q + 1) / 2.
+    earlier, dimensions = np.arange(k), len(U) - 1 - design.confounds.shape[1]
+    permuted = dimensions - (U.shape[1] + V.shape[1] - 2 * earlier + 1) / 2
+    statistics = functools.partial(_core.wilks_statistics, k=k)
+    return p_values(scores, statistics, design, 1 - earlier / permuted)
 
 
 def projected_tests(
