@@ -21,7 +21,8 @@ from rgdfast._passes.thin import inner, norms
 TIER = 1e3
 # In proportion to a column's length. It tells apart copies of a column too large for the ridge
 # to show beside it, and changes a correlation by its square.
-LEAST_RIDGE = 1e-7
+LEAST_RIDGE = 1e-9
+HARMLESS = 1e-3  # of tol, in a score: a small correlation magnifies the error
 
 
 class Decomposition:
@@ -63,7 +64,7 @@ class Decomposition:
         # V = Z'U / s, which leaves the scores an error of eps (s_1 / s)^2. A second step mends it.
         weights = self.data.transposed_times(self.scores(coordinates / values**2))
         error = ARITHMETIC * values[0] ** 2 * norms(coordinates / values**2)
-        if (error > self.tol * norms(coordinates)).any():
+        if (error > HARMLESS * self.tol * norms(coordinates)).any():
             lacking = coordinates - self.against(self.data.times(weights))
             weights += self.data.transposed_times(self.scores(lacking / values**2))
         return weights

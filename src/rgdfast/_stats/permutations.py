@@ -46,7 +46,8 @@ def p_values(
 ) -> Array:
     """`statistics(batch, q)` gives a row for each of the p x q matrices U'V that lie side by side.
 
-    The rows' own statistics are multiplied by `discount`. Batches and their seeds follow from the shapes alone, so the threads change nothing.
+    The rows' own statistics are multiplied by `discount`. Batches and their seeds follow from
+    the shapes alone, so the threads change nothing.
     """
     permutations, context = design.permutations, design.context
     U, V = sorted(scores[:2], key=lambda view: -view.shape[1])  # the narrower one is permuted

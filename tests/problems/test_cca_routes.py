@@ -1,0 +1,59 @@
+"""Which routes a CCA tries, and that each gives the answer."""
+
+import numpy as np
+import pytest
+from oracle import decaying, gaussian
+
+import rgdfast as rf
+from rgdfast._checks import FLOAT32, FLOAT64
+from rgdfast._problems.cca_routes import PairJob, plan
+
+TALL = PairJob(70_000, (60, 40), FLOAT32, False, False, True, 1e-4, np.inf, 1 << 32)
+
+
+@pytest.mark.parametrize(
+    ("solver", "changes", "routes"),
+    [
+        ("auto", {}, ["float32", "float64", "each view"]),
+        ("auto", {"precision": FLOAT64}, ["float64", "each view"]),
+        ("auto", {"spare_passes": 1}, ["float64", "each view"]),
+        ("auto", {"is_eight_bit": True}, ["float64", "each view"]),
+        ("auto", {"rows": 100, "columns": (9000, 20)}, ["each view"]),
+        ("auto", {"columns": (9000, 20)}, ["products", "products"]),
+        ("auto", {"memory": 500_000}, ["products", "products"]),
+        ("exact", {"columns": (9000, 20), "is_sparse": True}, ["float64", "each view"]),
+        ("davidson", {"can_join": False}, ["products", "products", "each view"]),
+    ],
+    ids=str,
+)
+def test_the_plan(solver, changes, routes):
+    assert plan(solver, TALL._replace(**changes)) == routes
+
+
+@pytest.mark.parametrize("ridge", [0, 0.01])
+def test_long_float32_views_take_one_pass_on_the_threads_given(ridge, monkeypatch):
+    X, Y = np.hsplit(decaying(20_000, 300, 0.3, "f4"), 2)
+    expected = rf.CCA(4, ridge=ridge).fit(X.astype("f8"), Y.astype("f8"))
+    monkeypatch.setattr("rgdfast._runtime.team._pool", None)  # no other thread can be asked
+    model = rf.CCA(4, ridge=ridge, n_threads=1).fit(X, Y)
+    assert model.report_.passes == 1
+    np.testing.assert_allclose(model.correlations_, expected.correlations_, rtol=1e-4)
+
+
+def test_a_bed_file_is_filled_with_weighted_means_and_its_passes_count(tmp_path):
+    bed_reader, rng = pytest.importorskip("bed_reader"), np.random.default_rng(0)
+    G = rng.binomial(2, 0.3, (400, 20)).astype("i1")
+    Y, weights = gaussian(400, 3) + G[:, :3], np.where(G[:, 0] > 0, 9.0, 1.0)
+    G[rng.random(G.shape) < 0.3] = -127
+    bed_reader.to_bed(path := tmp_path / "g.bed", G)
+    expected = rf.CCA(missing=-127).fit(G, Y, weights)
+    model = rf.CCA().fit(path, Y, weights)
+    np.testing.assert_allclose(model.correlations_, expected.correlations_, rtol=1e-6)
+    assert model.report_.passes == pytest.approx(1 + 20 / 23)
+    with pytest.raises(ValueError, match="max_passes=1 is too few"):
+        rf.CCA(max_passes=1).fit(path, Y)
+
+
+def test_a_missing_code_that_cannot_occur_is_refused():
+    with pytest.raises(ValueError, match="missing=-1 cannot occur"):
+        rf.CCA(1, missing=-1).fit(np.eye(9, 2, dtype="u1"), np.eye(9, 1, dtype="u1"))
