@@ -211,7 +211,8 @@ def test_batch_resumes_after_a_kill(folder):
     finished = [rf.load(path) for path in folder.glob("out/*.npz")]
     rows = summary(line, 0)
     assert sum(row["reused"] == "True" for row in rows.values()) == len(finished) < len(rows) == 600
-    assert len(os.listdir("out")) == 1201
+    assert len(list(folder.glob("out/[!.]*"))) == 1201
+    assert not list(folder.glob("out/*.partial"))
 
 
 def test_batch_in_place_loses_nothing(folder):
@@ -219,6 +220,6 @@ def test_batch_in_place_loses_nothing(folder):
     for _ in range(2):
         run("batch *.csv -k 2 --scores csv --out-dir .")
     run("batch *.csv -k 20 --scores csv --out-dir .", 2)
-    assert len(os.listdir()) == 4
+    assert len(list(folder.glob("[!.]*"))) == 4
     (folder / "summary.csv").write_text("mine")
     assert "will not be overwritten" in run("batch x.csv --out-dir .", 2).stderr

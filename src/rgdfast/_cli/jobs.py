@@ -1,6 +1,7 @@
 """rgdfast batch: a model for each file, in as many processes as there are cores."""
 
 import csv
+import errno
 import gc
 import hashlib
 import json
@@ -13,9 +14,9 @@ import threading
 import warnings
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,14 +26,18 @@ import rgdfast as rf
 from rgdfast._api.loading import load_with_stamp
 from rgdfast._cli import display
 from rgdfast._cli.commands import NOT_CONVERGED, estimator, files
-from rgdfast._io.formats import expand
+from rgdfast._io.formats import expand, sources_of
 from rgdfast._io.opening import open_table
-from rgdfast._io.paths import signature
+from rgdfast._io.paths import identity, signature
 from rgdfast._io.writing import SCORE_SUFFIXES, as_text, atomically
 from rgdfast._persist.saving import write
 from rgdfast._runtime.context import Context
 
 NOT_IN_THE_ANSWER = ("inputs", "out_dir", "n_threads", "memory", "json")
+OWN_OUTPUT = re.compile(r"\.?[\w-]*-[0-9a-f]{12}\.(npz|scores\.\w+)(\.\w+\.partial)?")
+LOCK = ".rgdfast.lock"
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG  # which the next file would meet too
+MOST_FILES_IN_A_TASK = 32
 
 
 class Outcome(NamedTuple):
@@ -66,7 +71,7 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
         return _fingerprint(settings, state, scores and signature(scores))
 
     try:
-        state, model = signature(path), None
+        state, model = [signature(source) for source in sources_of(path)], None
         with suppress(OSError, ValueError, TypeError):
             found, (before, left_out) = load_with_stamp(stem + ".npz")
             model = found if before == stamp(state) else None
@@ -86,6 +91,8 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
             left_out = ", ".join(table.schema.left_out)
             write(model.as_saved(), stem + ".npz", [stamp(state), left_out], durable=False)
     except (ValueError, MemoryError, ImportError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise
         return Outcome(path, "failed", error=display.describe_error(error))
     report, share = model.report_, float(model.explained_variance_ratio_.sum())
     status = "ok" if report.converged else "not converged"
@@ -128,45 +135,78 @@ def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
     if workers == 1:
         yield from map(fit, paths)
         return
-    starter, done = multiprocessing.get_context("fork" if sys.platform == "linux" else None), 0
     gc.freeze()  # or each child's collector would copy every page that it looks at
-    pool = ProcessPoolExecutor(workers, starter, _end_with_parent)
-    try:
-        for outcome in pool.map(
-            fit, paths, chunksize=max(1, min(32, len(paths) // (16 * workers)))
-        ):
+    task_size, done = max(1, min(MOST_FILES_IN_A_TASK, len(paths) // (16 * workers))), 0
+    while done < len(paths):
+        for outcome in _until_a_kill(fit, paths[done:], workers, task_size):
             done += 1
             yield outcome
-    except BrokenExecutor:  # something killed a worker: go on alone past the file that it had
-        for path in paths[done:]:
-            with ProcessPoolExecutor(1, starter, _end_with_parent) as alone:
-                try:
-                    yield alone.submit(fit, path).result()
-                except BrokenExecutor:
-                    yield Outcome(
-                        path, "failed", error="Its process was killed, perhaps for want of memory."
-                    )
+        # A killed worker most likely had one of the next files. One worker takes them, to tell which.
+        suspects_end = min(done + workers * task_size, len(paths))
+        while done < suspects_end:
+            for outcome in _until_a_kill(fit, paths[done:suspects_end], 1, 1):
+                done += 1
+                yield outcome
+            if done < suspects_end:
+                cause = "Its process was killed, perhaps for want of memory."
+                yield Outcome(paths[done], "failed", error=cause)
+                done += 1
+
+
+def _until_a_kill(
+    fit: Callable[[str], Outcome], paths: list[str], workers: int, task_size: int
+) -> Iterator[Outcome]:
+    starter = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    pool = ProcessPoolExecutor(workers, starter, _end_with_parent)
+    try:
+        with suppress(BrokenExecutor):
+            yield from pool.map(fit, paths, chunksize=task_size)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _inputs(patterns: list[str], folder: str) -> list[str]:
-    """Without repeats, or this batch's own outputs. A path that matches nothing fails by itself."""
-    paths: dict[str, str] = {}
+    """Without repeats, or any batch's outputs. A path that matches nothing fails by itself."""
+    own = {identity(folder)}
+    for entry in os.scandir(folder):
+        if entry.name in ("summary.csv", LOCK) or OWN_OUTPUT.fullmatch(entry.name):
+            own.add(identity(entry.path))
+    paths: dict[object, str] = {}
     for pattern in patterns:
         try:
             matches = expand((pattern,))
         except FileNotFoundError:
             matches = [pattern]
-        paths.update({os.path.abspath(path): path for path in matches})
-    stems, folder = set(map(output_stem, paths)), os.path.abspath(folder)
-    paths.pop(os.path.join(folder, "summary.csv"), None)
+        for path in matches:
+            try:
+                paths.setdefault(identity(path), path)
+            except OSError:
+                paths[path] = path
+    return [path for known, path in paths.items() if known not in own]
+
+
+def _remove_partial_files(folder: str) -> None:
+    """Those that a killed run or worker has left."""
     for name in os.listdir(folder):
-        if name.lstrip(".").partition(".")[0] in stems:
-            paths.pop(os.path.join(folder, name), None)
-            if name.endswith(".partial"):  # left by a run that was killed
-                os.unlink(os.path.join(folder, name))
-    return list(paths.values())
+        if name.endswith(".partial") and OWN_OUTPUT.fullmatch(name):
+            os.unlink(os.path.join(folder, name))
+
+
+@contextmanager
+def _alone_in(folder: str) -> Iterator[None]:
+    """Waits for any other batch that is writing there, whose models can then be reused."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(os.path.join(folder, LOCK))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(display.printable(f"Waiting for another batch in {folder}"), file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _check_settings(arguments: Namespace) -> None:
@@ -181,7 +221,17 @@ def _check_settings(arguments: Namespace) -> None:
 def run_batch(arguments: Namespace) -> int:
     _check_settings(arguments)
     os.makedirs(arguments.out_dir, exist_ok=True)
+    with _alone_in(arguments.out_dir):
+        return _run(arguments)
+
+
+def _run(arguments: Namespace) -> int:
     summary = os.path.join(arguments.out_dir, "summary.csv")
+    paths = _inputs(arguments.inputs, arguments.out_dir)
+    if not paths:
+        raise ValueError(
+            "The inputs are only the output folder, or what a batch has written there."
+        )
     with suppress(FileNotFoundError):
         with open(summary, "rb") as earlier:
             if not earlier.read(99).startswith(b"input,status,model,"):
@@ -189,13 +239,13 @@ def run_batch(arguments: Namespace) -> int:
                     f"{summary} is not a batch's summary, and will not be overwritten."
                 )
         os.unlink(summary)  # it is there only when a run has finished
-    paths = _inputs(arguments.inputs, arguments.out_dir)
     progress: Any = _outcomes(arguments, paths)
     if sys.stderr.isatty():
         from tqdm import tqdm
 
         progress = tqdm(progress, total=len(paths), unit="file", leave=False)
     outcomes: list[Outcome] = list(progress)
+    _remove_partial_files(arguments.out_dir)
     with atomically(summary, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(Outcome._fields)

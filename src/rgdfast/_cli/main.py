@@ -1,6 +1,7 @@
 """From arguments to a command, and from its errors to one line and an exit code."""
 
 import errno
+import io
 import os
 import sys
 import warnings
@@ -15,6 +16,7 @@ USERS_FAULTS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.E
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _prepare_streams()
     arguments = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
@@ -31,6 +33,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, MemoryError, ImportError, OSError) as error:
         _say("error", describe_error(error))
         return 1 if isinstance(error, OSError) and error.errno not in USERS_FAULTS else 2
+
+
+def _prepare_streams() -> None:
+    """What goes to a closed stream is dropped, and what it cannot encode is escaped."""
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def _command(name: str) -> Any:

@@ -37,6 +37,7 @@ class Format(NamedTuple):
 
 TEXT_SUFFIXES = ".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".psv"
 TEXT = Format("text_tables.open_text", TEXT_SUFFIXES, True, is_text=True, takes_urls=True)
+WORKBOOK = Format("workbooks.open_workbook", (".xlsx", ".xlsm"), True, True, takes_urls=True)
 FORMATS = (
     Format("numpy_files.open_npy", (".npy",), takes_urls=True),
     Format("numpy_files.open_npz", (".npz",), has_keys=True, takes_urls=True),
@@ -53,7 +54,7 @@ FORMATS = (
     ),
     Format("plink.BedTable", (".bed",)),
     Format("cell_ranger.open_mtx", (".mtx",), has_keys=True, is_text=True),
-    Format("workbooks.open_workbook", (".xlsx", ".xlsm"), True, has_keys=True, takes_urls=True),
+    WORKBOOK,
     TEXT,
 )
 SUFFIXES = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
@@ -102,6 +103,17 @@ def _counts_within(path: str) -> str:
     return os.path.join(path, max(names)) if names else path
 
 
+def sources_of(path: str) -> list[str]:
+    """The file, and those beside it that its reader takes names from."""
+    stem, suffix = os.path.splitext(path)
+    beside = [stem + ".fam", stem + ".bim"] if suffix.lower() == ".bed" else []
+    prefix, is_cell_ranger, _ = path.rpartition("matrix.mtx")
+    if is_cell_ranger:
+        names = "barcodes", "features", "genes"
+        beside = [f"{prefix}{name}.tsv{end}" for name in names for end in ("", ".gz")]
+    return [path, *filter(exists, beside)]
+
+
 def require_whole_set(paths: list[str]) -> None:
     """Shards named like part-00003-of-00010 say how many of them there are."""
     sets: dict[tuple[str, ...], set[int]] = {}
@@ -142,6 +154,12 @@ def _checked_format(path: str, options: Files) -> Format:
     if kind is None:
         hint = Wording("If it is a text table, give its {sep}.", sep=...)
         raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}", hint)
+    if kind in (TEXT, WORKBOOK) and not options.inspects:
+        raise InputError(
+            "PrivatePCA does not read text tables: their columns and their errors depend on "
+            "the rows' values",
+            "Convert them to a typed format, such as .npy or Parquet.",
+        )
     if is_url(path) and not kind.takes_urls:
         raise InputError(f"{suffix} is read only from a disk", "Download it first.")
     if (options.columns or options.exclude) and not kind.has_columns:

@@ -38,12 +38,6 @@ class Source:
     def __init__(
         self, opener: Callable[[], AbstractContextManager[IO[bytes]]], options: Files
     ) -> None:
-        if not options.inspects:
-            raise InputError(
-                "PrivatePCA does not read text tables: their columns and their errors depend on "
-                "the rows' values",
-                "Convert them to a typed format, such as .npy or Parquet.",
-            )
         self._opener, self._options = opener, options
         with opener() as file:
             chunks = decoded(file, options)
