@@ -14,7 +14,7 @@ import rgdfast as rf
 
 from . import data, peers, race
 from .race import Race, format_seconds
-from .workloads import batches, pairs, samples, spectra, storage, streams
+from .workloads import batches, pairs, samples, spectra, storage, streams, tables
 
 MOST_VALUES = 6e7
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "u1", "i1", "i4"]
@@ -228,6 +228,13 @@ def files(rng):
     return f"files: {count} of {rows // count} x {d}, k={k}", contest, {}
 
 
+def formats(rng):
+    suffix, d = str(rng.choice(list(tables.FORMATS))), between(rng, 20, 3000)
+    values = between(rng, 10**5, 10**6 if suffix == "xlsx" else 10**7)
+    rows = max(values // d, 30)
+    return f"{suffix}: {rows} x {d}", tables.any_format(suffix, rows, d), {}
+
+
 def genotypes(rng):
     people = between(rng, 100, 3000)
     variants, k = between(rng, 3 * people, int(MOST_VALUES) // people), between(rng, 2, 20)
@@ -256,6 +263,8 @@ KINDS += [
     smallest,
     batch,
     files,
+    formats,
+    formats,
     genotypes,
     rule,
     command,

@@ -16,6 +16,7 @@ from .workloads import (
     spectra,
     storage,
     streams,
+    tables,
     windows,
 )
 
@@ -253,3 +254,14 @@ class Batches:
 
     def time_private(self):
         rf.PrivatePCA(5, epsilon=1, delta=1e-6, row_norm=4).fit(self.X)
+
+
+class Tables:
+    def setup(self):
+        self.tall, self.wide = tables.write_csv(20_000, 100, True), tables.write_csv(300, 5000)
+
+    def time_csv_with_nulls(self):
+        rf.PCA(10, missing=np.nan).fit(self.tall)
+
+    def time_wide_csv(self):
+        rf.PCA(10).fit(self.wide)

@@ -12,6 +12,7 @@ from . import (
     spectra,
     storage,
     streams,
+    tables,
     windows,
 )
 
@@ -21,6 +22,7 @@ WORKLOADS = {
         pca,
         cells,
         containers,
+        tables,
         genotypes,
         storage,
         streams,
