@@ -14,7 +14,7 @@ from rgdfast._io.text_columns import not_a_number
 from rgdfast._io.text_layout import Layout, is_comment
 from rgdfast._io.text_stream import SPACES, Piece, Row, rows_of
 
-WORTH_ARROW = 1 << 18  # bytes of text that Python reads in less time than Arrow takes to import
+WORTH_ARROW = 200_000  # bytes of text that Python reads in less time than Arrow takes to import
 
 
 class Rows(NamedTuple):
@@ -51,10 +51,11 @@ class Body:
         self._codes = [code for code in codes if code is not None]
 
     def read(self, piece: Piece) -> Rows:
+        is_large = piece.line > 1 or len(piece.text) >= self._worth_arrow
         if (above := self._layout.first_line - piece.line) > 0:
             text = b"".join(piece.text.split(b"\n", above)[above:])
             piece = Piece(text, self._layout.first_line)
-        rows = self._by_arrow(piece) if len(piece.text) >= self._worth_arrow else None
+        rows = self._by_arrow(piece) if is_large else None
         if rows is None:
             rows = self._cell_by_cell(piece)
         if not self._codes:
@@ -102,7 +103,7 @@ class Body:
         from pyarrow import csv
 
         text = _single_spaced(piece.text) if self._layout.sep == SPACES else piece.text
-        if text is None:
+        if not text:
             return None
         names, parsing, conversion = self._arrow_options
         reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)

@@ -3,6 +3,7 @@
 import csv
 import io
 import zipfile
+from functools import partial
 from typing import Any
 
 from rgdfast._checks import Array, optional
@@ -37,14 +38,14 @@ def open_workbook(path: str, options: Files, wanted: Array | None) -> Table:
 
 
 def _sheet(book: Any, key: str | None) -> Any:
-    names = book.sheet_names
+    names, load = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
     if key is None:
-        names = [name for name in names if book.get_sheet_by_name(name).width] or names[:1]
+        names = [name for name in names if load(name).width] or names[:1]
         key = names[0] if len(names) == 1 else None
     if key not in names:
         cause = f"it has no sheet {key!r}" if key else f"it has {len(names)} sheets"
         raise InputError(cause, Wording("Set {key} to one of {}.", names, key=...), "ambiguous")
-    return book.get_sheet_by_name(key)
+    return load(key)
 
 
 def _as_shown(cell: Any) -> Any:

@@ -25,6 +25,9 @@ def refuse_non_finite(
     table: Table, missing: float | None, context: Context, hint: str | Wording = FILL_THEM
 ) -> None:
     """Raises an error that names the first infinity, or NaN that is not missing, if any."""
+    if missing is not None and not math.isnan(missing) and table.schema.paths:
+        both = "For a text table with both marks, give {missing_marks} and {missing}."
+        hint = Wording(both, missing_marks=missing, missing=math.nan)
     if found := first_bad_cell(table, partial(_is_bad, missing=missing), context):
         raise non_finite_error(*found, hint)
 
