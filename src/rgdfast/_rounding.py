@@ -23,6 +23,10 @@ JACOBI_FACTOR = 4
 # A backward stable eigensolver leaves a residual of this many times eps |A|.
 EIGENSOLVER_ROUNDINGS = 4
 
+# QR of a block of rows errs by this many times eps of each column. Where rows repeat, their
+# errors add up and do not cancel.
+QR_ROUNDINGS = 32
+
 # A variance within this factor of what storing the input adds is beyond the rank. The spacing that
 # is used is an upper bound, so this is 3 to 12 times the real noise.
 RANK_FACTOR = _core.RANK_MARGIN

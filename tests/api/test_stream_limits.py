@@ -143,6 +143,13 @@ def test_one_hot_rows_gain_no_component(dtype):
         assert rf.StreamingPCA().fit(np.split(X, 10)).rank_ == 11
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_repeated_rows_gain_no_component(seed):
+    X = gaussian(4, 60, seed=seed)[np.random.default_rng(seed).integers(4, size=20_000)]
+    assert rf.StreamingPCA(8, scale=seed % 2 == 1).fit(np.split(X, 2)).rank_ == 3
+    assert rf.StreamingCCA().fit(X, gaussian(20_000, 2, seed=9)).ranks_ == (3, 2)
+
+
 @pytest.mark.parametrize("rows", [30, 2000])
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 def test_a_huge_constant_changes_nothing(store, rows):

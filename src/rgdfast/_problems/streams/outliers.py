@@ -82,6 +82,7 @@ def _squared_lengths(rows: Rows, centre: Array, factors: Array) -> Array:
         terms.data = np.square((terms.data - centre[terms.indices]) * own) - unstored[terms.indices]
         squares = terms.sum(axis=1) + unstored.sum()
     else:
-        values = (block - centre) * factors
+        values = block - centre
+        values *= factors
         squares = np.einsum("ij,ij->i", values, values)
     return np.asarray(squares if rows.weights is None else squares * rows.weights)

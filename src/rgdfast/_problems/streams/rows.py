@@ -71,7 +71,7 @@ class KeptRows(Summary):
     @classmethod
     def like(cls, scatter: Scatter) -> Self:
         """Weighted rows with the same count, mean and covariance: the mean, plus and minus a root."""
-        moments, root = scatter.moments, scatter.square_root()
+        moments, root = replace(scatter.moments, rounding=scatter.spacing), scatter.square_root()
         root *= math.sqrt(len(root) / moments.weight)
         rows = moments.columns.mean + np.vstack([root, -root])
         weights = np.full(len(rows), moments.count / len(rows))

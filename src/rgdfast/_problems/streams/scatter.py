@@ -28,7 +28,7 @@ from rgdfast._problems.streams.moments import (
     trace_of,
 )
 from rgdfast._problems.streams.summary import PCASettings, PCASummary, Summary, pairs_of_rows
-from rgdfast._rounding import DEFAULT_TOL, EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS
+from rgdfast._rounding import DEFAULT_TOL, EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS, QR_ROUNDINGS
 from rgdfast._runtime.context import Context
 
 SMALL_BATCH = 1e8  # multiply-adds, below which float32 saves nothing
@@ -63,6 +63,16 @@ class Scatter(PCASummary):
     def empty(cls, settings: PCASettings | None, size: int) -> Self:
         matrix, factor = np.zeros((size, size)), np.zeros((0, size))
         return cls(settings, no_moments(size), matrix, factor, np.zeros(size))
+
+    @property
+    def spacing(self) -> Array:
+        if not len(self.factor):
+            return self.moments.rounding
+        # QR moves |Z v| by c eps sum_j |v_j| s_j, whose square is at most d (c eps)^2 sum_j v_j^2 s_j^2.
+        # A grid adds a twelfth of its squared spacing.
+        columns = self.moments.columns
+        added = math.sqrt(12 * len(self.noise)) * QR_ROUNDINGS * EPS[FLOAT64] * columns.deviation
+        return np.hypot(self.moments.rounding, added / np.where(added > 0, columns.size, 1))
 
     def batch_rows(self, affordable: int) -> int:
         size = len(self.noise)  # d / 2 rows are always affordable beside the matrix

@@ -7,7 +7,8 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._data.table import Table
-from rgdfast._data.views import table_of
+from rgdfast._data.views import select, table_of
+from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._problems.streams.moments import all_rows
 from rgdfast._problems.streams.rows import all_weights, bytes_of, copy_of
 from rgdfast._problems.streams.summary import Summary
@@ -97,6 +98,10 @@ class Stream:
             summary = summary.decayed(self.forget**count)
             ages = np.arange(count - 1.0, -1, -1)
             weights = self.forget**ages if weights is None else self.forget**ages * weights
+        if weights is not None and table.is_sparse and not weights.all():
+            # Their zeros would hide that a column is constant, and its variance would be rounding.
+            refuse_non_finite(table, None, context)
+            table, weights = select(table, np.flatnonzero(weights)), weights[weights > 0]
         if weights is None or weights.any():
             summary = summary.absorbed(table, weights, context)
         return replace(self, summary=summary)

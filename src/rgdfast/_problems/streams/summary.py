@@ -53,6 +53,11 @@ class Summary(ABC):
 
 
 class PCASummary(Summary):
+    @property
+    def spacing(self) -> Array:
+        """Each column's relative spacing, as if all of the rounding so far had been in storing it."""
+        return self.moments.rounding
+
     @abstractmethod
     def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
         """The scatter matrix's top k."""
@@ -62,9 +67,7 @@ class PCASummary(Summary):
         columns, factors = self.moments.columns, self.moments.scales(settings.scale)[1]
         variances = np.square(columns.spread(settings.center) * factors)
         offset = np.zeros(len(factors))  # batches are centred before they are multiplied
-        rounding = Rounding.of(
-            variances, columns.size * factors, self.moments.rounding, rows, offset
-        )
+        rounding = Rounding.of(variances, columns.size * factors, self.spacing, rows, offset)
         trace = self.moments.trace(settings.center, factors) or 1
         return within_rank(self.eigenpairs(settings, run).times(1 / trace), rounding, run.tol)
 
