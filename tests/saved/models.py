@@ -14,9 +14,15 @@ ROWS = np.sin(STEPS**2 * np.sqrt([2, 3, 5, 7, 11])) @ np.triu(np.ones((5, 5))) +
 EARLY, LATE = [ROWS[:700], ROWS[700:705]], ROWS[705:]
 
 
+def widened(rows, columns):
+    """Of the same rank, or cut to fewer columns."""
+    return np.tile(rows, (1, -(-columns // 5)))[:, :columns]
+
+
 def feed(model, rows):
     if isinstance(model, rf.StreamingCCA):
         return model.partial_fit(rows[:, :3], rows[:, 3:])
+    rows = widened(rows, getattr(model, "n_features_in_", 5))
     return model.partial_fit(sp.csr_array(rows) if model.solver == "history" else rows)
 
 
@@ -37,6 +43,19 @@ MODELS = {
     "stream-oja": lambda: in_flight(rf.StreamingPCA(2, solver=rf.solvers.Oja(batch_size=7))),
     "stream-cca-exact": lambda: in_flight(rf.StreamingCCA()),
     "stream-cca-quotient": lambda: in_flight(rf.StreamingCCA(solver="quotient")),
+    # Since format 2.
+    "pca-transformed": lambda: rf.PCA(2, normalize="l2", features=[0, 2, 3], clip=0.5).fit(ROWS),
+    "cca-confounds": lambda: rf.CCA(1).fit(ROWS[:, :2], ROWS[:, 2:4], confounds=ROWS[:, 4:]),
+    "stream-rows": lambda: (
+        rf.StreamingPCA(2, forget=0.99)
+        .fit(sp.csr_array(widened(ROWS[:9], 60)))
+        .merge(rf.StreamingPCA(2, forget=0.99).fit(widened(ROWS[9:20], 60)))
+    ),
+    "stream-scatter": lambda: rf.StreamingPCA(2).fit(ROWS[:99]).merge(rf.StreamingPCA(2).fit(ROWS)),
+    "stream-sketch": lambda: rf.StreamingPCA(2, memory=120_000).fit(widened(ROWS[:700], 60)),
+    "stream-huge-row": lambda: in_flight(
+        rf.StreamingPCA(2, solver="krasulina").fit(np.vstack([ROWS[:300], 1e3 * ROWS[:1]]))
+    ),
 }
 
 
@@ -44,7 +63,9 @@ def scores(model):
     """What a model makes of some rows; a stream, before and after the rest of its rows."""
 
     def now():
-        rows = ROWS[:3, : model.n_features_in_]
+        rows = widened(ROWS[:3], model.n_features_in_)
+        if getattr(model, "confound_mean_", None) is not None:
+            return model.transform(rows, confounds=ROWS[:3, 4:])
         names = getattr(model, "feature_names_in_", None)
         return model.transform(rows if names is None else pd.DataFrame(rows, columns=names))
 

@@ -12,6 +12,7 @@ from saved.models import MODELS, ROWS, scores
 import rgdfast as rf
 from rgdfast._cli.display import attributes, plain
 from rgdfast._persist.records import RECORDS
+from rgdfast._persist.saving import FORMAT
 from rgdfast._persist.schema import ESTIMATORS
 from rgdfast._persist.stream_records import STREAM_RECORDS
 
@@ -29,13 +30,22 @@ def test_a_model_comes_back_whole(name, tmp_path):
     np.testing.assert_array_equal(scores(loaded), scores(model))
 
 
-@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
-@pytest.mark.parametrize("name", MODELS)
-def test_every_released_format_opens(name, folder):
-    with np.load(folder / "expected.npz") as expected:
-        np.testing.assert_allclose(
-            scores(rf.load(folder / f"{name}.npz")), expected[name], atol=1e-8
-        )
+@pytest.mark.parametrize(
+    "path",
+    [path for folder in FIXTURES for path in sorted(folder.iterdir()) if path.stem in MODELS],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_every_released_format_opens(path):
+    with np.load(path.with_name("expected.npz")) as expected:
+        np.testing.assert_allclose(scores(rf.load(path)), expected[path.stem], atol=1e-8)
+
+
+def test_the_present_format_has_fixtures_of_every_stream_record():
+    text = ""
+    for path in (FIXTURES[0].parent / f"format{FORMAT}").glob("stream-*"):
+        with np.load(path) as archive:
+            text += archive["description"].tobytes().decode()
+    assert [name for name in STREAM_RECORDS if f'{{"{name}": {{' not in text] == []
 
 
 def test_a_stream_of_one_row(tmp_path):
