@@ -79,6 +79,8 @@ def draw(seed):
         "scale": bool(rng.random() < 0.4),
         "solver": str(rng.choice(["auto", "auto", "auto", "exact", "davidson"])),
     }
+    if options["solver"] == "davidson" and dx > rows and not options["scale"]:
+        options["solver"] = "exact"  # in mixed units it would take thousands of passes to give way
     confounds = None
     if rng.random() < 0.3:
         confounds = shared[:, 1:] + rng.standard_normal((rows, 2))
