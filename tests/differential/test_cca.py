@@ -179,7 +179,7 @@ def variant(case, rng):
 def check(seed):
     """Raises AssertionError for a wrong answer that does not warn. Warnings are let through."""
     case = draw(seed)
-    expected = expected_correlations(case)[: case.options["n_components"]]
+    expected = np.pad(expected_correlations(case), (0, 3))[: case.options["n_components"]]
     model = rf.CCA(**case.options).fit(case.X, case.Y, case.weights, confounds=case.confounds)
     other = rf.CCA(**case.options).fit(**variant(case, np.random.default_rng(seed)))
     for fit in model, other:
