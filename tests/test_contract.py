@@ -180,3 +180,18 @@ def random_case(seed):
 def test_random_cases(seed, tmp_path):
     X, storage, options = random_case(seed)
     assert_fits(rf.PCA(**options).fit(STORAGES[storage](X, tmp_path)), X)
+
+
+@pytest.mark.parametrize("storage", ["c", "fortran", "strided", "csr", "csc"])
+@pytest.mark.parametrize(
+    ("options", "places"),
+    [
+        ({"which": "both"}, [-1, 0]),
+        ({"sigma": 0}, [0, 1]),
+        ({"which": "smallest", "preconditioner": np.eye(60)}, [0, 1]),
+    ],
+)
+def test_eigh_options(options, places, storage, tmp_path):
+    A = np.cov(decaying(200, 60).T.astype(float))
+    values = rf.eigh(STORAGES[storage](A, tmp_path), 2, **options).values
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(A)[places], rtol=1e-8)

@@ -362,3 +362,33 @@ def test_max_passes_is_kept_and_raising_it_works(passes, which):
     assert report.passes <= passes
     assert report.converged or "max_passes" in str(caught[0].message)
     assert rf.eigh(A, 8, which=which, max_passes=10 * passes).report.converged
+
+
+@pytest.mark.parametrize("which", ["smallest", "largest"])
+def test_a_graph_against_its_degrees_is_not_factored(which):
+    edges = sp.random_array((1200, 1200), density=0.01, rng=0)
+    edges = edges + edges.T
+    B = sp.diags_array(edges.sum(axis=1))
+    A = sp.csr_array(B - edges)
+    result = rf.eigh(A, 3, B=B, which=which)
+    assert result.report.solver == "krylov"
+    assert_solves(result, A, B, scipy.linalg.eigvalsh(A.toarray(), B.toarray()), which)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("seed", range(4))
+def test_sigma_where_a_and_b_share_a_null_space(seed, store):
+    """Rounding decides the signs of some pivots here, so inertia cannot count the values."""
+    rng = np.random.default_rng(seed)
+    X = (2 * np.eye(390) + np.diag(rng.choice([-1, 1], 389), 1))[rng.permutation(390)[:370]]
+    a, b = rng.integers(-1000, 1000, 370), rng.integers(1, 9, 370)
+    sigma = a[0] / b[0] * 1.001
+    values = rf.eigh(store(X.T * a @ X), 6, B=store(X.T * b @ X), sigma=sigma).values
+    np.testing.assert_allclose(abs(values - sigma), np.sort(abs(a / b - sigma))[:6], atol=1e-6)
+
+
+def test_sigma_at_a_repeated_zero_within_the_spectrum():
+    A, spectrum = grid(41)  # 3 is a value twice
+    values, _, report = rf.eigh(A - 3 * sp.eye_array(41**2), 6, sigma=0)
+    assert report.solver == "shift-invert"
+    np.testing.assert_allclose(abs(values), np.sort(abs(spectrum - 3))[:6], atol=1e-10)

@@ -37,6 +37,8 @@ NEIGHBOURS = sparse(200_000, 25, 9, 70_000)
         (PLANE, "shift-invert"),
         (CUBE, "krylov"),
         (NEIGHBOURS, "krylov"),
+        (NEIGHBOURS._replace(has_B=True, is_lumped=True), "krylov"),
+        (NEIGHBOURS._replace(has_B=True), "davidson"),
         (sparse(2916, 9, 54, 76, has_B=True), "shift-invert"),
         (CUBE._replace(has_preconditioner=True), "davidson"),
         (CUBE._replace(has_target=True), "shift-invert"),

@@ -4,13 +4,14 @@ import numpy as np
 
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Run
-from rgdfast._methods.verdict import TINY, Estimate
+from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil
 from rgdfast._passes.thin import by_columns, inner, norms
 from rgdfast._rounding import EIGENVECTOR_ROUNDINGS
 
 DRAWS = 2  # of random weights, for each vector
+LEAST_MASS = 1e-50  # keeps a vector in B's null space, which fails the verdict, from overflowing it
 MOST_OVERLAP = 1e-3  # between two vectors, beyond which they may be copies of one
 BLUR_SLACK = (
     10  # a blur is a bound from a norm of the whole, where rounding is estimated from below
@@ -35,9 +36,9 @@ def measured(
     images, own = (by_columns(products) for products in pencil.apply(V))
     gram = inner(V, own, pencil.context)
     if values is None:
-        values = np.einsum("ij,ij->j", V, images) / np.maximum(gram.diagonal(), TINY)
+        values = np.einsum("ij,ij->j", V, images) / np.maximum(gram.diagonal(), LEAST_MASS)
     residuals = images - own * values
-    errors = norms(residuals) / np.maximum(norms(own), TINY)
+    errors = norms(residuals) / np.maximum(norms(own), LEAST_MASS)
     allowed, rounding = run.tol * np.abs(values), np.zeros(len(values))
     order = pencil.order(values)
     last = order[-1]
@@ -78,7 +79,7 @@ def _allowance(
     masses = _magnitudes(B, V, run)
     entries = noise * (_magnitudes(A, V, run) + sizes * masses)
     # Along a row of zeros, |A| |v| vanishes with the value. The least of the other rows sets the scale.
-    lengths, own_lengths = norms(V), np.maximum(norms(own), TINY)
+    lengths, own_lengths = norms(V), np.maximum(norms(own), LEAST_MASS)
     rounding = np.maximum(norms(entries), noise * A.least_row * lengths)
     # A value of zero has no relative error. Its residual is held to tol times that row, at most.
     absolute = min(run.tol * A.least_row, noise * A.norm) * lengths

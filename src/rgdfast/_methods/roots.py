@@ -11,6 +11,7 @@ from rgdfast._methods.whitening import INDEFINITE, whitening
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 
+PIVOT_SLACK = 1e4  # times the noise: a pivot below this may be a zero, or the ridge
 LEAST_RIDGE = 1e-12  # times its diagonal: what makes a singular B definite, in spite of rounding
 
 
@@ -22,24 +23,29 @@ def storage_noise(B: SymmetricMatrix) -> float:
 class Root:
     """Refuses a B that is indefinite. A sparse one's rank is only bounded, by its rows of zeros."""
 
+    is_regular = True  # whether rows of zeros are the whole of its null space
+
     def __init__(self, B: SymmetricMatrix, pattern: _core.FactorPattern | None) -> None:
         self._B, self._matrix = B, B.explicit()
         if not B.is_sparse:
             self._W = whitening(self._matrix, storage_noise(B)).W
             self.rank = self._W.shape[1]
+            self.is_regular = self.rank == np.count_nonzero(self._matrix.diagonal())
             return
+        self._noise = max(storage_noise(B), LEAST_RIDGE)
         self._is_used = self._matrix.diagonal() > 0
         self.rank = int(self._is_used.sum())
         if (faults := ~self._is_used & (np.diff(self._matrix.indptr) > 0)).any():
             raise ValueError(f"{INDEFINITE}: diagonal entry {faults.argmax()} is not positive.")
         if not B.is_diagonal:
             self._pattern = pattern or _core.FactorPattern(self._matrix)
-            self._cholesky()  # not kept: it is as large as A's factor, and seldom needed
+            # The factor is not kept: it is as large as A's, and seldom needed.
+            self.is_regular = self._cholesky().least_pivot > PIVOT_SLACK * self._noise
 
     def _cholesky(self) -> _core.SparseCholesky:
         from scipy.sparse import diags_array
 
-        for ridge in 0, LEAST_RIDGE, 100 * max(storage_noise(self._B), LEAST_RIDGE):
+        for ridge in 0, LEAST_RIDGE, 100 * self._noise:
             matrix = self._matrix
             if ridge or self.rank < self._B.size:
                 matrix = matrix + diags_array(np.where(self._is_used, ridge * matrix.diagonal(), 1))

@@ -12,16 +12,19 @@ from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.shifts import Shifts
-from rgdfast._methods.verdict import TINY, Estimate, is_converged
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.inverted import ShiftInverted
-from rgdfast._operators.pencil import MatrixPencil
+from rgdfast._operators.pencil import MatrixPencil, units_for
 from rgdfast._passes.thin import by_columns, combine, inner
-from rgdfast._rounding import SMALLEST_PIVOT
 from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
 
 PATIENCE = 40  # steps, and two more for each pair, before a closer shift is worth its factors
 STEEPEST = 1e-9  # a value this far below the inverse's largest is lost in the last solve
 CLEARANCE = 1e-6  # in proportion, between a shift and a value that is found
+MISS = 1e-2  # of a target, as a share of the distance to the farthest wanted value
+SPARE_PAIRS = 4  # beyond k, where the shift is not the target
+TIE = 1e-7  # distances from a target that differ by less, in proportion, are equal
+SPARE_ROUNDING = 0.85  # of its allowance, which a pair must leave unused to be kept
 LOOSEST_TOL = 1e-6  # solves are cheap beside the factor, and a looser tol needs wider blocks
 MOST_FAILURES = 8  # of shifts in a row that find nothing more; each is far closer than the last
 
@@ -31,7 +34,7 @@ class NoShift(Exception):
 
 
 def shift_inverted_pairs(pencil: MatrixPencil, k: int, run: Run, depth: float) -> Estimate:
-    """`depth` is about the diameter of A's graph. A Laplacian's least values go as 1 / depth^2."""
+    """`depth` is about the diameter of A's graph."""
     run.solver = "shift-invert"
     run.require(FEWEST_PASSES_AT_A_SHIFT)
     shifts = Shifts(pencil)
@@ -59,15 +62,13 @@ class _Cut(NamedTuple):
 
 def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float) -> Iterations:
     """The largest pairs. One shift resolves a few powers of ten; the rest take further shifts."""
-    shift = shifts.guess + shifts.typical / (10 * depth**2)
-    factor = shifts.attempt(shift) if shift < math.inf else None
-    nearest = shifts.closer() if factor is None else (shift, factor)
+    nearest = shifts.first(depth)
     if nearest is None:
         raise NoShift
     kept, failures = _nothing(pencil), 0
     while nearest is not None:
         inverse, count = shifts.inverse(*nearest), len(kept.values)
-        patience = PATIENCE + 2 * (k - count) if failures < MOST_FAILURES / 2 else math.inf
+        patience = PATIENCE + 2 * (k - count) if failures < MOST_FAILURES / 2 else None
         pairs, resolved, distances = _solved(pencil, inverse, kept, k, run, patience, failures > 1)
         yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
 
@@ -84,7 +85,8 @@ def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float
 def _last_gap(pairs: Estimate, k: int, tol: float) -> _Cut:
     """Within the leading pairs that are right, and short of k. A cluster is never split."""
     allowed = tol * np.abs(pairs.values) + pairs.rounding
-    is_right = np.cumprod(pairs.errors <= allowed) > 0
+    # The allowance is a random estimate, and these pairs will be measured again.
+    is_right = np.cumprod(pairs.errors <= allowed - SPARE_ROUNDING * pairs.rounding) > 0
     below = pairs.values - CLEARANCE * np.abs(pairs.values) - 4 * allowed
     is_gap = below > np.r_[pairs.values[1:], -np.inf]
     places = np.flatnonzero((is_right & is_gap)[: k - 1])
@@ -92,18 +94,23 @@ def _last_gap(pairs: Estimate, k: int, tol: float) -> _Cut:
 
 
 def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Run) -> Iterations:
-    """The pairs nearest the target. A target that is itself a value is missed by a little."""
-    offset, least = 0.0, SMALLEST_PIVOT * max(abs(target), shifts.scale)
-    for is_retry in False, False, True:
-        factor = shifts.factor_at(target + offset)
-        if factor is None:
-            offset = max(10 * offset, least)
-            continue
-        inverse = shifts.inverse(target + offset, factor)
-        pairs, _, distances = _solved(pencil, inverse, _nothing(pencil), k, run, math.inf, is_retry)
-        yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
-        offset = max(CLEARANCE * distances[-1] / 10, least)
-    yield Iteration(_either_side(pencil, target + 1e4 * least, k, run), 0)
+    """The pairs nearest the target. A target that is itself a value is missed, on each side in turn."""
+    offset, unit = 0.0, max(abs(target), shifts.scale)
+    for attempt in range(4):
+        distance, factor = 0.0, shifts.factor_at(target + offset)
+        if factor is not None:
+            inverse = shifts.inverse(target + offset, factor)
+            count = min(k + SPARE_PAIRS * bool(offset), shifts.rank)
+            patience = None if attempt == 3 else 2 * (PATIENCE + 2 * k)
+            found = _solved(pencil, inverse, _nothing(pencil), count, run, patience, attempt > 1)
+            pairs, distance = found.pairs.first(k), found.distances[-1]
+            # Every value within `distance` of the shift is found. That has to cover the k nearest.
+            needed = abs(pairs.values[-1] - target) + abs(offset)
+            is_covered = not offset or count == shifts.rank or needed <= distance * (1 + TIE)
+            is_settled = pairs.is_settled and bool(is_covered)
+            yield Iteration(pairs._replace(is_settled=is_settled), FEWEST_PASSES_AT_A_SHIFT)
+        offset = (-1) ** attempt * max(MISS * distance, TIE * unit)
+    yield Iteration(_either_side(pencil, target + TIE * unit, k, run), 0)
 
 
 def _either_side(pencil: MatrixPencil, cut: float, k: int, run: Run) -> Estimate:
@@ -135,7 +142,7 @@ def _solved(
     kept: Estimate,
     k: int,
     run: Run,
-    patience: float,
+    patience: float | None,
     is_retry: bool,
 ) -> _Attempt:
     """The pairs that are kept, and enough from this shift to make k."""
@@ -146,8 +153,9 @@ def _solved(
     found = krylov(inverse, k - len(kept.values), own, patience=patience)
     vectors = inverse.vectors(found.vectors)
     if len(kept.values):
-        # Rounding in the vectors of far larger values would spoil these, so those are left in.
-        near = kept.vectors[:, np.abs(kept.values - inverse.shift) <= abs(inverse.shift)]
+        # Errors in the vectors of far larger values would spoil these, as any may have if it is a retry.
+        is_near = np.abs(kept.values - inverse.shift) <= abs(inverse.shift)
+        near = kept.vectors[:, is_near & (not is_retry)]
         vectors = _orthonormal(pencil, np.hstack([near, vectors]))[:, near.shape[1] :]
         vectors = np.hstack([kept.vectors, vectors])
     else:
@@ -169,7 +177,7 @@ def _orthonormal(pencil: MatrixPencil, vectors: Array) -> Array:
     """Gram-Schmidt in B's inner product: a solve magnifies what each vector has of those before."""
     vectors = by_columns(vectors)
     gram = inner(vectors, by_columns(pencil.times_B(vectors)), pencil.context)
-    units = 1 / np.sqrt(np.maximum(gram.diagonal(), TINY))
+    units = np.where(gram.diagonal() > 0, units_for(gram.diagonal()), 1)
     try:
         weights = _core.inverse_cholesky(gram * units * units[:, None])
     except np.linalg.LinAlgError:  # the last are lost, which the verdict will see

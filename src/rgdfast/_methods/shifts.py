@@ -13,6 +13,7 @@ from rgdfast._operators.pencil import MatrixPencil
 from rgdfast._rounding import BASIS_ROUNDINGS, PRODUCT_ROUNDINGS, SMALLEST_PIVOT
 
 FIRST_WIDTH = 0.25  # of a bracket that is narrow enough to try, in the logarithm of the shift
+LOST_DIGITS = 1e-4  # an error in a solve that shows its matrix to be singular
 NARROWING = 256  # of a bracket, each time that its shift has proved too far
 
 
@@ -39,19 +40,21 @@ class Shifts:
         ratios = heights[used] / masses[used]
         sizes = np.where(ratios != 0, np.abs(ratios), rows[used] / masses[used])
         sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
-        self.scale, self.typical = (
+        self.scale, self._typical = (
             float(sizes.min()),
             float(np.median(sizes)),
         )  # of A's rows over B's
         self._reach = max(float((rows[used] / masses[used]).max(initial=0)), 1) / EPS[FLOAT64]
         self._low, self._high, self._width = -self._reach, self._reach, FIRST_WIDTH
-        self._negatives: int | None = None  # at a shift that has only unwanted values above it
+        infinite = self._infinite_values()
+        self._can_count = infinite is not None
+        self.negatives = infinite or 0  # at a shift that has only unwanted values above it
 
-        # A likely bound on the values: zero for a negated semi-definite A, and Gershgorin's.
-        self.guess = 0.0 if (heights <= 0).all() else math.inf
+        # Likely bounds on the values: zero for a negated semi-definite A, and Gershgorin's.
+        self.guesses = [0.0] if (heights <= 0).all() else []
         if used.all() and (B is None or B.is_diagonal):
             bound = float(((rows - np.abs(heights) + heights) / masses).max())
-            self.guess = min(self.guess, bound)
+            self.guesses = [guess for guess in self.guesses if guess < bound] + [bound]
 
     def matrix(self, shift: float) -> Any:
         return shift * self._B - self._A
@@ -61,14 +64,21 @@ class Shifts:
         root = self._root.R if self._root is not None and factor.halves is None else None
         return ShiftInverted(self._pencil, shift, factor, root, noise)
 
-    @property
-    def negatives(self) -> int:
-        """At first, those that no shift removes: they come from the rows in which B is zero."""
-        if self._negatives is None:
-            rows: Array = self._massless
-            factor = indefinite_factor(-self._A[rows][:, rows]) if rows.size else None
-            self._negatives = 0 if factor is None else factor.negatives or 0
-        return self._negatives
+    def _infinite_values(self) -> int | None:
+        """The negative eigenvalues that no shift removes, which come from the rows where B is zero.
+
+        None if A and B may share a null space: rounding would then decide the signs of some pivots.
+        """
+        rows: Array = self._massless
+        if self._root is not None and not self._root.is_regular:
+            return None
+        if not rows.size:
+            return 0
+        block = -self._A[rows][:, rows]
+        factor, probe = indefinite_factor(block), np.cos(np.arange(len(rows)))[:, None]
+        if factor is None or np.abs(factor.solve(times(block, probe)) - probe).max() > LOST_DIGITS:
+            return None
+        return factor.negatives
 
     def attempt(self, shift: float) -> Factor | None:
         """Narrows the bracket. Gives the factor if no wanted value lies above the shift."""
@@ -96,6 +106,14 @@ class Shifts:
         width = self._position(self._high) - self._position(self._low)
         self._width = min(width / NARROWING, FIRST_WIDTH)
 
+    def first(self, depth: float) -> tuple[float, Factor] | None:
+        """A shift and its factor. A Laplacian's least values go as 1 / depth^2 of its rows."""
+        for guess in self.guesses:
+            shift = guess + self._typical / (10 * depth**2)
+            if (factor := self.attempt(shift)) is not None:
+                return shift, factor
+        return self.closer()
+
     def closer(self) -> tuple[float, Factor] | None:
         """A lower top for the bracket, and its factor, by bisection. None if there is none."""
         best = None
@@ -113,12 +131,12 @@ class Shifts:
 
         Stays, and gives None, if they cannot be counted or are not the `count` that is given.
         """
-        factor = indefinite_factor(self.matrix(shift))
+        factor = indefinite_factor(self.matrix(shift)) if self._can_count else None
         if factor is None or factor.negatives is None:
             return None
         passed = factor.negatives - self.negatives
         if count is not None and passed != count:
             return None
-        self._negatives, self.guess = factor.negatives, math.inf
+        self.negatives, self.guesses = factor.negatives, []
         self._low, self._high, self._width = -self._reach, shift, FIRST_WIDTH
         return passed

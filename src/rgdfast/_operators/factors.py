@@ -97,5 +97,13 @@ def _sparse_lu(matrix: Any, threshold: float) -> Factor | None:
             lu = splu(matrix, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
     except RuntimeError:  # exactly singular
         return None
-    is_symmetric = not threshold and (lu.perm_r == lu.perm_c).all()
-    return Factor(lu.solve, int((lu.U.diagonal() < 0).sum()) if is_symmetric else None, lu.nnz)
+    if threshold:
+        return Factor(lu.solve, None, lu.nnz)
+
+    def refined(block: Array) -> Array:
+        """Small pivots lose digits, which a second solve for the residual brings back."""
+        solution = lu.solve(block)
+        return solution + lu.solve(block - matrix @ solution)
+
+    is_symmetric = (lu.perm_r == lu.perm_c).all()
+    return Factor(refined, int((lu.U.diagonal() < 0).sum()) if is_symmetric else None, lu.nnz)

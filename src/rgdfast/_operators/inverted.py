@@ -62,7 +62,9 @@ class ShiftInverted(Operator):
         return images
 
     def block_width(self, k: int) -> int:
-        width = costs.solve_block_width(self.size, self._factor.entries, k)
+        width = costs.solve_block_width(
+            self.size, self._factor.entries, k, self._factor.halves is not None
+        )
         return max(width, min(k, self._pencil.A.copies))
 
     def strictness(self, values: Array, tol: float) -> Array:

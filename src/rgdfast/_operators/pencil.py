@@ -69,6 +69,14 @@ class MatrixPencil(Pencil):
     def is_sparse(self) -> bool:
         return self.A.is_sparse and (self.B is None or self.B.is_sparse)
 
+    @property
+    def is_lumped(self) -> bool:
+        """Whether it is sparse, with a B that is diagonal and positive."""
+        B = self.B
+        return (
+            B is not None and self.is_sparse and B.is_diagonal and B.explicit().diagonal().min() > 0
+        )
+
     @cached_property
     def graph(self) -> Any:
         """For a sparse pencil: a matrix with an entry wherever A or B has one."""

@@ -204,9 +204,9 @@ def solve_work(entries: float, width: int) -> float:
     return 200 * entries * math.ceil(width / 4)
 
 
-def solve_block_width(size: int, entries: float, k: int) -> int:
-    """Four columns cost a solve no more than two, but take more orthogonalising."""
-    return 2 if k <= 16 and entries < 15 * size else 4
+def solve_block_width(size: int, entries: float, k: int, is_cholesky: bool) -> int:
+    """Four columns cost a Cholesky solve no more than two, but take more orthogonalising."""
+    return 4 if k > 16 or (is_cholesky and entries >= 15 * size) else 2
 
 
 def lanczos_step_work(size: int, product: float, k: int, degree: int = 1) -> float:

@@ -25,6 +25,7 @@ class Problem(NamedTuple):
     product_work: float  # with A and B, for 16 columns
     memory: float
     has_B: bool = False
+    is_lumped: bool = False  # B is diagonal and positive, so it can be divided out of a sparse A
     has_target: bool = False
     has_preconditioner: bool = False
     is_low_end: bool = False  # the smallest values, of a matrix whose diagonal is not negative
@@ -96,7 +97,9 @@ def _direct_routes(problem: Problem) -> dict[Name, float]:
     if problem.storage == "sparse":
         breadth = size if problem.graph is None else problem.graph.breadth
         entries, products = problem.factor or costs.guessed_factor(size, problem.stored, breadth)
-        factoring = (factors + problem.has_B) * costs.factor_work(entries, products)
+        factoring = (factors + problem.has_B - problem.is_lumped) * costs.factor_work(
+            entries, products
+        )
         factoring += costs.WORK_TO_ORDER * problem.stored * (problem.factor is None)
         if costs.BYTES_FOR_A_FACTORS_ENTRY * entries > problem.memory:
             return routes
@@ -115,7 +118,7 @@ def _iteration(problem: Problem) -> tuple[Name, float, float]:
         steps = costs.products_to_converge(problem.depth, k)
     else:  # the top of a spectrum is usually spread out, and the bottom crowded
         steps = costs.explicit_lanczos_steps(k) * (CROWDING if problem.is_low_end else 1)
-    if not (problem.has_B or problem.has_preconditioner):
+    if (problem.is_lumped or not problem.has_B) and not problem.has_preconditioner:
         degree = FILTER_DEGREE if problem.storage == "sparse" else 1
         return "krylov", costs.lanczos_step_work(size, problem.product_work, k, degree), steps
     step = costs.davidson_step_work(size, problem.product_work, k)

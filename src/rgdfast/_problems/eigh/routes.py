@@ -21,9 +21,9 @@ from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil, units_for
 from rgdfast._problems.eigh.dense import Constrained, decomposed_pairs
 from rgdfast._problems.eigh.plan import Problem, Route, Storage, opening, plan
-from rgdfast._runtime import costs
 
 CHECK_STEPS = 40  # of Lanczos, in search of a negative eigenvalue of B
+AMPLE = 3 * POLISHING_STEPS + 2  # passes: with fewer left, max_passes is what stopped a route
 NEARLY = 1000  # times what is allowed: a residual that polishing may mend
 BADLY_SCALED = (
     "A or B is too badly scaled, or B too singular, for products alone: pass them as sparse "
@@ -35,6 +35,8 @@ def wanted_pairs(pencil: MatrixPencil, k: int, run: Run, start: Array | None) ->
     pairs = first_converged(_routes(pencil, k, run, start), run)
     if np.isinf(pairs.errors).all():
         raise InputError("No shift makes A - shift B regular.", run.advice)
+    if not run.affords(AMPLE):
+        run.advice = Run.advice
     return pairs
 
 
@@ -77,6 +79,7 @@ def describe(pencil: MatrixPencil, k: int) -> Problem:
         sum(matrix.work for matrix in matrices),
         pencil.context.memory,
         has_B=pencil.B is not None,
+        is_lumped=pencil.is_lumped,
         has_target=pencil.target is not None,
         has_preconditioner=pencil.preconditioner is not None,
         is_low_end=pencil.A.sign < 0 and (diagonal is None or bool((diagonal <= 0).all())),
@@ -116,35 +119,43 @@ def _no_answer(pencil: MatrixPencil, k: int) -> Estimate:
 
 def _shifted(pencil: MatrixPencil, k: int, run: Run, depth: float) -> Estimate:
     try:
-        pairs = shift_inverted_pairs(pencil, k, run, depth)
+        return shift_inverted_pairs(pencil, k, run, depth)
     except NoShift:
         run.advice = "A and B may share a null space: remove it, or raise memory."
         return _no_answer(pencil, k)
-    if not run.affords(costs.SOLVES_AT_A_SHIFT):
-        run.advice = Run.advice
-    return pairs
 
 
 def _iterated(
     pencil: MatrixPencil, k: int, run: Run, start: Array | None, route: Route
 ) -> Estimate:
-    A = pencil.A
+    method = _by_davidson if route.name == "davidson" else _by_lanczos
     run.reserved += 1  # for the verdict
     try:
-        if route.name == "davidson":
-            found = _by_davidson(pencil, k, run, start, route.patience)
-        elif A.is_sparse and start is None:
-            found = filtered_pairs(A, k, run, route.patience)
-        else:
-            found = krylov(A, k, run, start, patience=route.patience)
+        found = method(pencil, k, run, start, route.patience)
     finally:
         run.reserved -= 1
     pairs, is_found = measured(pencil, found.vectors, run), is_converged(found, run.tol)
-    has_passes = run.affords(3 * POLISHING_STEPS + 2)
-    if is_found and has_passes and 1 < excess(pairs, run.tol) < NEARLY:
+    if is_found and run.affords(AMPLE) and 1 < excess(pairs, run.tol) < NEARLY:
         pairs = measured(pencil, polished(pencil, found.vectors, run), run)
-    run.advice = BADLY_SCALED if has_passes else Run.advice
+    run.advice = BADLY_SCALED
     return pairs._replace(is_settled=pairs.is_settled and is_found)
+
+
+def _by_lanczos(
+    pencil: MatrixPencil, k: int, run: Run, start: Array | None, patience: float
+) -> Estimate:
+    A = pencil.A
+    if pencil.B is not None:  # B = U^-2 is diagonal: U A U y = t y, and v = U y
+        run.require(2)
+        pencil.units = units_for(pencil.B.explicit().diagonal())
+        units = pencil.units[:, None]
+        A = SymmetricMatrix(A.explicit() * units * units.T, A.label, A.context)
+        A.copies, start = pencil.A.copies, None if start is None else start / units
+    if A.is_sparse and start is None:
+        found = filtered_pairs(A, k, run, patience)
+    else:
+        found = krylov(A, k, run, start, patience=patience)
+    return found if pencil.B is None else found._replace(vectors=found.vectors * units)
 
 
 def _by_davidson(
@@ -152,7 +163,8 @@ def _by_davidson(
 ) -> Estimate:
     run.solver = "davidson"
     if pencil.B is not None:
-        _refuse_indefinite(pencil.B, run)
+        if not pencil.is_lumped:
+            _refuse_indefinite(pencil.B, run)
         diagonal = pencil.B.diagonal()
         if diagonal is not None and (diagonal > 0).all():
             pencil.units = units_for(diagonal)
