@@ -198,7 +198,7 @@ def check(seed):
         )
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", [*range(100), 13489, 13629])
 def test_awkward_views(seed):
     with warnings.catch_warnings(action="error"):
         check(seed)

@@ -12,6 +12,7 @@ from rgdfast._data.joined import join_views
 from rgdfast._data.table import Table, spans
 from rgdfast._methods.driver import AMPLE_PASSES, Run, first_converged
 from rgdfast._methods.generalized_davidson import solve_pencil
+from rgdfast._methods.gram import FINEST_RESOLUTION
 from rgdfast._methods.verdict import Estimate, excess
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._methods.whitening import Whitening
@@ -227,10 +228,18 @@ class PairProblem:
             vectors[:, :real] = found.vectors[:, :real] * math.sqrt(2)  # each has half of v'B v
             is_settled = found.is_settled
         pairs, covariances = judged(pencil, vectors, run)
-        # A value errs by its residual squared, so that is as far as rounding can excuse an iterate.
-        is_settled &= bool((pairs.residuals <= math.sqrt(run.tol)).all())
+        is_settled &= _stands_clear_of_rounding(pencil, pairs, run.tol)
         pairs = pairs._replace(is_settled=pairs.is_settled and is_settled)
         return Canonical(pairs, covariances, None, None)
+
+
+def _stands_clear_of_rounding(pencil: ViewPencil, pairs: Estimate, tol: float) -> bool:
+    """Iterating finds no rank and is not backward stable, so weights that cancel get no excuse."""
+    stored = [own.stored * np.count_nonzero(own.variances) for own in pencil.roundings]
+    # The variance that storing the input gives each pair's scores, whose own is at most 1.
+    noise = _core.weighted_sums(pairs.vectors**2, np.concatenate(stored) * pencil.variances)
+    is_small = (pairs.errors <= tol * pairs.values + FINEST_RESOLUTION) | (pairs.values == 0)
+    return bool((is_small & (noise <= tol)).all())
 
 
 def _hides_variance(joint: View, pencil: GramPencil, whitenings: list[Whitening]) -> bool:
