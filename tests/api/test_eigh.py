@@ -1,4 +1,5 @@
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from oracle import as_float64, gaussian
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, splu
 
 import rgdfast as rf
+from rgdfast._runtime import costs
 
 both_ends = pytest.mark.parametrize("which", ["largest", "smallest"])
 each_storage = pytest.mark.parametrize(
@@ -392,3 +394,16 @@ def test_sigma_at_a_repeated_zero_within_the_spectrum():
     values, _, report = rf.eigh(A - 3 * sp.eye_array(41**2), 6, sigma=0)
     assert report.solver == "shift-invert"
     np.testing.assert_allclose(abs(values), np.sort(abs(spectrum - 3))[:6], atol=1e-10)
+
+
+def test_penalties_and_lumped_masses_where_no_factor_fits():
+    path = path_laplacian(11)
+    A = sp.kronsum(sp.kronsum(path, path), path, format="csr")
+    penalties = sp.diags_array(1e30 * (np.arange(1331) < 121))  # on one face
+    B = sp.diags_array(1.0 * (np.arange(1331) % 3 > 0))
+    free = slice(121, None)
+    expected = 1 / scipy.linalg.eigvalsh(B.toarray()[free, free], A.toarray()[free, free])[:-4:-1]
+    with mock.patch.object(costs, "BYTES_FOR_A_FACTORS_ENTRY", 1e6):
+        values, _, report = rf.eigh(A + penalties, 3, B=B, which="smallest", memory="20MB")
+    assert report.solver == "davidson"
+    np.testing.assert_allclose(values, expected, rtol=1e-8)

@@ -44,6 +44,7 @@ NEIGHBOURS = sparse(200_000, 25, 9, 70_000)
         (CUBE._replace(has_target=True), "shift-invert"),
         (CUBE._replace(factor=(1e6, 1e7)), "shift-invert"),
         (PLANE._replace(memory=1e8), "krylov"),
+        (PLANE._replace(memory=1e8, is_graded=True), "reciprocal"),
         (PLANE._replace(passes=5), "krylov"),
         (operator(1024, has_B=True, is_low_end=True), "exact"),
         (operator(100_000, has_B=True), "davidson"),
@@ -54,8 +55,8 @@ def test_the_first_route(problem, first):
 
 
 @pytest.mark.parametrize("problem", [dense(8000), PLANE, CUBE, NEIGHBOURS, operator(100_000)])
-def test_only_the_last_route_has_no_limit_on_its_steps(problem):
-    *earlier, last = plan(problem)
+def test_an_iteration_is_cut_short_only_for_a_direct_route(problem):
+    *earlier, last = (route for route in plan(problem) if route.name != "reciprocal")
     assert last.patience == math.inf
     assert all(route.patience < math.inf for route in earlier if route.name == "krylov")
 

@@ -158,12 +158,12 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
 def _has_settled(found: Estimate, k: int, step: int, size: int, is_warm: bool, tol: float) -> bool:
     """Whether a larger value would have shown by now. A given start may sit at a saddle."""
     values, errors = found.values, found.errors
+    rounding = np.broadcast_to(found.rounding, errors.shape)
     if len(values) < k:
         return False
     if step < FEWEST_STEPS:
         # A random start has more than rounding of any direction, which would show in a residual.
-        return not is_warm and excess(found.first(k), 0) <= 1
+        return not is_warm and bool((errors <= rounding)[:k].all())
     if not is_warm or len(values) == k:
         return True
-    rounding = float(np.broadcast_to(found.rounding, errors.shape)[k])
-    return has_left_saddle(values, errors, k, size, tol, rounding)
+    return has_left_saddle(values, errors, k, size, tol, rounding[k])

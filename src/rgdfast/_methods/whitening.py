@@ -11,6 +11,10 @@ from rgdfast._operators.pencil import units_for
 INDEFINITE = "B must be positive semi-definite, but it is indefinite"
 
 
+class Indefinite(ValueError):
+    """A matrix that was to be an inner product has a negative eigenvalue."""
+
+
 class Whitening(NamedTuple):
     W: Array
     null: Array  # spans the rest, but is not orthonormal
@@ -24,7 +28,7 @@ def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: Array | float =
     scaled = B * units * units[:, None]
     idle = np.flatnonzero(units == 0)
     if idle.size and np.abs(B[idle]).max() > noise * np.abs(B).max():
-        raise ValueError(
+        raise Indefinite(
             f"{INDEFINITE}: diagonal entry {idle[np.abs(B[idle]).max(1).argmax()]} is not positive."
         )
     scaled[idle, idle] = 1
@@ -46,7 +50,7 @@ def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: Array | float =
         noise * values[0], _core.weighted_sums(axes * axes, np.full(size, floor, FLOAT64))
     )
     if values[-1] < -max(100 * cuts[-1], 1e-10):
-        raise ValueError(
+        raise Indefinite(
             f"{INDEFINITE}: scaled to a unit diagonal, it has the eigenvalue {values[-1]:.2g}."
         )
     kept = values > np.maximum(cuts, -4 * values[-1])

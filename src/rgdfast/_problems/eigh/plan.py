@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from rgdfast import _core
 from rgdfast._runtime import costs
 
-Name: TypeAlias = Literal["exact", "shift-invert", "krylov", "davidson"]
+Name: TypeAlias = Literal["exact", "shift-invert", "krylov", "davidson", "reciprocal"]
 Storage: TypeAlias = Literal["dense", "sparse", "operator"]
 
 FEWEST_STEPS = 12  # that an iteration is given, if it is tried at all
@@ -29,6 +29,7 @@ class Problem(NamedTuple):
     has_target: bool = False
     has_preconditioner: bool = False
     is_low_end: bool = False  # the smallest values, of a matrix whose diagonal is not negative
+    is_graded: bool = False  # that diagonal spans many powers of ten
     passes: float = math.inf  # that may be spent
     stored: float = 0  # values, if sparse
     graph: _core.GraphShape | None = None  # if sparse, once it has been searched,
@@ -55,7 +56,8 @@ def plan(problem: Problem) -> list[Route]:
         return routes
     name, step_work, steps = _iteration(problem)
     if not routes:
-        return [Route(name)]
+        routes = [Route(name), Route("reciprocal")] if problem.is_low_end else [Route(name)]
+        return routes[::-1] if problem.is_graded else routes
     affordable = direct[order[0]] / step_work
     if affordable < max(steps, 2 * problem.tried_steps) or (
         8 * problem.k > problem.size and "exact" in direct

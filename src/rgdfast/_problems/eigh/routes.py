@@ -14,9 +14,10 @@ from rgdfast._methods.driver import Run, first_converged
 from rgdfast._methods.generalized_davidson import POLISHING_STEPS, polished, solve_pencil
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.pencil_verdict import measured
+from rgdfast._methods.reciprocal import reciprocal_pairs
 from rgdfast._methods.shift_invert import NoShift, require_rank, shift_inverted_pairs
 from rgdfast._methods.verdict import Estimate, excess, is_converged
-from rgdfast._methods.whitening import INDEFINITE
+from rgdfast._methods.whitening import INDEFINITE, Indefinite
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil, units_for
 from rgdfast._problems.eigh.dense import Constrained, decomposed_pairs
@@ -24,6 +25,8 @@ from rgdfast._problems.eigh.plan import Problem, Route, Storage, opening, plan
 
 CHECK_STEPS = 40  # of Lanczos, in search of a negative eigenvalue of B
 AMPLE = 3 * POLISHING_STEPS + 2  # passes: with fewer left, max_passes is what stopped a route
+GRADED = 1e6  # a diagonal's largest entry over its least
+STALLED = 20  # steps for each unknown. Without rounding or restarts, one would do
 NEARLY = 1000  # times what is allowed: a residual that polishing may mend
 BADLY_SCALED = (
     "A or B is too badly scaled, or B too singular, for products alone: pass them as sparse "
@@ -63,6 +66,8 @@ def _routes(
             yield partial(_decomposed, pencil, k, run)
         elif route.name == "shift-invert":
             yield partial(_shifted, pencil, k, run, problem.depth)
+        elif route.name == "reciprocal":
+            yield partial(_flipped, pencil, k, run)
         else:
             yield partial(_iterated, pencil, k, run, start, route)
 
@@ -83,6 +88,7 @@ def describe(pencil: MatrixPencil, k: int) -> Problem:
         has_target=pencil.target is not None,
         has_preconditioner=pencil.preconditioner is not None,
         is_low_end=pencil.A.sign < 0 and (diagonal is None or bool((diagonal <= 0).all())),
+        is_graded=diagonal is not None and bool(diagonal.min() < GRADED * diagonal.max() < 0),
         stored=max((table.stored for table in tables), default=0),
     )
 
@@ -125,13 +131,30 @@ def _shifted(pencil: MatrixPencil, k: int, run: Run, depth: float) -> Estimate:
         return _no_answer(pencil, k)
 
 
+def _flipped(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
+    run.solver, run.advice = "davidson", BADLY_SCALED
+    run.require(AMPLE)
+    run.reserved += 2  # for the verdict
+    try:
+        found = reciprocal_pairs(pencil, k, run)
+    except Indefinite:
+        return _no_answer(pencil, k)
+    finally:
+        run.reserved -= 2
+    if len(found.values) < k:
+        return _no_answer(pencil, k)
+    pairs = measured(pencil, found.vectors, run)
+    return pairs._replace(is_settled=pairs.is_settled and is_converged(found, run.tol))
+
+
 def _iterated(
     pencil: MatrixPencil, k: int, run: Run, start: Array | None, route: Route
 ) -> Estimate:
     method = _by_davidson if route.name == "davidson" else _by_lanczos
     run.reserved += 1  # for the verdict
     try:
-        found = method(pencil, k, run, start, route.patience)
+        stalled = STALLED * pencil.size if run.max_passes == math.inf else math.inf
+        found = method(pencil, k, run, start, min(route.patience, stalled))
     finally:
         run.reserved -= 1
     pairs, is_found = measured(pencil, found.vectors, run), is_converged(found, run.tol)
