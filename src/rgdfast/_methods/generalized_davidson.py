@@ -130,7 +130,8 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
     block = pencil.precondition(random_columns(size, basis.width, run.rng) * basis.inverse_units)
     if start is not None:
         block = np.hstack([start, block[:, start.shape[1] :]])
-    previous, step, best, best_step = np.zeros((0, 0)), 0, math.inf, 0
+    previous, step = np.zeros((0, 0)), 0
+    best, best_total, best_step = math.inf, -math.inf, 0
     while step <= 2 * best_step + STALLED_STEPS:
         basis.extend(block)
         step += 1
@@ -144,8 +145,11 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
         yield Iteration(found._replace(is_settled=is_settled), pencil.passes_to_apply, step)
         if is_whole:
             return
-        if (distance := excess(found.first(k), run.tol)) < best / 2:
-            best, best_step = distance, step
+        # In a crowded spectrum, the values keep rising for a long time before the residuals fall.
+        distance, total = excess(found.first(k), run.tol), values[:k].sum()
+        rise = run.tol * np.abs(values[:k]).sum() + EPS[FLOAT64] * BASIS_ROUNDINGS * basis.norm_A
+        if distance < best / 2 or total > best_total + rise:
+            best, best_total, best_step = min(best, distance), max(best_total, total), step
         is_open = found.errors > run.tol * np.abs(values) + found.rounding
         if pencil.has_dear_steps and is_open[:k].any():
             is_open[k:] = False

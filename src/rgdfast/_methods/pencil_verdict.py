@@ -94,5 +94,8 @@ def _allowance(
         roots = np.sqrt(np.maximum(heights, least)[:, None] + sizes * np.abs(B_diagonal)[:, None])
         allowed = RESCALING_SLACK * run.tol * sizes * norms(own / roots)
         allowed += np.maximum(norms(entries / roots), noise * norms(V * roots))
-        is_explained &= norms(residuals / roots) <= allowed
+        # Nor can a heavy row have excused anything, if A v is zero beside the lightest.
+        is_zero = sizes * own_lengths <= noise * least * lengths
+        is_null = is_zero & (norms(residuals) <= run.tol * least * lengths)
+        is_explained &= is_null | (norms(residuals / roots) <= allowed)
     return is_explained * rounding / own_lengths

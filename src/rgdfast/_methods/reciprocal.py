@@ -39,11 +39,11 @@ class Reciprocal(Pencil):
         return (self._pencil.preconditioner or super().precondition)(residuals)
 
 
-def reciprocal_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
+def reciprocal_pairs(pencil: MatrixPencil, k: int, run: Run, patience: float) -> Estimate:
     """The reciprocal pencil's pairs, with B-orthonormal vectors. Raises Indefinite if K is."""
     flipped, own = Reciprocal(pencil), run.aside()
     own.tol, own.reserved = run.tol / 2, run.reserved + RELAXATIONS
-    found = solve_pencil(flipped, k, own)
+    found = solve_pencil(flipped, k, own, patience=patience)
     vectors = found.vectors * units_for(found.values)
     # A heavy row's unknown is too small to count in K's norm, but its residual counts in the verdict.
     heavy = flipped.heights > HEAVY * np.median(flipped.heights)

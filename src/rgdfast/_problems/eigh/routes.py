@@ -131,12 +131,16 @@ def _shifted(pencil: MatrixPencil, k: int, run: Run, depth: float) -> Estimate:
         return _no_answer(pencil, k)
 
 
+def _most_steps(pencil: MatrixPencil, run: Run) -> float:
+    return STALLED * pencil.size if run.max_passes == math.inf else math.inf
+
+
 def _flipped(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
     run.solver, run.advice = "davidson", BADLY_SCALED
     run.require(AMPLE)
     run.reserved += 2  # for the verdict
     try:
-        found = reciprocal_pairs(pencil, k, run)
+        found = reciprocal_pairs(pencil, k, run, _most_steps(pencil, run))
     except Indefinite:
         return _no_answer(pencil, k)
     finally:
@@ -153,8 +157,7 @@ def _iterated(
     method = _by_davidson if route.name == "davidson" else _by_lanczos
     run.reserved += 1  # for the verdict
     try:
-        stalled = STALLED * pencil.size if run.max_passes == math.inf else math.inf
-        found = method(pencil, k, run, start, min(route.patience, stalled))
+        found = method(pencil, k, run, start, min(route.patience, _most_steps(pencil, run)))
     finally:
         run.reserved -= 1
     pairs, is_found = measured(pencil, found.vectors, run), is_converged(found, run.tol)
