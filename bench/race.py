@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 PAUSE = 0.15  # idle BLAS threads spin for a while
+SLOW = 8  # seconds, beyond which a peer's first run is hardly colder than any other, and stands
 
 
 @dataclass
@@ -65,10 +66,11 @@ def run(race, rounds):
         # Only the peers that could be the fastest need more than their first, cold run.
         best = min(peers, key=rank)
         close = [peer for peer in peers if rank(peer) <= (rank(best)[0], 2 * best.seconds)]
-        for entry in [ours, *close]:
+        repeated = [ours, *(peer for peer in close if peer.seconds < SLOW)]
+        for entry in repeated:
             entry.times.clear()
         for _ in range(rounds):
-            for entry in [ours, *close]:
+            for entry in repeated:
                 entry.run()
     return ours, sorted(peers, key=rank)
 

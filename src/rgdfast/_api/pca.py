@@ -1,8 +1,8 @@
 """Principal component analysis of data that can be read more than once."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from rgdfast import _checks, solvers
+from rgdfast import _checks
 from rgdfast._api.model import Fit, PrincipalComponents, Scoring
 from rgdfast._api.transforming import checked_transforms, projection_after
 from rgdfast._checks import Array
@@ -17,17 +17,17 @@ from rgdfast._problems.routes import ExactGram, Route
 from rgdfast._problems.share import solve_for_share
 from rgdfast._problems.small import solve_small
 from rgdfast._runtime.context import Context
-from rgdfast.solvers import Solver
 
-ROUTES: dict[str, Route | None] = {
-    "auto": None,
-    "exact": ExactGram(),
-    "krylov": solvers.Krylov().route,
-    "davidson": solvers.Davidson().route,
-    "rgd": solvers.RGD().route,
-    "irsrg": solvers.IRSRG().route,
-    "oja": solvers.Oja().route,
-    "krasulina": solvers.Krasulina().route,
+if TYPE_CHECKING:
+    from rgdfast.solvers import Solver
+
+SOLVER_CLASSES = {
+    "krylov": "Krylov",
+    "davidson": "Davidson",
+    "rgd": "RGD",
+    "irsrg": "IRSRG",
+    "oja": "Oja",
+    "krasulina": "Krasulina",
 }
 
 
@@ -107,7 +107,7 @@ class PCA(PrincipalComponents):
         log1p: bool = False,
         features: Any = None,
         clip: float | None = None,
-        solver: str | Solver = "auto",
+        solver: "str | Solver" = "auto",
         tol: float | None = None,
         max_passes: float | None = None,
         n_threads: int | None = None,
@@ -179,9 +179,9 @@ class PCA(PrincipalComponents):
 
         ready = prepared(raw, steps, options, clip, run.precision, context)
         fit, left_vectors = _solved(ready, route, k, share, run)
-        fit = fit.widened(steps, raw.shape[1])
-        transforms = {"features_": steps.features, "clip_bounds_": ready.bounds(raw.shape[1])}
-        self._publish(fit._asdict() | transforms, raw)
+        attributes = fit.widened(steps, raw.shape[1])._asdict()
+        attributes.update(features_=steps.features, clip_bounds_=ready.bounds(raw.shape[1]))
+        self._publish(attributes, raw)
         return ready, left_vectors
 
 
@@ -205,10 +205,14 @@ def _solved(
 
 
 def _route_for(solver: Any) -> Route | None:
-    if not isinstance(solver, str) and isinstance(solver, Solver):
+    if isinstance(solver, str) and solver in ("auto", "exact"):
+        return None if solver == "auto" else ExactGram()
+    from rgdfast import solvers  # the per-sample methods would add to every start-up
+
+    if isinstance(solver, solvers.Solver):
         return solver.route
-    _checks.choice("solver", solver, ROUTES)
-    return ROUTES[solver]
+    _checks.choice("solver", solver, ("auto", "exact", *SOLVER_CLASSES))
+    return getattr(solvers, SOLVER_CLASSES[solver])().route
 
 
 def _wanted(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 import rgdfast as rf
-from rgdfast._api.pairs import open_confounds, require_paired
 from rgdfast._checks import optional
 from rgdfast._cli import display, plink
 from rgdfast._data.annotated import row_annotation
@@ -162,6 +161,8 @@ def _permutation_test(model: Any, paths: list[str], arguments: Namespace) -> Any
 
 
 def cca(arguments: Namespace) -> int:
+    from rgdfast._api.pairs import open_confounds, require_paired
+
     paths = [path for path in (arguments.x, arguments.y, arguments.confounds) if path]
     if arguments.held_out and len(arguments.held_out) != len(paths):
         raise ValueError("--held-out takes X and Y, and the confounds if there are --confounds.")

@@ -10,7 +10,7 @@ from rgdfast._data.dense import ArrayTable
 from rgdfast._data.packed import PackedTable
 from rgdfast._data.sparse import SparseTable, joined_lines
 from rgdfast._data.table import Table
-from rgdfast._data.views import standing_for
+from rgdfast._data.views import held, standing_for
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
@@ -40,11 +40,16 @@ def held_if_costly(
     opening = WORK_TO_OPEN_A_FILE * len(table.schema.paths) / max(table.stored, 1)
     work = table.access.read_work + opening
     if size <= min(SMALL_FILES, context.memory / 8):
-        return _decoded(table, work, context.aside())
+        is_plain = table.access.read_work <= costs.WORK_TO_READ_A_BYTE * value_bytes
+        is_one_read = is_plain and len(table.schema.paths) == 1 and not table.access.is_packed
+        return held(table) if is_one_read else _decoded(table, work, context.aside())
     is_costly |= work > 1.5 * costs.WORK_TO_READ_A_BYTE * value_bytes  # well above a plain read
     is_costly |= table.access.is_packed  # whose passes are so quick that a plain read counts
-    fits = fits_in_memory(table, context)
-    return _decoded(table, work, context) if is_costly and fits and not is_read_once else table
+    if is_read_once or not (is_costly and fits_in_memory(table, context)):
+        return table
+    before, copy = context.passes, _decoded(table, work, context)
+    context.passes = before  # the passes over the copy are what is counted
+    return copy
 
 
 def _decoded(table: Table, work_per_value: float, context: Context) -> Table:

@@ -9,7 +9,7 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov, width_for
 from rgdfast._methods.lanczos import Lanczos
-from rgdfast._methods.verdict import Estimate, excess, is_converged
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
 from rgdfast._passes.thin import by_columns, by_rows, combine, inner, norms
@@ -108,4 +108,4 @@ def _rounds(
         yield Iteration(pairs, 4 * filtered.passes_to_apply())
         if not is_found or own.tol < EPS[FLOAT64]:
             return
-        own.tol /= 4 * excess(pairs, run.tol)
+        own.tol /= 4 * pairs.excess(run.tol)

@@ -13,7 +13,7 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._checks import FLOAT64, Array, ConvergenceWarning, Dtype
 from rgdfast._errors import TooFewPasses
-from rgdfast._methods.verdict import Estimate, Report, Step, excess, is_converged
+from rgdfast._methods.verdict import Estimate, Report, Step, is_converged
 from rgdfast._rounding import DEFAULT_TOL, TIGHTEST_FLOAT32_TOL
 from rgdfast._runtime.context import Context
 
@@ -128,7 +128,7 @@ def drive(iterations: Iterations, k: int, run: Run, patience: float | None = Non
     while True:
         wanted = now.estimate.first(k)
         run.record(wanted, now.iterate)
-        excesses[now.number] = excess(wanted, run.tol)
+        excesses[now.number] = wanted.excess(run.tol)
         if excesses[now.number] <= 1 and is_converged(wanted, run.tol):
             return now.estimate
         steps_left = _steps_left(excesses)
@@ -170,7 +170,7 @@ def first_converged(routes: Iterable[Callable[[], Estimate]], run: Run) -> Estim
             return estimate
         failures.append((estimate, run.solver, run.advice))
     best, run.solver, advice = min(
-        failures, key=lambda own: (not own[0].is_settled, excess(own[0], run.tol))
+        failures, key=lambda own: (not own[0].is_settled, own[0].excess(run.tol))
     )
     run.advice = advice + kept_out
     return best

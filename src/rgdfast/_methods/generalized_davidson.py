@@ -11,7 +11,7 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.lanczos import FEWEST_STEPS, has_left_saddle
-from rgdfast._methods.verdict import TINY, Estimate, excess
+from rgdfast._methods.verdict import TINY, Estimate
 from rgdfast._methods.whitening import whitening
 from rgdfast._operators.pencil import Pencil
 from rgdfast._passes.thin import by_columns, combine, extend_basis, inner, norms, random_columns
@@ -146,7 +146,7 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
         if is_whole:
             return
         # In a crowded spectrum, the values keep rising for a long time before the residuals fall.
-        distance, total = excess(found.first(k), run.tol), values[:k].sum()
+        distance, total = found.first(k).excess(run.tol), values[:k].sum()
         rise = run.tol * np.abs(values[:k]).sum() + EPS[FLOAT64] * BASIS_ROUNDINGS * basis.norm_A
         if distance < best / 2 or total > best_total + rise:
             best, best_total, best_step = min(best, distance), max(best_total, total), step

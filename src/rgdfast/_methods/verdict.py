@@ -1,5 +1,7 @@
 """The one rule that says whether an answer is right, and the report that says so."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,21 +33,27 @@ class Estimate(NamedTuple):
         values, errors, rounding = self.values * unit, self.errors * unit, self.rounding * unit
         return self._replace(values=values, errors=errors, rounding=rounding)
 
+    def _each(self) -> Iterator[tuple[float, float, float]]:
+        """Values, errors and allowances. For a few pairs, NumPy's calls would take most of a small fit."""
+        values, rounding = self.values.tolist(), self.rounding
+        roundings = (
+            rounding.tolist() if isinstance(rounding, np.ndarray) else [rounding] * len(values)
+        )
+        return zip(values, self.errors.tolist(), roundings, strict=True)
+
     @property
     def residuals(self) -> Array:
         """Each error over its value; or, where that is zero to rounding, the error itself."""
-        sizes = np.abs(self.values)
-        return self.errors / np.where(sizes > self.rounding, sizes, 1)
+        return np.array([e / abs(t) if abs(t) > r else e for t, e, r in self._each()])
 
-
-def excess(estimate: Estimate, tol: float) -> float:
-    """The largest of the errors over what is allowed: tol |t| + rounding."""
-    allowed = tol * np.abs(estimate.values) + (estimate.rounding + TINY)
-    return float((estimate.errors / allowed).max(initial=0))
+    def excess(self, tol: float) -> float:
+        """The largest of the errors over what is allowed: tol |t| + rounding."""
+        ratios = [e / (tol * abs(t) + r + TINY) for t, e, r in self._each()]
+        return math.nan if math.isnan(sum(ratios)) else max(ratios, default=0.0)
 
 
 def is_converged(estimate: Estimate, tol: float) -> bool:
-    return bool(estimate.is_settled and estimate.is_measured and excess(estimate, tol) <= 1)
+    return bool(estimate.is_settled and estimate.is_measured and estimate.excess(tol) <= 1)
 
 
 class Step(NamedTuple):

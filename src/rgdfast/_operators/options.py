@@ -1,6 +1,8 @@
 """The user's choices for centring, scaling, missing values and weights, checked."""
 
 import math
+from itertools import compress
+from operator import is_not
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +20,7 @@ class Options(NamedTuple):
 
     def in_use(self) -> set[str]:
         """Those that are not at their defaults. A short cut says which of them it handles."""
-        given = zip(self._field_defaults.items(), self, strict=True)
-        return {name for (name, default), value in given if value is not default}
+        return set(compress(self._fields, map(is_not, self, self._field_defaults.values())))
 
 
 def checked_options(table: Table, center: Any, scale: Any, missing: Any, weights: Any) -> Options:

@@ -13,7 +13,7 @@ from rgdfast._data.table import Table, spans
 from rgdfast._methods.driver import AMPLE_PASSES, Run, first_converged
 from rgdfast._methods.generalized_davidson import solve_pencil
 from rgdfast._methods.gram import FINEST_RESOLUTION
-from rgdfast._methods.verdict import Estimate, excess
+from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._methods.whitening import Whitening
 from rgdfast._operators.options import Options, missing_code
@@ -220,7 +220,7 @@ class PairProblem:
             if self._answers:  # the method's own measure was met, but not the verdict's
                 last = self._answers[-1].found.pairs
                 start = last.vectors[:, last.values > 0]
-                own.tol /= 10 * min(max(excess(last, run.tol), 1), 1e3)
+                own.tol /= 10 * min(max(last.excess(run.tol), 1), 1e3)
             found = solve_pencil(
                 pencil, k, own, start if start is not None and start.size else None
             )

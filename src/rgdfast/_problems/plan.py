@@ -77,10 +77,10 @@ def wants_sample(job: Job) -> bool:
 
 
 def plan(job: Job, sampled: Array | None = None) -> list[Route]:
-    if job.access.stored * job.size + job.size**3 < TINY:
-        return [ExactGram()]
     if not job.holds_gram and 3 * job.k < job.size:
         return [BlockKrylov()]
+    if job.access.stored * job.size + job.size**3 < TINY:
+        return [ExactGram()]
     direct, direct_work = _best_direct(job, 1 if sampled is None else sampled[job.k - 1])
     steps, step_work = _krylov_cost(job)
     if sampled is not None and sampled[-1] < sampled[0] * len(sampled) ** STEEP_POWER:

@@ -81,7 +81,9 @@ class Context:
         self.passes, self._cells = 0, sum(table.shape[0] * table.shape[1] for table in tables)
 
     def count(self, passes: float) -> None:
-        self.passes = round(self.passes + passes, 12)
+        self.passes += passes
+        if self.passes % 1:  # so that the shares of one pass add up to it exactly
+            self.passes = round(self.passes, 12)
         if self.passes > self.most_passes + 1e-6:
             reason = "the columns were far from the first guess, and had to be measured again"
             raise TooFewPasses(self.most_passes, reason)

@@ -44,7 +44,7 @@ def count_parts(work: float, sums_bytes: int) -> int:
     if affordable < 4:
         return 1
     # Parts cost 2% of a long pass. A short one pays more, so that it too can use several cores.
-    wanted = max(affordable / 50, math.sqrt(affordable) / 2, 2)
+    wanted = max(affordable / 50, math.sqrt(affordable) / 4, 2)
     return min(2 ** int(math.log2(wanted)), MOST_PARTS)
 
 

@@ -16,7 +16,7 @@ from rgdfast._methods.krylov import krylov
 from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.reciprocal import reciprocal_pairs
 from rgdfast._methods.shift_invert import NoShift, require_rank, shift_inverted_pairs
-from rgdfast._methods.verdict import Estimate, excess, is_converged
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._methods.whitening import INDEFINITE, Indefinite
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil, units_for
@@ -161,7 +161,7 @@ def _iterated(
     finally:
         run.reserved -= 1
     pairs, is_found = measured(pencil, found.vectors, run), is_converged(found, run.tol)
-    if is_found and run.affords(AMPLE) and 1 < excess(pairs, run.tol) < NEARLY:
+    if is_found and run.affords(AMPLE) and 1 < pairs.excess(run.tol) < NEARLY:
         pairs = measured(pencil, polished(pencil, found.vectors, run), run)
     run.advice = BADLY_SCALED
     return pairs._replace(is_settled=pairs.is_settled and is_found)
