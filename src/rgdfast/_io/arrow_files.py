@@ -61,8 +61,9 @@ class ArrowFile(ArrowTable):
         )
         first = self._starts[parts.start]
         for batch in self._parts(parts, columns, step):
+            own = batch if batch.schema.names == columns else batch.select(columns)
             for rows in spans(max(start - first, 0), min(stop - first, len(batch)), step):
-                yield batch.select(columns)[rows]
+                yield own if rows == slice(0, len(own)) else own[rows]
             first += len(batch)
             if first >= stop:
                 return

@@ -71,9 +71,10 @@ def suffix_of(path: str) -> str:
     """That of its format, under any for compression."""
     if path in STANDARD_INPUT:
         return ".csv"
-    if is_folder(path) and {"zarr.json", ".zarray", ".zgroup"} & set(children(path)):
-        return ".zarr"
     stem, suffix = os.path.splitext(os.path.normpath(path).lower())
+    is_unknown_folder = suffix not in SUFFIXES and is_folder(path)
+    if is_unknown_folder and {"zarr.json", ".zarray", ".zgroup"} & set(children(path)):
+        return ".zarr"
     inner = os.path.splitext(stem)[1]
     return (
         inner

@@ -38,6 +38,7 @@ MOST_STRIPES = 32  # in a row group, since each decodes the group from its start
 class ParquetTable(ArrowFile):
     def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
         self.path, self._kept, self._is_buffered = path, None, False
+        self._footer = None
         self._uses_threads = options.threads >= pa.cpu_count()  # Arrow's pool has no smaller share
         with self._open() as file:
             metadata = file.metadata
@@ -54,6 +55,8 @@ class ParquetTable(ArrowFile):
         # Half of the room, since the values may be copied into one array as well.
         if self._kept is not None and (options.client or self._kept.nbytes > options.room / 2):
             self._kept = None
+        if options.file_count == 1 and not options.client:  # a wide table's is slow to parse
+            self._footer = metadata
         # Other writers may put all of a row group's column in one page.
         page_bytes = group_bytes / max(len(self.columns), 1)
         if (metadata.created_by or "").startswith(PAGING_WRITERS):
@@ -83,6 +86,7 @@ class ParquetTable(ArrowFile):
         with open_source(self.path) as source:
             yield parquet.ParquetFile(
                 source,
+                metadata=self._footer,
                 buffer_size=READ_BUFFER if self._is_buffered else 0,
                 pre_buffer=False,
                 page_checksum_verification=True,
@@ -94,7 +98,8 @@ class ParquetTable(ArrowFile):
             return
         with self._open() as file:
             uses_threads = self._uses_threads and len(columns) > 1
-            yield from file.iter_batches(step, list(parts), columns, use_threads=uses_threads)
+            chosen = None if len(columns) == len(self.fields) else columns
+            yield from file.iter_batches(step, list(parts), chosen, use_threads=uses_threads)
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         if self._columns_together >= len(self.columns):
