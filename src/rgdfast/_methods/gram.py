@@ -6,8 +6,10 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._methods.dense import Decomposition
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import leading_pairs
+from rgdfast._methods.lanczos import checked
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.gram import Gram
@@ -29,18 +31,33 @@ def first_precision(operator: DataOperator, k: int) -> Dtype:
     return FLOAT64 if is_small else operator.precision
 
 
-def exact_gram(operator: DataOperator, k: int, run: Run, in_float64: bool = False) -> Estimate:
+def count_for_share(shares: Array, share: float) -> int:
+    """One more than there are, if they do not reach it."""
+    return int(np.searchsorted(np.cumsum(shares.clip(0)), share, side="right")) + 1
+
+
+def exact_gram(
+    operator: DataOperator, k: int, run: Run, in_float64: bool = False, share: float | None = None
+) -> Estimate:
+    """With a `share` of the trace, as many pairs as reach it and one more, in place of k."""
     run.solver = "exact"
     run.require(operator.passes_for_gram())
     # With no pass left for a second try, the first has to count.
     in_float64 |= not run.affords(operator.passes_for_gram() + 1)
-    precision = FLOAT64 if in_float64 else first_precision(operator, k)
-    return drive(_iterations(operator, k, run, precision), k, run).first(k)
+    gram = operator.gram(FLOAT64 if in_float64 else first_precision(operator, k))
+    if share is None:
+        found = leading_pairs(gram.matrix, k, k, run, run.tol / 100)
+    else:
+        whole = Decomposition(gram.matrix, run.context)
+        k = min(count_for_share(whole.values, share) + 1, operator.size)
+        values, vectors = whole.values[:k].copy(), whole.vectors(k)
+        found = checked(gram.matrix, values, vectors, run.context, run.tol / 10)
+    return drive(_iterations(operator, gram, found, run), k, run).first(k)
 
 
-def _iterations(operator: DataOperator, k: int, run: Run, precision: Dtype) -> Iterations:
-    gram = operator.gram(precision)
-    found, resolved = _decompose(operator, gram, k, k, run)
+def _iterations(operator: DataOperator, gram: Gram, first: Estimate, run: Run) -> Iterations:
+    k = len(first.values)
+    found, resolved = _with_noise(operator, gram, first, k, run)
     # A product with m columns costs as much as 4m / size of a Gram matrix.
     if gram.precision == FLOAT32 and 4 * resolved < 3 * operator.size:
         yield Iteration(found, 1)
@@ -67,8 +84,15 @@ def _iterations(operator: DataOperator, k: int, run: Run, precision: Dtype) -> I
 def _decompose(
     operator: DataOperator, gram: Gram, k: int, count: int, run: Run
 ) -> tuple[Estimate, int]:
-    """The matrix's top pairs, and how many of the first stand clear of its rounding."""
-    values, vectors, errors, *_ = leading_pairs(gram.matrix, count, count, run, run.tol / 100)
+    found = leading_pairs(gram.matrix, count, count, run, run.tol / 100)
+    return _with_noise(operator, gram, found, k, run)
+
+
+def _with_noise(
+    operator: DataOperator, gram: Gram, found: Estimate, k: int, run: Run
+) -> tuple[Estimate, int]:
+    """The matrix's pairs as the data's, and how many of the first stand clear of its rounding."""
+    values, vectors, errors, *_ = found
     noise = gram.errors(values, vectors) + EIGENSOLVER_ROUNDINGS * EPS[FLOAT64] * values[0]
     resolved = _count_resolved(operator, values, errors + noise, run)
     rounding = max(FINEST_RESOLUTION * values[0], operator.floor)

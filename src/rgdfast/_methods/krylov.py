@@ -123,4 +123,4 @@ def leading_pairs(
         found = Lanczos(operator, run.inner(tol), k, width, FLOAT64, start).solve(count, patience)
         if is_converged(found.first(k), tol) and not _cluster_fills(found.values[:k], width, tol):
             return found
-    return decomposed(matrix, count, run.context)
+    return decomposed(matrix, count, run.context, negligible=min(10 * tol, run.tol / 10))

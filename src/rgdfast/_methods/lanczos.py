@@ -6,6 +6,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
+from rgdfast._methods.dense import Decomposition
 from rgdfast._methods.driver import AMPLE_PASSES, Iteration, Iterations, Run, drive
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.operator import Operator
@@ -18,10 +19,13 @@ from rgdfast._passes.thin import (
     symmetric_times,
 )
 from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
 FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
 PLATEAU = 100  # times tol: values this close may be the edge of one
+MANY_PAIRS = 64  # beyond which a few probes are tried before every residual is computed
+PROBES = 8
 STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
 
 
@@ -199,12 +203,31 @@ def _wanted(matrix: Array, count: int, by_size: bool) -> tuple[Array, Array]:
     return values[order], vectors[:, order]
 
 
-def decomposed(matrix: Array, count: int, context: Context, by_size: bool = False) -> Estimate:
-    """The top pairs of an explicit matrix, by the dense eigensolver."""
-    values, vectors = _wanted(matrix, count, by_size)
+def decomposed(
+    matrix: Array, count: int, context: Context, by_size: bool = False, negligible: float = 0
+) -> Estimate:
+    """The top pairs of an explicit matrix, by a dense eigensolver."""
+    if by_size or not costs.decomposes_on_threads(len(matrix), count):
+        return checked(matrix, *_wanted(matrix, count, by_size), context, negligible)
+    whole = Decomposition(matrix, context)
+    return checked(matrix, whole.values[:count].copy(), whole.vectors(count), context, negligible)
+
+
+def checked(
+    matrix: Array, values: Array, vectors: Array, context: Context, negligible: float
+) -> Estimate:
+    """With each pair's error; or with one bound on many residuals, if it is `negligible`."""
+    rounding = PRODUCT_ROUNDINGS * EPS[FLOAT64] * math.sqrt(np.einsum("ij,ij", matrix, matrix))
+    if len(values) > MANY_PAIRS and values[-1] * negligible > EPS[FLOAT64] * values[0]:
+        # R = A V / t - V holds the residuals. For random signs g, |R g| is about its Frobenius norm.
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(values), PROBES))
+        mixed = combine(vectors, np.hstack([signs / values[:, None], signs]), context)
+        probed = symmetric_times(matrix, mixed[:, :PROBES], context) - mixed[:, PROBES:]
+        bound = math.sqrt(np.einsum("ij,ij", probed, probed))
+        if bound < negligible:
+            return Estimate(values, vectors, bound * values, rounding)
     errors = norms(symmetric_times(matrix, vectors, context) - vectors * values)
-    size = math.sqrt(np.einsum("ij,ij", matrix, matrix))
-    return Estimate(values, vectors, errors, PRODUCT_ROUNDINGS * EPS[FLOAT64] * size)
+    return Estimate(values, vectors, errors, rounding)
 
 
 def has_left_saddle(

@@ -25,12 +25,13 @@ class Route(Protocol):
 @dataclass(frozen=True)
 class ExactGram:
     in_float64: bool = False  # where float32 is known not to do
+    share: float | None = None  # of the variance, if that and not k is what is wanted
 
     needs_dense_blocks = False
     works_in_either_dimension = True
 
     def find(self, operator: DataOperator, k: int, run: Run, start: Array | None) -> Estimate:
-        return exact_gram(operator, k, run, self.in_float64)
+        return exact_gram(operator, k, run, self.in_float64, self.share)
 
 
 @dataclass(frozen=True)

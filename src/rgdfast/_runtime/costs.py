@@ -15,6 +15,7 @@ WORK_TO_START_A_PART = 5e6
 WORK_TO_MERGE_A_BYTE = 30
 MOST_PARTS = 256
 WORTH_THREADS = 1.6e7  # less is finished before another thread has woken
+THREADED_FROM = (300, 1 / 2), (1200, 1 / 4), (2000, 0)  # an eigenproblem's size, and share of pairs
 SERIAL = 2  # what work on one thread counts for
 
 # Reading: for each byte of a file, and then for each value.
@@ -124,6 +125,11 @@ def dither_level(size: int, stored: int) -> float:
 def lapack_work(size: int, count: int) -> float:
     """The top `count` pairs of an explicit matrix, by decomposing it."""
     return size**3 * min(1.7 + 10 * count / size, 10) + 250.0 * size * size
+
+
+def decomposes_on_threads(size: int, count: int) -> bool:
+    """Whether divide and conquer, which is threaded, beats inverse iteration or LAPACK on one thread."""
+    return any(size >= least and count > share * size for least, share in THREADED_FROM)
 
 
 def explicit_lanczos_steps(count: int) -> float:
