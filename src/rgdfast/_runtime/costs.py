@@ -185,6 +185,7 @@ WORK_TO_ORDER = 8000  # for each stored value
 WORK_TO_ASSEMBLE = 600  # for each entry of a factor
 WORK_TO_ELIMINATE = 4  # for each multiply-add in its float64 panels
 BYTES_FOR_A_FACTORS_ENTRY = 16  # with the updates that wait beside it
+CACHED_ENTRIES = 1.5e6  # of a factor
 SOLVES_AT_A_SHIFT = 15  # and one for each pair
 FEWEST_PASSES_AT_A_SHIFT = 8  # to scale the inverse, a few steps, the vectors and their check
 FACTORS_IN_A_SEARCH = 10  # for a shift, where zero will not do; half of them stop early
@@ -206,8 +207,8 @@ def factor_work(entries: float, multiply_adds: float) -> float:
 
 
 def solve_work(entries: float, width: int) -> float:
-    """Two sweeps over a factor, for each four columns."""
-    return 200 * entries * math.ceil(width / 4)
+    """Two sweeps over a factor, for each four columns. They take twice as long from memory."""
+    return (200 if entries < CACHED_ENTRIES else 400) * entries * math.ceil(width / 4)
 
 
 def solve_block_width(size: int, entries: float, k: int, is_cholesky: bool) -> int:
