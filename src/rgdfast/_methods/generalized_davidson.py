@@ -132,7 +132,7 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
         block = np.hstack([start, block[:, start.shape[1] :]])
     previous, step = np.zeros((0, 0)), 0
     best, best_total, best_step = math.inf, -math.inf, 0
-    while step <= 2 * best_step + STALLED_STEPS:
+    while True:
         basis.extend(block)
         step += 1
         values, S = basis.rayleigh_ritz()
@@ -150,6 +150,8 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
         rise = run.tol * np.abs(values[:k]).sum() + EPS[FLOAT64] * BASIS_ROUNDINGS * basis.norm_A
         if distance < best / 2 or total > best_total + rise:
             best, best_total, best_step = min(best, distance), max(best_total, total), step
+        if step > 2 * best_step + STALLED_STEPS:
+            return  # before a restart changes the basis that the last coordinates refer to
         is_open = found.errors > run.tol * np.abs(values) + found.rounding
         if pencil.has_dear_steps and is_open[:k].any():
             is_open[k:] = False
