@@ -43,9 +43,3 @@ def test_the_largest_steps_bound_the_error_of_a_burst(start):
     assert 0.1 < np.sqrt(np.mean((errors / (largest + largest.T)) ** 2)) < 1
     average = np.sqrt(np.outer(exact.diagonal(), steps[:, 0] / len(X) / 4))
     assert np.sqrt(np.mean((errors / (average + average.T)) ** 2)) > 2
-
-
-def test_a_vector_takes_the_sums_alone():
-    X, both, sums = gaussian(3000, SIZE), np.zeros((SIZE, 2)), np.zeros(SIZE)
-    np.testing.assert_array_equal(rounded_gram(X, both), rounded_gram(X, sums))
-    np.testing.assert_array_equal(both[:, 0], sums)

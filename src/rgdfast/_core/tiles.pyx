@@ -333,7 +333,7 @@ cdef class DenseRows(Rows):
         """As `gram`, with Y rounded to integers, in a step for each column of each tile.
 
         `step_squares` has a row for each column: the sum over its values of their squared steps,
-        and the largest of them. A vector takes the sums alone.
+        and the largest of them.
         """
         cdef Arithmetic kind = arithmetic_named(arithmetic)
         if self.recipe.radius:
@@ -342,8 +342,7 @@ cdef class DenseRows(Rows):
         cdef Index pitch = padded(self.cols), per_word = integer.rows_per_word[<int>kind]
         cdef Index row = 0, rows, col
         cdef double *G = <double *>packed(gram, 8, pitch, pitch)
-        cdef Index recorded = 2 if step_squares.ndim == 2 else 1
-        cdef double *squares = <double *>packed(step_squares, 8, self.cols, recorded)
+        cdef double *squares = <double *>packed(step_squares, 8, self.cols, 2)
         cdef double square
         cdef double *sums = self.moments_of(moments)
         self.allocate(WORD_ROWS * per_word, ROUNDED_SLAB, True)
@@ -363,9 +362,8 @@ cdef class DenseRows(Rows):
                     self.kernels.round(kind, &slab, &Y, col)
                 for col in range(self.cols):
                     square = Y.steps[col] * Y.steps[col]
-                    squares[col * recorded] += rows * square
-                    if recorded == 2:
-                        squares[2 * col + 1] = max(squares[2 * col + 1], square)
+                    squares[2 * col] += rows * square
+                    squares[2 * col + 1] = max(squares[2 * col + 1], square)
                 row += rows
                 Y.words.rows = round_up(rows, 4) // per_word
                 ahead = self.lookahead(row, Y.words.rows * pitch * pitch // (2 * integer.lanes))
