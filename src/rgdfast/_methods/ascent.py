@@ -12,7 +12,7 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._methods.averaging import Segment, TailAverage, joined
 from rgdfast._methods.driver import Run
-from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.verdict import TINY, Estimate
 from rgdfast._operators.samples import Draw
 from rgdfast._passes.thin import make_orthonormal, norms
 
@@ -133,7 +133,7 @@ class AscentState:
             errors = np.abs(values) * np.sqrt(variances / len(means))
         else:  # steps of size s on noise g leave a squared residual of about s t |g|^2 / 2
             _, turn_squares, stride = self.arrays.statistics.T
-            errors = np.sqrt(np.abs(values * turn_squares) / np.maximum(2 * stride, 1e-300))
+            errors = np.sqrt(np.abs(values * turn_squares) / np.maximum(2 * stride, TINY))
         return Estimate(values, vectors, errors, is_measured=False)
 
     def step_angle(self, steps: float) -> float:

@@ -9,7 +9,7 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov, width_for
 from rgdfast._methods.lanczos import Lanczos
-from rgdfast._methods.verdict import Estimate, is_converged
+from rgdfast._methods.verdict import TINY, Estimate, is_converged
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
 from rgdfast._passes.thin import by_columns, by_rows, combine, inner, norms
@@ -78,7 +78,7 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run, patience: float)
     # A higher degree takes more products, and saves orthogonalising: dearer once out of cache.
     most_degree = 3 if survey.Q.nbytes < CACHED_BYTES else 5
     del survey
-    reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, 1e-300), 1 + 1e-9))
+    reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, TINY), 1 + 1e-9))
     degree = min(most_degree, int(math.log(2 * MOST_GROWTH) / reach)) - 1 | 1
     if pairs.residuals[:k].max() < math.sqrt(run.tol) or degree < 3 or high - low < 1e-6:
         return krylov(operator, k, run, patience=patience)

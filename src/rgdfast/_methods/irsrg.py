@@ -10,7 +10,7 @@ from rgdfast._methods.ascent import PENDING, ROW_SQUARES, AscentState, arrays_fr
 from rgdfast._methods.averaging import TailAverage
 from rgdfast._methods.driver import Iterations, Run
 from rgdfast._methods.stochastic import Descent, Stochastic
-from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.verdict import TINY, Estimate
 from rgdfast._operators.samples import Draw
 from rgdfast._passes.thin import norms
 
@@ -134,7 +134,7 @@ class Epochs:
             noise = math.sqrt(trace * largest * self.inner_steps / self.batch_size) / STEP_GAIN
             # The paper's 1 / trace is enough against noise, up to a factor of 4.
             against_noise = max(min(noise, trace), noise / 4)
-            state.step = 1 / (self.step_divisor * max(against_noise, largest, 1e-300))
+            state.step = 1 / (self.step_divisor * max(against_noise, largest, TINY))
         self.images = images
         state.arrays.G[:, : state.size] = images.T
         state.arrays.counters[PENDING] = 0

@@ -11,6 +11,7 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.thin import make_orthonormal, random_columns
+from rgdfast._runtime.context import Context
 
 COPIES = 6  # of the rows that are held: the block, its stack, and LAPACK's own
 
@@ -19,6 +20,11 @@ def stacked(*blocks: Array) -> Array:
     """No more rows than columns, with the same Gram matrix as all of these."""
     rows = np.vstack(blocks)
     return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+
+
+def lines_to_stack(size: int, context: Context) -> int:
+    """Rows of this size to take at a time: at least twice as many as the factor that they join."""
+    return max(2 * size, context.lines_in_a_block(32 * size))
 
 
 def graded_pairs(rows: Array, k: int, run: Run) -> tuple[Array, Array]:
@@ -44,7 +50,7 @@ def graded_pairs(rows: Array, k: int, run: Run) -> tuple[Array, Array]:
 def jacobi(data: Standardised, k: int, run: Run) -> Estimate:
     """Its errors are left for the caller to measure."""
     run.solver, context, size = "exact", run.context, data.features
-    lines = max(2 * size, context.lines_in_a_block(32 * size))
+    lines = lines_to_stack(size, context)
     held = 8 * COPIES * size * min(data.rows, lines + size)
     context.require(held, "Resolving columns whose units are so far apart", "Pass scale=True.")
     run.require(3)

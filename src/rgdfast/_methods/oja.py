@@ -16,6 +16,7 @@ from rgdfast._methods.ascent import AscentState, arrays_from
 from rgdfast._methods.averaging import TailAverage
 from rgdfast._methods.driver import Iterations
 from rgdfast._methods.stochastic import Descent, Stochastic
+from rgdfast._methods.verdict import TINY
 
 NOISE_AT_A_TIME = 1 << 14  # values
 
@@ -120,7 +121,7 @@ class NoisyDescent(SampledAscent):
                 images += noise()[:, : state.size].T
             if self.step is None:  # (W'A W)^-1, by way of the Ritz pairs
                 rotation = _core.matmul(state.iterate.T, pairs.vectors)
-                floored = np.maximum(pairs.values, 1e-12 * pairs.values[0] + 1e-300)
+                floored = np.maximum(pairs.values, 1e-12 * pairs.values[0] + TINY)
                 images = _core.matmul(images, _core.matmul(rotation / floored, rotation.T))
             state.arrays.G[:, : state.size] = images.T
             ascent.step()

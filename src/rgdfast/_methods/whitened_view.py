@@ -9,7 +9,7 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._data.table import spans
 from rgdfast._methods.driver import Run
 from rgdfast._methods.gram import FINEST_RESOLUTION, exact_gram
-from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.verdict import TINY, Estimate
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._operators.view_columns import ViewColumns
@@ -51,7 +51,7 @@ class Decomposition:
         width = self.data.context.lines_in_a_block(8 * self.data.features)
         for doubtful in spans(rank, possible, width):
             V = self.data.transposed_times(pairs.vectors[:, doubtful])
-            V /= np.maximum(norms(V), 1e-300)
+            V /= np.maximum(norms(V), TINY)
             real = np.flatnonzero(values[doubtful] > rounding.noise_along(V))
             rank = doubtful.start + int(real[-1]) + 1 if real.size else rank
         return rank

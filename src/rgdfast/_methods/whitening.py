@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.pencil import units_for
+from rgdfast._operators.rank import ARITHMETIC
 
 INDEFINITE = "B must be positive semi-definite, but it is indefinite"
 
@@ -21,7 +22,7 @@ class Whitening(NamedTuple):
     amplification: float  # at least 1 / the smallest eigenvalue kept, for a unit diagonal
 
 
-def whitening(B: Array, noise: float = 16 * EPS[FLOAT64], floor: Array | float = 0.0) -> Whitening:
+def whitening(B: Array, noise: float = ARITHMETIC, floor: Array | float = 0.0) -> Whitening:
     """With B's diagonal scaled to 1, an eigenvalue is zero below noise x the largest, or sum(floor v^2)."""
     diagonal, size = B.diagonal(), len(B)
     units = units_for(diagonal)

@@ -10,6 +10,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
+from rgdfast._methods.verdict import TINY
 from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._runtime.context import Context
 
@@ -38,7 +39,7 @@ def exchangeable(
     count, split = 1 + removed.shape[1], 1 + removed.shape[1] + U.shape[1]
     whole = np.empty((rows, split + V.shape[1]))
     whole[:, 0], whole[:, 1:count], whole[:, count:split], whole[:, split:] = 1, removed, U, V
-    whole[:, :count] /= np.maximum(norms(whole[:, :count]), 1e-300)
+    whole[:, :count] /= np.maximum(norms(whole[:, :count]), TINY)
 
     # Groups' means vary more than the differences within them, and more or less with the group's
     # size. Mixing such rows would spoil them for permuting, so each kind loses the directions apart.

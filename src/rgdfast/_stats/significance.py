@@ -7,6 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
+from rgdfast._methods.verdict import TINY
 from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._stats.exchangeable import exchangeable
 from rgdfast._stats.permutations import Design, p_values
@@ -96,7 +97,7 @@ def held_out_tests(U: Array, V: Array, design: Design) -> Significance:
     Q, context = design.confounds, design.context
     if Q.size:  # the fitted effects are only estimates, so some of the confounds are still there
         U, V = (view - combine(Q, inner(Q, view, context), context) for view in (U, V))
-    U, V = (view / np.maximum(norms(view), 1e-300) for view in (U, V))
+    U, V = (view / np.maximum(norms(view), TINY) for view in (U, V))
 
     def diagonals(batch: Array, k: int) -> Array:
         return batch.reshape(k, -1, k).diagonal(axis1=0, axis2=2)

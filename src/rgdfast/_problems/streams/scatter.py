@@ -15,10 +15,11 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
 from rgdfast._methods.driver import Run
-from rgdfast._methods.jacobi import stacked
+from rgdfast._methods.jacobi import lines_to_stack, stacked
 from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Covariance
+from rgdfast._operators.pencil import units_for
 from rgdfast._problems.streams.moments import (
     Moments,
     centred,
@@ -121,7 +122,7 @@ class Scatter(PCASummary):
         batch = centred(table, weights, context)
         moments, between = self.moments.merged(moments_of(batch))
         factor = stacked(self.factor, between[None])
-        lines = max(2 * batch.features, context.lines_in_a_block(32 * batch.features))
+        lines = lines_to_stack(batch.features, context)
         for first, block in context.scan(table, lines=lines):
             factor = stacked(factor, scatter_rows(batch, block, first))
         return replace(self, moments=moments, factor=factor)
@@ -192,8 +193,7 @@ class Scatter(PCASummary):
         """Whether `square_root` holds faint directions that `whole` loses, and no spurious ones."""
         if not len(self.factor):
             return False
-        diagonal = self.matrix.diagonal()
-        factors = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+        factors = units_for(self.matrix.diagonal())
         noise = float((self.noise * factors**2).sum())
         return not noise or _least_value(self.matrix * np.outer(factors, factors)) > noise
 
