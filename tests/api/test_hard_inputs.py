@@ -359,3 +359,18 @@ def test_a_second_measuring_does_not_break_the_budget(solver):
 def test_a_short_cut_that_fails_counts_as_a_pass():
     X = gaussian(100, 3)[:, [0, 1, 2, 2]]
     assert rf.PCA().fit(X).report_.passes == rf.PCA(solver="exact").fit(X).report_.passes + 1
+
+
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("elsewhere", [0, 5])
+def test_a_sparse_column_that_is_constant_where_there_is_weight_is_not_scaled(layout, elsewhere):
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 16)) * (rng.random((200, 16)) < 0.5)
+    weights = 3 * rng.random(200) * (rng.random(200) < 0.7)
+    X[:, 6:] *= elsewhere
+    X[weights > 0, 6:] = 10 * rng.random(10)
+    model = rf.PCA(2, scale=True).fit(layout(X), sample_weight=weights)
+    correlations = np.cov(X[:, :6].T, aweights=weights)
+    correlations /= np.sqrt(np.outer(correlations.diagonal(), correlations.diagonal()))
+    assert (model.scale_[6:] == 1).all()
+    np.testing.assert_allclose(model.explained_variance_, np.linalg.eigvalsh(correlations)[:-3:-1])

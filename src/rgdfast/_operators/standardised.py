@@ -9,6 +9,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
+from rgdfast._data.views import select
 from rgdfast._operators.options import Options
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._operators.rank import Rounding
@@ -184,12 +185,22 @@ class Standardised:
             self._set_pivot(columns.mean)
         elif self._needs_pivot and not exact:
             far = shift * shift > POOR_PIVOT * variance
-            if self.table.is_sparse:  # a pivot reaches stored values alone
-                far &= stored == self.rows
+            if self.table.is_sparse and far.any():  # a pivot reaches stored values alone
+                far &= self._is_full(stored)
             if far.any() and self._move_pivot(far, columns.mean):
                 return False
         self._settle(columns)
         return True
+
+    def _is_full(self, stored: Array) -> Array:
+        """Whether each sparse column stores a value in every row that has weight."""
+        weights = self.options.weights
+        if weights is None or weights.all():
+            return stored == self.rows
+        weighted = select(self.table, np.flatnonzero(weights))
+        (moments,) = sums.moments(weighted, [Preprocess().recipe(FLOAT64)], self.context)
+        *_, stored = moments.T
+        return stored == weighted.shape[0]
 
     def _settle(self, columns: Columns) -> None:
         """Fixes the preprocessing for good."""
