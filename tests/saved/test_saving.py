@@ -179,3 +179,31 @@ def test_an_older_stream_that_turned_approximate_unasked_warns(name):
     model = older_streams.feed(name, rf.load(older_streams.FOLDER / f"{name}.npz"), 307, 700)
     with pytest.warns(rf.ConvergenceWarning, match="Call fit to start afresh"):
         assert not model.report_.converged
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X: rf.PCA(1).fit("data.npz"),
+        lambda X: rf.CCA(1).fit(X, "data.npz"),
+        lambda X: rf.CCA(1).fit(X[:, :1], X[:, 1:], confounds="data.npz"),
+        lambda X: rf.StreamingPCA(1).fit("data.npz"),
+        lambda X: rf.StreamingPCA(1).partial_fit(X).partial_fit("data.npz"),
+        lambda X: rf.StreamingCCA(1).partial_fit(X, X[::-1]).partial_fit(X, "data.npz"),
+    ],
+)
+def test_a_model_is_not_saved_over_its_input(fit, tmp_path, monkeypatch):
+    X, data = np.random.default_rng(0).random((2, 40, 3))
+    np.savez(tmp_path / "data.npz", data=data)
+    monkeypatch.chdir(tmp_path)
+    model = fit(X)
+    monkeypatch.chdir(tmp_path.parent)
+    with pytest.raises(ValueError, match="is an input"):
+        model.save(tmp_path / "data.npz")
+    assert np.array_equal(np.load(tmp_path / "data.npz")["data"], data)
+
+
+def test_a_model_loads_from_the_home_folder_that_it_was_saved_to(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    rf.PCA(1).fit(np.eye(3)).save("~/model.npz")
+    assert rf.load("~/model.npz").n_features_in_ == 3

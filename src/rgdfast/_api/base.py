@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any, Self
@@ -31,6 +32,7 @@ class Estimator:
 
     _saved_as: str  # its table in the saved format
     _takes_two_views = False
+    _inputs: frozenset[str] = frozenset()  # the fitted files, which `save` must not replace
 
     n_features_in_: int
     n_components_: int
@@ -112,6 +114,12 @@ class Estimator:
         vars(self).update(attributes)
         if table.schema.names is None:
             vars(self).pop("feature_names_in_", None)
+        vars(self).pop("_inputs", None)
+        self._note_inputs(table)
+
+    def _note_inputs(self, *tables: Table) -> None:
+        if paths := [path for table in tables for path in table.schema.paths]:
+            self._inputs = self._inputs.union(map(os.path.abspath, paths))
 
     def _check_features(self, table: Table) -> None:
         check_features(self, table, self.n_features_in_, vars(self).get("feature_names_in_"))
@@ -133,8 +141,10 @@ class Estimator:
 
     def save(self, path: Any) -> None:
         """Writes the fitted model to an .npz file, which `rgdfast.load` opens."""
+        from rgdfast._io.writing import refuse_overwriting
         from rgdfast._persist.saving import write
 
+        refuse_overwriting(os.path.expanduser(path), tuple(self._inputs))
         write(self.as_saved(), path)
 
     def as_saved(self) -> "Saved":

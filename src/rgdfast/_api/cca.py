@@ -144,6 +144,8 @@ class CCA(CanonicalPairs):
         elif self.confound_mean_ is not None:  # from an earlier fit
             attributes |= {name: getattr(CCA, name) for name in vars(self) if "confound_" in name}
         self._publish_pairs(attributes, x, y)
+        if confounds is not None:
+            self._note_inputs(confounds)
 
     def _two_tables(
         self, x: Table, y: Table, weights: Any, confounds: Table | None, run: Run

@@ -157,6 +157,7 @@ class CanonicalPairs(Estimator):
         if y.schema.names is not None:
             attributes["target_names_in_"] = y.schema.names
         self._publish(attributes, x)
+        self._note_inputs(y)
         if y.schema.names is None:
             vars(self).pop("target_names_in_", None)
 

@@ -180,7 +180,8 @@ def _is_result(name: str) -> bool:
 
 
 def _is_fitted_state(name: str) -> bool:
-    return name.endswith("_") or name in ("_stream", "_started_with", "_is_narrow", "_solved")
+    private = "_stream", "_started_with", "_is_narrow", "_solved", "_inputs"
+    return name.endswith("_") or name in private
 
 
 def batches_in(data: Any) -> Iterable[Any]:

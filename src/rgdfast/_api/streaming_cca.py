@@ -101,6 +101,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         self._advance(stream.with_batch(join_views(x, y), None, context), is_narrow)
         if is_first:
             self._publish_pairs({}, x, y)
+        self._note_inputs(x, y)
         return self
 
     def fit(self, X: Any, Y: Any = None) -> Self:

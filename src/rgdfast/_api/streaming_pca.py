@@ -114,6 +114,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
         self._advance(stream.with_batch(table, weights, context), is_narrow)
         if is_first:
             self._publish({"features_": steps.features}, raw)
+        self._note_inputs(raw)
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

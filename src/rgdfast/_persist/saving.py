@@ -67,7 +67,7 @@ def write(saved: Saved, path: Any, stamp: Any = None, durable: bool = True) -> N
 def opened(path: Any) -> Iterator[tuple[Saved, Any]]:
     """A file's model and stamp. An error in the `with` block, too, means that it is damaged."""
     name = os.fspath(path)
-    with open(path, "rb") as file:
+    with open(os.path.expanduser(path), "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
                 version = int(archive["rgdfast_format"]) if "rgdfast_format" in archive else 0
