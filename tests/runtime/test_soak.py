@@ -20,6 +20,7 @@ def footprint():
     return resident, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
 
 
+@pytest.mark.filterwarnings("ignore:1 of 1 problems could not be fitted")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_thousands_of_fits_leave_nothing_behind(tmp_path):
     X = decaying(3000, 180, 1, "f4")
