@@ -156,3 +156,18 @@ def test_a_row_group_that_is_read_a_few_columns_at_a_time(tmp_path):
     table = open_table(path, Context(memory="2MB"))
     np.testing.assert_array_equal(table.read(0, 0, 5000), wide)
     np.testing.assert_array_equal(table.read(0, 3100, 4700), wide[3100:4700])
+
+
+@pytest.mark.parametrize("empty", [0, 1])
+def test_a_shard_with_a_column_of_nulls_is_refused_with_a_remedy(tmp_path, empty):
+    X = decaying(20, 3, 1, "f8")
+    for part in range(2):
+        last = pa.nulls(20) if part == empty else X[:, 2]
+        pq.write_table(
+            pa.table([X[:, 0], X[:, 1], last], list("abc")), tmp_path / f"{part}.parquet"
+        )
+    with pytest.raises(ValueError, match=rf"'c' holds no numbers in .*{empty}.parquet.*exclude"):
+        rf.PCA(1).fit(tmp_path)
+    assert rf.PCA(1).fit(rf.open_data(tmp_path, exclude="c")).n_features_in_ == 2
+    filled = rf.PCA(1, missing=np.nan).fit(rf.open_data(tmp_path, columns=list("abc")))
+    np.testing.assert_allclose(filled.mean_, X.mean(axis=0))

@@ -24,6 +24,7 @@ class Schema(NamedTuple):
     names: Array | None = None
     missing: float | None = None  # a code that the storage itself reserves
     paths: tuple[str, ...] = ()
+    empty_paths: tuple[str, ...] = ()  # shards without rows, which are not among `paths`
     left_out: tuple[str, ...] = ()  # a file's other columns
     variants: Array | None = None  # if the columns are genotypes; see variants.py
 

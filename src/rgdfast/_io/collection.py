@@ -12,7 +12,7 @@ from rgdfast._data.joined import Joined
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
 from rgdfast._data.views import standing_for
-from rgdfast._errors import InputError
+from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import NotNames
 from rgdfast._io.folders import shards_at
 from rgdfast._io.formats import expand, format_of, open_shard, require_whole_set
@@ -86,6 +86,8 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
     if faults:
         raise faults[min(faults)]  # the first in order, whichever thread met it
     table = _joined([opened[index] for index in range(len(paths))], context)
+    if empty := tuple(shard.path for shard in opened.values() if not shard.shape[0]):
+        table = table.described(empty_paths=empty)
     if wanted is None and files.selection[1] is None and not (files.scoring or files.transpose):
         table = autosomes(table)
     return selected(table, files)
@@ -132,8 +134,19 @@ def _joining_axis(shards: list[Shard]) -> int:
             fault = f"has {shard.shape[1]} columns, but {first.path} has {first.shape[1]}"
         else:
             fault = f"has other columns than {first.path}, or has them in another order"
-        raise InputError(f"{shard.path} {fault}.", kind="mismatch")
+        raise InputError(f"{shard.path} {fault}.", _hint_for(shard, first), "mismatch")
     return 0
+
+
+def _hint_for(*shards: Shard) -> Wording | str:
+    """Names a column that holds numbers in one shard, but only nulls or text in the other."""
+    for one, other in (shards, shards[::-1]):
+        left_out = set(other.schema.left_out)
+        for name in () if one.schema.names is None else one.schema.names:
+            if name in left_out:
+                hint = "{!r} holds no numbers in {}. Name it in {exclude}, or list the {columns} to use."
+                return Wording(hint, name, other.path, exclude=..., columns=...)
+    return ""
 
 
 def _have_same_columns(first: Table, second: Table) -> bool:

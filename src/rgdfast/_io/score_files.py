@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from rgdfast._checks import Array, Dtype
+from rgdfast._checks import Array, Dtype, optional
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.paths import is_url
@@ -51,10 +51,12 @@ def score_file(out: Any, table: Table, layout: Layout) -> Iterator[Any]:
         raise ValueError(
             f"Scores are written as {', '.join(SCORE_SUFFIXES)} or to a folder/, so not as {path}."
         )
-    refuse_overwriting(path, table.schema.paths)
+    refuse_overwriting(path, _inputs(table))
     if names_a_folder(path):
         with ExitStack() as files:
-            yield _Folder(path, table, layout, files)
+            folder = _Folder(path, table, layout, files)
+            yield folder
+            folder.publish_empty_shards()
     elif suffix == ".npy":
         refuse_carrying(layout.carry, "a .npy file")
         with atomically(path) as file:
@@ -74,6 +76,10 @@ def refuse_carrying(carry: Any, target: str) -> None:
     if carry is not None and len(carry):
         cause = Wording("{carry} needs Parquet or text: {} has only numbers.", target, carry=...)
         raise InputError(cause, kind="setting")
+
+
+def _inputs(table: Table) -> tuple[str, ...]:
+    return table.schema.paths + table.schema.empty_paths
 
 
 def _temporary_beside(path: str) -> IO[bytes]:
@@ -115,12 +121,17 @@ def _encode(
 
 
 def _targets(folder: str, shards: list[Table], inputs: tuple[str, ...]) -> list[str]:
-    """Each shard's path below the folder that they share, so that Hive's partitions are kept."""
+    """Each shard's path below the folder that they share, so that Hive's partitions are kept.
+
+    Those of the inputs that have no rows to score come last.
+    """
     if len(shards[0].schema.paths) != 1:
         names = [ONLY_PART]
     else:
         shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in inputs])
-        paths = (os.path.relpath(shard.schema.paths[0], shared) for shard in shards)
+        scored = [shard.schema.paths[0] for shard in shards]
+        unscored = sorted(set(inputs) - set(scored))
+        paths = (os.path.relpath(path, shared) for path in scored + unscored)
         names = [os.path.splitext(path)[0] + ".parquet" for path in paths]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
@@ -141,7 +152,7 @@ class _Folder:
 
     def __init__(self, folder: str, table: Table, layout: Layout, files: ExitStack) -> None:
         self._shards, self._names = _shards_and_names(table, layout)
-        self._targets = _targets(folder, self._shards, table.schema.paths)
+        self._targets = _targets(folder, self._shards, _inputs(table))
         for parent in set(map(os.path.dirname, self._targets)):
             os.makedirs(parent, exist_ok=True)
         self._layout, self._files, self._lock = layout, files, threading.Lock()
@@ -172,6 +183,13 @@ class _Folder:
             self._unset[index] -= int(np.count_nonzero(~waiting.is_set[rows]))
             waiting.is_set[rows] = True
             return None if self._unset[index] else self._waiting.pop(index)
+
+    def publish_empty_shards(self) -> None:
+        """So that a set named like part-00003-of-00010 is whole, and no earlier run's rows stay."""
+        parquet = optional("pyarrow.parquet", "io")
+        for target in self._targets[len(self._shards) :]:
+            with atomically(target) as file:
+                parquet.write_table(parquet.read_schema(self._targets[0]).empty_table(), file)
 
     def _publish(self, index: int, complete: _Waiting) -> None:
         shards = [self._shards[index]]
