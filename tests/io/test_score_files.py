@@ -184,3 +184,45 @@ def test_attributes_of_another_dtype():
     for name in "mean_", "scale_", "explained_variance_":
         setattr(model, name, getattr(model, name).astype("f4"))
     np.testing.assert_allclose(model.transform(X[:8]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("sizes", [(9, 0, 7), (0, 9, 0)])
+def test_an_empty_shard_gets_an_empty_file(tmp_path, sizes):
+    (source := tmp_path / "in").mkdir()
+    for part, size in enumerate(sizes):
+        values = np.random.default_rng(part).random((3, size))
+        columns = [pa.array(["x"] * size, pa.string()), *values]
+        pq.write_table(pa.table(columns, list("nabc")), source / f"p-{part}-of-3.parquet")
+    model = rf.PCA(2).fit(source)
+    model.transform(source, out=f"{tmp_path}/out/")
+    written = [pq.read_table(tmp_path / "out" / f"p-{part}-of-3.parquet") for part in range(3)]
+    assert tuple(map(len, written)) == sizes
+    assert all(table.schema == written[0].schema for table in written)
+    again = rf.PCA(2).fit(tmp_path / "out")
+    np.testing.assert_allclose(again.explained_variance_, model.explained_variance_)
+    with pytest.raises(ValueError, match="is an input"):
+        model.transform(source, out=source / f"p-{sizes.index(0)}-of-3.parquet")
+
+
+@pytest.mark.parametrize("rows", [12, 20_000])
+@pytest.mark.parametrize("place", [0, 1, 5])
+def test_a_row_of_empty_cells_never_shifts_scores_unasked(tmp_path, rows, place):
+    frame = pd.DataFrame(decaying(rows, 3, 1, "f8"), columns=list("abc"))
+    frame.iloc[place] = np.nan
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    model = rf.PCA(2, missing=np.nan)
+    assert len(model.fit(path).transform(path)) == rows
+    with pytest.raises(ValueError, match=f"line {place + 2} has only empty cells.*keep_rows"):
+        model.fit_transform(path)
+    assert main(["pca", str(path), "--scores", str(tmp_path / "scores.csv")]) == 2
+    for keeps in True, False:
+        assert len(model.fit_transform(rf.open_data(path, keep_rows=keeps))) == rows - 1 + keeps
+
+
+def test_rows_of_empty_cells_are_skipped_where_no_score_can_be_misplaced(tmp_path):
+    (path := tmp_path / "t.csv").write_text("n,a,b\nx,1.5,2.5\ny,3.5,1.5\nz,2.2,7.5\n,,\n")
+    assert len(rf.PCA(1).fit_transform(path)) == 3
+    path.write_text("n,a,b\nx,1.5,2.5\n,,\ny,3.5,1.5\nz,2.2,7.5\n")
+    assert main(["pca", str(path), "--scores", str(tmp_path / "scores.csv")]) == 0
+    assert list(pd.read_csv(tmp_path / "scores.csv")["n"]) == list("xyz")
+    assert main(["pca", str(path), "--scores", str(tmp_path / "scores.npy")]) == 2

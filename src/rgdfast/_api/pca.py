@@ -8,7 +8,7 @@ from rgdfast._api.transforming import checked_transforms, projection_after
 from rgdfast._checks import Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.opening import open_table
+from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._methods.driver import Run
 from rgdfast._operators.options import checked_options, require_possible
 from rgdfast._operators.preparing import Prepared, prepared, require_samples
@@ -152,7 +152,7 @@ class PCA(PrincipalComponents):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`."""
         with Context(self.n_threads, self.memory, self.progress) as context:
-            table = open_table(X, context)
+            table = open_table(to_be_scored(X), context)
             fitted = self.fit_table(table, context, sample_weight)
             scores = fitted.projection.scores(fitted.table, context)
         if table.access.is_remote and not fitted.table.access.is_remote:  # its chunks were fetched

@@ -13,7 +13,7 @@ from rgdfast._data.annotated import row_annotation
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError
 from rgdfast._io.formats import expand
-from rgdfast._io.opening import open_table
+from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
 from rgdfast._runtime.context import Context
 
@@ -98,8 +98,11 @@ def pca(arguments: Namespace) -> int:
         [*arguments.inputs, *filter(None, [arguments.keep, arguments.extract])], *outputs
     )
     model = estimator(rf.PCA, arguments)
+    X = files(arguments.inputs, arguments)
+    if arguments.scores:
+        X = to_be_scored(X, arguments.scores)
     with _context(arguments) as context:
-        table = plink.open_filtered(files(arguments.inputs, arguments), arguments, context)
+        table = plink.open_filtered(X, arguments, context)
         if arguments.plink:
             plink.set_plink_options(model, table)
         colors = row_annotation(table, arguments.color) if arguments.color else None

@@ -27,7 +27,7 @@ from rgdfast._api.loading import load_with_stamp
 from rgdfast._cli import display
 from rgdfast._cli.commands import NOT_CONVERGED, estimator, files
 from rgdfast._io.formats import expand, sources_of
-from rgdfast._io.opening import open_table
+from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.paths import identity, signature
 from rgdfast._io.writing import SCORE_SUFFIXES, as_text, atomically
 from rgdfast._persist.saving import write
@@ -79,7 +79,8 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
         if model is None:
             model = estimator(rf.PCA, arguments)
             context = Context(arguments.n_threads, arguments.memory)
-            table = open_table(files(path, arguments), context)
+            X = files(path, arguments)
+            table = open_table(to_be_scored(X, scores) if scores else X, context)
             with warnings.catch_warnings(action="ignore", category=rf.ConvergenceWarning):
                 fitted = model.fit_table(table, context)
             if scores:

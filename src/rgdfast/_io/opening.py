@@ -63,6 +63,14 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | Files)
 
 
+def to_be_scored(data: Any, out: str | None = None) -> Any:
+    """The same data, for a fit that gives out its rows' scores: as an array, or in this file."""
+    if not is_path(data):
+        return data
+    has_labels = out is not None and not out.lower().endswith(".npy")
+    return _request_for(data)._replace(matched_by="label" if has_labels else "place")
+
+
 def _request_for(data: Any) -> Files:
     if isinstance(data, Files):
         return data

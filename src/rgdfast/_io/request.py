@@ -1,7 +1,7 @@
 """Data with options for reading it. Only the description is here; readers load when needed."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Files(NamedTuple):
@@ -26,6 +26,8 @@ class Files(NamedTuple):
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
     inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
     scoring: bool = False  # whether every row is to get a score, in one read
+    # How the fitted rows' scores will be matched to the file's rows, if they are given out.
+    matched_by: Literal["place", "label", None] = None
     file_count: int = 1  # that are read together
     memory: int = 0  # bytes for one file's reader to work in
     limit: int = 0  # bytes for the whole job, which unlike `memory` does not depend on the threads

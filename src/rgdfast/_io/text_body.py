@@ -21,6 +21,7 @@ class Rows(NamedTuple):
     values: Array
     texts: list[Any]  # for each column of text: a list, or an Arrow array
     lines: Sequence[int]
+    skipped_line: int | None = None  # the first row of empty cells that was left out
 
 
 def as_list(texts: Any) -> list[str]:
@@ -65,7 +66,12 @@ class Body:
 
     def _cell_by_cell(self, piece: Piece) -> Rows:
         """Reads what people write, and says where it cannot."""
-        rows = [row for row in rows_of(piece, self._layout.sep) if self._is_a_row(row)]
+        rows, skipped_line = [], None
+        for row in rows_of(piece, self._layout.sep):
+            if self._is_a_row(row):
+                rows.append(row)
+            elif not any(row.cells) and len(row.cells) >= self._layout.width:
+                skipped_line = skipped_line or row.line
         lines = [row.line for row in rows]
         columns = {j: [row.cells[j] for row in rows] for j in {*self._numbers, *self._texts}}
         cells = (cell for j in self._numbers for cell in columns[j])
@@ -73,7 +79,7 @@ class Body:
         values = np.empty((len(rows), len(self._numbers)))
         for place, j in enumerate(self._numbers):
             values[:, place] = self._values(columns[j], j, lines, mark)
-        return Rows(values, [columns[j] for j in self._texts], lines)
+        return Rows(values, [columns[j] for j in self._texts], lines, skipped_line)
 
     def _is_a_row(self, row: Row) -> bool:
         count, width = len(row.cells), self._layout.width

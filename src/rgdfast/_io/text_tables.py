@@ -53,6 +53,8 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
         ends.add(rows, totals)
 
     source.in_order(body, keep)
+    if options.matched_by == "place" or (options.matched_by == "label" and not labelling):
+        _refuse_shifted_rows(ends, options)
     heading = (names[labelling[0]] if layout.names else "") if labelling else None
     table = store.table(heading).described(
         names=np.array([names[j] for j in distinct], object) if layout.names else None,
@@ -117,13 +119,29 @@ class _Ends:
     def __init__(self, columns: int) -> None:
         self.totals = Totals.of(np.empty((0, columns)))
         self.rows: list[tuple[Array, str | None, Sequence[int], int]] = []
+        self.skipped_line: int | None = None
 
     def add(self, rows: Rows, totals: Totals) -> None:
         self.totals, count = self.totals.plus(totals), len(rows.values)
+        self.skipped_line = self.skipped_line or rows.skipped_line
         for row in sorted({*range(min(END_ROWS, count)), *range(count)[-END_ROWS:]}):
             label = as_list(rows.texts[0][row : row + 1])[0] if rows.texts else None
             self.rows.append((rows.values[row].copy(), label, rows.lines, row))
         del self.rows[END_ROWS:-END_ROWS]
+
+
+def _refuse_shifted_rows(ends: _Ends, options: Files) -> None:
+    """Skipping a row would move the scores of those after it, in this file or the next."""
+    if ends.skipped_line is None or options.keep_rows is not None or not ends.rows:
+        return
+    *_, lines, place = ends.rows[-1]
+    if options.file_count > 1 or ends.skipped_line < lines[place]:
+        raise InputError(
+            f"line {ends.skipped_line} has only empty cells, and skipping it would put later "
+            "scores out of line with their rows",
+            Wording("Say whether such rows are data, with {keep_rows}.", keep_rows=...),
+            "ambiguous",
+        )
 
 
 def _without_summary(table: Table, ends: _Ends, options: Files) -> Table:
