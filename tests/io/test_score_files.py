@@ -65,7 +65,8 @@ def test_one_file_carries_the_labels_unless_told_otherwise(shards, model):
 def test_chosen_rows_keep_their_own_ids(shards, model):
     rows = np.flatnonzero(np.arange(900) % 11 > 6)
     model.transform(rf.open_data(shards, rows=rows), "out/")
-    assert os.listdir("out/lang=de") == ["b.parquet"]
+    assert sorted(os.listdir("out/lang=de")) == ["a.parquet", "b.parquet"]
+    assert len(pq.read_table("out/lang=de/a.parquet")) == 0  # none of its rows is chosen
     assert_written("out/lang=en/a.parquet", model, rows[rows >= 600])
     mixed = np.random.default_rng(0).permutation(rows)
     model.transform(rf.open_data(shards, rows=mixed), "mixed/")
