@@ -139,11 +139,19 @@ def test_files_join_by_people_or_by_chromosome(axis, tmp_path):
     assert_same_fit(rf.open_data(str(tmp_path / "chr*.bed"), columns=slice(40)), calls[:, :40])
 
 
+def test_files_that_number_their_own_variants_are_joined(tmp_path):
+    calls = genotypes(20, 60)
+    paths = [write_bed(tmp_path / f"{i}.bed", part) for i, part in enumerate(np.hsplit(calls, 2))]
+    whole = write_bed(tmp_path / "whole.bed", calls)
+    expected = rf.PCA(2).fit_transform(whole)
+    np.testing.assert_allclose(rf.PCA(2).fit(paths).transform(paths), expected, atol=1e-4)
+
+
 def test_joins_refuse_repeated_variants_and_unrelated_files(tmp_path):
     calls = genotypes(20, 30)
     first = write_bed(tmp_path / "a.bed", calls)
     with pytest.raises(ValueError, match=r"b\.bed repeats 10 variant.* rs20 of .*a\.bed"):
-        rf.PCA(2).fit([first, write_bed(tmp_path / "b.bed", calls, range(20, 50))])
+        rf.PCA(2).fit([first, write_bed(tmp_path / "b.bed", np.roll(calls, 10, 1), range(20, 50))])
     other = write_bed(tmp_path / "b.bed", calls, range(30, 60), people=range(19, -1, -1))
     with pytest.raises(ValueError, match="neither the same people nor the same variants"):
         rf.PCA(2).fit([first, other])

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from rgdfast._checks import Array
+from rgdfast._data.blocks import MISSING_CALL, to_dense
 from rgdfast._data.table import Table
-from rgdfast._data.variants import ID, NO_ID, is_autosomal
+from rgdfast._data.variants import ID, NO_ID, PLOIDY, is_autosomal
 from rgdfast._data.views import ALL, select
 from rgdfast._errors import InputError
 from rgdfast._io.shard import Shard
+
+VARIANTS_COMPARED = 64  # of those whose IDs two files share; a few may agree by chance
 
 # How plink2 opens each of the other formats.
 PLINK_INPUTS = {
@@ -59,19 +63,46 @@ def _people(shard: Shard) -> Any:
 
 
 def _refuse_repeated_variants(shards: Sequence[Shard]) -> None:
-    homes: dict[str, str] = {}
+    """IDs alone do not tell, since some writers number each file's variants from 1."""
+    homes: dict[str, Shard] = {}
     for shard in shards:
-        assert shard.schema.variants is not None
-        own = dict.fromkeys(shard.schema.variants[:, ID], shard.path)
+        own = dict.fromkeys(_ids(shard), shard)
         own.pop(NO_ID, None)
-        if repeated := own.keys() & homes.keys():
-            example = min(repeated)
-            raise InputError(
-                f"{shard.path} repeats {len(repeated):,} variant(s) of the files before it, such as "
-                f"{example} of {homes[example]}, so they would count twice.",
-                kind="mismatch",
-            )
+        repeated = [name for name in own if name in homes]
+        for home in dict.fromkeys(homes[name] for name in repeated):
+            shared = [name for name in repeated if homes[name] is home]
+            if _have_same_calls(shard, home, shared[:VARIANTS_COMPARED]):
+                raise InputError(
+                    f"{shard.path} repeats {len(repeated):,} variant(s) of the files before it, "
+                    f"such as {shared[0]} of {home.path}, so they would count twice.",
+                    kind="mismatch",
+                )
         homes |= own
+
+
+def _ids(shard: Shard) -> list[str]:
+    assert shard.schema.variants is not None
+    return list(shard.schema.variants[:, ID])
+
+
+def _have_same_calls(first: Shard, second: Shard, ids: list[str]) -> bool:
+    """Whether most of these variants agree wherever both are called, whichever allele is counted."""
+    ours, theirs = _calls(first, ids), _calls(second, ids)
+    is_absent = (ours == MISSING_CALL) | (theirs == MISSING_CALL)
+    is_same = (is_absent | (ours == theirs)).all(axis=0)
+    is_flipped = (is_absent | (ours == PLOIDY - theirs)).all(axis=0)
+    return bool((is_same | is_flipped).mean() > 1 / 2)
+
+
+def _calls(shard: Shard, ids: list[str]) -> Array:
+    """People by these variants."""
+    places = {name: place for place, name in enumerate(_ids(shard))}
+    chosen, axis = (
+        select(shard, ALL, np.array([places[name] for name in ids])),
+        shard.access.axis or 0,
+    )
+    lines = to_dense(chosen.read(axis, 0, chosen.shape[axis]))
+    return lines.T if axis else lines
 
 
 def autosomes(table: Table) -> Table:
