@@ -110,6 +110,6 @@ def test_costly_data_is_decoded_once_if_it_fits(
     large, context = decaying(5000, 100), Context(memory=memory)
     data = rf.open_data(FILES[store](large, tmp_path), **options)
     assert (open_table(data, context).access.read_work == 0) == is_held
-    assert context.passes == is_held
+    assert context.passes == 0  # decoding uses up none of max_passes
     assert open_table(data, context, scoring=True).access.read_work > 0
     assert_fits(rf.PCA(2, memory=memory).fit(data), large[:, options.get("columns", slice(None))])
