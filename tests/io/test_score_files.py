@@ -227,3 +227,20 @@ def test_rows_of_empty_cells_are_skipped_where_no_score_can_be_misplaced(tmp_pat
     assert main(["pca", str(path), "--scores", str(tmp_path / "scores.csv")]) == 0
     assert list(pd.read_csv(tmp_path / "scores.csv")["n"]) == list("xyz")
     assert main(["pca", str(path), "--scores", str(tmp_path / "scores.npy")]) == 2
+
+
+def test_rows_of_empty_cells_neither_mispair_views_nor_shift_their_scores(tmp_path):
+    X, Y = np.random.default_rng(0).random((2, 20, 2))
+    X[3] = Y[9] = np.nan
+    x, y = str(tmp_path / "x.csv"), str(tmp_path / "y.csv")
+    pd.DataFrame(X, columns=list("ab")).to_csv(x, index=False)
+    pd.DataFrame(Y, columns=list("cd")).to_csv(y, index=False)
+    with pytest.raises(ValueError, match="line 5 has only empty cells"):
+        rf.CCA(1).fit(x, y)
+    assert main(["cca", x, y]) == 2
+    model = rf.CCA(1, missing=np.nan).fit(*(rf.open_data(own, keep_rows=True) for own in (x, y)))
+    expected = rf.CCA(1, missing=np.nan).fit(X, Y).correlations_
+    np.testing.assert_allclose(model.correlations_, expected)
+    for views in (x,), (x, y):
+        with pytest.raises(ValueError, match="line 5 has only empty cells"):
+            model.transform(*views)

@@ -13,7 +13,7 @@ from rgdfast._data.blocks import to_dense
 from rgdfast._data.joined import require_same_order, require_same_rows
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.opening import is_sparse, open_table
+from rgdfast._io.opening import is_sparse, open_table, to_be_paired, to_be_scored
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
 from rgdfast._operators.options import missing_code
@@ -54,6 +54,7 @@ def require_paired(x: Table, y: Table) -> None:
 
 
 def open_views(X: Any, Y: Any, context: Context, may_be_empty: bool = False) -> tuple[Table, Table]:
+    X, Y = to_be_paired(X, Y)
     x = open_table(X, context, "X", may_be_empty)
     y = open_table(as_columns(Y), context, "Y", may_be_empty)
     require_paired(x, y)
@@ -225,15 +226,15 @@ class CanonicalPairs(Estimator):
         """
         context, Y = Context(self.n_threads, self.memory), second_view(y, Y)
         if Y is None:
-            x = self._open_fitted(X, context)
+            x = self._open_fitted(to_be_scored(X, out), context)
             confounds = self._open_fitted_confounds(confounds, context, x)
             scores = self._scores("x", x, confounds, context, out)
             return self._as_output(scores, X) if out is None else scores
-        x, y = self._open_fitted_views(X, Y, context)
-        confounds = self._open_fitted_confounds(confounds, context, x, y)
         if out is not None and not (isinstance(out, list | tuple) and len(out) == 2):
             raise ValueError("With two views, out must be a pair.")
         x_out, y_out = out or (None, None)
+        x, y = self._open_fitted_views(to_be_scored(X, x_out), to_be_scored(Y, y_out), context)
+        confounds = self._open_fitted_confounds(confounds, context, x, y)
         first = self._scores("x", x, confounds, context, x_out)
         second = self._scores("y", y, confounds, context, y_out)
         return (first, second) if out else (self._as_output(first, X), self._as_output(second, Y))

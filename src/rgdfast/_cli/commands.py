@@ -13,7 +13,7 @@ from rgdfast._data.annotated import row_annotation
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError
 from rgdfast._io.formats import expand
-from rgdfast._io.opening import open_table, to_be_scored
+from rgdfast._io.opening import open_table, to_be_paired, to_be_scored
 from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
 from rgdfast._runtime.context import Context
 
@@ -137,7 +137,7 @@ def _cca_inputs(paths: list[str], arguments: Namespace) -> tuple[Any, Any, Any]:
     """X, Y and any confounds."""
     Y = files(paths[1], arguments, columns=arguments.y_columns, key=arguments.y_key)
     confounds = _confounds(paths[2] if len(paths) > 2 else None, arguments)
-    return files(paths[0], arguments), Y, confounds
+    return *to_be_paired(files(paths[0], arguments), Y), confounds
 
 
 def _related_rows(table: Table, name: str) -> Any:

@@ -63,12 +63,22 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | Files)
 
 
-def to_be_scored(data: Any, out: str | None = None) -> Any:
-    """The same data, for a fit that gives out its rows' scores: as an array, or in this file."""
+def to_be_scored(data: Any, out: Any = None) -> Any:
+    """The same data, where a skipped row would shift its scores: as an array, or in `out`."""
     if not is_path(data):
         return data
-    has_labels = out is not None and not out.lower().endswith(".npy")
+    has_labels = is_path(out) and not os.fspath(out).lower().endswith(".npy")
     return _request_for(data)._replace(matched_by="label" if has_labels else "place")
+
+
+def to_be_paired(X: Any, Y: Any) -> tuple[Any, Any]:
+    """The same views. Two files could each skip another row, and still be of one length."""
+    if not (is_path(X) and is_path(Y)):
+        return X, Y
+    x, y = _request_for(X), _request_for(Y)
+    if x.patterns == y.patterns:
+        return X, Y
+    return x._replace(matched_by="label"), y._replace(matched_by="label")
 
 
 def _request_for(data: Any) -> Files:

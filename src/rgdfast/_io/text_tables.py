@@ -137,8 +137,8 @@ def _refuse_shifted_rows(ends: _Ends, options: Files) -> None:
     *_, lines, place = ends.rows[-1]
     if options.file_count > 1 or ends.skipped_line < lines[place]:
         raise InputError(
-            f"line {ends.skipped_line} has only empty cells, and skipping it would put later "
-            "scores out of line with their rows",
+            f"line {ends.skipped_line} has only empty cells, and skipping it would shift the "
+            "rows after it",
             Wording("Say whether such rows are data, with {keep_rows}.", keep_rows=...),
             "ambiguous",
         )
