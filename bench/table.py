@@ -46,53 +46,38 @@ def describe(entry):
     return f"{format_seconds(entry.seconds)} ({entry.error:.0e})"
 
 
-def draw(ratios):
-    from .studies.figures import panels, save
-
-    figure, (ax,) = panels(1, height=1 + len(ratios) / 4.5, width=9)
-    measured, targets = np.array(list(ratios.values())).T
-    ax.barh(list(ratios), measured - 1, left=1, color=np.where(measured >= targets, "C0", "C1"))
-    ax.plot(targets, list(ratios), "k|", markersize=11, label="target")
-    ax.set(xscale="log", xlabel="Times as fast as the fastest peer", ylim=(len(ratios), -1))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.legend(frameon=False)
-    save(figure, "performance.png")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--chart", action="store_true", help="redraw the docs' chart")
     arguments = parser.parse_args()
     bandwidth, peak = machine_limits()
     describe_machine(bandwidth, peak)
-    print(
-        "| Workload | rgdfast (error) | Fastest peer | Ratio | Target | Read; arithmetic | Others |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    ratios = {}
+    print("| Workload | rgdfast (error) | Fastest peer | Ratio | Read; arithmetic | Others |")
+    print("|---|---|---|---|---|---|")
+    missed = []
     for name, (target, load) in WORKLOADS.items():
         if not any(word in name for word in arguments.words):
             continue
         try:
             contest = load()
         except Unavailable as advice:
-            print(f"| {name} | skipped: {advice} | | | | | |")
+            print(f"| {name} | skipped: {advice} | | | | |")
             continue
         ours, (best, *others) = race.run(contest, arguments.rounds)
-        limits, ratios[name] = "", (best.seconds / ours.seconds, target)
+        limits, ratio = "", best.seconds / ours.seconds
+        if ratio < target:
+            missed.append(f"{name}: {ratio:.2f}x, against a target of {target}x")
         if contest.flops:
             seconds = contest.nbytes / bandwidth, contest.flops(ours.answer) / peak
             limits = "; ".join(map(format_seconds, filter(None, seconds)))
         print(
             f"| {name} | {describe(ours)} | {best.name} {describe(best)} "
-            f"| **{best.seconds / ours.seconds:.1f}x** | {target}x | {limits} "
+            f"| **{ratio:.1f}x** | {limits} "
             f"| {', '.join(f'{peer.name} {describe(peer)}' for peer in others)} |",
             flush=True,
         )
-    if arguments.chart:
-        draw(ratios)
+    print("", *missed, sep="\n")
 
 
 if __name__ == "__main__":

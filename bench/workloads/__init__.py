@@ -4,6 +4,7 @@ from . import (
     batches,
     cells,
     containers,
+    everyday,
     genotypes,
     pairs,
     pca,
@@ -20,6 +21,7 @@ WORKLOADS = {
     name: row
     for module in (
         pca,
+        everyday,
         cells,
         containers,
         tables,

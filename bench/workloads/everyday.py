@@ -1,0 +1,39 @@
+"""The two calls that are made most: every component, and a share of the variance."""
+
+from functools import partial
+
+import numpy as np
+import sklearn.decomposition
+
+import rgdfast as rf
+
+from .. import data, peers
+from ..race import Race
+from .pca import tall
+
+
+def everyday(X, n_components):
+    count = rf.PCA(n_components).fit(X).n_components_
+    theirs = sklearn.decomposition.PCA(n_components, svd_solver="covariance_eigh")
+    rivals = {
+        "NumPy Gram": partial(peers.numpy_gram, X, count),
+        "scikit-learn": lambda: theirs.fit(X).components_,
+    }
+    accuracy = 1e-7 if X.dtype == np.float64 else 1e-3
+    return Race(
+        lambda: rf.PCA(n_components).fit(X).components_,
+        rivals,
+        partial(peers.residual, X, allowance=True),
+        accuracy,
+    )
+
+
+WORKLOADS = {
+    "all components: 3k x 2k float64": (
+        1.3,
+        lambda: everyday(data.decaying(3000, 2000, dtype="f8"), None),
+    ),
+    "all components: 5k x 768": (1.3, lambda: everyday(data.decaying(5000, 768), None)),
+    "share: 90% of XLM-R": (2, lambda: everyday(tall(), 0.9)),
+    "share: 50% of 15k x 3,072": (2, lambda: everyday(data.decaying(15_000, 3072, 0.3), 0.5)),
+}
