@@ -16,7 +16,7 @@ extras: .venv/demo
 	@$(INSTALL) -e ".[all]" pandas
 
 test: .venv/ready
-	.venv/bin/pytest -q
+	.venv/bin/pytest -q -p xdist -n auto --maxprocesses 4
 
 test-kernels: .venv/ready
 	for kernels in $$(.venv/bin/python -c "from rgdfast import _core; print(*_core.instruction_sets())"); \
