@@ -95,3 +95,15 @@ HOSTILE_TO_ROUNDING = {
 def test_rounding_never_costs_accuracy(bits, k, kind, dtype):
     X = HOSTILE_TO_ROUNDING[kind](decaying(12_000, 160), np.random.default_rng(k)).astype(dtype)
     assert_fits(rf.PCA(k, solver=Davidson(bits)).fit(X), X)
+
+
+def test_a_residual_just_above_tol_gets_another_step():
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((2000, 400)) / np.arange(1, 401) ** 0.5).astype(np.float32)
+
+    def solve(tol):  # with a callback, the residual is looked at after every step
+        return Krylov().solve(X, 10, tol=tol, callback=lambda _: None).report
+
+    reached = next(step.residual for step in solve(2e-5).history if step.residual < 1e-3)
+    report = solve(reached * (1 - 1e-5))
+    assert (report.solver, report.converged) == ("krylov", True)

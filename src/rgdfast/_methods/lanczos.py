@@ -164,7 +164,10 @@ class Lanczos:
         if guard and is_settled:
             is_settled = has_left_saddle(values, errors, self.k, operator.size, tol, rounding)
         strictness = operator.strictness(values, tol)
-        return Estimate(values, self.S, strictness * errors, strictness * rounding, is_settled)
+        allowance = strictness * rounding
+        if self.precision != FLOAT64 and np.max(allowance) < tol * np.abs(wanted).min():
+            allowance = 0.0  # tol is within reach, and the verdict allows only for float64
+        return Estimate(values, self.S, strictness * errors, allowance, is_settled)
 
     def _fewest_steps(self, values: Array, guard: bool) -> float:
         if self.is_polishing and not guard:
