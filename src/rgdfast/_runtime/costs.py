@@ -206,9 +206,10 @@ def factor_work(entries: float, multiply_adds: float) -> float:
     return WORK_TO_ASSEMBLE * entries + WORK_TO_ELIMINATE * multiply_adds
 
 
-def solve_work(entries: float, width: int) -> float:
-    """Two sweeps over a factor, for each four columns. They take twice as long from memory."""
-    return (200 if entries < CACHED_ENTRIES else 400) * entries * math.ceil(width / 4)
+def solve_work(entries: float, width: int, is_sparse: bool = True) -> float:
+    """Two sweeps over a factor, for each four columns. A sparse one takes twice as long from memory."""
+    is_slow = is_sparse and entries >= CACHED_ENTRIES
+    return (400 if is_slow else 200) * entries * math.ceil(width / 4)
 
 
 def solve_block_width(size: int, entries: float, k: int, is_cholesky: bool) -> int:

@@ -105,7 +105,8 @@ def _direct_routes(problem: Problem) -> dict[Name, float]:
         factoring += costs.WORK_TO_ORDER * problem.stored * (problem.factor is None)
         if costs.BYTES_FOR_A_FACTORS_ENTRY * entries > problem.memory:
             return routes
-    step = costs.lanczos_step_work(size, 2 * costs.solve_work(entries, 4), k)
+    solving = costs.solve_work(entries, 4, problem.storage == "sparse")
+    step = costs.lanczos_step_work(size, 2 * solving, k)
     shifting = factoring + (costs.SOLVES_AT_A_SHIFT + k) * step + 30 * size * k**2
     if problem.passes < costs.FEWEST_PASSES_AT_A_SHIFT and not problem.has_target:
         # Whoever limits the passes wants a quick answer, not a far dearer route that counts as one.
