@@ -32,8 +32,8 @@ def first_precision(operator: DataOperator, k: int) -> Dtype:
 
 
 def count_for_share(shares: Array, share: float) -> int:
-    """One more than there are, if they do not reach it."""
-    return int(np.searchsorted(np.cumsum(shares.clip(0)), share, side="right")) + 1
+    """How many exceed it by more than rounding; one more than there are, if they do not."""
+    return int(np.searchsorted(np.cumsum(shares.clip(0)), share + ARITHMETIC, side="right")) + 1
 
 
 def exact_gram(
