@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from genotypes import write_bed
 from oracle import assert_fits, decaying, gaussian, truth
 
 import rgdfast as rf
@@ -189,13 +190,11 @@ def test_weights_that_sum_to_less_than_two_are_aweights(total, forget, shape, so
 
 
 def test_weights_on_a_bed_file(tmp_path):
-    from bed_reader import to_bed
-
     rng = np.random.default_rng(0)
     calls = rng.binomial(2, 0.3, (400, 20)).astype(float)
     weights = np.where(calls[:, 0] > 0, 9.0, 1.0)
     calls[rng.random(calls.shape) < 0.3] = np.nan
-    to_bed(tmp_path / "g.bed", calls)
+    write_bed(tmp_path / "g.bed", calls)
     model = rf.StreamingPCA(2).fit(tmp_path / "g.bed", sample_weight=weights)
     right = truth(calls, missing=np.nan, weights=weights).variances[:2]
     np.testing.assert_allclose(model.explained_variance_, right, rtol=1e-4)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from genotypes import write_bed
 from oracle import decaying, gaussian
 
 import rgdfast as rf
@@ -41,11 +42,11 @@ def test_long_float32_views_take_one_pass_on_the_threads_given(ridge, monkeypatc
 
 
 def test_a_bed_file_is_filled_with_weighted_means_and_its_passes_count(tmp_path):
-    bed_reader, rng = pytest.importorskip("bed_reader"), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     G = rng.binomial(2, 0.3, (400, 20)).astype("i1")
     Y, weights = gaussian(400, 3) + G[:, :3], np.where(G[:, 0] > 0, 9.0, 1.0)
     G[rng.random(G.shape) < 0.3] = -127
-    bed_reader.to_bed(path := tmp_path / "g.bed", G)
+    path = write_bed(tmp_path / "g.bed", G)
     expected = rf.CCA(missing=-127).fit(G, Y, weights)
     model = rf.CCA().fit(path, Y, weights)
     np.testing.assert_allclose(model.correlations_, expected.correlations_, rtol=1e-6)
