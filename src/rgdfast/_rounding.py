@@ -1,10 +1,12 @@
-"""Every allowance for rounding, and the tolerances that go with each precision."""
+"""Allowances for rounding, and the tolerances that go with each precision."""
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64
 
 DEFAULT_TOL = {FLOAT32: 1e-4, FLOAT64: 1e-8}
 TIGHTEST_FLOAT32_TOL = 1e-5  # about a hundred roundings, which float32 products can still meet
+
+TINY = 1e-300  # a floor for divisors, which keeps 0 / 0 at 0
 
 # A product A v errs by at most this many times eps |A| |v|. Sums are added in short runs, so their
 # error does not grow with their length.
@@ -35,12 +37,6 @@ RANK_FACTOR = _core.RANK_MARGIN
 # its squared loadings. The share is a difference of float64 sums, so it errs by about 1e-14.
 UNDETERMINED_SHARE = 1e-10
 
-
-def sign_slack(tol: float) -> float:
-    """Entries this close to the largest, in proportion, cannot be told from it."""
-    return min(4 * tol, 1e-2) if tol > 0 else 0.0
-
-
 # An eigenvector's residual may be this many times eps |A| |v|. It is a combination of hundreds of
 # rounded products, and |A| |v| is estimated from below, at about a third of its size.
 EIGENVECTOR_ROUNDINGS = 128
@@ -50,3 +46,35 @@ SMALLEST_PIVOT = 1e-13
 
 # A Ritz vector's residual, formed from a basis and its products, errs by this many times eps |A|.
 BASIS_ROUNDINGS = 32
+
+# Storing a value rounds it once, and a few operations lead up to that.
+STORAGE_ROUNDINGS = 4
+
+# Z'u errs by less than this many times eps of Z's Frobenius norm.
+LIFT_ROUNDINGS = 4
+
+# An eigenvalue is negative, and not a rounded zero, if it is this many times the noise below zero.
+INDEFINITE_FACTOR = 100
+
+# This much of its diagonal makes a singular B definite, in spite of rounding.
+DEFINITE_RIDGE = 1e-12
+
+# The least ridge, in proportion to a column's length. It tells apart copies of a column too large
+# for the user's ridge to show beside it, and changes a correlation by its square.
+COLUMN_RIDGE = 1e-9
+
+# A correlation below this share of the top one is rounding, from beyond a view's rank.
+LEAST_CORRELATION = 1e-13
+
+# A projection that leaves a unit direction less than this squared length has removed it.
+LEAST_REMAINDER = 1e-12
+
+# Differences this small, in proportion, are ties: between eigenvalues' distances from a target, and
+# between a permuted statistic and the observed one.
+DISTANCE_TIE = 1e-7
+STATISTIC_TIE = 1e-10
+
+
+def sign_slack(tol: float) -> float:
+    """Entries this close to the largest, in proportion, cannot be told from it."""
+    return min(4 * tol, 1e-2) if tol > 0 else 0.0

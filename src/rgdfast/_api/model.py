@@ -17,7 +17,7 @@ from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
 from rgdfast._operators.transforms import Transforms
 from rgdfast._passes.counts import require_counts
-from rgdfast._rounding import sign_slack
+from rgdfast._rounding import TINY, sign_slack
 from rgdfast._runtime.context import Context
 
 
@@ -217,7 +217,7 @@ class PrincipalComponents(Estimator):
 
     def _model_variances(self) -> tuple[Array, float]:
         """Kept above zero, so that a singular model gives finite densities."""
-        least = EPS[FLOAT64] ** 2 * self.explained_variance_[0] or 1e-300
+        least = EPS[FLOAT64] ** 2 * self.explained_variance_[0] or TINY
         noise = max(self.noise_variance_, least)
         return np.maximum(self.explained_variance_, noise), noise
 

@@ -12,9 +12,10 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._methods.averaging import Segment, TailAverage, joined
 from rgdfast._methods.driver import Run
-from rgdfast._methods.verdict import TINY, Estimate
+from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.samples import Draw
 from rgdfast._passes.thin import make_orthonormal, norms
+from rgdfast._rounding import TINY
 
 PENDING, STEPS, VISITS, ROW_SQUARES = range(4)
 GRADIENT_SQUARES, TURN_SQUARES, STRIDE = range(3)

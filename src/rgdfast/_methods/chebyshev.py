@@ -9,11 +9,11 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov, width_for
 from rgdfast._methods.lanczos import Lanczos
-from rgdfast._methods.verdict import TINY, Estimate, is_converged
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
 from rgdfast._passes.thin import by_columns, by_rows, combine, inner, norms
-from rgdfast._rounding import BASIS_ROUNDINGS
+from rgdfast._rounding import BASIS_ROUNDINGS, TINY
 
 SURVEY_STEPS = 12
 CACHED_BYTES = 32 << 20

@@ -11,11 +11,11 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.lanczos import FEWEST_STEPS, has_left_saddle
-from rgdfast._methods.verdict import TINY, Estimate
+from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitening import whitening
 from rgdfast._operators.pencil import Pencil
 from rgdfast._passes.thin import by_columns, combine, extend_basis, inner, norms, random_columns
-from rgdfast._rounding import BASIS_ROUNDINGS
+from rgdfast._rounding import BASIS_ROUNDINGS, TINY
 
 BLOCKS = 8  # in the basis, at which it restarts
 POLISHING_STEPS = 10

@@ -10,9 +10,10 @@ from rgdfast._methods.ascent import PENDING, ROW_SQUARES, AscentState, arrays_fr
 from rgdfast._methods.averaging import TailAverage
 from rgdfast._methods.driver import Iterations, Run
 from rgdfast._methods.stochastic import Descent, Stochastic
-from rgdfast._methods.verdict import TINY, Estimate
+from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.samples import Draw
 from rgdfast._passes.thin import norms
+from rgdfast._rounding import TINY
 
 STEP_GAIN = 0.5
 

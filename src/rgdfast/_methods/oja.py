@@ -16,7 +16,7 @@ from rgdfast._methods.ascent import AscentState, arrays_from
 from rgdfast._methods.averaging import TailAverage
 from rgdfast._methods.driver import Iterations
 from rgdfast._methods.stochastic import Descent, Stochastic
-from rgdfast._methods.verdict import TINY
+from rgdfast._rounding import TINY
 
 NOISE_AT_A_TIME = 1 << 14  # values
 

@@ -8,7 +8,7 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil
 from rgdfast._passes.thin import by_columns, inner, norms
-from rgdfast._rounding import EIGENVECTOR_ROUNDINGS
+from rgdfast._rounding import EIGENVECTOR_ROUNDINGS, STORAGE_ROUNDINGS
 
 DRAWS = 2  # of random weights, for each vector
 LEAST_MASS = 1e-50  # keeps a vector in B's null space, which fails the verdict, from overflowing it
@@ -44,7 +44,9 @@ def measured(
     last = order[-1]
     if ((errors > allowed).any() or blur > allowed[last]) and run.affords(1):
         # Storing a vector rounds each entry once.
-        noise = EIGENVECTOR_ROUNDINGS * EPS[FLOAT64] + 4 * max(spacing, EPS[vectors.dtype])
+        noise = EIGENVECTOR_ROUNDINGS * EPS[FLOAT64] + STORAGE_ROUNDINGS * max(
+            spacing, EPS[vectors.dtype]
+        )
         rounding = _allowance(pencil, values, V, own, residuals, noise, run)
     is_orthonormal = np.abs(gram - np.eye(len(gram))).max() <= MOST_OVERLAP
     is_settled = bool(is_orthonormal and blur <= allowed[last] + BLUR_SLACK * rounding[last])

@@ -9,10 +9,9 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64
 from rgdfast._methods.whitening import INDEFINITE, whitening
 from rgdfast._operators.matrices import SymmetricMatrix
-from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._rounding import DEFINITE_RIDGE, INDEFINITE_FACTOR, PRODUCT_ROUNDINGS
 
 PIVOT_SLACK = 1e4  # times the noise: a pivot below this may be a zero, or the ridge
-LEAST_RIDGE = 1e-12  # times its diagonal: what makes a singular B definite, in spite of rounding
 
 
 def storage_noise(B: SymmetricMatrix) -> float:
@@ -32,7 +31,7 @@ class Root:
             self.rank = self._W.shape[1]
             self.is_regular = self.rank == np.count_nonzero(self._matrix.diagonal())
             return
-        self._noise = max(storage_noise(B), LEAST_RIDGE)
+        self._noise = max(storage_noise(B), DEFINITE_RIDGE)
         self._is_used = self._matrix.diagonal() > 0
         self.rank = int(self._is_used.sum())
         if (faults := ~self._is_used & (np.diff(self._matrix.indptr) > 0)).any():
@@ -45,7 +44,7 @@ class Root:
     def _cholesky(self) -> _core.SparseCholesky:
         from scipy.sparse import diags_array
 
-        for ridge in 0, LEAST_RIDGE, 100 * self._noise:
+        for ridge in 0, DEFINITE_RIDGE, INDEFINITE_FACTOR * self._noise:
             matrix = self._matrix
             if ridge or self.rank < self._B.size:
                 matrix = matrix + diags_array(np.where(self._is_used, ridge * matrix.diagonal(), 1))

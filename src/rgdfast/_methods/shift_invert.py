@@ -14,8 +14,9 @@ from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.shifts import Shifts
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.inverted import ShiftInverted
-from rgdfast._operators.pencil import MatrixPencil, units_for
+from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
 from rgdfast._passes.thin import by_columns, combine, inner
+from rgdfast._rounding import DISTANCE_TIE
 from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
 
 PATIENCE = 40  # steps, and two more for each pair, before a closer shift is worth its factors
@@ -23,7 +24,6 @@ STEEPEST = 1e-9  # a value this far below the inverse's largest is lost in the l
 CLEARANCE = 1e-6  # in proportion, between a shift and a value that is found
 MISS = 1e-2  # of a target, as a share of the distance to the farthest wanted value
 SPARE_PAIRS = 4  # beyond k, where the shift is not the target
-TIE = 1e-7  # distances from a target that differ by less, in proportion, are equal
 SPARE_ROUNDING = 0.85  # of its allowance, which a pair must leave unused to be kept
 LOOSEST_TOL = 1e-6  # solves are cheap beside the factor, and a looser tol needs wider blocks
 MOST_FAILURES = 8  # of shifts in a row that find nothing more; each is far closer than the last
@@ -106,11 +106,13 @@ def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Ru
             pairs, distance = found.pairs.first(k), found.distances[-1]
             # Every value within `distance` of the shift is found. That has to cover the k nearest.
             needed = abs(pairs.values[-1] - target) + abs(offset)
-            is_covered = not offset or count == shifts.rank or needed <= distance * (1 + TIE)
+            is_covered = (
+                not offset or count == shifts.rank or needed <= distance * (1 + DISTANCE_TIE)
+            )
             is_settled = pairs.is_settled and bool(is_covered)
             yield Iteration(pairs._replace(is_settled=is_settled), FEWEST_PASSES_AT_A_SHIFT)
-        offset = (-1) ** attempt * max(MISS * distance, TIE * unit)
-    yield Iteration(_either_side(pencil, target + TIE * unit, k, run), 0)
+        offset = (-1) ** attempt * max(MISS * distance, DISTANCE_TIE * unit)
+    yield Iteration(_either_side(pencil, target + DISTANCE_TIE * unit, k, run), 0)
 
 
 def _either_side(pencil: MatrixPencil, cut: float, k: int, run: Run) -> Estimate:
@@ -177,7 +179,7 @@ def _orthonormal(pencil: MatrixPencil, vectors: Array) -> Array:
     """Gram-Schmidt in B's inner product: a solve magnifies what each vector has of those before."""
     vectors = by_columns(vectors)
     gram = inner(vectors, by_columns(pencil.times_B(vectors)), pencil.context)
-    units = np.where(gram.diagonal() > 0, units_for(gram.diagonal()), 1)
+    units = nonzero_units_for(gram.diagonal())
     try:
         weights = _core.inverse_cholesky(gram * units * units[:, None])
     except np.linalg.LinAlgError:  # the last are lost, which the verdict will see

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast._checks import Array
-
-TINY = 1e-300  # keeps 0 / 0 at 0
+from rgdfast._rounding import TINY
 
 
 class Estimate(NamedTuple):

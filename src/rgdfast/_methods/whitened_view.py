@@ -9,19 +9,17 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._data.table import spans
 from rgdfast._methods.driver import Run
 from rgdfast._methods.gram import FINEST_RESOLUTION, exact_gram
-from rgdfast._methods.verdict import TINY, Estimate
+from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._operators.view_columns import ViewColumns
 from rgdfast._operators.views import View
 from rgdfast._passes.thin import inner, norms
+from rgdfast._rounding import COLUMN_RIDGE, TINY
 
 # A PCA errs by eps times its largest column. Columns whose deviations differ by more than this
 # get a PCA each, which a ridge allows because it is the same in any orthonormal basis.
 TIER = 1e3
-# In proportion to a column's length. It tells apart copies of a column too large for the ridge
-# to show beside it, and changes a correlation by its square.
-LEAST_RIDGE = 1e-9
 HARMLESS = 1e-3  # of tol, in a score: a small correlation magnifies the error
 
 
@@ -115,7 +113,7 @@ class Tiers:
         needed = 32 * (rows + self.size) * self.size
         self._context.require(needed, "A ridge on columns in such mixed units", "Pass scale=True.")
         F = np.hstack([tier.scores(np.diag(tier.values * gain)) for tier, gain in self._tiers])
-        Q = np.vstack([F, np.diag(np.maximum(math.sqrt(ridge), LEAST_RIDGE * norms(F)))])
+        Q = np.vstack([F, np.diag(np.maximum(math.sqrt(ridge), COLUMN_RIDGE * norms(F)))])
         # Cholesky QR, which no column's units affect. A shift lets the first round succeed
         # (Fukaya and others, 2020).
         self._W = np.diag(1 / norms(Q))

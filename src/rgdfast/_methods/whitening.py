@@ -8,6 +8,7 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.rank import ARITHMETIC
+from rgdfast._rounding import INDEFINITE_FACTOR
 
 INDEFINITE = "B must be positive semi-definite, but it is indefinite"
 
@@ -50,7 +51,7 @@ def whitening(B: Array, noise: float = ARITHMETIC, floor: Array | float = 0.0) -
     cuts = np.maximum(
         noise * values[0], _core.weighted_sums(axes * axes, np.full(size, floor, FLOAT64))
     )
-    if values[-1] < -max(100 * cuts[-1], 1e-10):
+    if values[-1] < -max(INDEFINITE_FACTOR * cuts[-1], 1e-10):
         raise Indefinite(
             f"{INDEFINITE}: scaled to a unit diagonal, it has the eigenvalue {values[-1]:.2g}."
         )

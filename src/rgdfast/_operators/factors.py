@@ -8,7 +8,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
-from rgdfast._operators.pencil import units_for
+from rgdfast._operators.pencil import nonzero_units_for
 from rgdfast._rounding import SMALLEST_PIVOT
 
 PIVOT_THRESHOLD = 0.1  # a diagonal pivot is kept unless it is this far below its column's largest
@@ -72,7 +72,7 @@ def _equilibration(matrix: Any) -> Array:
     sizes, units = abs(matrix), np.ones((matrix.shape[0], 1))
     for _ in range(8):  # each halves the exponents
         rows = units * times(sizes, units)
-        units = units * np.where(rows > 0, units_for(rows), 1)
+        units = units * nonzero_units_for(rows)
     return np.exp2(np.round(np.log2(units)))
 
 

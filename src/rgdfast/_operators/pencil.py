@@ -44,6 +44,11 @@ def units_for(diagonal: Array) -> Array:
     return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
 
 
+def nonzero_units_for(diagonal: Array) -> Array:
+    """1 / sqrt(diagonal), and one where that is zero."""
+    return 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+
+
 class MatrixPencil(Pencil):
     """A B of None is the identity. The wanted values are the largest, or those nearest `target`."""
 

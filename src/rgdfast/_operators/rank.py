@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._rounding import PRODUCT_ROUNDINGS, RANK_FACTOR, SHORT_RUN
+from rgdfast._rounding import PRODUCT_ROUNDINGS, RANK_FACTOR, SHORT_RUN, TINY
 
 ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
 
@@ -49,7 +49,7 @@ class Rounding(NamedTuple):
         """The most variance that rounding could give each direction."""
         squares = np.square(vectors, dtype=FLOAT64)
         # The largest of the variances of noise in m columns is (1 + sqrt(m / n))^2 times their mean.
-        columns = np.minimum(3 / np.maximum((squares * squares).sum(axis=0), 1e-300), len(vectors))
+        columns = np.minimum(3 / np.maximum((squares * squares).sum(axis=0), TINY), len(vectors))
         edge = (1 + np.sqrt(columns / self.rows)) ** 2
         stored = RANK_FACTOR * edge * _core.weighted_sums(squares, self.stored)
         computed = self.arithmetic * _core.weighted_sums(np.abs(vectors), np.sqrt(self.summed))

@@ -10,6 +10,7 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.pencil import Pencil, units_for
 from rgdfast._operators.rank import Rounding
 from rgdfast._operators.view_columns import ViewColumns
+from rgdfast._rounding import TINY
 
 WIDEST_UNITS = 1e140  # sums of the squares of such deviations, or of their inverses, are finite
 
@@ -85,7 +86,7 @@ class TwoViewPencil(Pencil):
     def apply_with_quotients(self, block: Array) -> tuple[Array, Array, Array]:
         """A v, B v, and v'A v / v'B v for each column v."""
         images, own = self.apply(block)
-        return images, own, _dots(block, images) / np.maximum(_dots(block, own), 1e-300)
+        return images, own, _dots(block, images) / np.maximum(_dots(block, own), TINY)
 
 
 def _dots(left: Array, right: Array) -> Array:
@@ -115,7 +116,7 @@ class ViewPencil(TwoViewPencil):
         own = np.vstack([x[:, :width], y[:, width:]]) + penalty
         # From the scores, since v'(A v) would cancel as the weights do.
         lengths = _dots(a, a) + _dots(b, b) + _dots(block, penalty)
-        quotients = 2 * _dots(a, b) / np.maximum(lengths, 1e-300)
+        quotients = 2 * _dots(a, b) / np.maximum(lengths, TINY)
         return np.vstack([x[:, width:], y[:, :width]]), own, quotients
 
 

@@ -11,13 +11,14 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._methods.driver import Run
 from rgdfast._methods.singular import singular_pairs
-from rgdfast._methods.verdict import TINY, Estimate, is_converged
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._methods.whitening import Whitening, whitening
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.rank import ARITHMETIC, Rounding
 from rgdfast._operators.views import GramPencil, TwoViewPencil
 from rgdfast._passes.thin import norms
+from rgdfast._rounding import TINY
 
 FINE_MATRIX = 1e-10  # a matrix whose rounding is a larger share of a variance cannot show a rank
 FIRST_ORDER = 0.1  # errors add up while a matrix's rounding is below this share of any variance

@@ -28,6 +28,7 @@ from rgdfast._problems.cca import (
     judged,
     require_enough_rows,
 )
+from rgdfast._rounding import LEAST_CORRELATION
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
@@ -38,7 +39,6 @@ BYTES_FOR_AN_ENTRY = 200  # of that matrix: both views' matrices, their factors,
 NARROW = 500  # columns, whose joint matrix is cheap however few the rows
 WORTH_FLOAT32 = 1e8  # multiply-adds in the joint matrix
 WORTH_SHORTS = 256  # columns
-UNRESOLVED = 1e-13  # of the top correlation: a smaller one is rounding, from beyond a view's rank
 FAINTEST = 1e-12  # the share of a column's variance that iterating allows for, without a ridge
 # A matrix is summed before confounds come off. If its rounding is a larger share than this of what
 # they leave of a column, it may not even be positive semi-definite.
@@ -224,7 +224,7 @@ class PairProblem:
             found = solve_pencil(
                 pencil, k, own, start if start is not None and start.size else None
             )
-            real = int((found.values > UNRESOLVED * found.values.max(initial=0)).sum())
+            real = int((found.values > LEAST_CORRELATION * found.values.max(initial=0)).sum())
             vectors[:, :real] = found.vectors[:, :real] * math.sqrt(2)  # each has half of v'B v
             is_settled = found.is_settled
         pairs, covariances = judged(pencil, vectors, run)

@@ -13,6 +13,7 @@ from rgdfast._methods.whitened_view import whitened
 from rgdfast._operators.views import View
 from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._problems.cca_routes import TwoTables
+from rgdfast._rounding import STORAGE_ROUNDINGS
 from rgdfast._stats import significance
 from rgdfast._stats.permutations import Design
 
@@ -44,7 +45,7 @@ def are_fitted_rows(fit: Fit, views: tuple[View, View]) -> bool:
     slack, scores, lengths = max(SAME_ROWS, fit.tol), [], np.zeros(len(fit.correlations))
     for view, fitted in zip(views, fit.views, strict=True):
         columns = view.data.measure()
-        allowed = slack * columns.deviation + 4 * EPS[FLOAT64] * np.abs(fitted.mean)
+        allowed = slack * columns.deviation + STORAGE_ROUNDINGS * EPS[FLOAT64] * np.abs(fitted.mean)
         if (np.abs(columns.mean - fitted.mean) > allowed).any():
             return False
         weights = fitted.weights * (view.scale / fitted.scale)[:, None]

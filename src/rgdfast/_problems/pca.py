@@ -20,7 +20,7 @@ from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.thin import inner, make_orthonormal, norms
 from rgdfast._problems import plan
 from rgdfast._problems.routes import Route
-from rgdfast._rounding import JACOBI_FACTOR
+from rgdfast._rounding import JACOBI_FACTOR, LIFT_ROUNDINGS
 from rgdfast._runtime.context import Context
 
 UNITS_APART = "The columns' units are too far apart for float64: pass scale=True, or rescale them."
@@ -172,7 +172,7 @@ class Problem:
         real = int((values > max(dual.floor, unresolved)).sum())
         # Z'u errs by less than eps times Z's Frobenius norm, and has length s_u.
         loss = np.sqrt((1 + self.data.offset_share()) / values[real - 1]) if real else 1
-        precision = dual.precision if 4 * EPS[FLOAT32] * loss < tol else FLOAT64
+        precision = dual.precision if LIFT_ROUNDINGS * EPS[FLOAT32] * loss < tol else FLOAT64
         weights = np.zeros((dual.size, k))
         lengths = np.sqrt(values[:real]) * np.sqrt(self.data.squares)
         weights[:, :real] = found.vectors[:, :real] / lengths

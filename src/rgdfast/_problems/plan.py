@@ -12,7 +12,7 @@ from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram, Rout
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 
-TINY = 2e7  # multiply-adds; below this, choosing costs as much as any route
+WORTH_PLANNING = 2e7  # multiply-adds; below this, choosing costs as much as any route
 WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
 SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
 STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
@@ -79,7 +79,7 @@ def wants_sample(job: Job) -> bool:
 def plan(job: Job, sampled: Array | None = None) -> list[Route]:
     if not job.holds_gram and 3 * job.k < job.size:
         return [BlockKrylov()]
-    if job.access.stored * job.size + job.size**3 < TINY:
+    if job.access.stored * job.size + job.size**3 < WORTH_PLANNING:
         return [ExactGram()]
     direct, direct_work = _best_direct(job, 1 if sampled is None else sampled[job.k - 1])
     steps, step_work = _krylov_cost(job)

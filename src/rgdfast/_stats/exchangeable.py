@@ -10,11 +10,9 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
-from rgdfast._methods.verdict import TINY
 from rgdfast._passes.thin import combine, inner, norms
+from rgdfast._rounding import LEAST_REMAINDER, TINY
 from rgdfast._runtime.context import Context
-
-NEGLIGIBLE = 1e-12  # the squared length of what is left of a unit direction
 
 
 class Scores(NamedTuple):
@@ -88,7 +86,7 @@ def _drop_directions(whole: Array, rows: Array, count: int, context: Context) ->
     directions = whole[rows, :count]
     for _ in range(2):  # the second round mends the first's rounding
         squares, axes = _core.eigh(inner(directions, directions, context), directions.shape[1])
-        real = squares > NEGLIGIBLE
+        real = squares > LEAST_REMAINDER
         directions = combine(directions, axes[:, real] / np.sqrt(squares[real]), context)
         if not real.any():
             return rows

@@ -8,6 +8,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
+from rgdfast._rounding import STATISTIC_TIE
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.team import in_ranges
 from rgdfast._stats.exchangeable import Scores
@@ -15,7 +16,6 @@ from rgdfast._stats.exchangeable import Scores
 BATCH_VALUES = 1 << 17  # of permuted scores, which then stay in cache
 BATCH_COLUMNS = 64  # at least, to pay for reading the other view
 WORK_TO_SHUFFLE = 1000  # a row
-TIE = 1e-10  # statistics that are this close, in proportion, differ only by rounding
 
 
 def _orders(blocks: list[Array], count: int, rng: "np.random.Generator") -> Array:
@@ -55,7 +55,7 @@ def p_values(
     observed = statistics(_core.matmul(U.T, V), q)[0] * discount
     if rows < 2:
         return np.ones(len(observed))
-    least = np.where(observed > 0, 1 - TIE, 1 + TIE) * observed
+    least = np.where(observed > 0, 1 - STATISTIC_TIE, 1 + STATISTIC_TIE) * observed
     fewest_columns = min(BATCH_COLUMNS, context.block_bytes // (8 * rows))
     size = max(BATCH_VALUES // rows, fewest_columns, q) // q  # permutations in a batch
     batches, seed = math.ceil(permutations / size), int(design.rng.integers(2**63))

@@ -7,8 +7,8 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._methods.verdict import TINY
 from rgdfast._passes.thin import combine, inner, norms
+from rgdfast._rounding import TINY
 from rgdfast._stats.exchangeable import exchangeable
 from rgdfast._stats.permutations import Design, p_values
 

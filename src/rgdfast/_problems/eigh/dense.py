@@ -11,7 +11,7 @@ from rgdfast._methods.roots import storage_noise
 from rgdfast._methods.shift_invert import require_rank
 from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitening import whitening
-from rgdfast._operators.pencil import MatrixPencil, units_for
+from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
 from rgdfast._passes.thin import extend_basis, norms
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 
@@ -50,10 +50,10 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
 def _condensed(A: Array, B: Array, W: Array, null: Array, noise: float, run: Run) -> Array:
     """W, moved along B's null space N until N'A W = 0, as the equations for N demand."""
     # Measured by the entries of A that it meets, or may meet by rounding, each direction has size 1.
-    units = np.where(B.diagonal() > 0, units_for(B.diagonal()), 1)[:, None]
+    units = nonzero_units_for(B.diagonal())[:, None]
     reach = np.abs(null) + NULL_ERROR * units * (null != 0)
     sizes = np.einsum("ij,ij->j", reach, _core.matmul(np.abs(A), reach))
-    N = null * np.where(sizes > 0, units_for(sizes), 1)
+    N = null * nonzero_units_for(sizes)
     stiffness = _core.matmul(N.T, _core.matmul(A, N))
     values, axes = _core.eigh((stiffness + stiffness.T) / 2, len(stiffness))
     is_stiff = np.abs(values) > noise

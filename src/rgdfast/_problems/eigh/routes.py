@@ -22,6 +22,7 @@ from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil, units_for
 from rgdfast._problems.eigh.dense import Constrained, decomposed_pairs
 from rgdfast._problems.eigh.plan import Problem, Route, Storage, opening, plan
+from rgdfast._rounding import INDEFINITE_FACTOR
 
 CHECK_STEPS = 40  # of Lanczos, in search of a negative eigenvalue of B
 AMPLE = 3 * POLISHING_STEPS + 2  # passes: with fewer left, max_passes is what stopped a route
@@ -202,5 +203,5 @@ def _by_davidson(
 def _refuse_indefinite(B: SymmetricMatrix, run: Run) -> None:
     """Without a factor, by a short search for a negative eigenvalue."""
     lowest = -krylov(B.negated(), 1, run.inner(1e-3), patience=CHECK_STEPS).values[0]
-    if lowest < -100 * EPS[B.stored_precision] * np.sqrt(B.size):
+    if lowest < -INDEFINITE_FACTOR * EPS[B.stored_precision] * np.sqrt(B.size):
         raise ValueError(f"{INDEFINITE}: it has an eigenvalue below {lowest * B.unit:.2g}.")
