@@ -1,7 +1,9 @@
 """Allowances for rounding, and the tolerances that go with each precision."""
 
+import numpy as np
+
 from rgdfast import _core
-from rgdfast._checks import FLOAT32, FLOAT64
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 
 DEFAULT_TOL = {FLOAT32: 1e-4, FLOAT64: 1e-8}
 TIGHTEST_FLOAT32_TOL = 1e-5  # about a hundred roundings, which float32 products can still meet
@@ -73,6 +75,22 @@ LEAST_REMAINDER = 1e-12
 # between a permuted statistic and the observed one.
 DISTANCE_TIE = 1e-7
 STATISTIC_TIE = 1e-10
+
+
+# Below this, float32 rounds to a fixed spacing, and no longer to a share of the number.
+SMALLEST_NORMAL_FLOAT32 = 2.0**-126
+
+
+def precision_to_store(values: Array, vectors: Array, precision: Dtype) -> Dtype:
+    """`precision`, unless eigenvectors need entries that are too small for it.
+
+    Rounding a subnormal entry adds up to eps * SMALLEST_NORMAL_FLOAT32 * t_1 to an error |C v - t v|.
+    """
+    added = SMALLEST_NORMAL_FLOAT32 * float(values[0])
+    if precision == FLOAT64 or not any(0 < value < added for value in values.tolist()):
+        return precision
+    is_subnormal = (vectors != 0) & (np.abs(vectors) < SMALLEST_NORMAL_FLOAT32)
+    return FLOAT64 if is_subnormal.any() else precision
 
 
 def sign_slack(tol: float) -> float:

@@ -119,3 +119,15 @@ def test_a_nan_is_not_blamed_on_the_budget():
     X[5, 3] = np.nan
     with pytest.raises(ValueError, match="NaN at row 5, column 3"):
         rf.PCA(2, max_passes=1).fit(X)
+
+
+@pytest.mark.parametrize(("constant", "dtype"), [(1e20, "f4"), (1e37, "f8")])
+def test_components_keep_entries_that_are_too_small_for_float32(constant, dtype):
+    X = np.c_[np.full(N, constant), 1e-6 * NOISE * np.arange(1, 6)].astype("f4")
+    # The later components cancel the other columns' means with the constant one.
+    values = X[:, 1:].astype("f8")
+    models = rf.PCA(3, center=False).fit(X), rf.StreamingPCA(3, center=False).fit(X)
+    for components in *(model.components_ for model in models), rf.svd(X, 3).Vt:
+        assert components.dtype == dtype
+        right = -components[1:, 1:] @ values.mean(axis=0) / float(X[0, 0])
+        np.testing.assert_allclose(components[1:, 0], right, rtol=1e-5)

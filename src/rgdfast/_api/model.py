@@ -17,7 +17,7 @@ from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
 from rgdfast._operators.transforms import Transforms
 from rgdfast._passes.counts import require_counts
-from rgdfast._rounding import TINY, sign_slack
+from rgdfast._rounding import TINY, precision_to_store, sign_slack
 from rgdfast._runtime.context import Context
 
 
@@ -52,6 +52,7 @@ class Fit(NamedTuple):
 
         `columns` are the means, the scales and the fills.
         """
+        precision = precision_to_store(found.values, found.vectors, precision)
         components = _core.transposed(found.vectors, precision)
         _core.orient(components, sign_slack(report.tol))
         shares, (k, size) = found.values.tolist(), components.shape

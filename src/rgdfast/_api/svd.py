@@ -11,7 +11,7 @@ from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
 from rgdfast._problems.svd import operator_triplets, table_triplets
-from rgdfast._rounding import sign_slack
+from rgdfast._rounding import precision_to_store, sign_slack
 from rgdfast._runtime.context import Context
 
 
@@ -67,6 +67,7 @@ def svd(
         run = Run(context, precision, tol, max_passes, random_state)
         triplets = (operator_triplets if is_operator else table_triplets)(matrix, int(k), run)
 
+    precision = precision_to_store(triplets.found.values, triplets.right, precision)
     U = triplets.left.astype(precision, copy=False)
     Vt = np.array(triplets.right.T, precision, order="C")
     _core.orient(Vt, sign_slack(run.tol))
