@@ -200,6 +200,49 @@ def test_weights_on_a_bed_file(tmp_path):
     np.testing.assert_allclose(model.explained_variance_, right, rtol=1e-4)
 
 
+def two_cohorts(folder, gaps):
+    """Their frequencies differ, so each one's own means are wrong for the whole."""
+    rng = np.random.default_rng(0)
+    cohorts = [rng.binomial(2, p, (100, 20)).astype(float) for p in (0.2, 0.7)]
+    paths = []
+    for number, (calls, share) in enumerate(zip(cohorts, gaps, strict=True)):
+        calls[rng.random(calls.shape) < share] = np.nan
+        people = range(100 * number, 100 * number + 100)
+        paths.append(write_bed(folder / f"{number}.bed", calls, people=people))
+    return paths, np.vstack(cohorts)
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": True}, {"log1p": True}, {"forget": 0.98}])
+def test_missing_calls_take_the_means_of_all_the_files(tmp_path, options):
+    paths, calls = two_cohorts(tmp_path, (0.3, 0.3))
+    model = rf.StreamingPCA(2, **options).fit(paths)
+    weights = options.get("forget", 1.0) ** np.arange(200)[::-1]
+    values = np.log1p(calls) if model.log1p else calls
+    right = truth(values, missing=np.nan, weights=weights, scale=model.scale).variances[:2]
+    np.testing.assert_allclose(model.explained_variance_, right, rtol=1e-4)
+
+
+@pytest.mark.parametrize("gaps", [(0.3, 0), (0, 0.3)])
+def test_missing_calls_in_a_part_of_a_stream_are_refused(tmp_path, gaps):
+    (first, second), _ = two_cohorts(tmp_path, gaps)
+    rf.StreamingPCA(2).partial_fit(first).save(tmp_path / "model.npz")
+    model, Y = rf.load(tmp_path / "model.npz"), gaussian(100, 2)
+    for call in (
+        lambda: model.partial_fit(second),
+        lambda: model.merge(rf.StreamingPCA(2).fit(second)),
+        lambda: rf.StreamingCCA().partial_fit(Y, first).partial_fit(Y, second),
+    ):
+        with pytest.raises(ValueError, match="all of the files to fit at once"):
+            call()
+    assert model.n_samples_seen_ == 100
+
+
+def test_whole_calls_may_come_in_parts(tmp_path):
+    paths, calls = two_cohorts(tmp_path, (0, 0))
+    model = rf.StreamingPCA(2).fit(iter(paths))
+    np.testing.assert_allclose(model.explained_variance_, truth(calls).variances[:2], rtol=1e-4)
+
+
 def test_an_accepted_batch_cannot_jam_the_stream():
     X = decaying(6000, 10)
     batches = [X, X[:10] * 1e-170, X, X[:10] * 1e-170]

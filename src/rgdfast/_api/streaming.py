@@ -10,10 +10,13 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._api.base import Estimator, not_fitted
-from rgdfast._checks import FLOAT32, FLOAT64
+from rgdfast._checks import FLOAT32, FLOAT64, Array
+from rgdfast._data.table import Table
 from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run
-from rgdfast._problems.streams.stream import Stream
+from rgdfast._operators.filled import filled
+from rgdfast._passes.counts import tallies
+from rgdfast._problems.streams.stream import Stream, aged
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
 
@@ -87,6 +90,15 @@ class Streaming(Estimator):
 
     def _forget(self) -> float | None:
         return None if self.forget is None else _checks.number("forget", self.forget, below=1)
+
+    def _filled(self, table: Table, weights: Array | None, context: Context) -> tuple[Table, bool]:
+        """A batch with its own means for its missing calls, and whether it had any."""
+        if table.schema.missing is None or not table.shape[0]:
+            return table, False
+        weights = aged(weights, table.shape[0], self._forget())
+        has_gaps = bool(tallies(table, context)[1].any())
+        is_weighted = weights is not None and weights.any()
+        return filled(table, context, weights if is_weighted else None), has_gaps
 
     def _require_same_settings(self, other: "Streaming", advice: str) -> None:
         for name, started in self._started_with.items():

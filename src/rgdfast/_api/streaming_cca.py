@@ -24,7 +24,6 @@ from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run, warn
 from rgdfast._methods.verdict import Step, is_converged
-from rgdfast._operators.filled import filled
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.rank import Rounding
 from rgdfast._operators.views import GramPencil
@@ -89,7 +88,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
         context = self._context()
         x, y = open_views(X, Y, context, may_be_empty=True)
         context.count_reads_of(x, y)
-        x, y = filled(x, context), filled(y, context)
+        x, x_has_gaps = self._filled(x, None, context)
+        y, y_has_gaps = self._filled(y, None, context)
         if is_first:
             stream = Stream(self._empty_summary(x, y), self._forget())
         else:
@@ -98,7 +98,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
             self._check_targets(y)
             stream = self._stream
         is_narrow = precision_for(x.dtype, y.dtype) == FLOAT32 or not x.shape[0]
-        self._advance(stream.with_batch(join_views(x, y), None, context), is_narrow)
+        stream = stream.with_batch(join_views(x, y), None, x_has_gaps or y_has_gaps, context)
+        self._advance(stream, is_narrow)
         if is_first:
             self._publish_pairs({}, x, y)
         self._note_inputs(x, y)

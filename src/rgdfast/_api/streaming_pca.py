@@ -14,7 +14,6 @@ from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import open_table
 from rgdfast._methods.averaging import Segment, joined
 from rgdfast._methods.driver import Run
-from rgdfast._operators.filled import filled
 from rgdfast._operators.options import checked_weights
 from rgdfast._operators.transformed import transformed
 from rgdfast._operators.transforms import Transforms
@@ -105,13 +104,13 @@ class StreamingPCA(Streaming, PrincipalComponents):
         steps = checked_transforms(raw, self.normalize, self.log1p, features, raw.schema.missing)
         table = transformed(raw, steps, context)
         context.count_reads_of(table)
-        table = filled(table, context, weights if weights is None or weights.any() else None)
+        table, has_gaps = self._filled(table, weights, context)
         if is_first:
             stream = Stream(self._empty_summary(table, context), self._forget())
         else:
             stream = self._stream
         is_narrow = precision_for(table.dtype) == FLOAT32 or not table.shape[0]
-        self._advance(stream.with_batch(table, weights, context), is_narrow)
+        self._advance(stream.with_batch(table, weights, has_gaps, context), is_narrow)
         if is_first:
             self._publish({"features_": steps.features}, raw)
         self._note_inputs(raw)

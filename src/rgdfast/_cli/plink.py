@@ -8,7 +8,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._api.model import Scoring
-from rgdfast._checks import FLOAT32, FLOAT64, Array
+from rgdfast._checks import FLOAT32, Array
 from rgdfast._data.table import Table, spans
 from rgdfast._data.variants import CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE, PLOIDY
 from rgdfast._data.views import ALL, select
@@ -17,8 +17,7 @@ from rgdfast._io.holding import held_if_costly
 from rgdfast._io.opening import open_table
 from rgdfast._io.request import Files
 from rgdfast._io.writing import atomically
-from rgdfast._passes import sums
-from rgdfast._passes.loader import Recipe
+from rgdfast._passes.counts import tallies
 from rgdfast._runtime.context import Context
 
 FILTERS = "keep", "extract", "geno", "maf"
@@ -53,7 +52,8 @@ def open_filtered(request: Files, arguments: Namespace, context: Context) -> Tab
     is_good = np.ones(table.shape[1], bool)
     if arguments.geno is not None:
         is_good &= (
-            _tallies(table, context)[1] <= (arguments.geno + THRESHOLD_SLACK) * table.shape[0]
+            tallies(table, context.aside())[1]
+            <= (arguments.geno + THRESHOLD_SLACK) * table.shape[0]
         )
     if arguments.maf is not None:
         is_good &= _minor_frequencies(table, context) >= arguments.maf - THRESHOLD_SLACK
@@ -86,23 +86,13 @@ def _is_extracted(table: Table, path: str) -> Array:
     return np.fromiter(map(set(_read(path).split()).__contains__, variants[:, ID]), bool)
 
 
-def _tallies(table: Table, context: Context) -> tuple[Array, Array]:
-    """For each variant, the copies of its counted allele, and its missing calls."""
-    zeros, missing = np.zeros(table.shape[1]), table.schema.missing
-    assert missing is not None
-    copies = Recipe(FLOAT64, fill=zeros, missing=missing)
-    gaps = Recipe(FLOAT64, factor=zeros, fill=zeros + 1, missing=missing)
-    first, second = sums.moments(table, [copies, gaps], context.aside())
-    return first[:, sums.SUM], second[:, sums.SUM]
-
-
 def _minor_frequencies(table: Table, context: Context) -> Array:
     """Among the founders. Where none of them has a call, PLINK takes it to be a half."""
     is_founder: Any = table.annotation(0, "founders")
     if not is_founder.any():
         raise ValueError("--maf counts founders, but the .fam gives everyone a parent.")
     founders = table if is_founder.all() else select(table, np.flatnonzero(is_founder))
-    copies, gaps = _tallies(founders, context)
+    copies, gaps = tallies(founders, context.aside())
     alleles = PLOIDY * (founders.shape[0] - gaps)
     frequencies = np.divide(copies, alleles, out=np.full(len(copies), 0.5), where=alleles > 0)
     return np.minimum(frequencies, 1 - frequencies)

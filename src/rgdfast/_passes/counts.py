@@ -1,16 +1,18 @@
-"""Binomial scaling is for allele counts, so any other value is a mistake, such as a missing code."""
+"""Allele counts: their tallies, and the check that binomial scaling is given nothing else."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from rgdfast._checks import Array
+from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table
 from rgdfast._data.variants import PLOIDY
 from rgdfast._errors import InputError, Wording
+from rgdfast._passes import sums
 from rgdfast._passes.faults import first_bad_cell, values_of
+from rgdfast._passes.loader import Recipe
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
@@ -50,3 +52,13 @@ def require_counts(table: Table, missing: float | None, context: Context) -> Non
             "setting",
             place,
         )
+
+
+def tallies(table: Table, context: Context) -> tuple[Array, Array]:
+    """For each variant, the copies of its counted allele, and its missing calls."""
+    zeros, missing = np.zeros(table.shape[1]), table.schema.missing
+    assert missing is not None
+    copies = Recipe(FLOAT64, fill=zeros, missing=missing)
+    gaps = Recipe(FLOAT64, factor=zeros, fill=zeros + 1, missing=missing)
+    first, second = sums.moments(table, [copies, gaps], context)
+    return first[:, sums.SUM], second[:, sums.SUM]

@@ -25,6 +25,7 @@ STREAM_RECORDS = {
         "waiting_rows",
         "rounding",
         "reread",
+        "has_gaps",
     ),
     "pca_settings": record(PCASettings, "k", "center", "scale", "seed"),
     "moments": record(Moments, "weight", "origin", "shift", "squares", "rounding", "concentration"),

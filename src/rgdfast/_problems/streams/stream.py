@@ -20,6 +20,19 @@ WAITING_BLOCKS = 2  # of memory, for rows that wait
 LARGEST_SAFE_VALUE = 1e100
 LARGEST_SAFE_WEIGHT = 1e50
 
+GAPS_IN_A_PART = (
+    "Missing calls take the means of all the rows, which a stream of several batches does not know "
+    "in time. Pass all of the files to fit at once, as a list or a glob. It reads them in blocks."
+)
+
+
+def aged(weights: Array | None, count: int, forget: float | None) -> Array | None:
+    """The weights of a batch's rows, once the last of them has arrived."""
+    if forget is None:
+        return weights
+    remembered = forget ** np.arange(count - 1.0, -1, -1)
+    return remembered if weights is None else remembered * weights
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -31,16 +44,25 @@ class Stream:
     waiting_rows: int = 0
     rounding: Any = 0.0  # the coarsest relative spacing that they have arrived in
     reread: float = 0.0  # rows, counted once for each reading after the first
+    has_gaps: bool = False  # whether missing calls took these rows' means, so no more can follow
 
     @property
     def passes(self) -> float:
         return 1 + self.reread / self.rows
 
-    def with_batch(self, table: Table, weights: Array | None, context: Context) -> Self:
-        """The context counts the reads of this batch."""
-        count = table.shape[0]
-        if not count:
+    def with_batch(
+        self, table: Table, weights: Array | None, has_gaps: bool, context: Context
+    ) -> Self:
+        """The context counts the reads of this batch, which `has_gaps` if any were filled."""
+        if not table.shape[0]:
             return self
+        if self.rows and (self.has_gaps or has_gaps):
+            raise ValueError(GAPS_IN_A_PART)
+        stream = self._with_rows(table, weights, context)
+        return replace(stream, has_gaps=True) if has_gaps else stream
+
+    def _with_rows(self, table: Table, weights: Array | None, context: Context) -> Self:
+        count = table.shape[0]
         row_bytes = bytes_of(table) / count
         self.summary.require_room(row_bytes * (self.waiting_rows + count), context)
         room = self.summary.batch_rows(int(WAITING_BLOCKS * context.block_bytes / row_bytes))
@@ -96,8 +118,7 @@ class Stream:
         summary, count = self.summary, table.shape[0]
         if self.forget is not None:
             summary = summary.decayed(self.forget**count)
-            ages = np.arange(count - 1.0, -1, -1)
-            weights = self.forget**ages if weights is None else self.forget**ages * weights
+        weights = aged(weights, count, self.forget)
         if weights is not None and table.is_sparse and not weights.all():
             # Their zeros would hide that a column is constant, and its variance would be rounding.
             refuse_non_finite(table, None, context)
@@ -108,12 +129,15 @@ class Stream:
 
     def merged(self, other: Self, context: Context) -> Self:
         """As if the other's rows came after these."""
+        has_gaps = self.has_gaps or other.has_gaps
+        if has_gaps and self.rows and other.rows:
+            raise ValueError(GAPS_IN_A_PART)
         summary = self.flushed(context).summary
         if self.forget is not None:
             summary = summary.decayed(self.forget**other.rows)
         summary = summary.merged(other.flushed(context).summary, context)
         rows, reread = self.rows + other.rows, self.reread + other.reread
-        return type(self)(summary, self.forget, rows, reread=reread)
+        return type(self)(summary, self.forget, rows, reread=reread, has_gaps=has_gaps)
 
 
 def _kind(piece: Any) -> tuple[type, Any]:
