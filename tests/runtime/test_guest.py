@@ -57,8 +57,11 @@ def test_the_same_bits_for_any_number_of_processors():
 
 
 def test_one_thread_means_one():
-    run_python("""
-        import threading, warnings, numpy as np, rgdfast as rf
+    run_python(
+        """
+        import os, threading, warnings, numpy as np, rgdfast as rf
+        count = lambda: len(os.listdir("/proc/self/task")) if os.path.isdir("/proc") else 0
+        before = count()
         warnings.simplefilter("ignore", rf.ConvergenceWarning)
         rng = np.random.default_rng(0)
         X = rng.random((100, 20_000))
@@ -66,8 +69,10 @@ def test_one_thread_means_one():
         rf.PCA(30, solver="oja", n_threads=1, max_passes=2).fit(X)
         rf.StreamingPCA(30, solver="oja", n_threads=1).fit(X)
         rf.CCA(300, n_threads=1).fit(*rng.random((2, 1500, 500)))
-        assert threading.active_count() == 1
-    """)
+        assert threading.active_count() == 1 and count() == before
+    """,
+        OPENBLAS_NUM_THREADS="1",
+    )
 
 
 def test_the_default_threads_stay_within_the_buffers_of_blas(monkeypatch):
@@ -105,6 +110,25 @@ def test_a_forked_child_can_fit():
             os._exit(not np.array_equal(fit(), before))
         assert os.wait()[1] == 0
     """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_pool_sleeps_when_idle_and_starts_again_after_a_fork():
+    code = """
+        import glob, os, time, numpy as np, rgdfast as rf
+        def states():
+            return sorted(open(path).read().split()[2] for path in glob.glob("/proc/self/task/*/stat"))
+        X = np.random.default_rng(0).random((700, 600))
+        fit = lambda: rf.PCA(n_threads=3).fit(X).components_
+        before = fit()
+        while states().count("R") > 1:  # a helper that spins for ever ends in the time limit
+            time.sleep(0.01)
+        threads = len(states())
+        if os.fork() == 0:
+            os._exit(not (np.array_equal(fit(), before) and len(states()) >= 3))
+        assert os.wait()[1] == 0 and threads >= 3
+    """
+    run_python(code, OPENBLAS_NUM_THREADS="1")
 
 
 def test_ctrl_c_stops_a_fit_that_would_take_hours():

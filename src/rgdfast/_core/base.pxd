@@ -1,11 +1,16 @@
-# What every module shares: the active kernels, arrays as C structs, and aligned memory.
+# What every module shares: the active kernels, threads, arrays as C structs, and aligned memory.
 
-from .kernels cimport F32, F64, I32, I64, Arithmetic, Index, InstructionSet, Kernels, Matrix
+from .kernels cimport F32, F64, I32, I64, Arithmetic, Index, InstructionSet, Kernels, Matrix, round_up
 
 cdef enum:
     FEW_COLUMNS = 8  # up to here, copying by columns beats a call for each row
+    WORK_IN_A_PART = 500000  # at least: five microseconds, beside one to hand it to a thread
 
 cdef InstructionSet active
+
+ctypedef void (*PartFunction)(void *argument, int index) noexcept nogil
+
+cdef void run_parts(PartFunction part, void *argument, int parts, int threads) noexcept nogil
 
 cdef Arithmetic arithmetic_named(name) except *
 cdef Matrix view(array, bint writing=*) except *
@@ -16,6 +21,18 @@ cpdef Index padded(Index count, Index itemsize=*, bint narrow=*) noexcept
 cdef class Scratch:
     cdef void *allocation
     cdef char *data
+
+
+cdef inline Index parts_for(double work, Index most) noexcept nogil:
+    """A power of two, which two, four or eight threads share evenly. `work` is as in costs.py."""
+    cdef Index parts = 1
+    while 2 * parts <= most and 2 * parts * WORK_IN_A_PART <= work:
+        parts *= 2
+    return parts
+
+
+cdef inline Index part_start(Index part, Index parts, Index count, Index multiple) noexcept nogil:
+    return min(count, round_up(count * part // parts, multiple))
 
 
 cdef inline const Kernels *kernels_for(Index itemsize) noexcept nogil:

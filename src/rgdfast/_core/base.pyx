@@ -1,4 +1,4 @@
-"""The choice of instruction set, NumPy arrays as C structs, and aligned memory."""
+"""The choice of instruction set, the pool of threads, NumPy arrays as C structs, and aligned memory."""
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdlib cimport calloc, free, malloc
@@ -15,6 +15,10 @@ import numpy as np
 
 cdef extern from "Python.h":
     enum: PY_LITTLE_ENDIAN
+
+cdef extern from "pool.h" nogil:
+    void pool_run(PartFunction, void *, int, int)
+    void pool_prepare_for_fork()
 
 cdef InstructionSet usable[8]
 cdef int usable_count = usable_instruction_sets(usable)
@@ -49,6 +53,11 @@ def speedup(arithmetic):
 # How many threads may be in our OpenBLAS at once. It has two buffers for each of its MAX_THREADS, and
 # its own workers keep up to half of them if threadpoolctl has ever started them.
 MOST_THREADS = int(scipy_openblas_get_config().decode().partition("MAX_THREADS=")[2].split()[0])
+
+
+cdef void run_parts(PartFunction part, void *argument, int parts, int threads) noexcept nogil:
+    """Calls part(argument, i) for each i below `parts`, on up to `threads` threads with this one."""
+    pool_run(part, argument, parts, threads)
 
 
 def blas_version():
@@ -146,4 +155,5 @@ cdef class Scratch:
         free(self.allocation)
 
 
+pool_prepare_for_fork()
 use_instruction_set(os.environ.get("RGDFAST_KERNELS") or instruction_sets().pop())

@@ -9,23 +9,12 @@ cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from .base cimport Scratch, active, packed
+from .base cimport Scratch, active, packed, run_parts
 from .blas cimport (
     CblasLower, CblasNoTrans, CblasRowMajor, CblasTrans, gemm, gram_matrix, keep_blas_serial,
     scipy_cblas_ddot, scipy_cblas_dgemm, scipy_cblas_dscal,
 )
 from .kernels cimport Index, round_up
-
-cdef extern from "crew.h" nogil:
-    enum: NO_PART
-    ctypedef struct Crew:
-        pass
-    void crew_post(Crew *, int)
-    int crew_take(Crew *, bint)
-    void crew_finish(Crew *)
-    void crew_wait(Crew *)
-    int crew_await_part(Crew *)
-    void crew_dismiss(Crew *)
 
 cdef extern from "cblas.h" nogil:
     enum: CblasRight, CblasUnit
@@ -51,7 +40,7 @@ cdef enum:
 cdef class Reduction:
     """Overwrites `work`, which is padded with zeros to whole lines and read on and below the diagonal.
 
-    beside[i] is T's entry between i - 1 and i. One thread calls `reduce_panel`; any others, `help`.
+    beside[i] is T's entry between i - 1 and i.
     """
 
     cdef object owners
@@ -63,9 +52,10 @@ cdef class Reduction:
     cdef Index held  # rows of `panel`: u and w for each reflector that A has not had yet
     cdef Index strips  # of the product that is under way; none for an update
     cdef Scratch panel, swapped, partials
-    cdef Crew crew
+    cdef int threads
 
-    def __init__(self, work, diagonal, beside):
+    def __init__(self, work, diagonal, beside, int threads):
+        self.threads = threads
         self.owners, self.size, self.pitch = (work, diagonal, beside), len(diagonal), work.shape[1]
         if self.pitch % LINE or self.pitch < self.size:
             raise ValueError("expected rows of whole lines")
@@ -85,25 +75,6 @@ cdef class Reduction:
             self.update()
         return self.size
 
-    def help(self):
-        cdef int part
-        with nogil:
-            part = crew_await_part(&self.crew)
-            while part != NO_PART:
-                self.do_part(part)
-                part = crew_await_part(&self.crew)
-
-    def dismiss(self):
-        crew_dismiss(&self.crew)
-
-    cdef void share(self, Index parts) noexcept nogil:
-        crew_post(&self.crew, parts)
-        cdef int part = crew_take(&self.crew, True)
-        while part != NO_PART:
-            self.do_part(part)
-            part = crew_take(&self.crew, True)
-        crew_wait(&self.crew)
-
     cdef void do_part(self, Index part) noexcept nogil:
         if not self.strips:
             self.update_rows(part)
@@ -111,7 +82,6 @@ cdef class Reduction:
             self.multiply_strip(part - 1)
         else:
             self.multiply_panel()  # first, so that it falls to the leader, whose cache has the panel
-        crew_finish(&self.crew)
 
     cdef void subtract_panel(self, const double *along, Index step, Index count,
                              double *out) noexcept nogil:
@@ -143,7 +113,7 @@ cdef class Reduction:
 
         # With p = A u and w = p - (p'u / 2) u, reflecting both sides subtracts u w' + w u'.
         self.strips = max(1, min(i // ROWS_IN_A_STRIP, i * i // (2 * VALUES_IN_A_STRIP)))
-        self.share(self.strips + 1)
+        run_parts(do_part, <void *>self, self.strips + 1, self.threads)
         memcpy(w, self.partial(self.strips), 8 * i)
         for strip in range(self.strips):
             active.float64.short_axpy(1, self.partial(strip), w, self.strip_start(strip + 1))
@@ -183,13 +153,18 @@ cdef class Reduction:
             memcpy(self.swapped.data + 8 * t * self.pitch, self.panel.data + 8 * (t ^ 1) * self.pitch,
                    8 * self.size)
         self.strips = 0
-        self.share(round_up(self.size, ROWS_IN_AN_UPDATE) // ROWS_IN_AN_UPDATE)
+        run_parts(do_part, <void *>self, round_up(self.size, ROWS_IN_AN_UPDATE) // ROWS_IN_AN_UPDATE,
+                  self.threads)
 
     cdef void update_rows(self, Index part) noexcept nogil:
         cdef Index start = part * ROWS_IN_AN_UPDATE, stop = min(start + ROWS_IN_AN_UPDATE, self.size)
         scipy_cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, stop - start, stop, self.held, -1,
                           <double *>self.panel.data + start, self.pitch, <double *>self.swapped.data,
                           self.pitch, 1, self.A + start * self.pitch, self.pitch)
+
+
+cdef void do_part(void *reduction, int part) noexcept nogil:
+    (<Reduction>reduction).do_part(part)
 
 
 def couple_reflectors(work, couplings, Index start, Index stop):

@@ -5,7 +5,6 @@ split by the sizes alone, so the bits are the same on any number of threads.
 """
 
 import math
-import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,10 +13,9 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._runtime.context import Context
-from rgdfast._runtime.team import Team, in_ranges
+from rgdfast._runtime.team import in_ranges
 
 LARGEST_PIECE = 128  # of the tridiagonal matrix, that LAPACK solves whole
-ROWS_FOR_A_THREAD = 192  # with fewer, a product in the reduction has no strip for it
 FEWEST_VECTORS, MOST_VECTORS = 32, 128  # in a block: enough for fast products, few enough to share
 BLOCKS_WANTED = 8
 WORK_OF_A_ROOT = 800  # for each pole: a few sweeps of divisions
@@ -108,19 +106,9 @@ def _reduced(matrix: Array, threads: int) -> tuple[Array, Array, Array]:
     work[size:] = 0
     _in_blocks(size, size * WORK_OF_A_COPY, copy, threads)
     diagonal, beside = np.empty((2, size))
-    reduction, leader = _core.Reduction(work, diagonal, beside), threading.get_ident()
-
-    def lead_or_help() -> None:
-        if threading.get_ident() != leader:
-            reduction.help()
-            return
-        try:
-            while reduction.reduce_panel():  # Ctrl-C is noticed between panels
-                pass
-        finally:
-            reduction.dismiss()
-
-    Team(0).run(lead_or_help, min(threads, size // ROWS_FOR_A_THREAD))
+    reduction = _core.Reduction(work, diagonal, beside, threads)
+    while reduction.reduce_panel():  # Ctrl-C is noticed between panels
+        pass
     return work, diagonal, beside
 
 
