@@ -13,13 +13,13 @@ from rgdfast._api.pairs import (
     open_confounds,
     open_views,
     pair_attributes,
-    require_paired,
     second_view,
 )
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table
+from rgdfast._io.pairing import require_paired
 from rgdfast._methods.driver import Run
 from rgdfast._operators.filled import filled
 from rgdfast._operators.options import Options, checked_options, require_possible

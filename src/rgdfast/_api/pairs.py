@@ -10,10 +10,10 @@ from rgdfast._api.base import Estimator, check_features, require_shapes
 from rgdfast._api.matching import as_fitted
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import to_dense
-from rgdfast._data.joined import require_same_order, require_same_rows
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.opening import is_sparse, open_table, to_be_paired, to_be_scored
+from rgdfast._io.opening import is_sparse, open_table, to_be_scored
+from rgdfast._io.pairing import require_paired
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
 from rgdfast._operators.options import missing_code
@@ -48,13 +48,7 @@ def as_columns(Y: Any) -> Any:
     return np.asarray(Y)[:, None] if is_numbers or is_vector else Y
 
 
-def require_paired(x: Table, y: Table) -> None:
-    require_same_rows(x, y)
-    require_same_order(x, y)
-
-
 def open_views(X: Any, Y: Any, context: Context, may_be_empty: bool = False) -> tuple[Table, Table]:
-    X, Y = to_be_paired(X, Y)
     x = open_table(X, context, "X", may_be_empty)
     y = open_table(as_columns(Y), context, "Y", may_be_empty)
     require_paired(x, y)

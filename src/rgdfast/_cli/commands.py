@@ -13,7 +13,8 @@ from rgdfast._data.annotated import row_annotation
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError
 from rgdfast._io.formats import expand
-from rgdfast._io.opening import open_table, to_be_paired, to_be_scored
+from rgdfast._io.opening import open_table, to_be_scored
+from rgdfast._io.pairing import require_paired
 from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
 from rgdfast._runtime.context import Context
 
@@ -137,7 +138,7 @@ def _cca_inputs(paths: list[str], arguments: Namespace) -> tuple[Any, Any, Any]:
     """X, Y and any confounds."""
     Y = files(paths[1], arguments, columns=arguments.y_columns, key=arguments.y_key)
     confounds = _confounds(paths[2] if len(paths) > 2 else None, arguments)
-    return *to_be_paired(files(paths[0], arguments), Y), confounds
+    return files(paths[0], arguments), Y, confounds
 
 
 def _related_rows(table: Table, name: str) -> Any:
@@ -164,7 +165,7 @@ def _permutation_test(model: Any, paths: list[str], arguments: Namespace) -> Any
 
 
 def cca(arguments: Namespace) -> int:
-    from rgdfast._api.pairs import open_confounds, require_paired
+    from rgdfast._api.pairs import open_confounds
 
     paths = [path for path in (arguments.x, arguments.y, arguments.confounds) if path]
     if arguments.held_out and len(arguments.held_out) != len(paths):

@@ -12,10 +12,9 @@ from rgdfast._checks import Array
 from rgdfast._data.blocks import Beside, Block, lines_of, stitch, to_dense
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Access, Labels, Schema, Table, common_dtype, spans
-from rgdfast._errors import InputError, Place
+from rgdfast._errors import Place
 
 MOST_CROSSINGS = 8  # in a pass, if memory allows, since each reads a whole shard
-MOST_LABELS_COMPARED = 10**6
 
 
 def crossing_step(table: Table, axis: int, step: int, spare_bytes: float) -> int:
@@ -146,38 +145,8 @@ class TwoArrays(TwoViews):
         return 0
 
 
-def require_same_rows(x: Table, y: Table) -> None:
-    if x.shape[0] != y.shape[0]:
-        raise InputError(
-            f"The views have inconsistent numbers of samples: {x.label} has {x.shape[0]} "
-            f"rows, and {y.label} has {y.shape[0]}.",
-            kind="mismatch",
-        )
-
-
-def require_same_order(x: Table, y: Table) -> None:
-    """Rows are paired by position, so the same labels in another order are a mistake."""
-    ours = x.row_labels() if x.shape[0] <= MOST_LABELS_COMPARED else None
-    theirs = ours and y.row_labels()
-    if ours is None or theirs is None:
-        return
-    if ours.within and theirs.within:
-        ours, theirs = (Labels(own.heading, own.keys()) for own in (ours, theirs))
-    odd = np.flatnonzero(ours.values != theirs.values)
-    if odd.size and sorted(ours.values) == sorted(theirs.values):
-        row = odd[0]
-        raise InputError(
-            f"The views list their rows in different orders: row {row} is {ours.values[row]!r} in "
-            f"{x.label}, but {theirs.values[row]!r} in {y.label}.",
-            "Sort them alike.",
-            "mismatch",
-        )
-
-
 def join_views(x: Table, y: Table, for_kernels: bool = False) -> Table:
-    """On the workers, if both views are there."""
-    require_same_rows(x, y)
-    require_same_order(x, y)
+    """Of tables whose rows are paired. On the workers, if both views are there."""
     if for_kernels and isinstance(x, ArrayTable) and isinstance(y, ArrayTable):
         return TwoArrays(x, y)
     joined = TwoViews(x, y)

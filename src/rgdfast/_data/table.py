@@ -9,7 +9,7 @@ import numpy as np
 
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block, stitch, to_dense
-from rgdfast._errors import Place
+from rgdfast._errors import InputError, Place
 
 PACKED_LINE_TABLE_BYTES = 64  # the loader's table of a line's four values
 
@@ -27,6 +27,7 @@ class Schema(NamedTuple):
     empty_paths: tuple[str, ...] = ()  # shards without rows, which are not among `paths`
     left_out: tuple[str, ...] = ()  # a file's other columns
     variants: Array | None = None  # if the columns are genotypes; see variants.py
+    shift: InputError | None = None  # if a row was skipped: the error, should rows go by place
 
 
 class Access(NamedTuple):

@@ -88,6 +88,10 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
     table = _joined([opened[index] for index in range(len(paths))], context)
     if empty := tuple(shard.path for shard in opened.values() if not shard.shape[0]):
         table = table.described(empty_paths=empty)
+    for index, path in enumerate(paths):
+        if shift := opened[index].schema.shift:
+            table = table.described(shift=shift.in_file(path))
+            break
     if wanted is None and files.selection[1] is None and not (files.scoring or files.transpose):
         table = autosomes(table)
     return selected(table, files)

@@ -71,16 +71,6 @@ def to_be_scored(data: Any, out: Any = None) -> Any:
     return _request_for(data)._replace(matched_by="label" if has_labels else "place")
 
 
-def to_be_paired(X: Any, Y: Any) -> tuple[Any, Any]:
-    """The same views. Two files could each skip another row, and still be of one length."""
-    if not (is_path(X) and is_path(Y)):
-        return X, Y
-    x, y = _request_for(X), _request_for(Y)
-    if x.patterns == y.patterns:
-        return X, Y
-    return x._replace(matched_by="label"), y._replace(matched_by="label")
-
-
 def _request_for(data: Any) -> Files:
     if isinstance(data, Files):
         return data

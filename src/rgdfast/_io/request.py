@@ -26,7 +26,7 @@ class Files(NamedTuple):
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
     inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
     scoring: bool = False  # whether every row is to get a score, in one read
-    # How the rows will be matched to their scores, or to another file's rows.
+    # How the rows will be matched to their scores.
     matched_by: Literal["place", "label", None] = None
     file_count: int = 1  # that are read together
     memory: int = 0  # bytes for one file's reader to work in

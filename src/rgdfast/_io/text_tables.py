@@ -53,12 +53,15 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
         ends.add(rows, totals)
 
     source.in_order(body, keep)
-    if options.matched_by == "place" or (options.matched_by == "label" and not labelling):
-        _refuse_shifted_rows(ends, options)
+    shift = _shift_error(ends, options)
+    goes_by_place = options.matched_by == "place" or (options.matched_by and not labelling)
+    if shift and goes_by_place:
+        raise shift
     heading = (names[labelling[0]] if layout.names else "") if labelling else None
     table = store.table(heading).described(
         names=np.array([names[j] for j in distinct], object) if layout.names else None,
         left_out=tuple(names[j] or f"column {j + 1}" for j in others),
+        shift=shift,
     )
     if asked is None and used[0] == 0:
         _refuse_row_numbers(table, names[0], samples[0])
@@ -130,18 +133,19 @@ class _Ends:
         del self.rows[END_ROWS:-END_ROWS]
 
 
-def _refuse_shifted_rows(ends: _Ends, options: Files) -> None:
-    """Skipping a row would move the scores of those after it, in this file or the next."""
+def _shift_error(ends: _Ends, options: Files) -> InputError | None:
+    """Skipping a row moves those after it, in this file or the next."""
     if ends.skipped_line is None or options.keep_rows is not None or not ends.rows:
-        return
+        return None
     *_, lines, place = ends.rows[-1]
-    if options.file_count > 1 or ends.skipped_line < lines[place]:
-        raise InputError(
-            f"line {ends.skipped_line} has only empty cells, and skipping it would shift the "
-            "rows after it",
-            Wording("Say whether such rows are data, with {keep_rows}.", keep_rows=...),
-            "ambiguous",
-        )
+    if options.file_count == 1 and ends.skipped_line >= lines[place]:
+        return None
+    return InputError(
+        f"line {ends.skipped_line} has only empty cells, and skipping it would shift the "
+        "rows after it",
+        Wording("Say whether such rows are data, with {keep_rows}.", keep_rows=...),
+        "ambiguous",
+    )
 
 
 def _without_summary(table: Table, ends: _Ends, options: Files) -> Table:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from rgdfast._checks import FLOAT64, checked_start
-from rgdfast._data.joined import require_same_rows
 from rgdfast._data.table import precision_for
 from rgdfast._data.views import densified
 from rgdfast._io.opening import open_table
+from rgdfast._io.pairing import require_paired
 from rgdfast._methods.ascent import starting_point
 from rgdfast._methods.driver import Run, Snapshot, drive
 from rgdfast._methods.ssgd import ScaledDescent
@@ -87,7 +87,7 @@ def solve_sampled_pencil(
 ) -> Result:
     x, y = open_table(X, context, "X"), open_table(Y, context, "Y")
     if not is_pencil:
-        require_same_rows(x, y)
+        require_paired(x, y)
     elif x.shape[1] != y.shape[1]:
         raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
     context.count_reads_of(x, y)

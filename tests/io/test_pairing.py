@@ -1,0 +1,62 @@
+"""Views and confounds whose rows may not line up are refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import gaussian
+
+import rgdfast as rf
+from rgdfast._cli.main import main
+
+VALUES = [gaussian(20, 2, seed=seed) for seed in range(3)]
+
+
+def write_tables(folder, empty_rows, has_labels):
+    """X, Y and confounds. Each has 21 lines of cells, of which one is empty."""
+    paths = []
+    for name, values, row in zip("xyc", VALUES, empty_rows, strict=True):
+        frame = pd.DataFrame(np.insert(values, row, np.nan, axis=0), columns=[name, name * 2])
+        if has_labels:
+            frame.insert(0, "who", [None if i == row else f"p{i}" for i in range(21)])
+        paths.append(str(folder / f"{name}.csv"))
+        frame.to_csv(paths[-1], index=False)
+    return paths
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+@pytest.mark.parametrize(("empty_rows", "name"), [((20, 20, 3), "c"), ((20, 3, 20), "y")])
+def test_a_skipped_row_in_any_file_is_refused(tmp_path, empty_rows, name, has_labels):
+    x, y, c = write_tables(tmp_path, empty_rows, has_labels)
+    told = [rf.open_data(path, keep_rows=False) for path in (x, y, c)]
+    model = rf.CCA(1).fit(*told[:2], confounds=told[2])
+    right = rf.CCA(1).fit(*VALUES[:2], confounds=VALUES[2])
+    np.testing.assert_allclose(model.correlations_, right.correlations_)
+    for call in rf.CCA(1).fit, model.transform, model.score, model.significance:
+        with pytest.raises(ValueError, match=f"{name}.csv: line 5 has only empty cells"):
+            call(x, y, confounds=c)
+    assert main(["cca", x, y, "-k", "1", "--confounds", c]) == 2
+
+
+def test_equal_labels_prove_the_pairing(tmp_path):
+    x, y, c = write_tables(tmp_path, (3, 3, 3), has_labels=True)
+    right = rf.CCA(1).fit(*VALUES[:2], confounds=VALUES[2])
+    np.testing.assert_allclose(rf.CCA(1).fit(x, y, confounds=c).correlations_, right.correlations_)
+
+
+def test_the_order_is_checked_however_many_rows_there_are():
+    rows = 1_000_003
+    X = pd.DataFrame(gaussian(rows, 1))
+    Y = X.iloc[np.r_[: rows - 2, rows - 1, rows - 2]]
+    with pytest.raises(ValueError, match="row 1000001 is 1000001 in X, but 1000002 in Y"):
+        rf.CCA(1).fit(X, Y)
+
+
+def test_the_order_is_checked_across_shards_of_any_sizes(tmp_path):
+    frame = pd.DataFrame(VALUES[0], columns=["a", "b"]).assign(who=[f"p{i}" for i in range(20)])
+    swapped = frame.iloc[np.r_[:15, 16, 15, 17:20]]
+    for name, own, cut in ("x", frame, 7), ("y", swapped, 12):
+        own[:cut].to_parquet(tmp_path / f"{name}0.parquet", index=False)
+        own[cut:].to_parquet(tmp_path / f"{name}1.parquet", index=False)
+    for call in rf.CCA(1).fit, rf.solvers.SSGD().solve:
+        with pytest.raises(ValueError, match="row 15 is 'p15' in X, but 'p16' in Y"):
+            call(tmp_path / "x*.parquet", tmp_path / "y*.parquet")
