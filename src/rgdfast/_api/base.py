@@ -37,6 +37,7 @@ class Estimator:
     n_features_in_: int
     n_components_: int
     feature_names_in_: Array
+    missing_marks_in_: tuple[str, ...] = ()  # of the fitted text tables, and so of later ones
 
     @classmethod
     @functools.cache
@@ -116,6 +117,11 @@ class Estimator:
             vars(self).pop("feature_names_in_", None)
         vars(self).pop("_inputs", None)
         self._note_inputs(table)
+        self._note_marks("missing_marks_in_", table.schema.missing_marks)
+
+    def _note_marks(self, attribute: str, marks: tuple[str, ...]) -> None:
+        if marks != getattr(self, attribute):
+            setattr(self, attribute, marks)
 
     def _note_inputs(self, *tables: Table) -> None:
         if paths := [path for table in tables for path in table.schema.paths]:

@@ -138,6 +138,7 @@ class CCA(CanonicalPairs):
         if confounds and tables.confounds and fitted.effects is not None:
             attributes["confound_mean_"] = tables.confounds.mean
             attributes["confound_names_in_"] = confounds.schema.names
+            attributes["confound_marks_in_"] = confounds.schema.missing_marks
             attributes["confound_rank_"] = tables.confounds.basis.shape[1]
             attributes["x_confound_effects_"] = fitted.effects[:, : x.shape[1]]
             attributes["y_confound_effects_"] = fitted.effects[:, x.shape[1] :]

@@ -119,7 +119,7 @@ class PrincipalComponents(Estimator):
         self._require_fitted()
         context = Context(self.n_threads, self.memory)
         names = vars(self).get("feature_names_in_")
-        table = open_table(X, context, names=names, scoring=True)
+        table = open_table(X, context, names=names, scoring=True, marks=self.missing_marks_in_)
         steps = FittedTransforms(self.normalize, self.log1p, self.features_, self.clip_bounds_)
         match = None
         if least_squares or is_matched_by_name(X):

@@ -48,17 +48,27 @@ def as_columns(Y: Any) -> Any:
     return np.asarray(Y)[:, None] if is_numbers or is_vector else Y
 
 
-def open_views(X: Any, Y: Any, context: Context, may_be_empty: bool = False) -> tuple[Table, Table]:
-    x = open_table(X, context, "X", may_be_empty)
-    y = open_table(as_columns(Y), context, "Y", may_be_empty)
+def open_views(
+    X: Any,
+    Y: Any,
+    context: Context,
+    may_be_empty: bool = False,
+    marks: Sequence[tuple[str, ...]] = ((), ()),
+) -> tuple[Table, Table]:
+    x = open_table(X, context, "X", may_be_empty, marks=marks[0])
+    y = open_table(as_columns(Y), context, "Y", may_be_empty, marks=marks[1])
     require_paired(x, y)
     return x, y
 
 
 def open_confounds(
-    given: Any, context: Context, views: Sequence[Table], names: Array | None = None
+    given: Any,
+    context: Context,
+    views: Sequence[Table],
+    names: Array | None = None,
+    marks: tuple[str, ...] = (),
 ) -> Table:
-    table = open_table(as_columns(given), context, "confounds", names=names)
+    table = open_table(as_columns(given), context, "confounds", names=names, marks=marks)
     for view in views:
         require_paired(view, table)
     return table
@@ -140,9 +150,11 @@ class CanonicalPairs(Estimator):
     total_weight_: float
     n_targets_in_: int
     target_names_in_: Array
+    target_marks_in_: tuple[str, ...] = ()
     # These are set by a fit with confounds.
     confound_mean_: Array | None = None
     confound_names_in_: Array | None = None
+    confound_marks_in_: tuple[str, ...] = ()
     confound_rank_ = 0
     x_confound_effects_: Array | None = None
     y_confound_effects_: Array | None = None
@@ -153,6 +165,7 @@ class CanonicalPairs(Estimator):
             attributes["target_names_in_"] = y.schema.names
         self._publish(attributes, x)
         self._note_inputs(y)
+        self._note_marks("target_marks_in_", y.schema.missing_marks)
         if y.schema.names is None:
             vars(self).pop("target_names_in_", None)
 
@@ -170,14 +183,15 @@ class CanonicalPairs(Estimator):
     def _open_fitted(self, X: Any, context: Context) -> Table:
         self._require_fitted()
         names = vars(self).get("feature_names_in_")
-        x = as_fitted(open_table(X, context, names=names), names, X)
+        x = as_fitted(open_table(X, context, names=names, marks=self.missing_marks_in_), names, X)
         self._check_features(x)
         return x
 
     def _open_fitted_views(self, X: Any, Y: Any, context: Context) -> tuple[Table, Table]:
         x = self._open_fitted(X, context)
         names = vars(self).get("target_names_in_")
-        y = as_fitted(open_table(as_columns(Y), context, "Y", names=names), names, Y)
+        y = open_table(as_columns(Y), context, "Y", names=names, marks=self.target_marks_in_)
+        y = as_fitted(y, names, Y)
         require_paired(x, y)
         self._check_targets(y)
         return x, y
@@ -189,7 +203,9 @@ class CanonicalPairs(Estimator):
             raise InputError(Wording(f"This model {cause}.", confounds=...), kind="mismatch")
         if self.confound_mean_ is None:
             return None
-        table = open_confounds(given, context, views, self.confound_names_in_)
+        table = open_confounds(
+            given, context, views, self.confound_names_in_, self.confound_marks_in_
+        )
         check_features(self, table, len(self.confound_mean_), self.confound_names_in_)
         return table
 

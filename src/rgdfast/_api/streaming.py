@@ -12,7 +12,7 @@ from rgdfast import _checks
 from rgdfast._api.base import Estimator, not_fitted
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table
-from rgdfast._io.opening import is_path
+from rgdfast._io.opening import all_marks, is_path
 from rgdfast._methods.driver import Run
 from rgdfast._operators.filled import filled
 from rgdfast._passes.counts import tallies
@@ -176,6 +176,8 @@ class Streaming(Estimator):
             if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
                 raise ValueError(f"Cannot merge estimators whose columns differ: see {name}.")
         self._advance(self._stream.merged(other._stream, self._context()), other._is_narrow)
+        for name in vars(other).keys() & {"missing_marks_in_", "target_marks_in_"}:
+            self._note_marks(name, all_marks(getattr(self, name), getattr(other, name)))
         return self
 
 

@@ -86,7 +86,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
         """Takes in a batch of rows of both views. If it is refused, nothing changes."""
         is_first = not self.__sklearn_is_fitted__()
         context = self._context()
-        x, y = open_views(X, Y, context, may_be_empty=True)
+        marks = self.missing_marks_in_, self.target_marks_in_
+        x, y = open_views(X, Y, context, may_be_empty=True, marks=marks)
         context.count_reads_of(x, y)
         x, x_has_gaps = self._filled(x, None, context)
         y, y_has_gaps = self._filled(y, None, context)
@@ -103,6 +104,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
         if is_first:
             self._publish_pairs({}, x, y)
         self._note_inputs(x, y)
+        self._note_marks("missing_marks_in_", x.schema.missing_marks)
+        self._note_marks("target_marks_in_", y.schema.missing_marks)
         return self
 
     def fit(self, X: Any, Y: Any = None) -> Self:

@@ -93,7 +93,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
         """Takes in a batch of rows. If it is refused, nothing changes."""
         is_first = not self.__sklearn_is_fitted__()
         context = self._context()
-        raw = open_table(X, context, may_be_empty=True)
+        raw = open_table(X, context, may_be_empty=True, marks=self.missing_marks_in_)
         weights = checked_weights(sample_weight, raw.shape[0])
         if weights is not None:
             weights = weights.copy()  # they may be kept
@@ -114,6 +114,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
         if is_first:
             self._publish({"features_": steps.features}, raw)
         self._note_inputs(raw)
+        self._note_marks("missing_marks_in_", raw.schema.missing_marks)
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -27,6 +27,7 @@ class Schema(NamedTuple):
     empty_paths: tuple[str, ...] = ()  # shards without rows, which are not among `paths`
     left_out: tuple[str, ...] = ()  # a file's other columns
     variants: Array | None = None  # if the columns are genotypes; see variants.py
+    missing_marks: tuple[str, ...] = ()  # the user's, which text was read with
     shift: InputError | None = None  # if a row was skipped: the error, should rows go by place
 
 

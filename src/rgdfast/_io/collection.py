@@ -39,6 +39,8 @@ def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
         table = _open_paths(paths, named, context, wanted)
     except NotNames:
         table = _open_paths(paths, files, context, wanted)
+    if files.missing_marks:
+        table = table.described(missing_marks=files.missing_marks)
     if files.client is None:
         return held_if_costly(table, context, files.scoring)
     from rgdfast._data.dask_arrays import RemoteFiles

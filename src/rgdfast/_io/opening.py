@@ -28,15 +28,20 @@ def open_table(
     may_be_empty: bool = False,
     names: Array | None = None,
     scoring: bool = False,
+    marks: tuple[str, ...] = (),
 ) -> Table:
     """A table on disk that has all of `names` gives just those columns, in that order.
 
-    `scoring` says that it will be read once, to give every row a score.
+    `scoring` says that it will be read once, to give every row a score. `marks` are a model's
+    `missing_marks`, which hold beside any that `data` has.
     """
     if type(data) is np.ndarray:
         table = _open(data, context, label, NO_OPTIONS)
     else:
-        table = _open_request(_request_for(data)._replace(scoring=scoring), context, label, names)
+        request = _request_for(data)
+        marks = all_marks(marks, request.missing_marks)
+        request = request._replace(scoring=scoring, missing_marks=marks)
+        table = _open_request(request, context, label, names)
     data = data.data if isinstance(data, Files) else data
     if table.label != label:
         table = table.described(label=label)
@@ -49,6 +54,10 @@ def open_table(
             f"{label} has 0 {noun}(s) (shape={table.shape}) while a minimum of 1 is required."
         )
     return table
+
+
+def all_marks(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(first + second))
 
 
 def is_sparse(data: Any) -> bool:

@@ -25,11 +25,13 @@ TRANSFORM_PARAMETERS = ("normalize", "log1p", "features")
 INPUT = {
     "n_features_in_": REQUIRED,
     "feature_names_in_": UNSET,
+    "missing_marks_in_": UNSET,
     "_sklearn_output_config": UNSET,
 }
 TARGETS = {
     "n_targets_in_": REQUIRED,
     "target_names_in_": UNSET,
+    "target_marks_in_": UNSET,
 }
 STREAM = {
     "n_samples_seen_": REQUIRED,
@@ -74,6 +76,7 @@ PAIRS = {
     "report_": REQUIRED,
     "confound_mean_": UNSET,
     "confound_names_in_": UNSET,
+    "confound_marks_in_": UNSET,
     "confound_rank_": UNSET,
     "x_confound_effects_": UNSET,
     "y_confound_effects_": UNSET,
