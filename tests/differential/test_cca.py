@@ -79,8 +79,6 @@ def draw(seed):
         "scale": bool(rng.random() < 0.4),
         "solver": str(rng.choice(["auto", "auto", "auto", "exact", "davidson"])),
     }
-    if options["solver"] == "davidson" and dx > rows and not options["scale"]:
-        options["solver"] = "exact"  # in mixed units it would take thousands of passes to give way
     confounds = None
     if rng.random() < 0.3:
         confounds = shared[:, 1:] + rng.standard_normal((rows, 2))
@@ -158,6 +156,21 @@ def assert_scores(model, case):
         np.testing.assert_allclose(lengths[model.correlations_ > 1e-7], 1, atol=slack)
 
 
+def assert_residuals(model, case):
+    """Each is within `tol`, and the few eps (|A| + t |B|) |v| that rounding the weights may add."""
+    Zx, Zy = adjusted(case.X, case) / model.x_scale_, adjusted(case.Y, case) / model.y_scale_
+    views = (Zx, model.x_weights_), (Zy, model.y_weights_)
+    t, sides = model.correlations_, []
+    for (Z, v), (other, w), ridge in zip(views, views[::-1], model.ridge, strict=True):
+        Av, Bv = Z.T @ (other @ w), Z.T @ (Z @ v) + ridge * v
+        rough = Z.astype("f8")
+        sizes = abs(rough.T @ other.astype("f8")) @ abs(w) + t * (abs(rough.T @ rough) @ abs(v))
+        sides.append([Av - t * Bv, t * Bv, sizes])
+    errors, lengths, sizes = np.linalg.norm(np.concatenate(sides, axis=1), axis=1)
+    allowed = 2 * model.report_.tol * lengths + 64 * np.finfo(float).eps * sizes
+    assert (errors <= allowed)[t > 0].all()
+
+
 def variant(case, rng):
     """The same problem, given in another way."""
     X, Y, weights, confounds = case.X, case.Y, case.weights, case.confounds
@@ -188,6 +201,7 @@ def check(seed):
             np.testing.assert_allclose(fit.correlations_, expected, rtol=3 * tol, atol=1e-13)
     if model.report_.converged:
         assert_scores(model, case)
+        assert_residuals(model, case)
     if model.ranks_ is not None:
         used = slice(None) if case.weights is None else case.weights > 0
         removed = np.ones((len(case.X), 1))
@@ -202,3 +216,11 @@ def check(seed):
 def test_awkward_views(seed):
     with warnings.catch_warnings(action="error"):
         check(seed)
+
+
+def test_products_give_way_soon_on_wide_views_in_mixed_units():
+    case = draw(9)
+    assert case.options["solver"] == "davidson"
+    report = rf.CCA(**case.options).fit(case.X, case.Y, confounds=case.confounds).report_
+    assert report.converged
+    assert report.passes < 500

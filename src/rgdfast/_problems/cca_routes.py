@@ -1,6 +1,7 @@
 """The routes to two tables' canonical pairs: the joint covariance, each view's PCA, or products."""
 
 import math
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -13,7 +14,7 @@ from rgdfast._data.table import Table, spans
 from rgdfast._methods.driver import AMPLE_PASSES, Run, first_converged
 from rgdfast._methods.generalized_davidson import solve_pencil
 from rgdfast._methods.gram import FINEST_RESOLUTION
-from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._methods.whitening import Whitening
 from rgdfast._operators.options import Options, missing_code
@@ -39,6 +40,8 @@ BYTES_FOR_AN_ENTRY = 200  # of that matrix: both views' matrices, their factors,
 NARROW = 500  # columns, whose joint matrix is cheap however few the rows
 WORTH_FLOAT32 = 1e8  # multiply-adds in the joint matrix
 WORTH_SHORTS = 256  # columns
+# Steps of products, where an exact route can follow. The largest that fits costs about as many.
+PATIENCE = 150
 FAINTEST = 1e-12  # the share of a column's variance that iterating allows for, without a ridge
 # A matrix is summed before confounds come off. If its rounding is a larger share than this of what
 # they leave of a column, it may not even be positive semi-definite.
@@ -111,6 +114,7 @@ class PairProblem:
     def __init__(self, tables: TwoTables, k: int, run: Run) -> None:
         self.tables, self.k, self.run = tables, k, run
         self._answers: list[FittedPair] = []
+        self._patience, self._has_given_up = math.inf, False  # of the route by products
 
     def solve(self, solver: str) -> FittedPair:
         x, y, options = self.tables[:3]
@@ -130,9 +134,16 @@ class PairProblem:
             run.spare_passes,
             run.context.memory,
         )
-        best = first_converged((partial(self._attempt, route) for route in plan(solver, job)), run)
+        best = first_converged(self._attempts(plan(solver, job)), run)
         run.context.most_passes = math.inf
         return next(answer for answer in self._answers if answer.found.pairs is best)
+
+    def _attempts(self, routes: list[Route]) -> Iterator[Callable[[], Estimate]]:
+        if routes[-1] != "products":
+            self._patience = PATIENCE
+        for route in routes:
+            if not (route == "products" and self._has_given_up):
+                yield partial(self._attempt, route)
 
     def _attempt(self, route: Route) -> Estimate:
         run = self.run
@@ -219,11 +230,10 @@ class PairProblem:
             own.tol = min(run.tol, math.sqrt(run.tol * max(faintest, FAINTEST)))
             if self._answers:  # the method's own measure was met, but not the verdict's
                 last = self._answers[-1].found.pairs
-                start = last.vectors[:, last.values > 0]
+                start = last.vectors[:, last.values > 0] if last.values.any() else None
                 own.tol /= 10 * min(max(last.excess(run.tol), 1), 1e3)
-            found = solve_pencil(
-                pencil, k, own, start if start is not None and start.size else None
-            )
+            found = solve_pencil(pencil, k, own, start, self._patience)
+            self._has_given_up = self._patience < math.inf and not is_converged(found, own.tol)
             real = int((found.values > LEAST_CORRELATION * found.values.max(initial=0)).sum())
             vectors[:, :real] = found.vectors[:, :real] * math.sqrt(2)  # each has half of v'B v
             is_settled = found.is_settled
