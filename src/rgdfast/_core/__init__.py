@@ -9,6 +9,7 @@ from .loading import private_blas
 
 with private_blas():
     from .base import *
+    from .basis import *
     from .batch import *
     from .calls import *
     from .cholesky import *

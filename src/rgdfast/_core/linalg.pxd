@@ -12,4 +12,5 @@ cdef class Eigensolver:
                    double *V) noexcept nogil
 
 
+cdef check_lapack(int code, str routine)
 cdef int invert_cholesky(double *A, Index size, Index pitch, char half) noexcept nogil

@@ -97,6 +97,15 @@ static void *help(void *number)
     return NULL;
 }
 
+/* On a busy machine, yielding costs a whole time slice. It is for a helper that has lost its own. */
+static void wait_for_helpers(void)
+{
+    const double end = seconds_now() + WATCH_SECONDS;
+    while (__atomic_load_n(&pool.unfinished, __ATOMIC_ACQUIRE))
+        if (seconds_now() > end)
+            sched_yield();
+}
+
 /* Signals go to the program's own threads. If no thread can start, the caller does all the parts. */
 static void start_helpers(int count)
 {
@@ -143,8 +152,6 @@ static void pool_run(PartFunction part, void *argument, int parts, int threads)
         pthread_cond_broadcast(&pool.posted);
     }
     do_parts(0);
-    for (int spins = 0; __atomic_load_n(&pool.unfinished, __ATOMIC_ACQUIRE); spins += spins < SPINS_BEFORE_YIELDING)
-        if (spins == SPINS_BEFORE_YIELDING)
-            sched_yield();
+    wait_for_helpers();
     __atomic_store_n(&pool.is_busy, 0, __ATOMIC_RELEASE);
 }

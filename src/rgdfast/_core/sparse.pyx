@@ -1,20 +1,29 @@
 """Loops over a compressed block: CSR rows, or CSC columns."""
 
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 
-from .base cimport Scratch, has_real_rows, is_index_array, kernels_for, packed, padded, view
-from .kernels cimport I64, SPARSE_LINES, Compressed, Index, Kernels, Matrix, integer_at, line_start
+from .base cimport (
+    Scratch, has_real_rows, is_index_array, kernels_for, packed, padded, parts_for, run_parts, view,
+)
+from .kernels cimport (
+    I64, SPARSE_LINES, Centring, Compressed, Index, Kernels, Matrix, integer_at, line_start, round_up,
+)
+from .thin cimport recur_values
 from .tiles cimport ROWS_BETWEEN_FLUSHES, Product, Rows, Sums
 
 import numpy as np
 
+from .base import aligned_empty
 from .records import CrossSection, LineOrder
+from .thin import pad_columns
 
 cdef enum:
     VALUES_AT_A_TIME = 4096
     CLIPPED_LINES = 16  # at a time: a count of values would let one row move the others' sums
     SAMPLED_LINES = 256
     BUSY = 4  # times that an index appears in those lines
+    WORK_OF_A_VALUE = 40  # in a product, beside its row of the factor
 
 
 cdef class BusySums(Sums):
@@ -139,6 +148,82 @@ cdef class SparseRows(Rows):
                 last = self.next_lines(first, self.rows, &values, sums)
                 self.kernels.sparse_gram(&self.X, first, last, values, G, pitch)
                 first = last
+
+
+# A whole square matrix in memory, for the hundreds of short products that its eigenvalues take.
+
+
+cdef struct Recurrence:
+    const Compressed *X
+    Index size, p, parts
+    const char *W
+    const char *before
+    char *out
+    double gain, own, past
+    const char *zeros
+    double *totals  # of the columns of each part's product
+
+
+cdef Index line_holding(const Compressed *X, Index part, Index parts) noexcept nogil:
+    """The first line of a part. Parts start a run of lines, and have about as many values."""
+    cdef Index first = line_start(X, 0), low = 0, high = X.lines, middle
+    cdef Index value = first + (line_start(X, X.lines) - first) * part // parts
+    while low < high and part < parts:
+        middle = (low + high) // 2
+        if line_start(X, middle) < value:
+            low = middle + 1
+        else:
+            high = middle
+    return min(round_up(high, 16), X.lines)
+
+
+cdef void recur_lines(void *argument, int part) noexcept nogil:
+    cdef const Recurrence *job = <Recurrence *>argument
+    cdef const Compressed *X = job.X
+    cdef Index first = line_holding(X, part, job.parts), stop = line_holding(X, part + 1, job.parts)
+    cdef Index size = job.size, last, skip
+    cdef Centring centring = Centring(NULL, job.zeros, job.totals + part * round_up(job.p, 8))
+    while first < stop:
+        last, skip = min(first + SPARSE_LINES, stop), first * job.p * size
+        kernels_for(size).sparse_product(X, first, last, X.values.data + line_start(X, first) * size,
+                                         job.W, job.out + skip, NULL, job.p, &centring, False)
+        recur_values(size, job.out + skip, job.gain, job.W + skip, job.own, job.before + skip, job.past,
+                     (last - first) * job.p)
+        first = last
+
+
+cdef class SquareLines:
+    """A checked, square block whose values are contiguous floats."""
+
+    cdef Compressed X
+    cdef object block
+
+    def __init__(self, block):
+        self.X, self.block = compressed(block), block
+        packed(block.values, self.X.values.itemsize, 0)
+        if self.X.lines != self.X.width:
+            raise ValueError("expected a square block")
+
+    def recur(self, block, double gain, double own, before, double past, int threads):
+        """gain A block + own block + past before, or None if A block is not finite."""
+        cdef Index n = self.X.lines, size = self.X.values.itemsize, width = block.shape[1], i
+        cdef Index p = padded(width, size, True)
+        precision = self.block.values.dtype
+        W = pad_columns(block, precision, True)
+        earlier = W if before is block else pad_columns(before, precision, True)
+        out = aligned_empty(n, p, precision)
+        cdef double work = (line_start(&self.X, n) + 4.0 * n) * (WORK_OF_A_VALUE + p * size)
+        cdef Index parts = parts_for(work, 8 * threads), pitch = round_up(p, 8)
+        cdef Scratch sums = Scratch(8 * pitch * (parts + 1))
+        cdef Recurrence job = Recurrence(
+            &self.X, size, p, parts, packed(W, size, n, p), packed(earlier, size, n, p),
+            packed(out, size, n, p), gain, own, past, sums.data, <double *>sums.data + pitch)
+        with nogil:
+            run_parts(recur_lines, &job, parts, threads)
+        for i in range(parts * pitch):
+            if not isfinite(job.totals[i]):
+                return None
+        return out if p == width else out[:, :width]
 
 
 # The index arrays of a compressed block.

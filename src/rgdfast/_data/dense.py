@@ -39,10 +39,3 @@ class ArrayTable(Table):
         fitting = most_bytes // (self.shape[1 - axis] * self.dtype.itemsize)
         run = np.arange(max(1, min(count, fitting) // RUNS))
         return np.concatenate([lines * number // RUNS + run for number in range(RUNS)])
-
-
-class LowerTriangle(ArrayTable):
-    """A square array whose rows are read only as far as the diagonal."""
-
-    def cuts(self, axis: int, parts: int) -> list[int]:
-        return [round(self.shape[0] * (part / parts) ** 0.5) for part in range(parts + 1)]

@@ -2,14 +2,15 @@
 
 import copy
 import math
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import as_matrix
 from rgdfast._data.dense import ArrayTable, is_column_major
+from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import open_table
 from rgdfast._operators.operator import Operator
@@ -55,6 +56,7 @@ class SymmetricMatrix(Operator):
         self.unit, self.norm = 1.0, 1.0
         self._first_block: Array | None = None
         self._explicit: Any = None
+        self._lines: dict[Dtype, _core.SquareLines] = {}
         self._probe()
 
     def negated(self) -> Self:
@@ -122,6 +124,9 @@ class SymmetricMatrix(Operator):
         """gain A block + own block + past before."""
         self.context.count(1)
         gain *= self.sign / self.unit
+        if (lines := self._lines_in(block.dtype)) is not None:
+            images = lines.recur(block, gain, own, before, past, self.context.threads())
+            return self._refuse_product() if images is None else images
         if before is block:
             block = before = by_rows(block)
 
@@ -143,8 +148,22 @@ class SymmetricMatrix(Operator):
                 self.table, recipe, block, None, self.context.aside(), finish=finish
             )
         except NotFinite:
-            refuse_non_finite(self.table, None, self.context, hint="")
-            raise ValueError(f"{self.label} holds values too large to multiply.") from None
+            self._refuse_product()
+
+    def _lines_in(self, precision: Dtype) -> _core.SquareLines | None:
+        """A sparse matrix in memory, whose products in the working precision need no Python."""
+        if precision not in self._lines:
+            if not isinstance(self.table, SparseTable) or precision != self.precision:
+                return None
+            block: Any = self.table.read(self.table.access.axis or 0, 0, self.size)
+            values = np.ascontiguousarray(block.values, precision)
+            self._lines[precision] = _core.SquareLines(block._replace(values=values))
+        return self._lines[precision]
+
+    def _refuse_product(self) -> NoReturn:
+        assert self.table is not None
+        refuse_non_finite(self.table, None, self.context, hint="")
+        raise ValueError(f"{self.label} holds values too large to multiply.") from None
 
     @property
     def is_sparse(self) -> bool:
