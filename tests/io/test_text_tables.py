@@ -215,3 +215,17 @@ def test_a_typo_far_down_a_long_table(tmp_path):
 
 def test_a_first_row_with_only_its_label_is_kept(tmp_path):
     assert read("n,a,b,c\nr1,,,\nr2,1,2.5,3\nr3,4,1,2\n", tmp_path).shape == (3, 3)
+
+
+@pytest.mark.parametrize("header", ["", "name\ta\tb\tc\n", "full name\ta\tb\tc\n"])
+def test_a_label_that_ends_in_a_number_is_not_split_between_tabs(header, tmp_path):
+    labels = [f"Patient {number}" for number in (17, 4, 230, 58)]
+    rows = (f"{label},{row}\n" for label, row in zip(labels, BODY.splitlines(), strict=True))
+    table = read(header + "".join(rows).replace(",", "\t"), tmp_path)
+    np.testing.assert_array_equal(table.array, VALUES)
+    assert list(table.row_labels().values) == labels
+
+
+def test_numbers_between_both_tabs_and_spaces(tmp_path):
+    text = "".join(f"r\t{a} {b}\t{c}\n" for a, b, c in VALUES + 0.5)
+    np.testing.assert_array_equal(read(text, tmp_path).array, VALUES + 0.5)

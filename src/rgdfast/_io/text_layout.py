@@ -50,23 +50,40 @@ def separator_of(text: bytes, decimal: str | None) -> str:
         candidates = [sep for sep in candidates if sep != ","]
     if len(candidates) == 1 and candidates != [SPACES]:
         return candidates[0]
-    merits = {sep: _merit(text, sep) for sep in candidates}
-    return max((sep for sep in merits if merits[sep][0]), key=merits.__getitem__, default="\t")
+    merits = {sep: merit for sep in candidates if (merit := _merit(text, sep))}
+    tabs, spaces = merits.get("\t"), merits.get(SPACES)
+    # Spaces also split a label like "Patient 17", which gains a number but explains no word.
+    is_as_regular = tabs and spaces and tabs.rank[:2] >= spaces.rank[:2]
+    if is_as_regular and merits["\t"].words <= merits[SPACES].words:
+        del merits[SPACES]
+    return max(merits, key=lambda sep: merits[sep].rank, default="\t")
 
 
-def _merit(text: bytes, sep: str) -> tuple[bool, bool, float, float]:
+class _Merit(NamedTuple):
+    agreement: float  # the share of rows that have the usual width
+    numbers: int  # among the cells that were tried
+    words: int  # the others
+
+    @property
+    def rank(self) -> tuple[bool, float, float]:
+        return self.numbers > 0, self.agreement, self.numbers / (self.numbers + self.words)
+
+
+def _merit(text: bytes, sep: str) -> _Merit | None:
+    """None if the separator does not split most rows."""
     head = [row.cells for row in head_of(rows_of(Piece(text, 1), sep, strict=False))]
     rows = [cells for cells in head if not is_comment(cells)] or head
     width = _usual_width(rows) if rows else 0
     if width < 2:
-        return False, False, 0, 0
+        return None
     agreeing = [cells for cells in rows if len(cells) == width]
     above = rows[: rows.index(agreeing[0])]
     has_short_header = bool(above) and len(above[-1]) == width - 1 > 1  # as R writes it
     last = agreeing[1:][-FEWEST_HEAD_ROWS:] or agreeing  # past any header
     tried = [cell for cells in last for cell in cells[-CELLS_TRIED:]]
-    numbers = sum(map(is_number, tried)) / len(tried)
-    return True, numbers > 0, round((len(agreeing) + has_short_header) / len(rows), 3), numbers
+    numbers = sum(map(is_number, tried))
+    agreement = round((len(agreeing) + has_short_header) / len(rows), 3)
+    return _Merit(agreement, numbers, len(tried) - numbers)
 
 
 def _usual_width(rows: list[list[str]]) -> int:
