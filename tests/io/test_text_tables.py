@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -229,3 +230,10 @@ def test_a_label_that_ends_in_a_number_is_not_split_between_tabs(header, tmp_pat
 def test_numbers_between_both_tabs_and_spaces(tmp_path):
     text = "".join(f"r\t{a} {b}\t{c}\n" for a, b, c in VALUES + 0.5)
     np.testing.assert_array_equal(read(text, tmp_path).array, VALUES + 0.5)
+
+
+def test_a_long_cell_is_read_and_the_limit_of_the_csv_module_stays(tmp_path):
+    cells = ["note,", '"' + "word " * 40_000 + '",', "x,", "y,", "z,"]
+    np.testing.assert_array_equal(read(with_first_column(cells), tmp_path).array, VALUES)
+    with pytest.raises(csv.Error, match="field limit"):
+        next(csv.reader(cells[1:]))

@@ -1,12 +1,12 @@
 """From a file's bytes to pieces of UTF-8 text that each hold whole rows."""
 
 import codecs
-import csv
 import functools
+import importlib.util
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import webencodings
@@ -109,10 +109,20 @@ def _end_of_rows(text: bytes, sep: str) -> int:
     return whole_rows.end() if whole_rows else 0
 
 
+def _private_csv() -> Any:
+    """Python's CSV parser, loaded again: its limit on a cell's size belongs to the whole module."""
+    spec: Any = importlib.util.find_spec("_csv")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(LONGEST_LINE)
+    return module
+
+
+csv = _private_csv()
+
+
 def rows_of(piece: Piece, sep: str, strict: bool = True) -> Iterator[Row]:
     """The cells of each line that is not blank, without the spaces around them."""
-    if csv.field_size_limit() < LONGEST_LINE:
-        csv.field_size_limit(LONGEST_LINE)  # there is no such setting for one reader alone
     lines: Iterable[str] = (line.decode(errors="replace") for line in io.BytesIO(piece.text))
     if sep == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
