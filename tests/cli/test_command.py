@@ -223,3 +223,16 @@ def test_batch_in_place_loses_nothing(folder):
     assert len(list(folder.glob("[!.]*"))) == 4
     (folder / "summary.csv").write_text("mine")
     assert "will not be overwritten" in run("batch x.csv --out-dir .", 2).stderr
+
+
+def test_groups_may_be_numbers_in_any_column():
+    X, Y = np.hsplit(np.random.default_rng(0).standard_normal((60, 4)), 2)
+    groups, names = np.arange(60) % 20 * 7, [f"p{row}" for row in range(60)]
+    frame = pd.DataFrame(X, names, ["a", "b"]).assign(family=groups, age=X[:, 0] ** 2)
+    frame.to_csv("x.csv")
+    pd.DataFrame(Y, names, ["c", "d"]).to_csv("y.csv")
+    line = "cca x.csv y.csv --groups family --exclude age --y-exclude= --permutations 49 --json"
+    expected = rf.CCA().fit(X, Y).significance(X, Y, groups=groups, permutations=49)
+    assert json.loads(run(line).stdout)["significance"]["p_values"] == expected.p_values.tolist()
+    frame.assign(family=[None, *groups[1:]]).to_csv("x.csv")
+    assert "no label for row 0" in run(line, 2).stderr

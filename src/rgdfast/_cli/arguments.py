@@ -196,6 +196,9 @@ def build_parser() -> Parser:
     cca.add_argument("-k", type=int, default=2, dest="n_components", metavar="K")
     cca.add_argument("--ridge", type=float, default=0.0)
     cca.add_argument("--y-columns", type=names, metavar="A,B", help="as --columns, which is for X")
+    cca.add_argument(
+        "--y-exclude", type=names, metavar="A,B", help="for Y, in place of --exclude; '' for none"
+    )
     cca.add_argument("--y-key", help="as --key, which is for X")
     _fitting(cca)
     _confounds(cca)

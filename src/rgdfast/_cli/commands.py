@@ -10,11 +10,12 @@ import rgdfast as rf
 from rgdfast._checks import optional
 from rgdfast._cli import display, plink
 from rgdfast._data.annotated import row_annotation
-from rgdfast._data.table import Table
 from rgdfast._errors import InputError
-from rgdfast._io.formats import expand
+from rgdfast._io.folders import shards_at
+from rgdfast._io.formats import expand, format_of
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.pairing import require_paired
+from rgdfast._io.request import Files
 from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
 from rgdfast._runtime.context import Context
 
@@ -136,29 +137,40 @@ def _confounds(path: str | None, arguments: Namespace) -> Any:
 
 def _cca_inputs(paths: list[str], arguments: Namespace) -> tuple[Any, Any, Any]:
     """X, Y and any confounds."""
-    Y = files(paths[1], arguments, columns=arguments.y_columns, key=arguments.y_key)
+    X = files(paths[0], arguments)
+    if arguments.groups and _has_columns(X):
+        X = X._replace(exclude=(*X.exclude, arguments.groups))
+    exclude = arguments.exclude if arguments.y_exclude is None else arguments.y_exclude
+    Y = files(
+        paths[1], arguments, columns=arguments.y_columns, exclude=exclude, key=arguments.y_key
+    )
     confounds = _confounds(paths[2] if len(paths) > 2 else None, arguments)
-    return files(paths[0], arguments), Y, confounds
+    return X, Y, confounds
 
 
-def _related_rows(table: Table, name: str) -> Any:
-    """A column that lies beside the table's numbers."""
+def _has_columns(X: Files) -> bool:
+    kind = format_of(shards_at(expand(X.patterns)[0])[0], X)
+    return kind is not None and kind.has_columns
+
+
+def _related_rows(X: Files, name: str, context: Context) -> list[Any]:
+    """A column that lies beside X's numbers, with None where a cell is absent."""
     from rgdfast._io.carrying import carried, names_to_carry, shards_of
 
-    if table.schema.names is not None and name in table.schema.names:
-        raise ValueError(f"--groups {name} is also one of X's columns. Use --columns or --exclude.")
+    table = open_table(X._replace(label_column=name), context)
     try:
         names = names_to_carry(shards_of(table), name)
     except InputError:
         raise ValueError(f"--groups names {name!r}, but X has no such column.") from None
-    return [label for batch in carried(table, names) for label in batch[name].to_pylist()]
+    labels = (label for batch in carried(table, names) for label in batch[name].to_pylist())
+    return [None if label in X.absent_cells else label for label in labels]
 
 
 def _permutation_test(model: Any, paths: list[str], arguments: Namespace) -> Any:
     X, Y, confounds = _cca_inputs(arguments.held_out or paths, arguments)
     options = {"confounds": confounds, "held_out": bool(arguments.held_out)}
     if arguments.groups:
-        options["groups"] = _related_rows(open_table(X, _context(arguments)), arguments.groups)
+        options["groups"] = _related_rows(X, arguments.groups, _context(arguments))
     if arguments.permutations is not None:
         options["permutations"] = arguments.permutations
     return model.significance(X, Y, **options)

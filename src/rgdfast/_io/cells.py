@@ -6,11 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rgdfast._errors import InputError, Wording
+from rgdfast._io.request import ABSENT
 
-ABSENT = frozenset(
-    {"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
-    | {".", "..", "?", "\\N"}  # of SAS and Stata, the World Bank, UCI, and SQL dumps
-)
 GROUPED = {
     mark: re.compile(
         rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} '\u00a0\u202f\u2019]\d{{3}})+)(\{mark}\d+)?([eE][-+]?\d+)?"

@@ -3,6 +3,11 @@
 import os
 from typing import Any, Literal, NamedTuple
 
+ABSENT = frozenset(
+    {"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
+    | {".", "..", "?", "\\N"}  # of SAS and Stata, the World Bank, UCI, and SQL dumps
+)
+
 
 class Files(NamedTuple):
     """Paths and globs, or `data`, with the options for reading them. `open_data` makes these."""
@@ -23,6 +28,7 @@ class Files(NamedTuple):
     client: Any = None
     # The library sets the rest, for its readers.
     columns: tuple[str, ...] | None = None  # the names of a table's columns to use
+    label_column: str | None = None  # of a text table, in place of the first that is left out
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
     inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
     scoring: bool = False  # whether every row is to get a score, in one read
@@ -33,6 +39,15 @@ class Files(NamedTuple):
     limit: int = 0  # bytes for the whole job, which unlike `memory` does not depend on the threads
     room: int = 0  # bytes of one file's values that its reader may keep
     threads: int = 1  # for one file's reader, while it opens the file
+
+    @property
+    def absent_cells(self) -> frozenset[str]:
+        return ABSENT | set(self.missing_marks)
+
+    @property
+    def keeps_every_row(self) -> bool:
+        """Whether summaries, and rows of empty cells, are data."""
+        return self.scoring if self.keep_rows is None else self.keep_rows
 
 
 def open_data(

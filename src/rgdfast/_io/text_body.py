@@ -8,7 +8,7 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import ABSENT, Notation, decimal_mark
+from rgdfast._io.cells import Notation, decimal_mark
 from rgdfast._io.request import Files
 from rgdfast._io.text_columns import not_a_number
 from rgdfast._io.text_layout import Layout, is_comment
@@ -43,8 +43,8 @@ class Body:
         """`signs` has the columns whose numbers are not plain, each with any sign that they carry."""
         self._layout, self._numbers, self._texts = layout, list(numbers), list(texts)
         self._mark, self._signs = mark, signs or {}
-        self._absent = ABSENT | set(options.missing_marks)
-        self._keeps_empty_rows = options.scoring if options.keep_rows is None else options.keep_rows
+        self._absent = options.absent_cells
+        self._keeps_empty_rows = options.keeps_every_row
         self._worth_arrow = WORTH_ARROW / options.file_count
         self._cells = len(layout.rows[-1].cells) if layout.rows else layout.width
         # A mark like -999 stands for -999.0 too.

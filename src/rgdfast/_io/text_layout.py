@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import ABSENT, is_number
+from rgdfast._io.cells import is_number
 from rgdfast._io.number_headings import names_the_columns
 from rgdfast._io.request import Files
 from rgdfast._io.text_stream import SPACES, Piece, Row, rows_of
@@ -104,7 +104,7 @@ def layout_of(head: list[Row], sep: str, options: Files) -> Layout:
     usual = _usual_width(plain)
     body = [cells for cells in plain[len(plain) // 3 :] if len(cells) == usual]
     width = max(map(_filled_width, body))
-    absent = ABSENT | set(options.missing_marks)
+    absent = options.absent_cells
     numeric = _numeric_columns(body[(len(body) > 1) :], width, absent)
 
     def holds_data(cells: list[str]) -> bool:

@@ -10,7 +10,7 @@ from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
 from rgdfast._data.views import select
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import ABSENT, common_sign, decimal_mark, is_plain
+from rgdfast._io.cells import common_sign, decimal_mark, is_plain
 from rgdfast._io.columns import numbers_the_rows
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
@@ -29,7 +29,7 @@ def open_text(path: str, options: Files, wanted: Array | None) -> Table:
 def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
     layout = source.layout
     names = layout.names or [str(j + 1) for j in range(layout.width)]
-    absent = ABSENT | set(options.missing_marks)
+    absent = options.absent_cells
     samples = [
         [row.cells[j] for row in layout.rows if row.cells[j] not in absent]
         for j in range(layout.width)
@@ -40,7 +40,8 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
         raise InputError("it has no columns of numbers", NO_NUMBERS)
     unused = sorted(set(range(layout.width)) - set(used))
     others = [j for j in unused if samples[j] or (layout.names and names[j])]
-    labelling = [j for j in others if samples[j]][:1]
+    labelling = [j for j in others if names[j] == options.label_column][:1]
+    labelling = labelling or [j for j in others if samples[j]][:1]
 
     distinct = list(dict.fromkeys(used))
     mark = options.decimal or decimal_mark((c for j in used for c in samples[j]), layout.sep)
@@ -97,7 +98,7 @@ def _look_further(
     """Fills the samples of columns that are empty in the head, from the rest of the file."""
     if not columns:
         return
-    body, absent = Body(source.layout, options, texts=columns), ABSENT | set(options.missing_marks)
+    body, absent = Body(source.layout, options, texts=columns), options.absent_cells
     with closing(source.pieces()) as pieces:
         for piece in pieces:
             for j, cells in zip(columns, body.read(piece).texts, strict=True):
@@ -149,8 +150,7 @@ def _shift_error(ends: _Ends, options: Files) -> InputError | None:
 
 
 def _without_summary(table: Table, ends: _Ends, options: Files) -> Table:
-    keeps = options.scoring if options.keep_rows is None else options.keep_rows
-    if keeps or not ends.rows:
+    if options.keeps_every_row or not ends.rows:
         return table
     values, labels, lines, places = zip(*ends.rows, strict=True)
     group = summary_rows(np.array(values), None if None in labels else list(labels), ends.totals)
