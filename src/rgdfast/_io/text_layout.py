@@ -61,12 +61,16 @@ def separator_of(text: bytes, decimal: str | None) -> str:
 
 class _Merit(NamedTuple):
     agreement: float  # the share of rows that have the usual width
-    numbers: int  # among the cells that were tried
-    words: int  # the others
+    numbers: float  # in a typical row
+    words: float  # its other cells
 
     @property
     def rank(self) -> tuple[bool, float, float]:
-        return self.numbers > 0, self.agreement, self.numbers / (self.numbers + self.words)
+        return (
+            self.numbers > 0,
+            self.agreement,
+            round(self.numbers / (self.numbers + self.words), 9),
+        )
 
 
 def _merit(text: bytes, sep: str) -> _Merit | None:
@@ -83,7 +87,7 @@ def _merit(text: bytes, sep: str) -> _Merit | None:
     tried = [cell for cells in last for cell in cells[-CELLS_TRIED:]]
     numbers = sum(map(is_number, tried))
     agreement = round((len(agreeing) + has_short_header) / len(rows), 3)
-    return _Merit(agreement, numbers, len(tried) - numbers)
+    return _Merit(agreement, numbers / len(last), (len(tried) - numbers) / len(last))
 
 
 def _usual_width(rows: list[list[str]]) -> int:
