@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+import pyarrow as pa
+
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.arrow_values import number_dtype, pa, plain_type, vector_dtype
+from rgdfast._io.arrow_values import number_dtype, plain_type, vector_dtype
 from rgdfast._io.columns import (
     EXCLUDE_OR_LIST,
     is_index_name,

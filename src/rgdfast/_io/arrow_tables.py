@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rgdfast._checks import FLOAT32
 from rgdfast._data.blocks import Block, lines_of, to_dense
@@ -22,7 +23,6 @@ from rgdfast._data.table import (
 )
 from rgdfast._errors import InputError
 from rgdfast._io import arrow_values as values
-from rgdfast._io.arrow_values import pa
 
 HEAD_ROWS = 64
 LABEL_ROWS = 1 << 16  # at a time

@@ -5,14 +5,13 @@ import math
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype, optional
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Compressed, without_repeats
 from rgdfast._errors import InputError
-
-pa = optional("pyarrow", "io")
-compute = optional("pyarrow.compute", "io")
 
 LIST_TYPES = (
     pa.ListType,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rgdfast._checks import Array
 from rgdfast._data.frames import FrameTable
@@ -13,7 +14,6 @@ from rgdfast._data.table import Labels, Table, spans
 from rgdfast._data.views import Selection, Transposed, View, select
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.arrow_tables import ArrowTable
-from rgdfast._io.arrow_values import pa
 from rgdfast._io.frame_pieces import ArrowFrame, arrow_piece
 from rgdfast._io.shard import Shard, reading
 

@@ -48,7 +48,9 @@ def _library_of(data: Any) -> str | None:
 
 def _open_column(column: Any, library: str, options: Files, label: str) -> Table | None:
     if library == "pyarrow" and hasattr(column, "null_count"):
-        from rgdfast._io.arrow_values import pa, vector_dtype
+        import pyarrow as pa
+
+        from rgdfast._io.arrow_values import vector_dtype
 
         is_vectors = vector_dtype(column.type) is not None
         return _through_arrow(pa.table({label: column}), options, label) if is_vectors else None

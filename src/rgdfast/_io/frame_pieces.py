@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rgdfast._data.blocks import Block, across, stitch
 from rgdfast._data.frames import NESTED_CELLS, index_labels
@@ -12,7 +13,6 @@ from rgdfast._data.table import Labels, Table, spans
 from rgdfast._errors import InputError
 from rgdfast._io.arrow_columns import candidates, vector_column
 from rgdfast._io.arrow_tables import HEAD_ROWS, ArrowTable
-from rgdfast._io.arrow_values import pa
 from rgdfast._io.columns import named_columns
 from rgdfast._io.request import Files
 from rgdfast._runtime.limits import BLOCK_BYTES, lines_within

@@ -6,18 +6,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
 
-from rgdfast._checks import Array, optional
+from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, to_dense
 from rgdfast._data.table import spans
 from rgdfast._errors import InputError
 from rgdfast._io.arrow_files import ArrowFile, open_source
-from rgdfast._io.arrow_values import pa
 from rgdfast._io.request import Files
 from rgdfast._io.shard import SLIGHT_BYTES
 from rgdfast._runtime import costs
-
-parquet = optional("pyarrow.parquet", "io")
 
 SMALL_FILE = 1 << 20  # bytes of values that take less time to decode than their file to open again
 ROWS_TOGETHER = 4096  # so that what a batch costs for each column is small beside its values

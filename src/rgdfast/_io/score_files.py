@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from rgdfast._checks import Array, Dtype, optional
+from rgdfast._checks import Array, Dtype
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.paths import is_url
@@ -186,7 +186,8 @@ class _Folder:
 
     def publish_empty_shards(self) -> None:
         """So that a set named like part-00003-of-00010 is whole, and no earlier run's rows stay."""
-        parquet = optional("pyarrow.parquet", "io")
+        from pyarrow import parquet
+
         for target in self._targets[len(self._shards) :]:
             with atomically(target) as file:
                 parquet.write_table(parquet.read_schema(self._targets[0]).empty_table(), file)

@@ -5,10 +5,12 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from rgdfast._checks import FLOAT32, Array, optional
+import pyarrow as pa
+from pyarrow import compute
+
+from rgdfast._checks import FLOAT32, Array
 from rgdfast._data.table import Table, spans
 from rgdfast._errors import InputError
-from rgdfast._io.arrow_values import compute, pa
 from rgdfast._io.carrying import BATCH_ROWS, carried
 from rgdfast._io.writing import FORMULA_START, StoredRows, as_text
 
@@ -45,7 +47,8 @@ def _joined(tables: list[Any], schema: Any = None) -> Any:
 
 
 def write_parquet(file: IO[bytes], groups: Iterator[tuple[Any, Array]]) -> None:
-    parquet = optional("pyarrow.parquet", "io")
+    from pyarrow import parquet
+
     tables = (_with_scores(columns, scores) for columns, scores in groups)
     first = next(tables)
     # Scores hardly ever repeat, so a dictionary of them would be built only to be dropped.
@@ -69,12 +72,13 @@ def write_text(
     is_guarded: bool,
 ) -> None:
     """If `is_guarded`, no text is left that a spreadsheet would take for a formula."""
+    from pyarrow import csv as arrow_csv
+
     line = io.StringIO()
     writer = csv.writer(line, delimiter=separator)
     writer.writerow(map(as_text, header) if is_guarded else header)
     file.write(line.getvalue().removesuffix("\r\n").encode() + b"\n")
 
-    arrow_csv = optional("pyarrow.csv", "io")
     for columns, scores in groups:
         texts = [_as_texts(columns, name, is_guarded) for name in columns.column_names]
         # Arrow quotes all text or none.
