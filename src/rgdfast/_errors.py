@@ -1,6 +1,6 @@
 """Errors about input. They keep their parts, so that the command can word them in its own flags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 Kind: TypeAlias = Literal["setting", "not finite", "mismatch", "ambiguous", "unreadable"]
@@ -23,6 +23,19 @@ class Wording:
     def spelled(self, spelling: Spelling) -> str:
         options = {name: spelling(name, value) for name, value in self.options.items()}
         return self.template.format(*self.texts, **options)
+
+
+def listed(items: Sequence[object], most: int = 12) -> str:
+    """The first few, for a message."""
+    shown = ", ".join(map(str, items[:most]))
+    return f"{shown}, ..." if len(items) > most else shown
+
+
+def choose_a_key(keys: Sequence[str]) -> Wording | str:
+    """A hint, if there is anything to choose."""
+    if not keys:
+        return ""
+    return Wording("Set {key} to one of {}.", listed(list(map(repr, keys)), 20), key=...)
 
 
 class Place(NamedTuple):

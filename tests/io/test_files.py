@@ -147,7 +147,7 @@ def test_keys(tmp_path):
         file["a"], file["b"] = X, 2 * X
         assert_fits(rf.PCA().fit(file["b"]), 2 * X)
     for path in tmp_path / "two.npz", tmp_path / "two.h5":
-        with pytest.raises(ValueError, match=r"Set key to one of \['a', 'b'\]"):
+        with pytest.raises(ValueError, match=r"Set key to one of 'a', 'b'"):
             rf.PCA().fit(path)
         assert_fits(rf.PCA().fit(rf.open_data(path, key="b")), 2 * X)
 

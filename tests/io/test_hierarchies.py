@@ -109,7 +109,7 @@ def test_what_lies_beside_the_matrix(other, message, tmp_path):
     with h5py.File(write(tmp_path / "x.h5", X), "r+") as file:
         file["other"] = other
     if message:
-        with pytest.raises(ValueError, match=rf"{message}.* Set key to one of \['x'\]"):
+        with pytest.raises(ValueError, match=rf"{message}.* Set key to one of 'x'"):
             rf.PCA().fit(tmp_path / "x.h5")
     np.testing.assert_array_equal(
         values_in(rf.open_data(tmp_path / "x.h5", key=message and "x")), X

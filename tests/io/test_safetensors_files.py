@@ -15,7 +15,7 @@ def test_the_one_matrix_or_a_key(tmp_path):
     save_file({"bias": X[0], "a": X}, path, {"note": "text"})
     assert_fits(rf.PCA(3).fit(path), X)
     save_file({"a": X, "b": (9 * X).astype("i2")}, path)
-    with pytest.raises(ValueError, match=r"Set key to one of \['a', 'b'\]"):
+    with pytest.raises(ValueError, match=r"Set key to one of 'a', 'b'"):
         rf.PCA().fit(path)
     assert_fits(rf.PCA(3).fit(rf.open_data(path, key="b")), (9 * X).astype("i2"))
     os.truncate(path, os.path.getsize(path) - 1)

@@ -53,7 +53,7 @@ def test_anndata_with_its_names_annotations_and_views(layout, place, tmp_path):
     part = X[:45, VARIABLE], CELLS[:45], np.array(GENES)[VARIABLE]
     assert_opens_as(rf.open_data(data, rows="good", columns="variable"), *part)
     assert list(open_table(data, Context()).annotation(0, "kind")) == KINDS
-    with pytest.raises(ValueError, match=r"no matrix 'squares'.*one of X, layers/squares"):
+    with pytest.raises(ValueError, match=r"no matrix 'squares'.*one of 'X', 'layers/squares'"):
         rf.PCA(2).fit(rf.open_data(data, key="squares"))
     if place != "file":
         assert_opens_as(data[:45, VARIABLE], *part)
@@ -190,7 +190,7 @@ def test_cell_ranger_before_version_3(tmp_path):
     write_hdf5(tmp_path / "two.h5", "hg19", "mm10")
     for data in tmp_path, tmp_path / "one.h5", rf.open_data(tmp_path / "two.h5", key="mm10"):
         assert_opens_as(data, X, columns=UNIQUE)
-    with pytest.raises(ValueError, match=r"several genomes.*hg19, mm10"):
+    with pytest.raises(ValueError, match=r"several genomes.*'hg19', 'mm10'"):
         rf.PCA(2).fit(tmp_path / "two.h5")
 
 

@@ -36,7 +36,7 @@ def test_a_sheet_is_never_guessed(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         FRAME.to_excel(book, sheet_name="raw")
         (2 * FRAME).to_excel(book, sheet_name="doubled", startrow=2, startcol=1)
-    with pytest.raises(ValueError, match=r"Set key to one of \['raw', 'doubled'\]"):
+    with pytest.raises(ValueError, match=r"Set key to one of 'raw', 'doubled'"):
         rf.PCA().fit(tmp_path / "t.xlsx")
     assert_fits(rf.PCA().fit(rf.open_data(tmp_path / "t.xlsx", key="doubled")), 2 * FRAME.values)
     with pytest.raises(ValueError, match="PrivatePCA does not read text"):

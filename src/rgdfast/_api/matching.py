@@ -19,7 +19,7 @@ from rgdfast._data.variants import (
     variant_names,
 )
 from rgdfast._data.views import ALL, View, select
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.request import Files
 from rgdfast._operators.projection import Projection
 
@@ -61,7 +61,7 @@ class Match(NamedTuple):
         if not len(self.absent):
             return
         counts = self.counts()
-        shown = ", ".join(map(repr, self.absent[:5])) + ", ..." * (len(self.absent) > 5)
+        shown = listed(list(map(repr, self.absent)), 5)
         flipped = f", {counts['flipped']:,} of them flipped" if counts["flipped"] else ""
         cause = (
             f"{table.label} lacks {counts['absent']:,} of the fitted columns ({shown}), and has "

@@ -8,7 +8,7 @@ import numpy as np
 from rgdfast._checks import Array, optional
 from rgdfast._data.annotated import FrameAnnotations, annotated, as_names
 from rgdfast._data.table import Table
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, choose_a_key
 from rgdfast._io import cell_ranger
 from rgdfast._io.anndata_objects import frames_for
 from rgdfast._io.hierarchies import matrices, open_hierarchy, table_at
@@ -39,9 +39,7 @@ def _is_anndata(root: Any, path: str) -> bool:
 def _open_anndata(path: str, root: Any, options: Files) -> Table:
     key = "X" if options.key is None else options.key.strip("/")
     if key not in root:
-        found = ", ".join(matrices(root))
-        hint = Wording("Set {key} to one of {}.", found, key=...) if found else ""
-        raise InputError(f"it has no matrix {key!r}", hint, "setting")
+        raise InputError(f"it has no matrix {key!r}", choose_a_key(matrices(root)), "setting")
     obs, var = (
         _StoredFrame(Node(path, frame)) if frame and frame in root else None
         for frame in frames_for(key)

@@ -8,7 +8,7 @@ import numpy as np
 from rgdfast._data.annotated import FrameAnnotations, annotated
 from rgdfast._data.table import Table
 from rgdfast._data.views import Positions, select
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, choose_a_key
 
 # For each place where AnnData keeps matrices, the frames that describe their rows and columns.
 FRAMES = {
@@ -33,8 +33,7 @@ def open_anndata(adata: Any, key: str | None, open_matrix: Callable[[Any], Table
     """`key` is the path that the matrix would have in a file."""
     key, keys = key or "X", _keys(adata)
     if key not in keys:
-        hint = Wording("Set {key} to one of {}.", ", ".join(keys), key=...) if keys else ""
-        raise InputError(f"The AnnData has no matrix {key!r}.", hint, "setting")
+        raise InputError(f"The AnnData has no matrix {key!r}.", choose_a_key(keys), "setting")
     if key == "X" and adata.isbacked and adata.is_view:
         # The view's own X would read all of the chosen cells into memory.
         whole = open_matrix(adata._adata_ref.X)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.arrow_values import number_dtype, plain_type, vector_dtype
 from rgdfast._io.columns import (
     EXCLUDE_OR_LIST,
@@ -55,8 +55,7 @@ def vector_column(kinds: dict[str, Any], width_of: Callable[[str], int]) -> str 
     choices = [f"the vectors in {name!r}" for name in dtypes]
     choices += [f"the numbers nested in {name!r}, which cannot be read" for name in unread]
     if scalars:
-        shown = ", ".join(map(repr, scalars[:5])) + ", ..." * (len(scalars) > 5)
-        choices.append(f"the columns {shown}")
+        choices.append(f"the columns {listed(list(map(repr, scalars)), 5)}")
     cause = f"its matrix could be {'; or '.join(choices)}"
     raise InputError(cause, Wording("Say which, with {columns}.", columns=...), "ambiguous")
 

@@ -12,7 +12,7 @@ from rgdfast._data.frames import FrameTable
 from rgdfast._data.joined import Joined
 from rgdfast._data.table import Labels, Table, spans
 from rgdfast._data.views import Selection, Transposed, View, select
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.arrow_tables import ArrowTable
 from rgdfast._io.frame_pieces import ArrowFrame, arrow_piece
 from rgdfast._io.shard import Shard, reading
@@ -98,7 +98,7 @@ def names_to_carry(shards: list[Table], carry: Any) -> list[str]:
     for shard in shards if names else ():
         available = _available(shard)
         for name in (name for name in names if name not in available):
-            shown = ", ".join(available[:12]) + ", ..." * (len(available) > 12) or "none"
+            shown = listed(available) or "none"
             cause = "{carry} names {!r}, but the columns that {} can give are: {}."
             where = shard.schema.paths[0] if shard.schema.paths else shard.label
             raise InputError(Wording(cause, name, where, shown, carry=...), kind="setting")

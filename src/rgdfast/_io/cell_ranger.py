@@ -13,7 +13,7 @@ from rgdfast._checks import Array
 from rgdfast._data.annotated import Names, annotated, as_names
 from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, select, table_of
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, choose_a_key
 from rgdfast._io.nodes import Node
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
@@ -79,8 +79,9 @@ def open_hdf5(path: str, root: Any, key: str | None) -> Table | None:
     if key in groups:
         groups, key = [key], None
     if len(groups) > 1:
-        hint = Wording("Set {key} to one of {}.", ", ".join(groups), key=...)
-        raise InputError("it holds the counts of several genomes", hint, "ambiguous")
+        raise InputError(
+            "it holds the counts of several genomes", choose_a_key(groups), "ambiguous"
+        )
 
     group = root[groups[0]]
     layout = "csr", group["shape"][:][::-1]  # genes by cells in CSC is cells by genes in CSR
@@ -112,7 +113,7 @@ def _of_type(types: Array, wanted: str | None) -> Array | None:
     if wanted is None:
         wanted = present[0] if len(present) == 1 else GENES
     if wanted not in present:
-        hint = Wording("Set {key} to one of {}.", ", ".join(map(repr, present)), key=...)
+        hint = choose_a_key(present)
         raise InputError(f"it has no features of the type {wanted!r}", hint, "setting")
     return None if len(present) == 1 else np.flatnonzero(types == wanted)
 

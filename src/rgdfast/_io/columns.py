@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.request import Files
 
 INDEX_NAME = re.compile(
@@ -61,8 +61,7 @@ def named_columns(
         raise NotNames
     for name in (*(names or ()), *options.exclude):
         if name not in counts:
-            shown = ", ".join(available[:12]) + ", ..." * (len(available) > 12)
-            raise InputError(f"it has no column {name!r}. It has {shown}")
+            raise InputError(f"it has no column {name!r}. It has {listed(available)}")
     for name in names or counts:
         if counts[name] > 1 and name and name not in options.exclude:
             raise InputError(f"{counts[name]} of its columns are named {name!r}")

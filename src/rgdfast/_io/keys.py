@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from rgdfast._checks import Dtype
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, choose_a_key
 
 Shape: TypeAlias = tuple[int, ...] | None  # None if the array is out of reach
-MOST_SHOWN = 20
 
 
 def shape_of_numbers(shape: Sequence[int] | None, dtype: Dtype) -> tuple[int, ...]:
@@ -35,5 +34,4 @@ def chosen_key(key: str | None, shapes: dict[str, Shape]) -> str:
         fault = f"it holds {len(matrices)} matrices"
     else:
         return next(iter(matrices))
-    hint = Wording("Set {key} to one of {}.", list(matrices)[:MOST_SHOWN], key=...)
-    raise InputError(fault, hint if matrices else "", "ambiguous")
+    raise InputError(fault, choose_a_key(list(matrices)), "ambiguous")

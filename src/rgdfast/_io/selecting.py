@@ -9,7 +9,7 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.variants import ID, variant_names
 from rgdfast._data.views import ALL, Positions, select, transposed
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.request import Files
 
 NOUNS = "row", "column"
@@ -83,9 +83,8 @@ def _positions_of_names(table: Table, axis: int, wanted: list[str], option: str)
     counts, places = Counter(available), {name: place for place, name in enumerate(available)}
     absent = [name for name in wanted if name not in counts]
     if absent:
-        shown = ", ".join(available[:5]) + ", ..." * (len(available) > 5)
         fault = f"has {len(absent)} name(s) that the data lacks, such as {absent[0]!r}"
-        raise _refusal(option, f"{fault}. Its {NOUNS[axis]}s are {shown}")
+        raise _refusal(option, f"{fault}. Its {NOUNS[axis]}s are {listed(available, 5)}")
     for name in wanted:
         if counts[name] > 1:
             raise _refusal(option, f"has {name!r}, which names {counts[name]} {NOUNS[axis]}s")

@@ -8,7 +8,7 @@ from typing import Any
 
 from rgdfast._checks import Array, optional
 from rgdfast._data.table import Table
-from rgdfast._errors import InputError, Wording
+from rgdfast._errors import InputError, Wording, choose_a_key
 from rgdfast._io.paths import open_path
 from rgdfast._io.request import Files
 from rgdfast._io.text_source import Source
@@ -44,7 +44,7 @@ def _sheet(book: Any, key: str | None) -> Any:
         key = names[0] if len(names) == 1 else None
     if key not in names:
         cause = f"it has no sheet {key!r}" if key else f"it has {len(names)} sheets"
-        raise InputError(cause, Wording("Set {key} to one of {}.", names, key=...), "ambiguous")
+        raise InputError(cause, choose_a_key(names), "ambiguous")
     return load(key)
 
 
