@@ -1,12 +1,13 @@
 """Blocks of lines: dense arrays, compressed sparse ones, or packed genotypes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
+from rgdfast._errors import InputError
 
 
 class Compressed(NamedTuple):
@@ -143,6 +144,21 @@ def stitch(blocks: Sequence[Block], axis: int) -> Block:
     from scipy.sparse import hstack, vstack
 
     return compress((hstack if axis else vstack)([as_csr(b) for b in blocks], format="csr"))  # type: ignore[arg-type]
+
+
+def gathered_across(blocks: Iterable[Block], start: int, stop: int) -> Block:
+    """`across`, for the lines of all the blocks. Only one block is held at a time."""
+    pieces = (across(block, start, stop) for block in blocks)
+    return stitch([own.copy() if isinstance(own, np.ndarray) else own for own in pieces], 1)
+
+
+def checked_lines(block: Compressed, first: int, line_name: str) -> Compressed:
+    """A file's lines from `first` on: refused if they are damaged, and with repeats summed."""
+    try:
+        order = _core.check_compressed(block, first, line_name)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return without_repeats(block) if order.repeats else block
 
 
 def without_repeats(block: Compressed) -> Compressed:

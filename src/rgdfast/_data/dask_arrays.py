@@ -9,7 +9,7 @@ import numpy as np
 from rgdfast._checks import Array, Dtype, optional
 from rgdfast._data.blocks import Block, across, length, stitch
 from rgdfast._data.frames import with_room_for_nan
-from rgdfast._data.table import Access, RemoteTable, Table, schema_of
+from rgdfast._data.table import Access, RemoteTable, Table, overlaps, schema_of
 from rgdfast._data.views import View, table_of
 from rgdfast._errors import InputError
 
@@ -53,12 +53,8 @@ class DaskTable(RemoteTable):
     def read(self, axis: int, start: int, stop: int) -> Block:
         if axis:
             return stitch([across(self.read(0, a, b), start, stop) for _, a, b in self.pieces()], 1)
-        pieces = []
-        first = bisect.bisect_right(self._bounds, start) - 1
-        for index in range(first, bisect.bisect_left(self._bounds, stop)):
-            base, end = self._bounds[index : index + 2]
-            own = max(start, base) - base, min(stop, end) - base
-            pieces.append(self._chunk(index).read(0, *own))
+        parts = overlaps(self._bounds, start, stop)
+        pieces = [self._chunk(index).read(0, first, last) for index, first, last in parts]
         return stitch([piece for piece in pieces if length(piece)], 0)
 
     def sample(self, rows: int) -> Array:

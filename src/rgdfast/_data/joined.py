@@ -9,9 +9,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.blocks import Beside, Block, lines_of, stitch, to_dense
+from rgdfast._data.blocks import Beside, Block, stitch, to_dense
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.table import Access, Labels, Schema, Table, common_dtype, spans
+from rgdfast._data.table import (
+    Access,
+    Labels,
+    Schema,
+    Table,
+    common_dtype,
+    in_steps,
+    overlaps,
+    spans,
+)
 from rgdfast._errors import Place
 
 MOST_CROSSINGS = 8  # in a pass, if memory allows, since each reads a whole shard
@@ -70,18 +79,15 @@ class Joined(Table):
         return blocks if self.is_sparse or self.access.is_packed else map(to_dense, blocks)
 
     def _one_after_another(self, start: int, stop: int, step: int) -> Iterator[Block]:
-        for index in range(self._part_at(start), bisect.bisect_left(self._bounds, stop)):
-            base, end = self._bounds[index : index + 2]
-            own = max(start, base) - base, min(stop, end) - base
-            yield from self.parts[index].blocks(self.axis, *own, step)
+        for index, first, last in overlaps(self._bounds, start, stop):
+            yield from self.parts[index].blocks(self.axis, first, last, step)
 
     def _side_by_side(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         is_cheap = all(part.access.crosses or part.access.axis == axis for part in self.parts)
         stride = step if is_cheap else crossing_step(self, axis, step, self._spare_bytes)
         for lines in spans(start, stop, stride):
             whole = stitch([part.read(axis, lines.start, lines.stop) for part in self.parts], 1)
-            for piece in spans(0, lines.stop - lines.start, step):
-                yield lines_of(whole, piece.start, piece.stop)
+            yield from in_steps(whole, step)
 
     def cuts(self, axis: int, parts: int) -> list[int]:
         cuts = super().cuts(axis, parts)

@@ -8,7 +8,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import Dtype
 from rgdfast._data.blocks import Block, across, compress, lines_of, without_repeats
-from rgdfast._data.table import Access, Table, schema_of, spans
+from rgdfast._data.table import Access, Table, in_steps, schema_of, spans
 from rgdfast._errors import InputError
 
 BYTES_TO_COPY = 20  # a stored value, with its 64-bit indices
@@ -48,9 +48,7 @@ class SparseTable(Table):
         is_cheap = axis == self.access.axis or self._sorted
         stride = step if is_cheap else max(step, self.shape[axis] // MOST_CROSSINGS)
         for lines in spans(start, stop, stride):
-            block = self.read(axis, lines.start, lines.stop)
-            for piece in spans(0, lines.stop - lines.start, step):
-                yield lines_of(block, piece.start, piece.stop)
+            yield from in_steps(self.read(axis, lines.start, lines.stop), step)
 
     def line_bytes(self, axis: int) -> float:
         if axis == self.access.axis and not self._repeats:

@@ -1,5 +1,6 @@
 """A table hands out blocks of lines: rows along axis 0, columns along axis 1."""
 
+import bisect
 import copy
 import functools
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._data.blocks import Block, stitch, to_dense
+from rgdfast._data.blocks import Block, length, lines_of, stitch, to_dense
 from rgdfast._errors import InputError, Place
 
 PACKED_LINE_TABLE_BYTES = 64  # the loader's table of a line's four values
@@ -139,6 +140,20 @@ class RemoteTable(Table):
 
 def spans(start: int, stop: int, step: int) -> Iterator[slice]:
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+def overlaps(bounds: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Each part that has some of lines start..stop, and their start and stop within it.
+
+    Part i holds the lines from bounds[i] to bounds[i + 1].
+    """
+    for part in range(bisect.bisect_right(bounds, start) - 1, bisect.bisect_left(bounds, stop)):
+        base, end = bounds[part : part + 2]
+        yield part, max(start, base) - base, min(stop, end) - base
+
+
+def in_steps(block: Block, step: int) -> Iterator[Block]:
+    return (lines_of(block, lines.start, lines.stop) for lines in spans(0, length(block), step))
 
 
 def schema_of(shape: Sequence[int], dtype: Dtype, **fields: Any) -> Schema:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from rgdfast._checks import FLOAT32
-from rgdfast._data.blocks import Block, lines_of, to_dense
+from rgdfast._data.blocks import Block, to_dense
 from rgdfast._data.frames import with_room_for_nan
 from rgdfast._data.table import (
     Access,
@@ -17,9 +17,9 @@ from rgdfast._data.table import (
     Schema,
     Table,
     common_dtype,
+    in_steps,
     schema_of,
     spacing_of,
-    spans,
 )
 from rgdfast._errors import InputError
 from rgdfast._io import arrow_values as values
@@ -108,9 +108,7 @@ class ArrowTable(Table):
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         for batch in self.batches(self.columns, start, stop, max(step, self.rows_together)):
-            matrix = self._matrix(batch, start)
-            for rows in spans(0, len(batch), step):
-                yield lines_of(matrix, rows.start, rows.stop)
+            yield from in_steps(self._matrix(batch, start), step)
             start += len(batch)
 
     def _matrix(self, batch: Any, first: int) -> Block:

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._data.blocks import Compressed, without_repeats
+from rgdfast._data.blocks import Compressed, checked_lines
 from rgdfast._errors import InputError
 
 LIST_TYPES = (
@@ -154,8 +153,4 @@ def spark_vectors(cells: Any, width: int, first: int) -> Compressed:
     indices = np.arange(indptr[-1]) - np.repeat(indptr[:-1], counts)  # right for the dense rows
     indices[np.repeat(~is_dense, counts)] = stated.flatten().fill_null(-1).to_numpy()
     block = Compressed(numbers(values.flatten()).astype(FLOAT64), indices, indptr, width)
-    try:
-        _, repeats = _core.check_compressed(block, first, "row")
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    return without_repeats(block) if repeats else block
+    return checked_lines(block, first, "row")

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from rgdfast._data.blocks import Block, across, stitch
+from rgdfast._data.blocks import Block, across, gathered_across, stitch
 from rgdfast._data.frames import NESTED_CELLS, index_labels
 from rgdfast._data.table import Labels, Table, spans
 from rgdfast._errors import InputError
@@ -88,8 +87,7 @@ class ArrowFrame(ArrowTable):
                 [across(self._matrix(batch, 0), 0, batch.num_columns) for batch in batches], 1
             )
         blocks = super().blocks(0, 0, rows, lines_within(BLOCK_BYTES, self.line_bytes(0)))
-        pieces = (across(block, lines.start, lines.stop) for block in blocks)
-        return stitch([p.copy() if isinstance(p, np.ndarray) else p for p in pieces], 1)
+        return gathered_across(blocks, lines.start, lines.stop)
 
     def row_labels(self) -> Labels | None:
         return index_labels(self.frame) if hasattr(self.frame, "iloc") else super().row_labels()

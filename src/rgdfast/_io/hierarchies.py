@@ -8,7 +8,7 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._data.blocks import Block
-from rgdfast._data.table import Table, spans
+from rgdfast._data.table import Table, in_steps, spans
 from rgdfast._errors import InputError
 from rgdfast._io.keys import Shape, chosen_key, shape_of_numbers
 from rgdfast._io.nodes import Node, byte_work, is_plain, readable
@@ -62,7 +62,7 @@ class ChunkedTable(Table):
             array = readable(opened)
             for lines in spans(start, stop, max(together, step // together * together)):
                 stripe = np.asarray(array[:, lines]).T if axis else np.asarray(array[lines])
-                yield from (stripe[piece] for piece in spans(0, len(stripe), step))
+                yield from in_steps(stripe, step)
 
 
 def _shapes(group: Any, prefix: str = "") -> Iterator[tuple[str, Shape]]:

@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, to_dense
-from rgdfast._data.table import spans
+from rgdfast._data.table import in_steps, spans
 from rgdfast._errors import InputError
 from rgdfast._io.arrow_files import ArrowFile, open_source
 from rgdfast._io.request import Files
@@ -105,7 +105,7 @@ class ParquetTable(ArrowFile):
             yield from super().blocks(axis, start, stop, step)
             return
         for stripe in map(self._stripe, spans(start, stop, self.rows_together)):
-            yield from (stripe[rows] for rows in spans(0, len(stripe), step))
+            yield from in_steps(stripe, step)
 
     def _stripe(self, rows: slice) -> Array:
         stripe = np.empty((rows.stop - rows.start, self.shape[1]), self.dtype, "F")

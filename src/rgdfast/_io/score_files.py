@@ -3,7 +3,6 @@
 A pass sets rows in any order, so a table's scores wait in a temporary file until all are there.
 """
 
-import bisect
 import itertools
 import os
 import tempfile
@@ -16,7 +15,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from rgdfast._checks import Array, Dtype
-from rgdfast._data.table import Table
+from rgdfast._data.table import Table, overlaps
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.paths import is_url
 from rgdfast._io.writing import (
@@ -161,12 +160,9 @@ class _Folder:
         self._waiting: dict[int, _Waiting] = {}
 
     def __setitem__(self, rows: slice, values: Array) -> None:
-        first = bisect.bisect_right(self._bounds, rows.start) - 1
-        for index in range(first, bisect.bisect_left(self._bounds, rows.stop)):
-            base, end = self._bounds[index : index + 2]
-            start, stop = max(rows.start, base), min(rows.stop, end)
-            own = values[start - rows.start : stop - rows.start]
-            if complete := self._set(index, slice(start - base, stop - base), own):
+        for index, start, stop in overlaps(self._bounds, rows.start, rows.stop):
+            own, values = values[: stop - start], values[stop - start :]
+            if complete := self._set(index, slice(start, stop), own):
                 self._publish(index, complete)
 
     def _set(self, index: int, rows: slice, values: Array) -> _Waiting | None:

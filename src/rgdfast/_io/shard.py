@@ -11,19 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast import _core
 from rgdfast._checks import Dtype
 from rgdfast._data.blocks import (
     Block,
     Compressed,
-    across,
+    checked_lines,
+    gathered_across,
     length,
-    lines_of,
-    stitch,
-    without_repeats,
 )
 from rgdfast._data.joined import crossing_step, nearest_start
-from rgdfast._data.table import Access, Labels, Schema, Table, schema_of, spans
+from rgdfast._data.table import Access, Labels, Schema, Table, in_steps, schema_of, spans
 from rgdfast._data.views import View
 from rgdfast._errors import InputError, Place
 from rgdfast._io.columns import NotNames
@@ -80,10 +77,7 @@ class Shard(View):
         own_step = max(1, int(self._block_bytes / max(self.line_bytes(along), 1)))
         for lines in spans(start, stop, crossing_step(self, axis, step, self._spare_bytes)):
             blocks = self.base.blocks(along, 0, self.shape[along], own_step)
-            pieces = (across(block, lines.start, lines.stop) for block in blocks)
-            whole = stitch([p.copy() if isinstance(p, np.ndarray) else p for p in pieces], 1)
-            for piece in spans(0, length(whole), step):
-                yield lines_of(whole, piece.start, piece.stop)
+            yield from in_steps(gathered_across(blocks, lines.start, lines.stop), step)
 
     def cuts(self, axis: int, parts: int) -> list[int]:
         return [nearest_start(self, axis, cut) for cut in Table.cuts(self, axis, parts)]
@@ -148,8 +142,4 @@ class StoredSparse(Table):
                     places = places.astype(np.int64)
                 width = self.shape[1 - axis]
                 block = Compressed(values[entries], places, indptr - indptr[0], width)
-                try:
-                    _, repeats = _core.check_compressed(block, lines.start, ("row", "column")[axis])
-                except ValueError as error:
-                    raise InputError(str(error)) from None
-                yield without_repeats(block) if repeats else block
+                yield checked_lines(block, lines.start, ("row", "column")[axis])
