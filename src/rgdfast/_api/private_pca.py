@@ -22,6 +22,7 @@ from rgdfast._problems.private import (
     noise_multiplier,
 )
 from rgdfast._runtime.context import Context
+from rgdfast._runtime.costs import gram_bytes
 
 LARGEST_COVARIANCE = 4096
 
@@ -102,17 +103,15 @@ class PrivatePCA(PrincipalComponents):
 
         mechanism = self.mechanism
         if mechanism == "auto":
-            fits = size <= LARGEST_COVARIANCE and 40 * size * size <= context.memory
+            fits = size <= LARGEST_COVARIANCE and gram_bytes(size) <= context.memory
             mechanism = "covariance" if fits else "rgd"
         # A missing value counts as zero: a column's mean would carry other rows into this one.
         steps = Preprocess(missing=table.schema.missing, fill=np.zeros(size), radius=radius)
         recipe = steps.recipe(FLOAT64)  # rounding in float32 sums could exceed a row's bound
         summed = table if isinstance(table, RemoteTable) else ByShapeAlone(table)
         # Separate generators, so that the public start says nothing of the noise.
-        noise, start = (
-            Run(context, FLOAT64, random_state=self.random_state).rng,
-            np.random.default_rng(0),
-        )
+        noise = Run(context, FLOAT64, random_state=self.random_state).rng
+        start = np.random.default_rng(0)
         budget = Budget(noise_multiplier(epsilon, delta), noise)
         if mechanism == "covariance":
             found = by_covariance(summed, recipe, k, center, budget, context)

@@ -19,8 +19,10 @@ from rgdfast._io.request import Files
 from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
 from rgdfast._runtime.context import Context
 
-NOT_CONVERGED = 3
+BAD_INPUT, NOT_CONVERGED = 2, 3  # exit codes
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+MOST_COLOURS = 12
+MOST_LABELS_READ = 10**6  # to colour a plot by
 
 
 def files(paths: Any, arguments: Namespace, **changes: Any) -> Any:
@@ -72,8 +74,11 @@ def _draw(path: str, model: Any, scores: Any, groups: Any) -> None:
 
 def _groups(table: Any) -> Any:
     """Row labels, if they name a few groups."""
-    labels = table.row_labels() if table.shape[0] <= 10**6 else None
-    return labels[1] if labels and 1 < len(set(labels[1])) <= min(12, len(labels[1]) // 2) else None
+    labels = table.row_labels() if table.shape[0] <= MOST_LABELS_READ else None
+    if labels is None:
+        return None
+    most = min(MOST_COLOURS, len(labels.values) // 2)
+    return labels.values if 1 < len(set(labels.values)) <= most else None
 
 
 def _finish(model: Any, arguments: Namespace, left_out: tuple[str, ...], tests: Any = None) -> int:
@@ -273,7 +278,10 @@ def info(arguments: Namespace) -> int:
     if arguments.model is None:
         from rgdfast._config import configuration
 
-        display.print_json(configuration()) if arguments.json else rf.show_config()
+        if arguments.json:
+            display.print_json(configuration())
+        else:
+            rf.show_config()
         return 0
     model = rf.load(arguments.model)
     if arguments.json:

@@ -25,7 +25,7 @@ import numpy as np
 import rgdfast as rf
 from rgdfast._api.loading import load_with_stamp
 from rgdfast._cli import display
-from rgdfast._cli.commands import NOT_CONVERGED, estimator, files
+from rgdfast._cli.commands import BAD_INPUT, NOT_CONVERGED, estimator, files
 from rgdfast._io.formats import expand, sources_of
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.paths import identity, signature
@@ -86,7 +86,7 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
             if scores:
                 fitted.projection.scores(fitted.table, context, scores)
             for other in {f"{stem}.scores{suffix}" for suffix in SCORE_SUFFIXES} - {scores}:
-                if os.access(other, os.F_OK):  # an earlier run's, which the new model would belie
+                if os.access(other, os.F_OK):  # an earlier run's, which no longer match the model
                     os.unlink(other)
             # The model goes last, and vouches for the scores. Its checksums stand in for a sync.
             left_out = ", ".join(table.schema.left_out)
@@ -265,4 +265,6 @@ def _run(arguments: Namespace) -> int:
         print(
             f"{len(outcomes)} files: {tally}; {sum(o.reused for o in outcomes)} already done. See {summary}"
         )
-    return 2 if counts["failed"] else NOT_CONVERGED if counts["not converged"] else 0
+    if counts["failed"]:
+        return BAD_INPUT
+    return NOT_CONVERGED if counts["not converged"] else 0

@@ -32,7 +32,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except (ValueError, MemoryError, ImportError, OSError) as error:
         _say("error", describe_error(error))
-        return 1 if isinstance(error, OSError) and error.errno not in USERS_FAULTS else 2
+        return (
+            1
+            if isinstance(error, OSError) and error.errno not in USERS_FAULTS
+            else commands.BAD_INPUT
+        )
 
 
 def _prepare_streams() -> None:

@@ -37,9 +37,8 @@ def open_filtered(request: Files, arguments: Namespace, context: Context) -> Tab
     filters = [name for name in FILTERS if getattr(arguments, name) is not None]
     table = open_table(request, context, scoring=bool(filters))  # held only once it is filtered
     if table.schema.variants is None and (filters or arguments.plink):
-        raise ValueError(
-            f"--{[*filters, 'plink'][0]} is for the people and variants of .bed files."
-        )
+        flag = filters[0] if filters else "plink"
+        raise ValueError(f"--{flag} is for the people and variants of .bed files.")
     if not filters:
         return table
     if arguments.keep is not None:

@@ -60,7 +60,7 @@ def _gathered_calls(parts: Sequence[tuple[Packed, Array]]) -> Packed:
 
 def compress(matrix: Any) -> Compressed:
     """The arrays of a CSR or CSC matrix."""
-    width = matrix.shape[matrix.format == "csr"]
+    width = matrix.shape[1 if matrix.format == "csr" else 0]
     indices, indptr = np.ascontiguousarray(matrix.indices), np.ascontiguousarray(matrix.indptr)
     return Compressed(matrix.data, indices, indptr, width)
 
@@ -130,9 +130,9 @@ def across(block: Block, start: int, stop: int, is_sorted: bool = False) -> Bloc
 def stitch(blocks: Sequence[Block], axis: int) -> Block:
     """One after another along axis 0, or side by side along axis 1. Sparse or packed if all are."""
     packed = [block for block in blocks if isinstance(block, Packed)]
-    if len(packed) == len(blocks) == 1:
-        return packed[0]
-    if len(packed) == len(blocks) > 1:
+    if packed and len(packed) == len(blocks):
+        if len(packed) == 1:
+            return packed[0]
         if axis:
             return _gathered_calls([(block, np.arange(block.width)) for block in packed])
         return packed[0]._replace(codes=np.concatenate([block.codes for block in packed]))

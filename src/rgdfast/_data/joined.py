@@ -121,7 +121,9 @@ class Joined(Table):
 def nearest_start(table: Table, axis: int, line: int) -> int:
     """The nearest line at which reading can start without decoding what comes before."""
     access = table.access
-    starts = access.starts if axis == access.axis else None if access.crosses else (0,)
+    starts = access.starts
+    if axis != access.axis:
+        starts = None if access.crosses else (0,)
     if starts is None:
         return line
     after = bisect.bisect_left(starts, line)

@@ -80,7 +80,9 @@ def inspect_columns(kinds: dict[str, Any], head_of: Callable[[list[str]], Any]) 
         and (place < INDEX_PLACES or number_dtype(kind) is None)
         and not is_index_name(name)
     ]
-    for name, cells in head_of(suspects).to_pydict().items() if suspects else ():
+    if not suspects:
+        return
+    for name, cells in head_of(suspects).to_pydict().items():
         texts = [cell for cell in cells if isinstance(cell, str)]
         numeric = sum(looks_numeric(text) or bool(WRITTEN_VECTOR.match(text)) for text in texts)
         sizes = {len(cell) for cell in cells if isinstance(cell, bytes)}

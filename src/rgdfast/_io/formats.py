@@ -36,8 +36,12 @@ class Format(NamedTuple):
 
 
 TEXT_SUFFIXES = ".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".psv"
-TEXT = Format("text_tables.open_text", TEXT_SUFFIXES, True, is_text=True, takes_urls=True)
-WORKBOOK = Format("workbooks.open_workbook", (".xlsx", ".xlsm"), True, True, takes_urls=True)
+TEXT = Format(
+    "text_tables.open_text", TEXT_SUFFIXES, has_columns=True, is_text=True, takes_urls=True
+)
+WORKBOOK = Format(
+    "workbooks.open_workbook", (".xlsx", ".xlsm"), has_columns=True, has_keys=True, takes_urls=True
+)
 FORMATS = (
     Format("numpy_files.open_npy", (".npy",), takes_urls=True),
     Format("numpy_files.open_npz", (".npz",), has_keys=True, takes_urls=True),
@@ -94,11 +98,11 @@ def expand(patterns: tuple[str, ...]) -> list[str]:
                 if glob.has_magic(pattern)
                 else f"{pattern} does not exist."
             )
-        paths += sorted(map(_counts_within, found), key=natural_order)
+        paths += sorted(map(_cell_ranger_matrix_or_itself, found), key=natural_order)
     return paths
 
 
-def _counts_within(path: str) -> str:
+def _cell_ranger_matrix_or_itself(path: str) -> str:
     """Cell Ranger's folder stands for its matrix."""
     names = {"matrix.mtx", "matrix.mtx.gz"} & set(children(path) if is_folder(path) else ())
     return os.path.join(path, max(names)) if names else path
@@ -123,16 +127,13 @@ def require_whole_set(paths: list[str]) -> None:
             sets.setdefault((found[1], found[3], found[4]), set()).add(int(found[2]))
     for (before, count, after), numbers in sets.items():
         digits, total = len(count), int(count)
-        names = [
-            f"{before}{number:0{digits}}-of-{count}{after}"
-            for number in range(total + 1)
-            if len(numbers) < total
-        ]
+        if len(numbers) >= total:
+            continue
+        names = [f"{before}{number:0{digits}}-of-{count}{after}" for number in range(total + 1)]
         absent = [name for name in names if not exists(name)]
         if len(absent) > 1:  # one of 0 and `total` is rightly absent
-            raise FileNotFoundError(
-                f"{absent[absent[0] == names[0]]} is missing: its set has {total} shards."
-            )
+            missing = absent[1] if absent[0] == names[0] else absent[0]
+            raise FileNotFoundError(f"{missing} is missing: its set has {total} shards.")
 
 
 def open_shard(path: str, options: Files, wanted: Array | None, context: Context) -> Shard:

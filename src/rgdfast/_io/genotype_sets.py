@@ -97,10 +97,8 @@ def _have_same_calls(first: Shard, second: Shard, ids: list[str]) -> bool:
 def _calls(shard: Shard, ids: list[str]) -> Array:
     """People by these variants."""
     places = {name: place for place, name in enumerate(_ids(shard))}
-    chosen, axis = (
-        select(shard, ALL, np.array([places[name] for name in ids])),
-        shard.access.axis or 0,
-    )
+    chosen = select(shard, ALL, np.array([places[name] for name in ids]))
+    axis = shard.access.axis or 0
     lines = to_dense(chosen.read(axis, 0, chosen.shape[axis]))
     return lines.T if axis else lines
 

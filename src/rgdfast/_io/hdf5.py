@@ -100,8 +100,10 @@ class Inflated:
 
 def _overlaps(wanted: range, chunk: int) -> list[tuple[int, slice, slice]]:
     """Along one axis: each chunk's start, and its wanted part, there and in the result."""
+    if not wanted:
+        return []
     overlaps = []
-    for base in range(wanted.start // chunk * chunk, wanted.stop, chunk) if wanted else ():
+    for base in range(wanted.start // chunk * chunk, wanted.stop, chunk):
         start, stop = max(base, wanted.start), min(base + chunk, wanted.stop)
         in_result = slice(start - wanted.start, stop - wanted.start)
         overlaps.append((base, slice(start - base, stop - base), in_result))

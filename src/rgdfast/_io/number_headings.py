@@ -25,7 +25,7 @@ def names_the_columns(
     columns = [j for j in numeric if row[j] not in absent and j not in words]
     weight = STRONG * bool(words) + _corner_clue(row[0], [cells[0] for cells in below])
     own, others = [row[j] for j in columns], [[cells[j] for j in columns] for cells in below]
-    if len(set(own)) == len(own) > 0:  # names do not repeat
+    if own and len(set(own)) == len(own):  # names do not repeat
         weight += _value_clues(own, others, has_labels=0 not in numeric)
     if STRONG <= weight < CONCLUSIVE:
         raise InputError(
@@ -44,8 +44,9 @@ def _corner_clue(corner: str, labels: list[str]) -> int:
         is_counting = is_index and int(labels[-1]) - int(labels[0]) == len(labels) - 1
         return CONCLUSIVE if is_text or is_counting else STRONG
     forms = {re.sub(r"\d+", "0", label) for label in labels}
-    is_unlike = len(forms) == 1 < len(set(labels)) and re.sub(r"\d+", "0", corner) not in forms
-    return WEAK * (is_text and is_unlike)
+    is_one_pattern = len(forms) == 1 and len(set(labels)) > 1  # as in s1, s2, s3
+    is_unlike = is_one_pattern and re.sub(r"\d+", "0", corner) not in forms
+    return WEAK if is_text and is_unlike else 0
 
 
 def _value_clues(own: list[str], others: list[list[str]], has_labels: bool) -> int:

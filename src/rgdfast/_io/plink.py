@@ -13,10 +13,8 @@ from rgdfast._errors import InputError
 from rgdfast._io.request import Files
 from rgdfast._runtime import costs
 
-AXES = {
-    b"l\x1b\x01": 1,
-    b"l\x1b\x00": 0,
-}  # by a .bed's first bytes: its lines are variants, or people
+# By a .bed's first bytes: whether its lines are variants (1) or people (0).
+AXES = {b"l\x1b\x01": 1, b"l\x1b\x00": 0}
 HEADER_BYTES = 3
 FAM_FIELDS = 0, 1, 2, 3  # family, individual, father, mother
 BIM_FIELDS = 0, 1, -2, -1  # as in variants.py; the centimorgans between them may be left out

@@ -42,8 +42,10 @@ def summary_rows(ends: Array, labels: list[str] | None, totals: Totals) -> slice
     They are the first row, or the last few, if one of them is the sum or mean of all the others.
     """
     count = len(ends)
+    if count <= FEWEST_OTHERS:
+        return None
     lengths = range(1, min(END_ROWS, count - FEWEST_OTHERS) + 1)
-    groups = [slice(count - length, count) for length in lengths] + [slice(0, 1)] * bool(lengths)
+    groups = [*(slice(count - length, count) for length in lengths), slice(0, 1)]
     is_named = np.array([bool(SUMMARY_LABEL.fullmatch(label)) for label in labels or ["-"] * count])
     units = _last_digits(ends)
     for group in groups:

@@ -82,7 +82,8 @@ def _merit(text: bytes, sep: str) -> _Merit | None:
         return None
     agreeing = [cells for cells in rows if len(cells) == width]
     above = rows[: rows.index(agreeing[0])]
-    has_short_header = bool(above) and len(above[-1]) == width - 1 > 1  # as R writes it
+    # R leaves the row names' column out of the header.
+    has_short_header = bool(above) and width > 2 and len(above[-1]) == width - 1
     last = agreeing[1:][-FEWEST_HEAD_ROWS:] or agreeing  # past any header
     tried = [cell for cells in last for cell in cells[-CELLS_TRIED:]]
     numbers = sum(map(is_number, tried))
@@ -109,7 +110,7 @@ def layout_of(head: list[Row], sep: str, options: Files) -> Layout:
     body = [cells for cells in plain[len(plain) // 3 :] if len(cells) == usual]
     width = max(map(_filled_width, body))
     absent = options.absent_cells
-    numeric = _numeric_columns(body[(len(body) > 1) :], width, absent)
+    numeric = _numeric_columns(body[1:] or body, width, absent)
 
     def holds_data(cells: list[str]) -> bool:
         filled = [cells[j] for j in numeric if j < len(cells) and cells[j] not in absent]
@@ -182,7 +183,7 @@ def _is_title(cells: list[str], width: int) -> bool:
     if len(filled) == 1:
         return bool(cells[0])
     is_short = len(cells) < width - 1 and (len(filled) == 2 or 2 * len(cells) <= width)
-    return is_short or (len(filled) == 2 < width and cells[0].endswith(":"))
+    return is_short or (len(filled) == 2 and width > 2 and cells[0].endswith(":"))
 
 
 def _header(above: list[Row], width: int) -> Row | None:

@@ -23,12 +23,10 @@ from rgdfast._io.text_stream import (
 from rgdfast._runtime.team import Team
 
 PIECE_BYTES = 1 << 20  # what Arrow parses fastest, within the cache
-ROWS_IN_A_PIECE = (
-    256  # at least, so that Arrow's work for each column stays small beside the cells'
-)
-COPIES_OF_A_PIECE = (
-    16  # while it is read: its text thrice, its cells' places, and their values twice
-)
+# At least, so that Arrow's work for each column stays small beside that for the cells.
+ROWS_IN_A_PIECE = 256
+# While it is read: its text three times, its cells' places, and their values twice.
+COPIES_OF_A_PIECE = 16
 LINES_FOR_THE_SEPARATOR = 6  # at least
 BYTES_OF_A_COLUMN = 1000  # its name and first cells in Python, and its arrays in Arrow
 FEWEST_COLUMNS_REFUSED = 10_000  # however little memory there is

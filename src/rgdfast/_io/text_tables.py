@@ -161,7 +161,7 @@ def _without_summary(table: Table, ends: _Ends, options: Files) -> Table:
         return select(table, slice(None, -count) if group.start else slice(count, None))
     first = group.start
     named = f", {labels[first]!r}," if labels[first] else ""
-    onward = " with those after it" * (group.stop - first > 1)
+    onward = " with those after it" if group.stop - first > 1 else ""
     hint = "Say whether such rows are data, with {keep_rows}."
     if labels[first] in (() if table.schema.names is None else table.schema.names):
         hint += " Name the column of that name in {exclude}."

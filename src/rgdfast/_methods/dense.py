@@ -93,9 +93,8 @@ def _reduced(matrix: Array, threads: int) -> tuple[Array, Array, Array]:
     """The reflectors, and the tridiagonal matrix: beside[i] is between i - 1 and i."""
     size = len(matrix)
     rows = _core.padded(size, 8)
-    work = _core.aligned_empty(
-        rows, rows | 8, FLOAT64
-    )  # an odd number of lines spreads the cache's sets
+    # An odd number of cache lines in a row spreads the rows over the cache's sets.
+    work = _core.aligned_empty(rows, rows | 8, FLOAT64)
 
     def copy(block: slice) -> None:
         start, stop, _ = block.indices(size)

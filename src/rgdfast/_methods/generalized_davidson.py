@@ -153,7 +153,7 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
         if step > 2 * best_step + STALLED_STEPS:
             return  # before a restart changes the basis that the last coordinates refer to
         is_open = found.errors > run.tol * np.abs(values) + found.rounding
-        if pencil.has_dear_steps and is_open[:k].any():
+        if pencil.pays_for_each_column and is_open[:k].any():
             is_open[k:] = False
         block = pencil.precondition(residuals[:, is_open] if is_open.any() else residuals)
         if basis.capacity < size and basis.m + block.shape[1] > basis.capacity:

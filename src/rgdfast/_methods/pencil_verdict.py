@@ -11,11 +11,12 @@ from rgdfast._passes.thin import by_columns, inner, norms
 from rgdfast._rounding import EIGENVECTOR_ROUNDINGS, STORAGE_ROUNDINGS
 
 DRAWS = 2  # of random weights, for each vector
-LEAST_MASS = 1e-50  # keeps a vector in B's null space, which fails the verdict, from overflowing it
-MOST_OVERLAP = 1e-3  # between two vectors, beyond which they may be copies of one
-BLUR_SLACK = (
-    10  # a blur is a bound from a norm of the whole, where rounding is estimated from below
+LEAST_B_NORM = (
+    1e-50  # keeps a vector in B's null space, which fails the verdict, from overflowing it
 )
+MOST_OVERLAP = 1e-3  # between two vectors, beyond which they may be copies of one
+# A resolution is bounded from above, by a norm of the whole, and rounding is estimated from below.
+RESOLUTION_SLACK = 10
 RESCALING_SLACK = 100  # times tol: methods converge in other norms than the equilibrated one
 
 
@@ -23,33 +24,35 @@ def measured(
     pencil: MatrixPencil,
     vectors: Array,
     run: Run,
-    blur: float = 0.0,
+    resolution: float = 0.0,
     spacing: float = 0.0,
     values: Array | None = None,
 ) -> Estimate:
     """Pairs in the wanted order, whose values are Rayleigh quotients unless they are given.
 
-    `blur` is how far apart values must be for the method to have chosen between them.
+    `resolution` is how far apart values must be for the method to have chosen between them.
     `spacing` is the relative change, if any, that it made to the entries of A and B.
     """
     V = by_columns(vectors.astype(FLOAT64, copy=False))
-    images, own = (by_columns(products) for products in pencil.apply(V))
-    gram = inner(V, own, pencil.context)
+    AV, BV = (by_columns(products) for products in pencil.apply(V))
+    gram = inner(V, BV, pencil.context)
     if values is None:
-        values = np.einsum("ij,ij->j", V, images) / np.maximum(gram.diagonal(), LEAST_MASS)
-    residuals = images - own * values
-    errors = norms(residuals) / np.maximum(norms(own), LEAST_MASS)
+        values = np.einsum("ij,ij->j", V, AV) / np.maximum(gram.diagonal(), LEAST_B_NORM)
+    residuals = AV - BV * values
+    errors = norms(residuals) / np.maximum(norms(BV), LEAST_B_NORM)
     allowed, rounding = run.tol * np.abs(values), np.zeros(len(values))
     order = pencil.order(values)
     last = order[-1]
-    if ((errors > allowed).any() or blur > allowed[last]) and run.affords(1):
+    if ((errors > allowed).any() or resolution > allowed[last]) and run.affords(1):
         # Storing a vector rounds each entry once.
         noise = EIGENVECTOR_ROUNDINGS * EPS[FLOAT64] + STORAGE_ROUNDINGS * max(
             spacing, EPS[vectors.dtype]
         )
-        rounding = _allowance(pencil, values, V, own, residuals, noise, run)
+        rounding = _allowance(pencil, values, V, BV, residuals, noise, run)
     is_orthonormal = np.abs(gram - np.eye(len(gram))).max() <= MOST_OVERLAP
-    is_settled = bool(is_orthonormal and blur <= allowed[last] + BLUR_SLACK * rounding[last])
+    is_settled = bool(
+        is_orthonormal and resolution <= allowed[last] + RESOLUTION_SLACK * rounding[last]
+    )
     if (np.diff(order) < 0).any():
         vectors = vectors[:, order]
     return Estimate(values[order], vectors, errors[order], rounding[order], is_settled)
@@ -70,7 +73,7 @@ def _allowance(
     pencil: MatrixPencil,
     values: Array,
     V: Array,
-    own: Array,
+    BV: Array,
     residuals: Array,
     noise: float,
     run: Run,
@@ -78,26 +81,28 @@ def _allowance(
     """noise (|A| |v| + |t| |B| |v|) over |B v|, or nothing if that does not explain the residual."""
     A, B, sizes = pencil.A, pencil.B, np.abs(values)
     noise += 8 * max(A.skew, 0 if B is None else B.skew)
-    masses = _magnitudes(B, V, run)
-    entries = noise * (_magnitudes(A, V, run) + sizes * masses)
+    B_magnitudes = _magnitudes(B, V, run)
+    entries = noise * (_magnitudes(A, V, run) + sizes * B_magnitudes)
     # Along a row of zeros, |A| |v| vanishes with the value. The least of the other rows sets the scale.
-    lengths, own_lengths = norms(V), np.maximum(norms(own), LEAST_MASS)
+    lengths, BV_lengths = norms(V), np.maximum(norms(BV), LEAST_B_NORM)
     rounding = np.maximum(norms(entries), noise * A.least_row * lengths)
     # A value of zero has no relative error. Its residual is held to tol times that row, at most.
     absolute = min(run.tol * A.least_row, noise * A.norm) * lengths
-    rounding = np.where(sizes * own_lengths <= rounding, np.maximum(rounding, absolute), rounding)
-    is_explained = np.einsum("ij,ij->j", np.abs(V), masses) * EPS[FLOAT64] < 1  # v'B v is not noise
+    rounding = np.where(sizes * BV_lengths <= rounding, np.maximum(rounding, absolute), rounding)
+    is_explained = (
+        np.einsum("ij,ij->j", np.abs(V), B_magnitudes) * EPS[FLOAT64] < 1
+    )  # v'B v is not noise
 
     # One heavy row's rounding must not excuse the light rows, so look again with the rows equilibrated.
     A_diagonal, B_diagonal = A.diagonal(), np.ones(A.size) if B is None else B.diagonal()
     if A_diagonal is not None and B_diagonal is not None:
-        heights = np.abs(A_diagonal)
-        least = heights[heights > 0].min() if heights.any() else A.least_row
-        roots = np.sqrt(np.maximum(heights, least)[:, None] + sizes * np.abs(B_diagonal)[:, None])
-        allowed = RESCALING_SLACK * run.tol * sizes * norms(own / roots)
+        A_sizes = np.abs(A_diagonal)
+        least = A_sizes[A_sizes > 0].min() if A_sizes.any() else A.least_row
+        roots = np.sqrt(np.maximum(A_sizes, least)[:, None] + sizes * np.abs(B_diagonal)[:, None])
+        allowed = RESCALING_SLACK * run.tol * sizes * norms(BV / roots)
         allowed += np.maximum(norms(entries / roots), noise * norms(V * roots))
         # Nor can a heavy row have excused anything, if A v is zero beside the lightest.
-        is_zero = sizes * own_lengths <= noise * least * lengths
+        is_zero = sizes * BV_lengths <= noise * least * lengths
         is_null = is_zero & (norms(residuals) <= run.tol * least * lengths)
         is_explained &= is_null | (norms(residuals / roots) <= allowed)
-    return is_explained * rounding / own_lengths
+    return is_explained * rounding / BV_lengths

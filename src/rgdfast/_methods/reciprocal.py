@@ -24,16 +24,18 @@ class Reciprocal(Pencil):
         self._pencil, self.size, self.context = pencil, pencil.size, pencil.context
         self.shift = SHIFT * pencil.A.least_row
         diagonal = pencil.A.diagonal()
-        self.heights = np.ones(self.size) if diagonal is None else np.maximum(-diagonal, self.shift)
-        self.units = units_for(self.heights)
+        self.diagonal = (
+            np.ones(self.size) if diagonal is None else np.maximum(-diagonal, self.shift)
+        )
+        self.units = units_for(self.diagonal)
 
     def apply(self, block: Array) -> tuple[Array, Array]:
         images, own = self._pencil.apply(block)
         return own, self.shift * own - images
 
     @property
-    def has_dear_steps(self) -> bool:
-        return self._pencil.has_dear_steps
+    def pays_for_each_column(self) -> bool:
+        return self._pencil.pays_for_each_column
 
     def precondition(self, residuals: Array) -> Array:
         return (self._pencil.preconditioner or super().precondition)(residuals)
@@ -41,14 +43,15 @@ class Reciprocal(Pencil):
 
 def reciprocal_pairs(pencil: MatrixPencil, k: int, run: Run, patience: float) -> Estimate:
     """The reciprocal pencil's pairs, with B-orthonormal vectors. Raises Indefinite if K is."""
-    flipped, own = Reciprocal(pencil), run.aside()
+    reciprocal, own = Reciprocal(pencil), run.aside()
     own.tol, own.reserved = run.tol / 2, run.reserved + RELAXATIONS
-    found = solve_pencil(flipped, k, own, patience=patience)
+    found = solve_pencil(reciprocal, k, own, patience=patience)
     vectors = found.vectors * units_for(found.values)
     # A heavy row's unknown is too small to count in K's norm, but its residual counts in the verdict.
-    heavy = flipped.heights > HEAVY * np.median(flipped.heights)
-    for _ in range(RELAXATIONS * bool(heavy.any())):
-        masses, forces = flipped.apply(vectors)
-        residuals = forces - masses * units_for(found.values) ** 2
-        vectors[heavy] -= residuals[heavy] / flipped.heights[heavy, None]
+    heavy = reciprocal.diagonal > HEAVY * np.median(reciprocal.diagonal)
+    for _ in range(RELAXATIONS if heavy.any() else 0):
+        # Jacobi's iteration on (K - t B) v = 0, in the heavy rows alone.
+        Bv, Kv = reciprocal.apply(vectors)
+        residuals = Kv - Bv * units_for(found.values) ** 2
+        vectors[heavy] -= residuals[heavy] / reciprocal.diagonal[heavy, None]
     return found._replace(vectors=vectors)

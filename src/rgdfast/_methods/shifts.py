@@ -40,10 +40,8 @@ class Shifts:
         ratios = heights[used] / masses[used]
         sizes = np.where(ratios != 0, np.abs(ratios), rows[used] / masses[used])
         sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
-        self.scale, self._typical = (
-            float(sizes.min()),
-            float(np.median(sizes)),
-        )  # of A's rows over B's
+        # The least and the typical size of A's rows over B's.
+        self.scale, self._typical = float(sizes.min()), float(np.median(sizes))
         self._reach = max(float((rows[used] / masses[used]).max(initial=0)), 1) / EPS[FLOAT64]
         self._low, self._high, self._width = -self._reach, self._reach, FIRST_WIDTH
         infinite = self._infinite_values()

@@ -12,9 +12,7 @@ class Gram(NamedTuple):
     matrix: Array
     noise: Array  # v' matrix v has moved by at most about sum(noise * v**2),
     precision: Dtype
-    dither: Array | None = (
-        None  # and at random: no value's error exceeds its column's variance here
-    )
+    dither: Array | None = None  # and at random, by at most this variance in each column's values
 
     def scaled(self, gain: Array) -> "Gram":
         """In place, for the columns multiplied by `gain`."""

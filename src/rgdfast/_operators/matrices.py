@@ -77,7 +77,7 @@ class SymmetricMatrix(Operator):
         return BASIS_ROUNDINGS * EPS[FLOAT64] * self.norm
 
     def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
-        """The probes have taken a power step already."""
+        """`_probe` multiplied random columns by the matrix, so they are a better start for free."""
         return None if self._first_block is None else self._first_block[:, : width // 2]
 
     def _probe(self) -> None:

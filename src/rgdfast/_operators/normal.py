@@ -30,10 +30,7 @@ class NormalMatrix(Operator):
         self.unit = 1.0
         try:
             self._probe()
-        except (
-            NotImplementedError,
-            TypeError,
-        ) as error:  # SciPy raises either for a missing product
+        except (NotImplementedError, TypeError) as error:  # SciPy raises either
             raise ValueError(
                 "A product with A failed. It needs both matvec and rmatvec."
             ) from error

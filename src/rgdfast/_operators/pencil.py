@@ -23,12 +23,12 @@ class Pencil(ABC):
 
     @property
     def least_norm(self) -> float:
-        """Of A in those coordinates, whatever the products so far suggest."""
+        """A lower bound on A's norm, in the coordinates that `units` give."""
         return 0.0
 
     @property
-    def has_dear_steps(self) -> bool:
-        """Whether each column of a step costs as much as the first."""
+    def pays_for_each_column(self) -> bool:
+        """Whether a step's cost grows with its columns, so that spare ones are not worth it."""
         return False
 
     @abstractmethod
@@ -95,7 +95,7 @@ class MatrixPencil(Pencil):
         return _core.FactorPattern(self.graph, most_entries) if self.is_sparse else None
 
     @property
-    def has_dear_steps(self) -> bool:
+    def pays_for_each_column(self) -> bool:
         return self.preconditioner is not None
 
     def precondition(self, residuals: Array) -> Array:

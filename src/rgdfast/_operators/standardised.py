@@ -42,7 +42,7 @@ class Columns(NamedTuple):
     @property
     def size(self) -> Array:
         """Root mean square about zero."""
-        return np.abs(self.mean + 1j * self.deviation)  # as hypot, but vectorised
+        return np.abs(self.mean + 1j * self.deviation)  # np.hypot, but faster
 
     def spread(self, center: bool) -> Array:
         return self.deviation if center else self.size
@@ -51,7 +51,7 @@ class Columns(NamedTuple):
 class Standardised:
     """Z, the centred and scaled table. Its weights are scaled to average 1."""
 
-    columns: Columns | None = None  # None until they are measured; so are the next two unset
+    columns: Columns | None = None  # until they are measured, which sets the next two as well
     centre: Array
     scale: Array
 
@@ -199,8 +199,7 @@ class Standardised:
             return stored == self.rows
         weighted = select(self.table, np.flatnonzero(weights))
         (moments,) = sums.moments(weighted, [Preprocess().recipe(FLOAT64)], self.context)
-        *_, stored = moments.T
-        return stored == weighted.shape[0]
+        return moments[:, sums.STORED] == weighted.shape[0]
 
     def _settle(self, columns: Columns) -> None:
         """Fixes the preprocessing for good."""

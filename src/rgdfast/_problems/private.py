@@ -17,6 +17,7 @@ from rgdfast._passes import products, sums
 from rgdfast._passes.loader import Recipe
 from rgdfast._passes.thin import combine, extend_basis, inner, make_orthonormal, random_columns
 from rgdfast._runtime.context import Context
+from rgdfast._runtime.costs import gram_bytes
 
 SENSITIVITY = {"sum": 2.0, "squares": 1.0, "matrix": math.sqrt(2)}
 ASSUMED_LINE = 512  # stored values in a sparse row, for the sizes of blocks
@@ -111,11 +112,11 @@ def _release_moments(
     moments: Array, rows: int, center: bool, budget: Budget
 ) -> tuple[Array, float]:
     squares = float(
-        budget.release("squared lengths", "squares", SQUARES_SHARE, moments[:, 1].sum())
+        budget.release("squared lengths", "squares", SQUARES_SHARE, moments[:, sums.SQUARES].sum())
     )
     if not center:
         return np.zeros(len(moments)), squares
-    mean = budget.release("sum of rows", "sum", SUM_SHARE, moments[:, 0]) / rows
+    mean = budget.release("sum of rows", "sum", SUM_SHARE, moments[:, sums.SUM]) / rows
     return mean, squares - rows * float((mean * mean).sum())
 
 
@@ -124,7 +125,7 @@ def by_covariance(
 ) -> Scatter:
     """Noise added once to the d x d matrix (Dwork, Talwar, Thakurta and Zhang, 2014)."""
     rows, size = table.shape
-    context.require(40 * size * size, f"A {size} x {size} covariance", "Use mechanism='rgd'.")
+    context.require(gram_bytes(size), f"A {size} x {size} covariance", "Use mechanism='rgd'.")
     gram, _, moments, _ = sums.gram(table, recipe, "floats", context, measure=True)
     mean, trace = _release_moments(moments, rows, center, budget)
     noisy = budget.release("second moments", "matrix", budget.left, gram)

@@ -13,8 +13,8 @@ ROWS_PER_FEATURE = 5  # in scikit-learn's default batch
 class IncrementalPCA(theirs.IncrementalPCA):  # type: ignore[misc]
     """`sklearn.decomposition.IncrementalPCA`, with the same parameters and attributes, and a `report_`.
 
-    It is a `rgdfast.StreamingPCA`, so up to 2,048 features the answer is PCA's for any batches, and
-    is worked out when an attribute is first read.
+    It is a `rgdfast.StreamingPCA`, so wherever that fits in memory the answer is PCA's for any
+    batches. It is worked out when an attribute is first read.
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:

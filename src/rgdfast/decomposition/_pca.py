@@ -56,9 +56,9 @@ class PCA(theirs.PCA):  # type: ignore[misc]
         self._validate_params()
         with checked(self, X, reset=True) as X:
             wanted = self._wanted(X)
-            model = _fitted(
-                self, X, None if wanted == "mle" else wanted or 1, self.svd_solver, True
-            )
+            # "mle" needs every variance, and even 0 components need a fit for the total.
+            fitted = None if wanted == "mle" else wanted or 1
+            model = _fitted(self, X, fitted, self.svd_solver, center=True)
         variances, k = model.explained_variance_, model.n_components_
         noise = model.noise_variance_
         if wanted in ("mle", 0):
@@ -103,7 +103,9 @@ class TruncatedSVD(theirs.TruncatedSVD):  # type: ignore[misc]
                 raise ValueError(
                     f"n_components={self.n_components} is more than the {X.shape[1]} feature(s) of X."
                 )
-            model = _fitted(self, X, min(self.n_components, X.shape[0]), self.algorithm, False)
+            model = _fitted(
+                self, X, min(self.n_components, X.shape[0]), self.algorithm, center=False
+            )
         self.singular_values_ = model.singular_values_.astype(X.dtype)
         self.components_, self.report_ = model.components_, model.report_
         projected = scores(self, X)

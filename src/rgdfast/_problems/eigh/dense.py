@@ -41,8 +41,8 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
         A = (A + A.T) / 2
     values, axes = _core.eigh(A, k if pencil.target is None else len(A))
     axes = axes[:, pencil.order(values)[:k]]
-    blur = EPS[FLOAT64] * float(np.sqrt(np.einsum("ij,ij", A, A))) if k < len(A) else 0.0
-    pairs = measured(pencil, axes if W is None else _core.matmul(W, axes), run, blur, spacing)
+    resolution = EPS[FLOAT64] * float(np.sqrt(np.einsum("ij,ij", A, A))) if k < len(A) else 0.0
+    pairs = measured(pencil, axes if W is None else _core.matmul(W, axes), run, resolution, spacing)
     run.record(pairs)
     return pairs
 
