@@ -1,5 +1,6 @@
 """Every Python example in the docs runs, and the reference names everything public."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -56,6 +57,29 @@ def test_the_reference_names_everything_public():
     text = (ROOT / "docs" / "reference.md").read_text()
     names = [*rf.__all__, *rf.solvers.__all__, *rf.theory.__all__]
     assert [name for name in names if f"`{name}" not in text] == []
+
+
+def test_the_reference_gives_every_parameter():
+    text = (ROOT / "docs" / "reference.md").read_text()
+    calls = dict(re.findall(r"^\| `(\w+)\((.*?)\)`", text, re.MULTILINE))
+    assert {"PCA", "eigh", "rolling_pca"} <= calls.keys()
+    for name, listed in calls.items():
+        names = re.findall(r"(?:^|, )(\w+)", listed)
+        assert names == list(inspect.signature(getattr(rf, name)).parameters), name
+
+
+def test_links_lead_somewhere_and_the_readme_to_every_page():
+    pages = list(ROOT.glob("docs/*.md"))
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []
+    for page in ROOT / "README.md", *pages:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in anchors, (page.name, name, anchor)
 
 
 def test_the_versions_agree():
