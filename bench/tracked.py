@@ -233,6 +233,9 @@ class Windows:
     def time_rolling_with_gaps(self, window):
         rf.rolling_pca(self.X, window, 3, min_periods=100, halflife=120)
 
+    def time_ordered_with_scores(self, window):
+        rf.rolling_pca(self.X, window, 3, min_periods=100, keep_order=True, scores=True)
+
 
 class SVD:
     def setup(self):
@@ -245,9 +248,14 @@ class SVD:
 class Batches:
     def setup(self):
         self.X = data.decaying(250_000, 64)
+        self.gapped = self.X[:50_000].reshape(-1, 250, 64).copy()
+        self.gapped[:, ::7, ::5] = np.nan
 
     def time_batch(self):
         rf.batch_pca(self.X.reshape(-1, 250, 64), 5)
+
+    def time_batch_with_gaps(self):
+        rf.batch_pca(self.gapped, 5, missing=np.nan, scores=True)
 
     def time_rolling(self):
         rf.rolling_pca(self.X[:3000], 250, 3)

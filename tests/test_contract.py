@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import assert_fits, counts, decaying
+from oracle import assert_fits, counts, decaying, truth
 from storages import FILES, STORAGES
 
 import rgdfast as rf
@@ -195,3 +195,29 @@ def test_eigh_options(options, places, storage, tmp_path):
     A = np.cov(decaying(200, 60).T.astype(float))
     values = rf.eigh(STORAGES[storage](A, tmp_path), 2, **options).values
     np.testing.assert_allclose(values, np.linalg.eigvalsh(A)[places], rtol=1e-8)
+
+
+@pytest.mark.parametrize("storage", ["c", "fortran", "strided", "swapped", "pandas", "polars"])
+@pytest.mark.parametrize("window", [30, None])
+def test_rolling_options(window, storage, tmp_path):
+    X = decaying(50, 6)
+    X[:45, 0] = X[40, 3] = np.nan
+    options = {"min_periods": 10, "halflife": 20, "scores": True, "align": False}
+    rolled = rf.rolling_pca(STORAGES[storage](X, tmp_path), window, 2, **options)
+    rows = X[-(window or len(X)) :, 1:]
+    right = truth(rows, missing=np.nan, weights=0.5 ** (np.arange(len(rows))[::-1] / 20))
+    np.testing.assert_allclose(rolled.explained_variance[-1], right.variances[:2], rtol=1e-8)
+    scores = right.standardised[-1] @ rolled.components[-1, :, 1:].T
+    np.testing.assert_allclose(rolled.scores[-1], scores, atol=1e-8)
+
+
+@pytest.mark.parametrize("storage", ["c", "fortran", "strided", "swapped", "pandas", "csr"])
+def test_batch_options(storage, tmp_path):
+    problems = [counts(40, 6, 2, seed).astype(float) for seed in range(3)]
+    stored = [STORAGES[storage](X, tmp_path) for X in problems]
+    result = rf.batch_pca(stored, 2, missing=3, scores=True)
+    for index, X in enumerate(problems):
+        right = truth(X, missing=3)
+        np.testing.assert_allclose(result.explained_variance[index], right.variances[:2], rtol=1e-8)
+        scores = right.standardised @ result.components[index].T
+        np.testing.assert_allclose(result.scores[index], scores, atol=1e-8)
