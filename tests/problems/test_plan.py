@@ -53,7 +53,7 @@ def test_a_gram_matrix_that_does_not_fit_is_not_planned():
 
 
 def test_a_steep_sample_rules_out_float32():
-    assert plan(job(500_000, 200, 60), 0.5 ** np.arange(1, 69))[0] == ExactGram(in_float64=True)
+    assert plan(job(500_000, 200, 60), 0.5 ** np.arange(1, 69))[0] == ExactGram("float64")
 
 
 def test_only_full_sparse_tables_are_expanded():

@@ -1,8 +1,10 @@
 """A cheap, noisy Gram matrix, corrected by a few exact products.
 
-As in iRSRG, exact products cancel the noise of cheap ones. The noisy matrix M is corrected to be
-exact on a basis Q, and its top vectors join that basis. For a vector with a part u outside Q, the
-true residual differs from M's by at most |C - M| |u|, and random probes measure |C - M|.
+The noise comes from rounding the values, and from leaving out most of the rows. As in iRSRG, exact
+products cancel it. The noisy matrix M is corrected to be exact on a basis Q, and its top vectors join
+that basis. For a vector with a part u outside Q, the true residual differs from M's by at most
+|C - M| |u|. Random probes measure |C - M|, and each later product takes them a power step towards
+the directions where M is most wrong, such as one that only the rows left out have.
 """
 
 import math
@@ -16,11 +18,13 @@ from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._passes.thin import combine, extend_basis, norms
+from rgdfast._runtime import costs
 
 PROBES = 4  # random columns that measure the noise
 SPARE = 2  # pairs beyond k, at least
 CAUTION = 4  # on a bound that is typically three times too large already
 MOST_PRODUCTS = 6
+LEAST_GAIN = 20  # in accuracy for each product, below which all of the rows are the cheaper way
 ARITHMETICS = {8: "bytes", 16: "shorts"}
 COARSENESS = {8: 60, 16: 1}  # of the noise, against 16 bits'
 
@@ -29,17 +33,20 @@ def block_width(k: int, precision: Dtype) -> int:
     return _core.padded(k + SPARE + PROBES, precision.itemsize)
 
 
-def corrected_gram(operator: DataOperator, k: int, run: Run, bits: int) -> Estimate:
+def corrected_gram(operator: DataOperator, k: int, run: Run, bits: int, stride: int) -> Estimate:
+    """The noisy matrix is made from every `stride`-th row."""
     run.solver = "davidson"
     run.require(operator.passes_for_gram())
-    return drive(_Correction(operator, k, run, bits).iterations(), k, run).first(k)
+    return drive(_Correction(operator, k, run, bits, stride).iterations(), k, run).first(k)
 
 
 class _Correction:
-    def __init__(self, operator: DataOperator, k: int, run: Run, bits: int) -> None:
-        self.operator, self.k, self.run = operator, k, run
-        self.gram = operator.rounded_gram(ARITHMETICS[bits])
-        self.expected_noise = COARSENESS[bits] * operator.dither_level()  # its Frobenius norm
+    def __init__(self, operator: DataOperator, k: int, run: Run, bits: int, stride: int) -> None:
+        self.operator, self.k, self.run, self.is_sampled = operator, k, run, stride > 1
+        self.gram = operator.rounded_gram(ARITHMETICS[bits], stride)
+        # The expected Frobenius norms of the two kinds of noise.
+        self.rounding = COARSENESS[bits] * operator.dither_level()
+        self.sampling = costs.sampling_level(operator.table.shape[0], stride)
         self.M, self.Q = self.gram.matrix, np.empty((operator.size, 0))
         self.count = block_width(k, operator.precision) - PROBES
 
@@ -47,16 +54,19 @@ class _Correction:
         k, size = self.k, self.operator.size
         found = self._leading(None)
         if self.gram.dither is None:
-            guess = found.errors + self.expected_noise / math.sqrt(size)
+            guess = found.errors + (self.rounding + self.sampling) / math.sqrt(size)
             yield Iteration(found._replace(errors=guess, is_measured=False), 1)
         else:
             errors = found.errors + self.gram.errors(found.values, found.vectors)
             yield Iteration(found._replace(errors=errors), 1)
-        if 2 * self.expected_noise > found.values[k - 1]:
+        if (
+            max(2 * self.rounding, LEAST_GAIN * self.sampling / math.sqrt(size))
+            > found.values[k - 1]
+        ):
             return
 
-        probes = self.run.rng.standard_normal((size, PROBES))
-        noise, bound = _noise_levels(self._correct(found.vectors, probes)[:, -PROBES:])
+        probed = self._correct(found.vectors, self.run.rng.standard_normal((size, PROBES)))
+        noise, bound = _noise_levels(probed[:, -PROBES:])
         for products in range(1, MOST_PRODUCTS + 1):
             found = self._leading(found.vectors)
             values, vectors = found.values, found.vectors
@@ -66,17 +76,19 @@ class _Correction:
             # Any value that the noise could lift above the k-th has to be in the basis too.
             rivals = values >= values[k - 1] - noise
             is_settled = not (can_hide_a_value or rivals[-1]) and unknown[rivals].max() < 0.5
+            # Rounding's noise is spread over all directions. A sample's may be in one, which hides longer.
+            is_settled &= products > 1 or not self.is_sampled
             errors = found.errors + bound * unknown
             yield Iteration(found._replace(errors=errors, is_settled=is_settled), 1)
 
-            is_full = self.Q.shape[1] + 2 * self.count > size or products == MOST_PRODUCTS
+            is_full = self.Q.shape[1] + 2 * self.count + PROBES > size or products == MOST_PRODUCTS
             if can_hide_a_value or is_full:
                 return
             if rivals[-1]:
                 self.count += 8
             wanted = bound * unknown > self.run.tol / 8 * values
-            if wanted.any():
-                self._correct(outside[:, wanted], np.empty((size, 0)))
+            probed = self._correct(outside[:, wanted], probed[:, -PROBES:])
+            bound = CAUTION * max(float(norms(probed).max()), noise)
 
     def _leading(self, start: Array | None) -> Estimate:
         return leading_pairs(self.M, self.k, self.count, self.run, self.run.tol / 4, start)

@@ -1,6 +1,8 @@
 """The whole Gram matrix, and another look at the data for what it cannot resolve."""
 
+import math
 from collections.abc import Iterator
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._passes.thin import norms
 from rgdfast._rounding import EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
+
+Arithmetic: TypeAlias = Literal["shorts", "usual", "float64"]
 
 SMALL_GRAM = 1e7  # multiply-adds below which float32 saves nothing worth a second try
 NEAR = 200  # times tol: an error that a few spare vectors are likely to mend
@@ -37,14 +41,22 @@ def count_for_share(shares: Array, share: float) -> int:
 
 
 def exact_gram(
-    operator: DataOperator, k: int, run: Run, in_float64: bool = False, share: float | None = None
+    operator: DataOperator,
+    k: int,
+    run: Run,
+    first: Arithmetic = "usual",
+    share: float | None = None,
 ) -> Estimate:
     """With a `share` of the trace, as many pairs as reach it and one more, in place of k."""
     run.solver = "exact"
     run.require(operator.passes_for_gram())
     # With no pass left for a second try, the first has to count.
-    in_float64 |= not run.affords(operator.passes_for_gram() + 1)
-    gram = operator.gram(FLOAT64 if in_float64 else first_precision(operator, k))
+    if first == "float64" or not run.affords(operator.passes_for_gram() + 1):
+        gram = operator.gram(FLOAT64)
+    elif first == "shorts":
+        gram = operator.rounded_gram("shorts")
+    else:
+        gram = operator.gram(first_precision(operator, k))
     if share is None:
         found = leading_pairs(gram.matrix, k, k, run, run.tol / 100)
     else:
@@ -59,6 +71,9 @@ def _iterations(operator: DataOperator, gram: Gram, first: Estimate, run: Run) -
     k = len(first.values)
     found, resolved = _with_noise(operator, gram, first, k, run)
     # A product with m columns costs as much as 4m / size of a Gram matrix.
+    if gram.dither is not None and 8 * resolved < 7 * operator.size:
+        yield Iteration(found, 1)
+        return  # a float Gram matrix is the cheaper way on
     if gram.precision == FLOAT32 and 4 * resolved < 3 * operator.size:
         yield Iteration(found, 1)
         gram = operator.gram(FLOAT64)
@@ -141,7 +156,10 @@ def _refinements(
         corrected = _core.matmul(tail - _core.matmul(head, leak), rotation)
         head += _core.matmul(tail, leak.T)
         values[first:], tail[:] = small, corrected
-        errors[first:] = norms(_core.matmul(images, rotation) - corrected * small)
+        within = norms(_core.matmul(images, rotation) - corrected * small)
+        errors[first:] = np.hypot(
+            within, small * norms(_core.matmul(leak, rotation))
+        )  # the second order
         largest = max(abs(small[0]), np.abs(overlap).max(initial=0))
         first += _count_resolved(operator, small, PRODUCT_ROUNDINGS * EPS[FLOAT64] * largest, run)
         yield found._replace(is_settled=first >= k)

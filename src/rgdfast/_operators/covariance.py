@@ -9,7 +9,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._data.dense import ArrayTable
+from rgdfast._data.dense import ArrayTable, is_column_major
 from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, held, select
 from rgdfast._errors import InputError
@@ -152,9 +152,21 @@ class DataOperator(Operator):
             self._gram = self._form(precision, "integers" if exact else "floats")
         return self._gram
 
-    def rounded_gram(self, arithmetic: str) -> Gram:
-        """A noisy copy of the whole matrix, from "shorts" or "bytes"."""
-        return self._form(self.precision, arithmetic)
+    def rounded_gram(self, arithmetic: str, stride: int = 1) -> Gram:
+        """A noisy copy of the whole matrix, from "shorts" or "bytes" of every `stride`-th row."""
+        if stride == 1:
+            return self._form(self.precision, arithmetic)
+        sample = select(self.table, slice(0, None, stride), ALL)
+        self.context.count(round(1 / stride, 2))
+        with self._prepared(sample) as data:
+            return Covariance(data).rounded_gram(arithmetic)
+
+    @property
+    def takes_stride(self) -> bool:
+        """Whether some of the rows cost only their share of a read, and stand for all of them."""
+        table = self.table
+        by_rows = isinstance(table, ArrayTable) and not is_column_major(table.array)
+        return by_rows and not self.transposed and self.data.options.in_use() <= {"center"}
 
     def dither_level(self) -> float:
         return costs.dither_level(self.size, self.table.stored)

@@ -82,7 +82,14 @@ class Problem:
         table, operator, run = self.data.table, self.operator, self.run
         layout = table.shape, table.access, int(operator.transposed)
         limits = run.tol, run.spare_passes, run.context.memory
-        return plan.Job(*layout, operator.precision, k, *limits, operator.is_eight_bit)
+        return plan.Job(
+            *layout, operator.precision, k, *limits, operator.is_eight_bit, operator.takes_stride
+        )
+
+    def sampled_spectrum(self, job: plan.Job) -> Array | None:
+        if not plan.wants_sample(job):
+            return None
+        return self.operator.sampled_spectrum(plan.sampled_count(job))
 
     def _routes(self, k: int) -> list[Callable[[], Estimate]]:
         """For as many of the operator's top k pairs as can be more than zero."""
@@ -91,10 +98,8 @@ class Problem:
         job = self.job(k)
         if self.route is not None:
             routes = plan.with_fallbacks(self.route, job)
-        elif plan.wants_sample(job):
-            routes = plan.plan(job, operator.sampled_spectrum(k + plan.SAMPLED_BEYOND))
         else:
-            routes = plan.plan(job)
+            routes = plan.plan(job, self.sampled_spectrum(job))
         return [partial(self._follow, route, job) for route in routes]
 
     def _follow(self, route: Route, job: plan.Job) -> Estimate:

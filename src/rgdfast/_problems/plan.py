@@ -17,6 +17,8 @@ WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
 SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
 STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
 STEEP_SAVING = 0.6
+TYPICAL_TOP = 6  # the first few eigenvalues of embeddings, over the mean one
+SAMPLE_GAIN = 1 / 40  # what an exact product should leave of the error in a sample's vectors
 TRIES_FOR_A_SHARE = 8  # what Krylov's repeated solves for a share of the variance cost, in solves
 
 
@@ -32,6 +34,7 @@ class Job(NamedTuple):
     spare_passes: float = math.inf
     memory: float = math.inf
     is_eight_bit: bool = False
+    takes_stride: bool = False
 
     @property
     def size(self) -> int:
@@ -57,6 +60,10 @@ class Job(NamedTuple):
 
 def with_fallbacks(route: Route, job: Job) -> list[Route]:
     """A block method gives way to the Gram matrix. The per-sample ones are asked for by name."""
+    if isinstance(route, ExactGram):
+        return [route, ExactGram(share=route.share)] if route.first == "shorts" else [route]
+    if isinstance(route, CorrectedGram) and route.stride > 1:
+        return [route, CorrectedGram(route.bits), ExactGram()]
     if isinstance(route, CorrectedGram):
         return [route, ExactGram()] if job.can_correct else [ExactGram()]
     return [route, ExactGram()] if isinstance(route, BlockKrylov) else [route]
@@ -72,8 +79,39 @@ def iterates_on_rows(route: Route, job: Job) -> bool:
 
 
 def wants_sample(job: Job) -> bool:
-    """Whether a few rows' top k + SAMPLED_BEYOND eigenvalues could save more than they cost."""
+    """Whether a few rows' top eigenvalues could save more than they cost."""
     return job.gram_work() > WORTH_A_SAMPLE / 4 and _best_direct(job)[1] > WORTH_A_SAMPLE
+
+
+def sampled_count(job: Job) -> int:
+    """How many of them: a few beyond k, if a sample of far fewer rows than columns has that many."""
+    count = job.k + SAMPLED_BEYOND
+    return count if 15 * count + 96 <= job.size else 2 * SAMPLED_BEYOND
+
+
+def _most_share(job: Job, sampled: Array | None) -> float:
+    """What the k-th eigenvalue is at most."""
+    if sampled is None:
+        return 1
+    if job.k <= len(sampled):
+        return float(sampled[job.k - 1])
+    # Each row of a sample has an equal part of the variance that lies beyond the top values.
+    return float(sampled[-1]) * len(sampled) / job.k
+
+
+def for_a_share(job: Job, sampled: Array | None, share: float) -> Route:
+    """One Gram matrix, whose eigenvalues say how many components there are."""
+    is_rounded = _suits_shorts(job, _most_share(job._replace(k=job.size), sampled))
+    return ExactGram("shorts" if is_rounded else "usual", share)
+
+
+def _suits_shorts(job: Job, share: float) -> bool:
+    """Whether 16 bits should leave all but a few of many components within `tol`, by themselves."""
+    if job.access.is_sparse or job.is_eight_bit or job.spare_passes < 6 or share == 1:
+        return False
+    saving = job.gram_work() - job.gram_work("shorts")
+    noise = 2 * costs.dither_level(job.size, job.access.stored) / math.sqrt(job.size)
+    return noise < job.tol * share and saving > costs.lapack_work(job.size, job.k) / 2
 
 
 def plan(job: Job, sampled: Array | None = None) -> list[Route]:
@@ -81,7 +119,7 @@ def plan(job: Job, sampled: Array | None = None) -> list[Route]:
         return [BlockKrylov()]
     if job.access.stored * job.size + job.size**3 < WORTH_PLANNING:
         return [ExactGram()]
-    direct, direct_work = _best_direct(job, 1 if sampled is None else sampled[job.k - 1])
+    direct, direct_work = _best_direct(job, _most_share(job, sampled))
     steps, step_work = _krylov_cost(job)
     if sampled is not None and sampled[-1] < sampled[0] * len(sampled) ** STEEP_POWER:
         steps *= STEEP_SAVING
@@ -102,7 +140,11 @@ def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
     float32_noise = PRODUCT_ROUNDINGS * EPS[FLOAT32] / job.size
     in_float64 = job.precision == FLOAT32 and share * job.tol < float32_noise
     exact = job.gram_work(precision=FLOAT64 if in_float64 else None)
-    routes: dict[Route, float] = {ExactGram(in_float64): exact + decomposing}
+    routes: dict[Route, float] = {
+        ExactGram("float64" if in_float64 else "usual"): exact + decomposing
+    }
+    if not job.can_correct and _suits_shorts(job, share):
+        routes[ExactGram("shorts")] = job.gram_work("shorts") + decomposing
     if job.can_correct and job.spare_passes >= 4:
         product = job.product_work(block_width(job.k, job.precision))
         correction = product + decomposing + costs.WORK_OF_A_CORRECTION
@@ -111,12 +153,27 @@ def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
             if 10 * noise <= share:
                 correcting = _corrections(job, bits, noise) * correction
                 routes[CorrectedGram(bits)] = job.gram_work(arithmetic) + decomposing + correcting
+        if (stride := _stride(job)) > 1 and CorrectedGram(8) in routes:
+            correcting = (math.log(job.tol) / math.log(SAMPLE_GAIN) + 0.5) * correction
+            sampling = job.gram_work("bytes") / stride
+            routes[CorrectedGram(8, stride)] = sampling + decomposing + correcting
     return min(routes.items(), key=lambda route: route[1])
+
+
+def _stride(job: Job) -> int:
+    """Leaves enough rows for each product to gain SAMPLE_GAIN. It is odd, in case rows alternate."""
+    rows = job.size / (SAMPLE_GAIN * TYPICAL_TOP * _falling(job)) ** 2
+    return max(int(job.shape[0] / rows), 1) | 1 if job.takes_stride else 1
+
+
+def _falling(job: Job) -> float:
+    """A typical k-th eigenvalue, in proportion to the first few."""
+    return 1 / (1 + 30 * job.k / job.size)
 
 
 def _corrections(job: Job, bits: int, noise: float) -> float:
     """Residuals start near noise sqrt(trace / k-th value), and each exact pass gains that factor."""
-    start = 1.5 * noise * math.sqrt(job.size * (0.5 + job.k / 50))
+    start = (1.1 if bits == 8 else 0.7) * noise * math.sqrt(job.size / _falling(job))
     passes = max(0, math.log(job.tol / start) / math.log(min(start, 0.1)))
     # 16 bits' noise is known beforehand, so it may need no pass at all.
     return max(1.1, passes + 0.6) if passes or bits == 8 else 0

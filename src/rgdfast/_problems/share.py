@@ -5,7 +5,7 @@ import math
 from rgdfast._methods.gram import count_for_share
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._problems.pca import Problem
-from rgdfast._problems.plan import gram_is_cheapest
+from rgdfast._problems.plan import for_a_share, gram_is_cheapest
 from rgdfast._problems.routes import ExactGram
 
 FIRST_COUNT = 16
@@ -16,9 +16,11 @@ def solve_for_share(problem: Problem, share: float) -> Estimate:
     most = min(operator.table.shape)
     k = min(FIRST_COUNT, most)
     while True:
-        is_exact = isinstance(problem.route, ExactGram)
-        if is_exact or (problem.route is None and gram_is_cheapest(problem.job(k))):
+        job = problem.job(k)
+        if isinstance(problem.route, ExactGram):
             problem.route = ExactGram(share=share)
+        elif problem.route is None and gram_is_cheapest(job):
+            problem.route = for_a_share(job, problem.sampled_spectrum(job), share)
         found = problem.find(k)
         values, k = found.values, max(k, len(found.values))
         needed = count_for_share(values, share)

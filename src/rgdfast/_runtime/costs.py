@@ -122,6 +122,11 @@ def dither_level(size: int, stored: int) -> float:
     return 2.5e-4 * math.sqrt(size / stored)
 
 
+def sampling_level(rows: int, stride: int) -> float:
+    """The same, for taking every `stride`-th row."""
+    return math.sqrt((stride - 1) / rows)
+
+
 def lapack_work(size: int, count: int) -> float:
     """The top `count` pairs of an explicit matrix, by decomposing it."""
     return size**3 * min(1.7 + 10 * count / size, 10) + 250.0 * size * size
