@@ -113,3 +113,15 @@ def test_costly_data_is_decoded_once_if_it_fits(
     assert context.passes == 0  # decoding uses up none of max_passes
     assert open_table(data, context, scoring=True).access.read_work > 0
     assert_fits(rf.PCA(2, memory=memory).fit(data), large[:, options.get("columns", slice(None))])
+
+
+@pytest.mark.parametrize("option", ["exclude", "key", "missing_marks", "skip_lines"])
+def test_an_option_that_an_array_cannot_follow_is_refused(option):
+    with pytest.raises(ValueError, match=f"{option} is for"):
+        rf.open_data(np.eye(3), **{option: "1"})
+
+
+def test_missing_marks_are_not_ignored_in_silence(tmp_path):
+    np.save(tmp_path / "x.npy", np.eye(3))
+    with pytest.warns(UserWarning, match=r"text tables, so .*x\.npy is read as it is"):
+        rf.PCA(1).fit(rf.open_data(tmp_path / "x.npy", missing_marks=-999))

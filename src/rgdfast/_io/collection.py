@@ -15,7 +15,7 @@ from rgdfast._data.views import standing_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import NotNames
 from rgdfast._io.folders import shards_at
-from rgdfast._io.formats import expand, format_of, open_shard, require_whole_set
+from rgdfast._io.formats import TEXT, WORKBOOK, expand, format_of, open_shard, require_whole_set
 from rgdfast._io.genotype_sets import autosomes, genotype_axis
 from rgdfast._io.holding import HELD_SHARE, WORK_TO_OPEN_A_FILE, held_if_costly
 from rgdfast._io.paths import identity, is_url
@@ -39,7 +39,7 @@ def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
         table = _open_paths(paths, named, context, wanted)
     except NotNames:
         table = _open_paths(paths, files, context, wanted)
-    if files.missing_marks:
+    if files.missing_marks and any(format_of(path, files) in (TEXT, WORKBOOK) for path in paths):
         table = table.described(missing_marks=files.missing_marks)
     if files.client is None:
         return held_if_costly(table, context, files.scoring)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from rgdfast._data.table import Table
 from rgdfast._data.tensors import Bfloat16, torch_matrix
 from rgdfast._data.views import select
 from rgdfast._io.holding import held_if_costly
-from rgdfast._io.request import Files, open_data
+from rgdfast._io.request import Files, has_columns, open_data
 from rgdfast._io.selecting import positions, selected, with_named_columns
 from rgdfast._runtime.context import Context
 
@@ -38,10 +39,14 @@ def open_table(
     if type(data) is np.ndarray:
         table = _open(data, context, label, NO_OPTIONS)
     else:
-        request = _request_for(data)
-        marks = all_marks(marks, request.missing_marks)
-        request = request._replace(scoring=scoring, missing_marks=marks)
+        given = _request_for(data)
+        marks = all_marks(marks, given.missing_marks)
+        request = given._replace(scoring=scoring, missing_marks=marks)
         table = _open_request(request, context, label, names)
+        if given.missing_marks and not table.schema.missing_marks:
+            # No error, since the command gives its marks to both views, of which one may be text.
+            message = f"Missing marks are for text tables, so {given.patterns[0]} is read as it is."
+            warnings.warn(message, stacklevel=3)
     data = data.data if isinstance(data, Files) else data
     if table.label != label:
         table = table.described(label=label)
@@ -92,7 +97,7 @@ def _open_request(request: Files, context: Context, label: str, names: Array | N
 
         table = open_files(request, context, names)
     else:
-        if _has_columns(request.data):
+        if has_columns(request.data):
             named = with_named_columns(request)
             request = request if named.may_be_positions else named
         table = selected(_open(request.data, context, label, request), request)
@@ -115,7 +120,7 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
 
             return open_anndata(data, options.key, lambda X: _open(X, context, label, NO_OPTIONS))
         if library in ("h5py", "zarr", "anndata") and not (
-            isinstance(data, np.ndarray) or _has_columns(data)
+            isinstance(data, np.ndarray) or has_columns(data)
         ):
             from rgdfast._io.collection import open_stored
 
@@ -130,7 +135,7 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
                 f"{label} is an iterator, which is spent after one reading. Use StreamingPCA or "
                 "StreamingCCA, or pass the batches' paths."
             )
-        if _has_columns(data) or library in ("pandas", "polars", "pyarrow", "datasets"):
+        if has_columns(data) or library in ("pandas", "polars", "pyarrow", "datasets"):
             from rgdfast._io.containers import open_frame
 
             if (table := open_frame(data, options, context, label)) is not None:
@@ -146,11 +151,6 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
         data = _from_objects(data, label)
     check_table(data, label)
     return ArrayTable(data, label)
-
-
-def _has_columns(data: Any) -> bool:
-    """Asks the class, since a lazy frame has to work out its own."""
-    return hasattr(type(data), "columns") or hasattr(type(data), "column_names")
 
 
 def _as_array(data: Any, label: str) -> Array:

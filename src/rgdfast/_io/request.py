@@ -115,7 +115,7 @@ def open_data(
         X = _paths_from(X)
     paths = [X] if isinstance(X, str | os.PathLike) else X
     has_paths = are_paths(paths)
-    return Files(
+    request = Files(
         patterns=tuple(os.fspath(path) for path in paths) if has_paths else (),
         data=None if has_paths else X,
         selection=(_reusable(rows), _reusable(columns)),
@@ -131,6 +131,26 @@ def open_data(
         keep_rows=keep_rows,
         client=client,
     )
+    if not has_paths:
+        _refuse_idle_options(request)
+    return request
+
+
+def _refuse_idle_options(request: Files) -> None:
+    """Data in memory has no lines or cells of text, and these would change the answer if it had."""
+    if request.missing_marks:
+        raise ValueError("missing_marks is for text tables. Give the estimator missing= instead.")
+    if request.skip_lines:
+        raise ValueError("skip_lines is for text tables. Choose with rows= instead.")
+    if request.exclude and not has_columns(request.data):
+        raise ValueError("exclude is for tables and frames. Choose with columns= instead.")
+    if request.key is not None and not hasattr(type(request.data), "obsm"):
+        raise ValueError("key is for a file or an AnnData, but X is one matrix.")
+
+
+def has_columns(data: Any) -> bool:
+    """Asks the class, since a lazy frame has to work out its own."""
+    return hasattr(type(data), "columns") or hasattr(type(data), "column_names")
 
 
 def are_paths(items: Any) -> bool:
