@@ -1,6 +1,5 @@
 """The whole Gram matrix, and another look at the data for what it cannot resolve."""
 
-import math
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
