@@ -11,16 +11,22 @@ cdef enum:
 
 @cython.final
 cdef class StepSizes:
-    """A constant step, or c / (rms(g) t^a): free of the data's units, and fit for averaging."""
+    """A constant step for each vector, or c / (rms(g) t^a): free of the data's units, and fit for averaging."""
 
-    cdef double constant, gain, schedule, valid_until
+    cdef object owner
+    cdef const double *constants
+    cdef double gain, schedule, valid_until
 
-    def __init__(self, constant, double gain):
-        self.constant, self.gain = constant or 0, gain
+    def __init__(self, constants, double gain):
+        self.owner, self.gain = constants, gain
 
-    cdef inline double at(self, double steps, double gradient_squares) noexcept nogil:
-        if self.constant:
-            return self.constant
+    cdef int serve(self, Index vectors) except -1:
+        self.constants = <double *>packed(self.owner, 8, vectors)
+        return 0
+
+    cdef inline double at(self, Index vector, double steps, double gradient_squares) noexcept nogil:
+        if self.constants:
+            return self.constants[vector]
         if steps > self.valid_until:  # steps is at least 1; pow is slower than a step
             self.valid_until = ldexp(1, ilogb(steps) - 5)
             self.valid_until *= floor(steps / self.valid_until) + 1
@@ -83,8 +89,9 @@ cdef class Ascent:
         self.statistics = <double *>packed(state.statistics, 8, self.k, STATISTICS)
         self.counters = <double *>packed(state.counters, 8, COUNTERS)
         self.projects, self.averages, self.sizes = projects, averages, sizes
+        sizes.serve(self.k)
         self.noise = None if noise is None else Noise(noise, self.k, self.pitch)
-        self.small = Scratch(8 * self.k * (max(self.k, SAMPLE_ROWS) + 2))
+        self.small = Scratch(8 * self.k * (self.k + 2))
         self.spare = Scratch(8 * self.k * self.pitch)
 
     cdef double *vectors(self, array) except NULL:
@@ -94,7 +101,7 @@ cdef class Ascent:
         """For vector j, whose gradient has these squared norms, in all and in the tangent space."""
         cdef double *own = self.statistics + j * STATISTICS
         own[GRADIENT_SQUARES] += squares
-        cdef double step = self.sizes.at(self.counters[STEPS], own[GRADIENT_SQUARES])
+        cdef double step = self.sizes.at(j, self.counters[STEPS], own[GRADIENT_SQUARES])
         own[TURN_SQUARES] += step * step * tangent
         own[STRIDE] += step
         return step
@@ -158,25 +165,17 @@ cdef class Ascent:
         if self.averages:
             axpy(steps, self.W, self.visited, self.k * self.pitch)
 
-    cdef void add_rows(self, Sampler rows, Index first, Index count, const double *V,
-                       double weight, double *pulled) noexcept nogil:
-        """G += weight (V a) a' over some fetched rows. `pulled` owes G its multiples of the centre."""
-        cdef Index k = self.k, pitch = self.pitch, i, j
-        cdef double *T = <double *>self.small.data
-        cdef const Line *a = rows.lines + first
+    cdef void add_row(self, Sampler rows, const Line *a, const double *V, double weight,
+                      double *pulled) noexcept nogil:
+        """G += weight (V a) a'. `pulled` owes G its multiples of the centre."""
+        cdef Index k = self.k, pitch = self.pitch, j
         cdef double t
-        if k > 1 and count > 1:
-            gemm(8, False, True, count, k, self.size, a.values, pitch, V, pitch, 0, T, k)
-            scipy_cblas_dscal(count * k, weight, T, 1)
-            gemm(8, True, False, k, self.size, count, T, k, a.values, pitch, 1, self.G, pitch)
-            return
-        for i in range(count):
-            for j in range(k):
-                t = line_dot(a + i, V + j * pitch)
-                if rows.centre:
-                    t -= a[i].root * pulled[k + j]
-                    pulled[j] -= weight * t * a[i].root
-                line_axpy(weight * t, a + i, self.G + j * pitch)
+        for j in range(k):
+            t = line_dot(a, V + j * pitch)
+            if rows.centre:
+                t -= a.root * pulled[k + j]
+                pulled[j] -= weight * t * a.root
+            line_axpy(weight * t, a, self.G + j * pitch)
 
     def step(self):
         """One step along G as it stands."""
@@ -188,38 +187,59 @@ cdef class Ascent:
 
         `recursive` is SARAH: G is kept, and takes a a'(W_t - W_t-1) in place of a a'W.
         """
+        if rows.size != self.size:
+            raise ValueError("expected rows as long as the vectors")
+        if rows.dense is not None and (batch > 1 or rows.block.itemsize == 4):
+            self.accumulate_batches(rows, batch, recursive, steps)
+        else:
+            self.accumulate_rows(rows, batch, recursive, steps)
+
+    cdef int accumulate_batches(self, Sampler rows, Index batch, bint recursive, bint steps) except -1:
+        cdef const double *V = self.moved if recursive else self.W
+        cdef BatchGradient gradient = BatchGradient(rows, self.k, batch, not steps)
+        cdef Index count
+        with nogil:
+            while rows.position < rows.count:
+                count = min(rows.count - rows.position, batch - <Index>self.counters[PENDING])
+                self.counters[ROW_SQUARES] += gradient.add(count, V, self.G)
+                self.counters[PENDING] += count
+                if self.counters[PENDING] == batch:
+                    self.end_batch(recursive, steps)
+        return 0
+
+    cdef int accumulate_rows(self, Sampler rows, Index batch, bint recursive, bint steps) except -1:
         cdef const double *V = self.moved if recursive else self.W
         cdef Scratch memory = Scratch(16 * self.k)
         cdef double *pulled = <double *>memory.data
-        cdef Index k = self.k, fetched, first, count, i, j
+        cdef Index k = self.k, i, j
         cdef bint is_stale = True, is_full
         with nogil:
             while rows.position < rows.count:
-                fetched, first = rows.fetch(SAMPLE_ROWS), 0
-                while first < fetched:
-                    count = min(fetched - first, batch - <Index>self.counters[PENDING])
+                for i in range(rows.fetch(SAMPLE_ROWS)):
                     if rows.centre and is_stale:
                         for j in range(k):
                             pulled[j] = 0
                             pulled[k + j] = dot(rows.centre, V + j * self.pitch, self.size)
-                    for i in range(first, first + count):
-                        rows.prefetch(i)
-                        if not steps:
-                            self.counters[ROW_SQUARES] += centred_squares(rows, rows.lines + i)
-                    self.add_rows(rows, first, count, V, 1.0 / batch, pulled)
-                    first += count
-                    self.counters[PENDING] += count
+                    if not steps:
+                        self.counters[ROW_SQUARES] += centred_squares(rows, rows.lines + i)
+                    self.add_row(rows, rows.lines + i, V, 1.0 / batch, pulled)
+                    self.counters[PENDING] += 1
                     is_full = self.counters[PENDING] == batch
                     is_stale = is_full  # V is about to move
                     if rows.centre and (is_full or rows.position == rows.count):
                         for j in range(k):
                             axpy(pulled[j], rows.centre, self.G + j * self.pitch, self.size)
                     if is_full:
-                        self.counters[PENDING] = 0
-                    if is_full and steps:
-                        self.take_step()
-                        if not recursive:
-                            memset(self.G, 0, 8 * k * self.pitch)
+                        self.end_batch(recursive, steps)
+        return 0
+
+    cdef inline int end_batch(self, bint recursive, bint steps) except -1 nogil:
+        self.counters[PENDING] = 0
+        if steps:
+            self.take_step()
+            if not recursive:
+                memset(self.G, 0, 8 * self.k * self.pitch)
+        return 0
 
 
 cdef inline double centred_squares(Sampler rows, const Line *a) noexcept nogil:

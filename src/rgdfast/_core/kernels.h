@@ -106,6 +106,27 @@ typedef struct Lookahead {
     const struct Lookahead *then;
 } Lookahead;
 
+/* Rows of X in a given order. Reading one asks for the memory of the one `ahead` places on. */
+typedef struct {
+    const Matrix *X;
+    const Recipe *recipe;
+    const int64_t *order;
+    Index count, ahead;
+} Drawn;
+
+/* A mini-batch's rows are taken in groups, and its vectors are padded to whole runs of cache lines. */
+enum { SAMPLE_GROUP = 4, SAMPLE_RUN = 3 };
+
+/* One thread's share of a mini-batch: the drawn rows from `first` up to `stop`, `height` at a time.
+ * Its next share starts at `then`. G is shaped as the vectors are, `tile` has `height` rows of the
+ * same pitch, and T has their products with the vectors. */
+typedef struct {
+    Index first, stop, then, height;
+    void *G, *tile, *T;
+    int measures; /* whether to add the rows' squared lengths to `squares` */
+    double squares;
+} BatchPart;
+
 /* T = X W - offset shift', then total += offset'T. A NULL offset stands for ones. */
 typedef struct {
     const void *offset, *shift;
@@ -158,6 +179,9 @@ typedef struct {
                          double *squares);
     Fault (*transform_line)(const Line *, const Transform *, void *out);
 
+    void (*load_sample)(const Drawn *, Index first, const Tile *);
+    void (*sample_gradient)(const Drawn *, const Columns *V, double weight, BatchPart *);
+
     /* In the float64 table alone. */
     int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, Index count, double *values,
                           double *V, double *work);
@@ -172,7 +196,8 @@ typedef struct {
     void (*short_axpy)(double, const double *, double *, Index);
     void (*inner_products)(const double *w, const double *g, Index, double sums[3]);
     void (*blend)(double keep, double *w, double take, const double *g, double *moved, Index);
-    void (*load_sample)(const Matrix *, const Recipe *, const int64_t *order, const Tile *);
+    double (*blend_and_dot)(double keep, double *w, double take, const double *a, const double *next, Index,
+                            double *next_squares);
 } Kernels;
 
 typedef struct {

@@ -78,6 +78,22 @@ cdef extern from "kernels.h" nogil:
         Index offset, run_bytes, run_stride, runs, credit, rate
         const Lookahead *then
 
+    enum: SAMPLE_GROUP, SAMPLE_RUN
+
+    ctypedef struct Drawn:
+        const Matrix *X
+        const Recipe *recipe
+        const int64_t *order
+        Index count, ahead
+
+    ctypedef struct BatchPart:
+        Index first, stop, then, height
+        void *G
+        void *tile
+        void *T
+        bint measures
+        double squares
+
     ctypedef struct Centring:
         const void *offset
         const void *shift
@@ -135,8 +151,10 @@ cdef extern from "kernels.h" nogil:
         void (*short_axpy)(double, const double *, double *, Index) noexcept nogil
         void (*inner_products)(const double *, const double *, Index, double *) noexcept nogil
         void (*blend)(double, double *, double, const double *, double *, Index) noexcept nogil
-        void (*load_sample)(const Matrix *, const Recipe *, const int64_t *,
-            const Tile *) noexcept nogil
+        double (*blend_and_dot)(double, double *, double, const double *, const double *, Index,
+            double *) noexcept nogil
+        void (*load_sample)(const Drawn *, Index, const Tile *) noexcept nogil
+        void (*sample_gradient)(const Drawn *, const Columns *, double, BatchPart *) noexcept nogil
 
     ctypedef struct InstructionSet:
         const char *name

@@ -4,6 +4,9 @@
 # Cholesky factor that makes the rows orthonormal again. W is held as M U + z centre', so that
 # only the k x k matrix M and a rank-one term in U change. Now and then M is folded into U.
 
+cdef double LONG_STEP = 1e4  # a squared length, beyond which the formulas for the new lengths lose digits
+cdef double MOST_U_SQUARES = 1e30  # far from overflow
+
 
 @cython.final
 cdef class RankOneSteps:
@@ -18,6 +21,7 @@ cdef class RankOneSteps:
     cdef double *y
     cdef double *t
     cdef double *s
+    cdef double u_squares  # |U|^2, for one vector on dense rows, where M stays 1
     cdef Index k, unfolded
 
     def __init__(self, Ascent ascent, Sampler rows):
@@ -32,21 +36,60 @@ cdef class RankOneSteps:
         cdef Index fetched, i
         # A fold costs about as much as k size / stored rows.
         cdef Index period = 32 + 8 * self.k * self.ascent.size // self.rows.stored
+        self.rows.require_float64()
         with nogil:
             self.restart()
             while self.rows.position < self.rows.count:
                 fetched = self.rows.fetch(SAMPLE_ROWS)
+                if self.k == 1 and self.rows.dense is not None:
+                    self.dense_vector_steps(fetched, period)
+                    continue
                 for i in range(fetched):
-                    self.rows.prefetch(i)
                     if self.k == 1:  # a constant, so that the compiler can drop the loops
                         rank_one_step(self, self.rows.lines + i, 1, period)
                     else:
                         rank_one_step(self, self.rows.lines + i, self.k, period)
             self.fold()
 
+    cdef inline void dense_vector_steps(self, Index count, Index period) noexcept nogil:
+        """For one vector w = u / |u|, a single sweep takes one row's step and reads the next row.
+
+        With y = a'u, the step is u <- (1 - projects step t^2) u + step y a, whatever u's length.
+        """
+        cdef const Kernels *kernels = active.float64
+        cdef const Line *lines = self.rows.lines
+        cdef double *u = self.ascent.W
+        cdef double *H = self.ascent.H
+        cdef double *counters = self.ascent.counters
+        cdef bint projects = self.ascent.projects, is_long
+        cdef Index size = self.ascent.size, i
+        cdef const double *a = lines[0].values
+        cdef const double *following
+        cdef double squares, tt, step, keep
+        cdef double y = kernels.blend_and_dot(1, u, 0, a, a, size, &squares)
+        for i in range(count):
+            a, following = lines[i].values, lines[min(i + 1, count - 1)].values
+            tt = y * y / self.u_squares
+            counters[STEPS] += 1
+            H[0] += tt
+            step = self.ascent.step_size(0, tt * squares, tt * (squares - tt))
+            is_long = step * step * tt * squares > LONG_STEP
+            if projects:
+                keep = 1 - step * tt
+                self.u_squares *= 1 + step * step * tt * (squares - tt)
+            else:
+                keep = 1
+                self.u_squares *= 1 + step * tt * (2 + step * squares)
+            y = kernels.blend_and_dot(keep, u, step * y, a, following, size, &squares)
+            self.unfolded += 1
+            if self.unfolded >= period or is_long or self.u_squares > MOST_U_SQUARES:
+                self.fold()
+                y = dot(u, following, size)
+
     cdef void restart(self) noexcept nogil:
         cdef Index k = self.k, j
         memset(self.M, 0, 8 * (3 * k * k + k))
+        self.u_squares = 1
         for j in range(k):
             self.M[j * k + j] = self.N[j * k + j] = 1
             if self.rows.centre:
@@ -126,7 +169,7 @@ cdef inline void rank_one_step(RankOneSteps self, const Line *a, Index k,
         for j in range(k):
             H[i * k + j] += t[i] * t[j]
     kept = 1 - ts if projects else 1
-    if fabs(kept) < 1e-3 or ss * squares > 1e4:
+    if fabs(kept) < 1e-3 or ss * squares > LONG_STEP:
         self.plain_step(a)
         return
 

@@ -1,9 +1,11 @@
-# Rows one at a time, in any order, in float64: what the stochastic rules read.
+# Rows in any order: what the stochastic rules read. One at a time, they come in float64.
 
 cdef enum:
     SHORT_VECTOR = 128  # up to here a call to BLAS costs more than its arithmetic
-    SAMPLE_ROWS = 64
-    SAMPLE_BYTES = 12 * 1024
+    SAMPLE_ROWS = 16  # loaded at a time: few, so that memory is fetched during the steps between
+    SAMPLE_BYTES = 16 * 1024
+    BYTES_AHEAD = 6 * 1024  # about what memory can deliver in the time that it takes to answer
+    MOST_ROWS_AHEAD = 48
 
 cdef struct Line:
     # The row is values - root centre. Dense rows have no indices, and are centred already.
@@ -60,6 +62,8 @@ cdef class Sampler:
     cdef DenseRows dense
     cdef SparseRows sparse
     cdef object owners
+    cdef Drawn drawn
+    cdef int threads
     cdef const int64_t *order
     cdef const double *centre  # padded; NULL if there is nothing to take off
     cdef double centre_squares
@@ -67,20 +71,22 @@ cdef class Sampler:
     cdef Scratch memory
     cdef Line lines[SAMPLE_ROWS]
 
-    def __init__(self, Rows block, order, centre, bint in_batches):
+    def __init__(self, Rows block, order, centre, int threads):
         cdef Matrix rows = view(order)
-        if block.itemsize != 8 or rows.dtype != I64 or not is_index_array(&rows):
-            raise ValueError("expected float64 rows, and an int64 order")
+        if rows.dtype != I64 or not is_index_array(&rows):
+            raise ValueError("expected an int64 order")
+        self.threads = threads
         self.block, self.owners, self.count = block, (order, centre), rows.rows
         self.order, self.size, self.pitch = <int64_t *>rows.data, block.cols, padded(block.cols, 8)
         check_blas_size(self.pitch, "A row")
-        cdef Index i
+        cdef Index i, ahead
         for i in range(self.count):
             if not 0 <= self.order[i] < block.rows:
                 raise IndexError(f"there is no row {self.order[i]}")
         keep_blas_serial()
         if isinstance(block, SparseRows):
             self.sparse, self.height = block, 1
+            self.require_float64()
             self.stored = (line_start(&self.sparse.X, block.rows)
                            - line_start(&self.sparse.X, 0)) // max(block.rows, 1) + 1
             self.centre = <double *>packed(centre, 8, self.pitch)
@@ -88,9 +94,15 @@ cdef class Sampler:
                 self.centre_squares = dot(self.centre, self.centre, self.size)
         else:
             self.dense, self.stored = block, self.size
-            self.height = max(32 if in_batches else 1, SAMPLE_BYTES // (8 * self.pitch))
-            self.height = min(self.height, SAMPLE_ROWS)
+            self.height = min(max(1, SAMPLE_BYTES // (8 * self.pitch)), SAMPLE_ROWS)
             self.memory = Scratch(8 * self.height * self.pitch)
+            ahead = min(2 + BYTES_AHEAD // max(1, self.size * self.dense.X.itemsize), MOST_ROWS_AHEAD)
+            self.drawn = Drawn(&self.dense.X, &block.recipe, self.order, self.count, ahead)
+
+    cdef int require_float64(self) except -1:
+        if self.block.itemsize != 8:
+            raise ValueError("only mini-batches of dense rows can be taken in float32")
+        return 0
 
     cdef Index fetch(self, Index most) noexcept nogil:
         """Fills `lines` with up to `most` of the next rows, and returns how many."""
@@ -111,23 +123,10 @@ cdef class Sampler:
                 root[order[0]] if root else 1)
             return 1
         tile = Tile(self.memory.data, count, self.size, self.pitch, self.block.kernels.lanes)
-        self.block.kernels.load_sample(&self.dense.X, &self.block.recipe, order, &tile)
+        self.block.kernels.load_sample(&self.drawn, self.position - count, &tile)
         for i in range(count):
             self.lines[i] = Line(<double *>tile.data + i * self.pitch, NULL, self.size, False, 0)
-            if root:
-                scipy_cblas_dscal(self.size, root[order[i]], <double *>self.lines[i].values, 1)
         return count
-
-    cdef inline void prefetch(self, Index i) noexcept nogil:
-        """Asks for the memory of the i-th row to come."""
-        if self.dense is None or self.position + i >= self.count:
-            return
-        cdef const Matrix *X = &self.dense.X
-        cdef const char *row = X.data + self.order[self.position + i] * X.row_stride
-        cdef Index offset
-        if X.col_stride == X.itemsize:
-            for offset in range(0, X.cols * X.itemsize + 63, 64):
-                prefetch_line(row + offset)
 
 
 def shuffle(order, uint64_t seed):

@@ -39,6 +39,7 @@ cdef class ScaledSteps:
         self.counters = <double *>packed(state.counters, 8, SCALED_COUNTERS)
         self.two_views, self.quotient, self.batch = two_views, quotient, batch
         self.sizes = sizes
+        sizes.serve(1)
         self.noise = None if noise is None else Noise(noise, 1, self.pitch)
 
     def run(self, Sampler first, Sampler second):
@@ -53,12 +54,12 @@ cdef class ScaledSteps:
         if (first.dense is None or second.dense is None or first.count != second.count
                 or first.pitch > self.pitch or split + second.pitch != self.pitch):
             raise ValueError("expected as many dense rows of each kind, to match the iterate")
+        first.require_float64()
+        second.require_float64()
         with nogil:
             while first.position < first.count:
                 fetched = second.fetch(first.fetch(second.height))
                 for i in range(fetched):
-                    first.prefetch(i)
-                    second.prefetch(i)
                     x, y = first.lines + i, second.lines + i
                     a, b = line_dot(x, self.v), line_dot(y, self.v + split)
                     if not self.two_views:
@@ -104,7 +105,7 @@ cdef class ScaledSteps:
 
         active.float64.inner_products(self.v, self.Av, pitch, products)
         counters[SQUARES_SO_FAR] += products[2]
-        step = self.sizes.at(counters[STEPS_TAKEN], counters[SQUARES_SO_FAR])
+        step = self.sizes.at(0, counters[STEPS_TAKEN], counters[SQUARES_SO_FAR])
         length = 1 / sqrt(products[0] + step * (2 * products[1] + step * products[2]))
         active.float64.blend(length, self.v, step * length, self.Av, self.moved, pitch)
         axpy(1, self.v, self.visited, pitch)

@@ -77,7 +77,7 @@ class AscentState:
     size: int
     projects: bool
     averages: bool
-    step: float | None
+    step: float | Array | None  # one for all the vectors, or one for each
     batch_size: int
     average: TailAverage
 
@@ -90,16 +90,17 @@ class AscentState:
         return replace(self, arrays=deepcopy(self.arrays), average=replace(self.average))
 
     def ascent(self, noise: Callable[[], Array] | None = None) -> Any:
-        sizes = _core.StepSizes(self.step, STEP_GAIN)
+        steps = None if self.step is None else np.full(len(self.arrays.H), self.step, FLOAT64)
+        sizes = _core.StepSizes(steps, STEP_GAIN)
         return _core.Ascent(self.arrays, self.size, self.projects, self.averages, sizes, noise)
 
     def feed(self, draw: Draw, noise: Callable[[], Array] | None = None) -> None:
         ascent = self.ascent(noise)
         for (piece,) in self.average.cut([draw], self._close_segment):
             if self.batch_size == 1 and noise is None:
-                _core.RankOneSteps(ascent, piece.sampler(False)).run()
+                _core.RankOneSteps(ascent, piece.sampler()).run()
             else:
-                ascent.accumulate(piece.sampler(self.batch_size > 1), self.batch_size, False, True)
+                ascent.accumulate(piece.sampler(), self.batch_size, False, True)
 
     def _open_segment(self) -> Segment:
         width = self.size if self.averages else 0

@@ -28,6 +28,9 @@ class RecursiveGradient(Stochastic):
     def default_passes(self) -> int:
         return 1000
 
+    def takes_single_rows(self, state: AscentState) -> bool:
+        return self.batch_size == 1
+
     def one_pass_state(self, start: Array, unit: float) -> "Epochs":
         return Epochs(self, start, unit, None)
 
@@ -39,11 +42,10 @@ class RecursiveGradient(Stochastic):
             is_exact = epochs.outer_batch >= descent.rows
             is_last = checks and descent.spare_rows(checks) < min(epochs.outer_batch, descent.rows)
             if descent.affords_check() and (is_exact or is_last):
-                images = descent.images(state.iterate)
-                found = descent.measured(state.iterate, images)
+                images, found, noise = descent.exact(state.iterate)
                 next_check = checks * descent.operator.passes_to_apply()
                 yield descent.iteration(found, state, next_check + epochs.batch_size / descent.rows)
-                if found.values.sum() < best * (1 - 1e-12):
+                if found.values.sum() < best * (1 - 1e-12) - len(found.values) * noise:
                     epochs.step_divisor *= 2
                 best = found.values.sum()
                 epochs.begin_steps(images, descent.share)
@@ -108,7 +110,7 @@ class Epochs:
             piece, draw = draw.split(self.rows_left)
             batch = self.outer_batch if self.is_outer else self.batch_size
             inner = not self.is_outer
-            self.state.ascent().accumulate(piece.sampler(batch > 1), batch, inner, inner)
+            self.state.ascent().accumulate(piece.sampler(), batch, inner, inner)
             self.rows_left -= len(piece.order)
             if self.rows_left:
                 return

@@ -28,6 +28,9 @@ class SampledAscent(Stochastic):
     average: bool | None
     projects: bool
 
+    def takes_single_rows(self, state: AscentState) -> bool:
+        return state.batch_size == 1
+
     def initial_state(
         self, start: Array, unit: float, is_sparse: bool, segment_rows: int = 0
     ) -> AscentState:
@@ -64,7 +67,7 @@ class SampledAscent(Stochastic):
             found = state.estimate(run)
             is_promising = found.residuals[: descent.k].max() <= 10 * run.tol
             if checks and (is_promising or not descent.spare_rows(checks)):
-                found = descent.measured(found.vectors, descent.images(found.vectors))
+                found = descent.exact(found.vectors).pairs
             yield descent.iteration(found, state)
 
 
@@ -112,8 +115,7 @@ class NoisyDescent(SampledAscent):
         noise, ascent = self._noise_source(state, descent.unit, run.rng), state.ascent()
         run.require(descent.operator.passes_to_apply())
         while True:
-            images = descent.images(state.iterate)
-            pairs = descent.measured(state.iterate, images)
+            images, pairs, _ = descent.exact(state.iterate)
             has_had_noise = noise is None or len(run.history) > 0
             found = pairs._replace(is_settled=has_had_noise)
             yield descent.iteration(found, state, descent.operator.passes_to_apply())

@@ -59,11 +59,11 @@ class ScaledGradientState:
         self.factors = factors
 
     def feed(self, first: Draw, second: Draw, noise: Callable[[], Array] | None = None) -> None:
-        sizes = _core.StepSizes(self.step, GAIN)
+        sizes = _core.StepSizes(None if self.step is None else np.full(1, self.step, FLOAT64), GAIN)
         kind = self.two_views, self.quotient, self.batch_size
         steps = _core.ScaledSteps(self.arrays, *kind, sizes, noise)
         for pieces in self.average.cut([first, second], self._close_segment):
-            steps.run(*(piece.sampler(False) for piece in pieces))
+            steps.run(*(piece.sampler() for piece in pieces))
 
     def _open_segment(self) -> Segment:
         visited = self.arrays.visited[:, self.places] * [self.factors, 1 / self.factors]

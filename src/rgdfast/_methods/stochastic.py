@@ -4,19 +4,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._methods.ascent import STEPS, AscentState, ritz_pairs, starting_point
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.lanczos import Lanczos, is_unresolved
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import DataOperator
-from rgdfast._operators.samples import Draw, RowSupply, row_orders, row_recipe
+from rgdfast._operators.samples import Draw, RowSupply, float32_bias, row_orders, row_recipe
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 
@@ -45,6 +45,10 @@ class Stochastic(ABC):
     @property
     def default_passes(self) -> int:
         return 20
+
+    @abstractmethod
+    def takes_single_rows(self, state: AscentState) -> bool:
+        """Whether a step reads one row, which it does in float64."""
 
     @abstractmethod
     def iterations(self, descent: "Descent", start: Array) -> Iterations:
@@ -99,6 +103,14 @@ def _ruling_out_saddles(operator: DataOperator, found: Estimate, run: Run) -> Es
     return found._replace(is_settled=not is_saddle and is_converged(top, run.tol))
 
 
+class Product(NamedTuple):
+    """A W over all the rows, the Ritz pairs that it gives, and how far rounding may have moved it."""
+
+    images: Array
+    pairs: Estimate
+    noise: float
+
+
 class Descent:
     """One stochastic solve of data that can be read again."""
 
@@ -107,10 +119,12 @@ class Descent:
         data, table, context = operator.data, operator.table, run.context
         self.rows, self.unit = data.rows, data.unit**2
         orders = row_orders(data.rows, context.block_lines(table, 0), method.sampling, run.rng)
+        self._preprocess = data.preprocess  # which sets the rows' units
         self.supply = RowSupply(
-            table, row_recipe(data.preprocess, table.is_sparse), orders, context
+            table, row_recipe(self._preprocess, table.is_sparse), orders, context
         )
         self._steps_seen = 0.0
+        self._values: Array | None = None  # the latest k, as shares of the trace
 
     @property
     def share(self) -> float:
@@ -126,7 +140,31 @@ class Descent:
         spare = self.run.spare_passes - checks * self.operator.passes_to_apply()
         return max(0, int(spare * self.rows + 1e-3))
 
+    @property
+    def _allows_float32(self) -> bool:
+        """Whether the columns are known to fit its range, and no wanted value seems too small for it."""
+        operator = self.operator
+        if (
+            operator.precision != FLOAT32
+            or operator.table.is_sparse
+            or operator.data.columns is None
+        ):
+            return False
+        values = self._values
+        return values is None or not is_unresolved(operator, values, self.run.tol, FLOAT32)
+
+    def _row_precision(self, state: AscentState) -> Dtype:
+        if self.method.takes_single_rows(state) or not self._allows_float32:
+            return FLOAT64
+        has_same_units = self.operator.data.unit**2 == self.unit
+        negligible = EPS[FLOAT32] * self.share / self.operator.size  # of the mean eigenvalue
+        return (
+            FLOAT32 if has_same_units and float32_bias(self._preprocess) <= negligible else FLOAT64
+        )
+
     def take(self, count: int, state: AscentState) -> Iterator[Draw]:
+        is_sparse = self.operator.table.is_sparse
+        self.supply.rows = row_recipe(self._preprocess, is_sparse, self._row_precision(state))
         for draw in self.supply.take(count):
             yield draw
             self.require_finite(state)
@@ -140,15 +178,21 @@ class Descent:
                 + (" or less noise." if getattr(self.method, "noise", 0) else ".")
             )
 
-    def images(self, vectors: Array) -> Array:
-        return self.operator.apply(np.ascontiguousarray(vectors)) * self.share
-
-    def measured(self, vectors: Array, images: Array) -> Estimate:
+    def exact(self, vectors: Array) -> Product:
+        """A pass over all the rows. It is in float32 only once there are values to judge that by."""
+        precision = FLOAT32 if self._values is not None and self._allows_float32 else FLOAT64
+        shares = self.operator.apply(np.ascontiguousarray(vectors, precision))
+        images = shares.astype(FLOAT64, copy=False) * self.share
         values, ritz, errors = ritz_pairs(vectors, images)
-        return Estimate(values, ritz, errors, PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(values[0]))
+        noise = rounding = PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(values[0])
+        if precision == FLOAT32:  # no smaller error can be seen, and none is allowed for it
+            noise = self.operator.noise(abs(values[0]) / self.share, FLOAT32) * self.share
+            errors = np.maximum(errors, noise)
+        return Product(images, Estimate(values, ritz, errors, rounding), noise)
 
     def iteration(self, found: Estimate, state: AscentState, next_passes: float = 0) -> Iteration:
         """Notes, too, whether a given step is too long for the iterate to settle."""
+        self._values = found.values[: self.k] / self.share
         steps = state.arrays.counters[STEPS] - self._steps_seen
         self._steps_seen += steps
         turn = state.step_angle(steps)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block, Packed, to_dense
 from rgdfast._data.table import Table
 from rgdfast._operators.preprocess import Preprocess
@@ -23,16 +23,17 @@ class Draw(NamedTuple):
     rows: Any
     order: Array
     centre: Array | None
+    threads: int = 1  # that a mini-batch may use
 
     def split(self, count: int) -> tuple["Draw", "Draw"]:
         return self._replace(order=self.order[:count]), self._replace(order=self.order[count:])
 
-    def sampler(self, in_batches: bool) -> Any:
-        return _core.Sampler(*self, in_batches)
+    def sampler(self) -> Any:
+        return _core.Sampler(*self)
 
 
 class RowRecipe(NamedTuple):
-    """Rows (x - centre) factor, in float64."""
+    """Rows (x - centre) factor. Only mini-batches of dense rows can be in float32."""
 
     recipe: Recipe
     centre: Array | None
@@ -44,12 +45,21 @@ class RowRecipe(NamedTuple):
         return Draw(rows, np.arange(len(rows)) if order is None else order, self.centre)
 
 
-def row_recipe(steps: Preprocess, is_sparse: bool) -> RowRecipe:
+def row_recipe(steps: Preprocess, is_sparse: bool, precision: Dtype = FLOAT64) -> RowRecipe:
     """Dense rows lose all of their centre as they are loaded, and sparse rows implicitly."""
     offset = steps.offset
     if is_sparse and offset is not None and offset.columns is not None and offset.columns.any():
         return RowRecipe(steps.recipe(FLOAT64), _core.pad_columns(offset.columns[None], FLOAT64)[0])
-    return RowRecipe(steps.without_offset().recipe(FLOAT64), None)
+    return RowRecipe(steps.without_offset().recipe(precision), None)
+
+
+def float32_bias(steps: Preprocess) -> float:
+    """The variance that dense rows gain from a centre that is rounded to float32."""
+    centre = steps.without_offset().pivot
+    if centre is None:
+        return 0.0
+    error = steps.times_factor(centre - centre.astype(FLOAT32))
+    return float((error * error).sum())
 
 
 def row_orders(rows: int, lines: int, sampling: str, rng: Any) -> Iterator[tuple[int, int, Array]]:
@@ -68,7 +78,10 @@ def row_orders(rows: int, lines: int, sampling: str, rng: Any) -> Iterator[tuple
 
 
 class RowSupply:
-    """A table's rows without end. Each row taken adds its share of a pass."""
+    """A table's rows without end. Each row taken adds its share of a pass.
+
+    `rows` may be replaced, and then applies from the next block that is read.
+    """
 
     def __init__(
         self,
@@ -77,7 +90,7 @@ class RowSupply:
         orders: Iterator[tuple[int, int, Array]],
         context: Context,
     ) -> None:
-        self.table, self._rows, self._orders, self._context = table, rows, orders, context
+        self.table, self.rows, self._orders, self._context = table, rows, orders, context
         self._left: Draw | None = None
         self._most = max(1024, VALUES_PER_DRAW * table.shape[0] // max(table.stored, 1))
 
@@ -86,7 +99,8 @@ class RowSupply:
         while count:
             if self._left is None or not len(self._left.order):
                 start, stop, order = next(self._orders)
-                self._left = self._rows.draw(self.table.read(0, start, stop), start, order)
+                whole = self.rows.draw(self.table.read(0, start, stop), start, order)
+                self._left = whole._replace(threads=self._context.threads())
             draw, self._left = self._left.split(min(count, self._most))
             count -= len(draw.order)
             yield draw

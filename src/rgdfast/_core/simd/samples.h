@@ -34,26 +34,33 @@ static void blend(double keep, double *w, double take, const double *g, double *
     }
 }
 
-/* Row order[i] of X, through the recipe but for its root, into row i of a row-major tile. */
-static void load_sample(const Matrix *X, const Recipe *recipe, const int64_t *order, const Tile *tile)
+INLINE void blend_and_multiply(double keep, double *w, double take, const double *a, const double *next,
+                               vec *along, vec *squares)
 {
-    const Index cols = tile->cols, step = tile->row_step, whole = cols / LANES * LANES;
-    real *out = tile->data;
-    const int in_place = is_real(X, X->col_stride) && cols >= LANES;
-    for (Index i = 0; i < tile->rows; i++) {
-        const char *row = X->data + order[i] * X->row_stride;
-        if (!in_place) {
-            convert(X, row, X->col_stride, cols, out + i * step);
-            continue;
-        }
-        for (Index j = 0; j < whole; j += LANES)
-            AT(out + i * step + j) = AT((const real *)row + j);
-        AT(out + i * step + cols - LANES) = AT((const real *)row + cols - LANES);
+    const vec blended = keep * AT(w) + take * AT(a), x = AT(next);
+    AT(w) = blended;
+    *along += blended * x;
+    *squares += x * x;
+}
+
+/* w = keep w + take a. In the same sweep it finds next'next, and next'w, which it returns. */
+static double blend_and_dot(double keep, double *w, double take, const double *a, const double *next,
+                            Index count, double *next_squares)
+{
+    enum { CHAINS = 4 }; /* sums side by side, so that no addition waits for the last */
+    vec along = {0}, squares = {0};
+    Index j = 0;
+    if (count >= 2 * CHAINS * LANES) {
+        vec alongs[CHAINS] = {{0}}, all_squares[CHAINS] = {{0}};
+        for (; j + CHAINS * LANES <= count; j += CHAINS * LANES)
+            UNROLLED for (int c = 0; c < CHAINS; c++) {
+                const Index at = j + c * LANES;
+                blend_and_multiply(keep, w + at, take, a + at, next + at, alongs + c, all_squares + c);
+            }
+        UNROLLED for (int c = 0; c < CHAINS; c++) along += alongs[c], squares += all_squares[c];
     }
-    Recipe unweighted = *recipe;
-    unweighted.root = NULL;
-    if (recipe->pivot || recipe->factor || recipe->fill)
-        for (Index j = 0; j < cols; j += LANES)
-            place(&unweighted, 0, j, tile->rows, cols - j, (const char *)(out + j),
-                  step * sizeof(real), out + j, step);
+    for (; j < count; j += LANES)
+        blend_and_multiply(keep, w + j, take, a + j, next + j, &along, &squares);
+    *next_squares = lane_sum(squares);
+    return lane_sum(along);
 }

@@ -10,6 +10,7 @@
 #include "rounded.h"
 #include "sparse.h"
 #include "transform.h"
+#include "drawn.h"
 #if BITS == 64
 #include "tridiagonal.h"
 #include "eigen.h"
@@ -55,7 +56,7 @@ const Kernels TABLE = {
     .short_axpy = short_axpy,
     .inner_products = inner_products,
     .blend = blend,
-    .load_sample = load_sample,
+    .blend_and_dot = blend_and_dot,
 #endif
     .load_values = load_values,
     .sparse_product = sparse_product,
@@ -64,4 +65,6 @@ const Kernels TABLE = {
     .ascending = ascending,
     .add_row_sums = add_row_sums,
     .transform_line = transform_line,
+    .load_sample = load_sample,
+    .sample_gradient = sample_gradient,
 };
