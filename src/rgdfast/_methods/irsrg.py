@@ -1,12 +1,24 @@
-"""The inexact Riemannian stochastic recursive gradient method (Chen, Xu and Li, 2022)."""
+"""The inexact Riemannian stochastic recursive gradient method (Chen, Xu and Li, 2022).
+
+The paper finds one vector. For several, with no step given, each epoch starts from the Ritz vectors,
+and each of those takes the step that would suit it if the ones before it had been deflated.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from rgdfast import _core
 from rgdfast._checks import Array
-from rgdfast._methods.ascent import PENDING, ROW_SQUARES, AscentState, arrays_from, ritz_pairs
+from rgdfast._methods.ascent import (
+    PENDING,
+    ROW_SQUARES,
+    AscentState,
+    arrays_from,
+    rayleigh_ritz,
+    ritz_pairs,
+)
 from rgdfast._methods.averaging import TailAverage
 from rgdfast._methods.driver import Iterations, Run
 from rgdfast._methods.stochastic import Descent, Stochastic
@@ -16,6 +28,10 @@ from rgdfast._passes.thin import norms
 from rgdfast._rounding import TINY
 
 STEP_GAIN = 0.5
+LEAST_VALUE = (
+    1e-8  # of the largest. A smaller estimate may be a zero, and lengthens no step further
+)
+OWN_STEPS_SAVING = 4  # steps that suit each vector reach an epoch's noise about this much sooner
 
 
 @dataclass(frozen=True)
@@ -102,7 +118,15 @@ class Epochs:
 
     @property
     def inner_steps(self) -> int:
-        return self.settings.inner_steps or self._default_size
+        if self.settings.inner_steps:
+            return self.settings.inner_steps
+        if self.rows and self._has_own_steps:
+            return min(self._default_size, math.ceil(math.sqrt(self.rows) / OWN_STEPS_SAVING))
+        return self._default_size
+
+    @property
+    def _has_own_steps(self) -> bool:
+        return self.settings.step is None and self.iterate.shape[1] > 1
 
     def feed(self, draw: Draw) -> None:
         arrays = self.state.arrays
@@ -130,19 +154,31 @@ class Epochs:
         state, given = self.state, self.settings.step
         if given is not None:
             state.step = given * self.unit
+        elif self.images is None:  # at a random start, |A w| says nothing of the largest eigenvalue
+            state.step = self._default_steps(np.array([trace]), trace)
+        elif self._has_own_steps:
+            values, rotation = rayleigh_ritz(_core.matmul(state.iterate.T, images))
+            state.iterate[:] = _core.matmul(state.iterate, rotation)
+            images = _core.matmul(images, rotation)
+            sizes = norms(images)
+            sizes = np.maximum(sizes, LEAST_VALUE * sizes.max())
+            deflated_traces = trace - (np.cumsum(values) - values)
+            state.step = self._default_steps(sizes, np.maximum(deflated_traces, sizes))
         else:
-            # At a random start, |A w| says nothing of the largest eigenvalue.
-            largest = trace if self.images is None else float(norms(images).max())
-            # The recursion's noise grows as step^2 trace largest steps / batch.
-            noise = math.sqrt(trace * largest * self.inner_steps / self.batch_size) / STEP_GAIN
-            # The paper's 1 / trace is enough against noise, up to a factor of 4.
-            against_noise = max(min(noise, trace), noise / 4)
-            state.step = 1 / (self.step_divisor * max(against_noise, largest, TINY))
+            state.step = self._default_steps(norms(images), trace)
         self.images = images
         state.arrays.G[:, : state.size] = images.T
         state.arrays.counters[PENDING] = 0
         state.ascent().step()
         self.rows_left, self.is_outer = self.inner_steps * self.batch_size, False
+
+    def _default_steps(self, largest: Array, trace: Array | float) -> Array:
+        """For matrices with these largest eigenvalues and traces."""
+        # The recursion's noise grows as step^2 trace largest steps / batch.
+        noise = np.sqrt(trace * largest * self.inner_steps / self.batch_size) / STEP_GAIN
+        # The paper's 1 / trace is enough against noise, up to a factor of 4.
+        against_noise = np.maximum(np.minimum(noise, trace), noise / 4)
+        return 1 / (self.step_divisor * np.maximum(against_noise, largest).clip(TINY))
 
     def estimate(self, run: Run) -> Estimate:
         """From the recursion's own v, which has its noise in it."""

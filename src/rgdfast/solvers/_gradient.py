@@ -89,10 +89,12 @@ class IRSRG(Solver):
     ----------
     step : float, optional
         A constant step. The default is about 1 / sqrt(trace(A) x largest eigenvalue), which is
-        longer than the paper's 1 / trace(A), and is halved if an epoch loses ground.
+        longer than the paper's 1 / trace(A), and is halved if an epoch loses ground. Each of
+        several vectors has its own, from what is left of A without the vectors before it.
     batch_size, inner_steps : int, optional
         Rows in a step, and steps in an epoch. The paper takes the square root of n for each, and
-        so does the default, but it takes fewer while the outer batch is small.
+        so does the default, but it takes fewer while the outer batch is small. Several vectors
+        with default steps need only a quarter as many steps.
     outer_batch : int
         Rows in the first large gradient. Once there are n or more it is exact, which is RSRG.
     growth : float, optional
