@@ -120,6 +120,38 @@ def test_linear_methods_meet_the_promises(k, dtype, store, solver):
     assert_fits(rf.PCA(k, solver=solver).fit(store(X)), X)
 
 
+@pytest.mark.parametrize(("power", "dtype"), [(1, "f4"), (2, "f4"), (2, "f8"), (4, "f8")])
+def test_irsrg_needs_few_passes_however_steep_the_spectrum(power, dtype):
+    X = decaying(3000, 30, power, dtype)
+    model = rf.PCA(5, solver="irsrg").fit(X)
+    assert_fits(model, X)
+    assert model.report_.passes < 15
+
+
+@pytest.mark.parametrize("solver", ["rgd", "irsrg"])
+@pytest.mark.parametrize("power", [0.5, 1.4, 3])
+def test_float32_passes_do_not_flatter_the_residuals(power, solver):
+    X = decaying(3000, 40, power, "f4") + 5
+    model = rf.PCA(4, solver=solver).fit(X)
+    Z, V = truth(X).Z, model.components_.T.astype(float)
+    values = model.explained_variance_
+    errors = np.linalg.norm(Z.T @ (Z @ V) - V * values, axis=0)
+    assert model.report_.converged
+    # Rounding the components to float32 moves a residual by up to eps of the largest value.
+    assert (errors <= model.report_.residuals * values * 1.02 + 1.2e-7 * values[0]).all()
+
+
+@unconverged
+@pytest.mark.parametrize("mean", [5, 1e6])
+def test_float32_batches_lose_nothing_to_a_far_centre(mean):
+    X = (decaying(2000, 40) * 3 + mean).astype("f4")
+    single, double = (
+        rf.PCA(2, solver=Oja(0.01, 20), max_passes=2, tol=tol).fit(X).components_
+        for tol in (1e-4, 1e-8)
+    )
+    np.testing.assert_allclose(single, double, atol=1e-5)
+
+
 @pytest.mark.parametrize("solver", ["oja", "krasulina"])
 @pytest.mark.parametrize("k", [1, 3])
 def test_plain_methods_come_close_and_say_how_close(k, solver):
