@@ -35,6 +35,9 @@ class Sampler:
 
 def shuffle(order: Array, seed: int) -> None: ...
 
+class BatchGradient:
+    def __init__(self, rows: Sampler, k: int, batch: int, measures: bool) -> None: ...
+
 class StepSizes:
     def __init__(self, constants: Array | None, gain: float) -> None: ...
 
