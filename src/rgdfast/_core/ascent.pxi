@@ -7,11 +7,12 @@ cdef enum:
     GRADIENT_SQUARES, TURN_SQUARES, STRIDE, STATISTICS  # and `statistics`, for each vector
 cdef enum:
     MOST_SWEEPS = 3  # of Gram-Schmidt; two are enough unless a vector is all but dependent
+    FEWEST_BATCH_PRODUCTS = 16  # of a row with a vector; with fewer, setting a batch up costs more
 
 
 @cython.final
 cdef class StepSizes:
-    """A constant step for each vector, or c / (rms(g) t^a): free of the data's units, and fit for averaging."""
+    """A constant for each vector, or c / (rms(g) t^a): free of the data's units, and fit for averaging."""
 
     cdef object owner
     cdef const double *constants
@@ -20,7 +21,8 @@ cdef class StepSizes:
     def __init__(self, constants, double gain):
         self.owner, self.gain = constants, gain
 
-    cdef int serve(self, Index vectors) except -1:
+    cdef int bind(self, Index vectors) except -1:
+        """Has to be called first. It checks that there is a constant for each, if there are any."""
         self.constants = <double *>packed(self.owner, 8, vectors)
         return 0
 
@@ -89,7 +91,7 @@ cdef class Ascent:
         self.statistics = <double *>packed(state.statistics, 8, self.k, STATISTICS)
         self.counters = <double *>packed(state.counters, 8, COUNTERS)
         self.projects, self.averages, self.sizes = projects, averages, sizes
-        sizes.serve(self.k)
+        sizes.bind(self.k)
         self.noise = None if noise is None else Noise(noise, self.k, self.pitch)
         self.small = Scratch(8 * self.k * (self.k + 2))
         self.spare = Scratch(8 * self.k * self.pitch)
@@ -189,7 +191,8 @@ cdef class Ascent:
         """
         if rows.size != self.size:
             raise ValueError("expected rows as long as the vectors")
-        if rows.dense is not None and (batch > 1 or rows.block.itemsize == 4):
+        cdef bint is_few = batch == 1 or batch * self.k < FEWEST_BATCH_PRODUCTS
+        if rows.dense is not None and (rows.block.itemsize == 4 or not is_few):
             self.accumulate_batches(rows, batch, recursive, steps)
         else:
             self.accumulate_rows(rows, batch, recursive, steps)

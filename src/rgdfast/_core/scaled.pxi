@@ -39,7 +39,7 @@ cdef class ScaledSteps:
         self.counters = <double *>packed(state.counters, 8, SCALED_COUNTERS)
         self.two_views, self.quotient, self.batch = two_views, quotient, batch
         self.sizes = sizes
-        sizes.serve(1)
+        sizes.bind(1)
         self.noise = None if noise is None else Noise(noise, 1, self.pitch)
 
     def run(self, Sampler first, Sampler second):
