@@ -42,6 +42,8 @@ def assert_close(actual, expected, precision):
         (2500, 37, 17),
         (70, 601, 50),
         (300, 150, 140),
+        (201, 131, 256),
+        (20, 30, 530),
     ],
 )
 def test_products_through_a_recipe(n, d, p, precision, store, transposed):

@@ -1,4 +1,4 @@
-"""The 16-bit Gram matrix reports steps that bound its error, whatever the rows' sizes."""
+"""Rounded Gram matrices: their steps bound their errors, and their sums never overflow."""
 
 from types import SimpleNamespace
 
@@ -22,14 +22,15 @@ PLAIN = SimpleNamespace(
 )
 
 
-def rounded_gram(X, step_squares):
-    gram = np.zeros((SIZE, SIZE))
+def rounded_gram(X, step_squares, arithmetic="shorts"):
+    size = X.shape[1]
+    gram = np.zeros((_core.padded(size),) * 2)
     for first in range(0, len(X), 8192):
         _core.DenseRows(X[first : first + 8192], PLAIN, first).rounded_gram(
-            "shorts", gram, step_squares
+            arithmetic, gram, step_squares
         )
     _core.mirror_lower(gram)
-    return gram
+    return gram[:size, :size]
 
 
 @pytest.mark.parametrize("start", [0, 12_345, 39_600])
@@ -43,3 +44,55 @@ def test_the_largest_steps_bound_the_error_of_a_burst(start):
     assert 0.1 < np.sqrt(np.mean((errors / (largest + largest.T)) ** 2)) < 1
     average = np.sqrt(np.outer(exact.diagonal(), steps[:, 0] / len(X) / 4))
     assert np.sqrt(np.mean((errors / (average + average.T)) ** 2)) > 2
+
+
+def extreme_columns(rows):
+    """Columns that reach the limits of a product or of a sum, each beside its negative."""
+    index, noise = np.arange(rows), gaussian(rows, 6)
+    patterns = [index >= 0, index % 4 < 2, index % 4 >= 2, index % 64 < 2, index % 64 < 8]
+    patterns += [index < 64, index >= rows - 3, index % 2 - 0.5, index % 64 < 9]
+    columns = np.column_stack([*patterns, noise, np.sign(noise), noise**3])
+    return np.hstack([columns, -columns])
+
+
+@pytest.mark.parametrize("rows", [1, 63, 65, 255])
+@pytest.mark.parametrize("scale", [1, 1e-25, 1e25])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_bytes_give_the_exact_gram_matrix_of_the_rounded_values(rows, scale, dtype, monkeypatch):
+    monkeypatch.setattr(PLAIN, "precision", np.dtype(dtype))
+    X = (extreme_columns(rows) * scale).astype(dtype)
+    squares = np.zeros((X.shape[1], 2))
+    gram = rounded_gram(X, squares, "bytes")
+    steps = np.sqrt(squares[:, 1])  # of the only tile
+    inverses = 1 / steps.astype(dtype)
+    integers = np.rint(X.astype(np.longdouble) * inverses).astype(float)
+    is_clear = (np.abs(np.abs(X / steps - integers) - 0.5) > 1e-4).all(axis=0)  # of ties
+    assert is_clear.sum() > 40
+    errors = gram / np.outer(steps, steps) - integers.T @ integers
+    assert np.abs(errors[np.ix_(is_clear, is_clear)]).max() < 1e-6
+
+
+def test_bytes_do_not_overflow_in_whole_tiles():
+    X = extreme_columns(2500).astype("f4")
+    squares, exact = np.zeros((X.shape[1], 2)), X.T.astype(float) @ X
+    errors = rounded_gram(X, squares, "bytes") - exact
+    # No value moves by more than half a step, and zeros do not move.
+    moves = (X != 0) * np.sqrt(squares[:, 1]) / 2
+    bound = np.abs(X).T @ moves + moves.T @ np.abs(X) + moves.T @ moves
+    assert (np.abs(errors) <= bound).all()
+
+
+def test_eight_bit_integers_are_exact_at_their_limits():
+    X = np.clip(128 * extreme_columns(2500), -128, 127).astype("i1")
+    gram = rounded_gram(X, np.zeros((X.shape[1], 2)), "integers")
+    np.testing.assert_array_equal(gram, X.T.astype(float) @ X)
+
+
+def test_the_stated_coarseness_covers_the_error_of_bytes():
+    X = gaussian(8192, SIZE).astype("f4")
+    exact = X.T.astype(float) @ X
+    shorts, bytes_ = (
+        np.linalg.norm(rounded_gram(X, np.zeros((SIZE, 2)), arithmetic) - exact)
+        for arithmetic in ("shorts", "bytes")
+    )
+    assert 0.4 < bytes_ / shorts / _core.coarseness("bytes") < 1

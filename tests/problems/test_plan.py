@@ -15,6 +15,7 @@ from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram
 @pytest.fixture(autouse=True)
 def dot_products(monkeypatch):
     monkeypatch.setattr(_core, "speedup", {"floats": 1, "shorts": 2, "bytes": 4, "integers": 4}.get)
+    monkeypatch.setattr(_core, "coarseness", {"shorts": 1, "bytes": 60}.get)
 
 
 def job(rows, columns, k, stored=None, precision=FLOAT32, **rest):

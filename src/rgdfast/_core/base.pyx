@@ -50,6 +50,11 @@ def speedup(arithmetic):
     return active.float32.speedup[<int>arithmetic_named(arithmetic)]
 
 
+def coarseness(arithmetic):
+    """How many times the error of "shorts" this rounding leaves in a Gram matrix, roughly."""
+    return active.float32.coarseness[<int>arithmetic_named(arithmetic)]
+
+
 # How many threads may be in our OpenBLAS at once. It has two buffers for each of its MAX_THREADS, and
 # its own workers keep up to half of them if threadpoolctl has ever started them.
 MOST_THREADS = int(scipy_openblas_get_config().decode().partition("MAX_THREADS=")[2].split()[0])

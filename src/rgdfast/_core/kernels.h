@@ -10,6 +10,8 @@
 typedef ptrdiff_t Index;
 
 enum { CACHE_LINE = 64, ROW_GROUP = 16, SPARSE_LINES = 256 /* in one product, at most */ };
+enum { WORD_ROWS = 256, WORD_RUNS = 16 }; /* down a rounded tile, at most; runs of them summed apart */
+enum { PACKED_SLAB = 128, WIDE_PRODUCT = 128 }; /* `forward` packs so many rows of a W wider than this */
 enum { MISSING_CALL = -127 }; /* what a genotype's allele count is, where it has none */
 enum { HALF_ROUNDS = 14, ALL_ROUNDS = 27 }; /* of multisection, for float32 and for float64 */
 enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
@@ -90,11 +92,11 @@ typedef struct {
     Index fewest;
 } Gaps;
 
-/* A tile as integers. Its rows are 32-bit words; `totals` are the columns' sums. */
+/* A tile as integers. Its rows are 32-bit words. `starts` is room for WORD_RUNS words a column. */
 typedef struct {
     Tile words;
     double *steps;
-    int32_t *totals;
+    int32_t *starts;
     Index seed;
 } Rounded;
 
@@ -138,6 +140,7 @@ typedef struct {
     int beats_blas;       /* whether forward, backward and gram are worth calling */
     Index rows_per_word[ARITHMETICS];
     double speedup[ARITHMETICS]; /* over float32, roughly */
+    double coarseness[ARITHMETICS]; /* the error left in a Gram matrix, over that of SHORTS */
 
     void (*load)(const Matrix *, const Recipe *, Index row, Index col, const Tile *);
     void (*load_narrow)(const Matrix *, const Recipe *, Index row, const Tile *);

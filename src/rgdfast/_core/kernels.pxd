@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 cdef extern from "kernels.h" nogil:
     ctypedef Py_ssize_t Index
-    enum: CACHE_LINE, ROW_GROUP, SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
+    enum: CACHE_LINE, ROW_GROUP, WORD_ROWS, WORD_RUNS, PACKED_SLAB, WIDE_PRODUCT, SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
     enum: MISSING_CALL
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
     enum: COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_KEPT, SUMMARY
@@ -70,7 +70,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Rounded:
         Tile words
         double *steps
-        int32_t *totals
+        int32_t *starts
         Index seed
 
     ctypedef struct Lookahead:
@@ -104,6 +104,7 @@ cdef extern from "kernels.h" nogil:
         bint beats_blas
         Index rows_per_word[4]
         double speedup[4]
+        double coarseness[4]
         void (*load)(const Matrix *, const Recipe *, Index, Index, const Tile *) noexcept nogil
         void (*load_narrow)(const Matrix *, const Recipe *, Index, const Tile *) noexcept nogil
         void (*load_calls)(const Matrix *, const void *, Index, const Recipe *, Index, Index,

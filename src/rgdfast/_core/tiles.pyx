@@ -8,8 +8,9 @@ from .base cimport (
 )
 from .blas cimport check_blas_size, gemm, syrk
 from .kernels cimport (
-    CACHE_LINE, F32, F64, MOMENTS, ROW_GROUP, Arithmetic, Centring, Columns, Index, Kernels, Lookahead,
-    Matrix, Recipe, Rounded, Tile, is_column_major, plain_recipe, round_up,
+    CACHE_LINE, F32, F64, MOMENTS, PACKED_SLAB, ROW_GROUP, WIDE_PRODUCT, WORD_ROWS, WORD_RUNS, Arithmetic,
+    Centring, Columns, Index, Kernels, Lookahead, Matrix, Recipe, Rounded, Tile, is_column_major, plain_recipe,
+    round_up,
 )
 
 
@@ -160,8 +161,8 @@ cdef class Rows:
 cdef enum:
     TILE_BYTES = 192 * 1024  # stays in L2 beside W, G and the next tile
     SLAB = 256               # columns loaded at a time, and multiplied while still in cache
-    WIDEST_PANEL_PRODUCT = 128  # beyond this many columns of W, BLAS's own packing pays
-    WORD_ROWS = 256          # 32-bit words down a panel of the rounded Gram matrix
+    WIDEST_SCORES = 512      # beyond this many columns, T leaves L2 and BLAS's own blocking pays
+    PACKED_ROWS = 192        # that share the copying of a wide W
     ROUNDED_SLAB = 64
 
 
@@ -235,12 +236,14 @@ cdef class DenseRows(Rows):
     cdef allocate_for_product(self, const Product *job, bint panels):
         self.slab, self.keeps_tile = SLAB, job.W != NULL and job.G != NULL
         cdef Index height = TILE_BYTES // (self.cols * self.itemsize) // ROW_GROUP * ROW_GROUP
-        if is_column_major(&self.X) or job.p > WIDEST_PANEL_PRODUCT:
+        if is_column_major(&self.X) or job.p > WIDE_PRODUCT:
             height = max(height, 128)
-        self.allocate(max(48, min(height, 256)), self.cols if self.keeps_tile else SLAB, panels)
+        if panels and job.p > WIDE_PRODUCT:
+            self.slab, height = PACKED_SLAB, PACKED_ROWS
+        self.allocate(max(48, min(height, 256)), self.cols if self.keeps_tile else self.slab, panels)
 
     cdef Index start_product(self, const Product *job) except -1:
-        cdef bint panels = self.kernels.beats_blas and job.p <= WIDEST_PANEL_PRODUCT
+        cdef bint panels = self.kernels.beats_blas and job.p <= (WIDE_PRODUCT if job.G else WIDEST_SCORES)
         self.allocate_for_product(job, panels)
         cdef Index lanes = self.kernels.lanes, size = self.itemsize, few = job.live % lanes
         cdef Matrix W = Matrix(<char *>job.W + (job.live - few) * size, self.cols, few, job.p * size, size,
@@ -348,10 +351,10 @@ cdef class DenseRows(Rows):
         self.allocate(WORD_ROWS * per_word, ROUNDED_SLAB, True)
         cdef Index depth = round_up(self.height, 4) // per_word + 1
         cdef Scratch words = Scratch(depth * pitch * 4)
-        cdef Scratch steps = Scratch(pitch * 8), totals = Scratch(pitch * 4)
+        cdef Scratch steps = Scratch(pitch * 8), starts = Scratch(pitch * WORD_RUNS * 4)
         cdef Rounded Y = Rounded(
             Tile(words.data, 0, self.cols, integer.lanes, depth * integer.lanes),
-            <double *>steps.data, <int32_t *>totals.data, 0)
+            <double *>steps.data, <int32_t *>starts.data, 0)
         cdef Tile slab
         cdef Lookahead ahead
         with nogil:

@@ -26,7 +26,6 @@ CAUTION = 4  # on a bound that is typically three times too large already
 MOST_PRODUCTS = 6
 LEAST_GAIN = 20  # in accuracy for each product, below which all of the rows are the cheaper way
 ARITHMETICS = {8: "bytes", 16: "shorts"}
-COARSENESS = {8: 60, 16: 1}  # of the noise, against 16 bits'
 
 
 def block_width(k: int, precision: Dtype) -> int:
@@ -45,7 +44,7 @@ class _Correction:
         self.operator, self.k, self.run, self.is_sampled = operator, k, run, stride > 1
         self.gram = operator.rounded_gram(ARITHMETICS[bits], stride)
         # The expected Frobenius norms of the two kinds of noise.
-        self.rounding = COARSENESS[bits] * operator.dither_level()
+        self.rounding = _core.coarseness(ARITHMETICS[bits]) * operator.dither_level()
         self.sampling = costs.sampling_level(operator.table.shape[0], stride)
         self.M, self.Q = self.gram.matrix, np.empty((operator.size, 0))
         self.count = block_width(k, operator.precision) - PROBES

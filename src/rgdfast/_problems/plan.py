@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Access
-from rgdfast._methods.corrected_gram import ARITHMETICS, COARSENESS, block_width
+from rgdfast._methods.corrected_gram import ARITHMETICS, block_width
 from rgdfast._methods.lanczos import capacity_for
 from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram, Route
 from rgdfast._rounding import PRODUCT_ROUNDINGS
@@ -149,7 +149,7 @@ def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
         product = job.product_work(block_width(job.k, job.precision))
         correction = product + decomposing + costs.WORK_OF_A_CORRECTION
         for bits, arithmetic in ARITHMETICS.items():
-            noise = COARSENESS[bits] * costs.dither_level(job.size, job.access.stored)
+            noise = _core.coarseness(arithmetic) * costs.dither_level(job.size, job.access.stored)
             if 10 * noise <= share:
                 correcting = _corrections(job, bits, noise) * correction
                 routes[CorrectedGram(bits)] = job.gram_work(arithmetic) + decomposing + correcting

@@ -118,7 +118,7 @@ def gram_bytes(size: int) -> int:
 
 
 def dither_level(size: int, stored: int) -> float:
-    """About the error that 16 bits leave in a Gram matrix of trace 1. 8 bits leave 60 times that."""
+    """About the error that 16 bits leave in a Gram matrix of trace 1."""
     return 2.5e-4 * math.sqrt(size / stored)
 
 

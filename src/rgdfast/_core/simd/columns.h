@@ -87,7 +87,7 @@ INLINE void combine_block(const int m, const real *a, Index pitch, Index depth, 
     for (Index j = 0; j < depth; j++, a += pitch, W += p) {
         for (int line = 0; line < WIDEST * VECTOR_BYTES; line += CACHE_LINE)
             prefetch_line((const char *)(a + ahead.by[j % 4]) + line);
-        multiply(m, WIDEST, FLOATS, sums, 1, W, 1, 0, a, LANES, 0);
+        multiply_once(m, WIDEST, FLOATS, sums, W, 1, a, LANES);
     }
     EACH_SUM(m, WIDEST) out[i * WIDEST + v] = sums[i][v];
 }

@@ -1,24 +1,38 @@
 /* The Gram matrix of values rounded to integers: y = step * integer, with a step for each column of
  * each tile. Consecutive rows share a 32-bit word, which the dot instruction multiplies at once. */
 
-/* The smallest steps that keep each integer in range. For shorts, so does Cauchy and Schwarz's
- * inequality keep each sum of products: the columns' lengths stay below sqrt(2^31). */
+/* The smallest steps that keep each integer in range, and each sum of products too. By Cauchy and
+ * Schwarz's inequality, that holds if the values of a sum have a length below the root of its range:
+ * 46,340 for a column of shorts, and 181 for the 32 bytes in one half of a run's words. Rounding
+ * adds at most sqrt(512) to the first, and sqrt(32) / 2 to the second. */
 INLINE vec column_steps(const Arithmetic kind, const real *panel, Index rows)
 {
-    vec peaks[4] = {{0}}, squares[4] = {{0}};
-    for (Index i = 0; i < rows; i += 4)
-        UNROLLED for (int r = 0; r < 4; r++) {
-            const vec y = AT(panel + (i + r) * LANES);
-            peaks[r] = larger(magnitude(y), peaks[r]);
-            squares[r] += y * y;
-        }
+    const Index run = IN_HALVES(kind) ? 4 * STEPS : rows, terms = IN_HALVES(kind) ? run / 2 : run;
+    const real largest = kind == SHORTS ? 32700 : LARGEST_BYTE, longest = kind == SHORTS ? 46200 : 178;
+    const vec least_step = splat(0x1p-120);
+    vec peaks[4] = {{0}}, length = {0};
+    for (Index first = 0; first < rows; first += run) {
+        vec squares[4] = {{0}};
+        for (Index i = first; i < smaller(first + run, rows); i += 4)
+            UNROLLED for (int r = 0; r < 4; r++) {
+                const vec y = AT(panel + (i + r) * LANES);
+                peaks[r] = larger(magnitude(y), peaks[r]);
+                squares[r] += y * y;
+            }
+        const vec low = squares[0] + squares[1], high = squares[2] + squares[3];
+        if (IN_HALVES(kind))
+            length = larger(length, larger(low, high));
+        else
+            length = low + high;
+    }
     const vec peak = larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3]));
-    if (kind == BYTES)
-        return larger(peak / 127, splat(0x1p-120));
-    vec length = (squares[0] + squares[1]) + (squares[2] + squares[3]);
-    for (int lane = 0; lane < LANES; lane++) /* where squares underflow, bound them by the peak */
-        length[lane] = peak[lane] > 0x1p-50 ? sqrt(length[lane]) : peak[lane] * sqrt(rows);
-    return larger(larger(peak / 32700, length / 46200), splat(0x1p-120));
+    if (kind == BYTES && !IN_HALVES(kind))
+        return larger(peak / largest, least_step);
+    for (int lane = 0; lane < LANES; lane++) { /* where squares are out of range, the peak bounds them */
+        const int in_range = peak[lane] > 0x1p-50 && isfinite(length[lane]);
+        length[lane] = in_range ? sqrt(length[lane]) : peak[lane] * sqrt(terms);
+    }
+    return larger(larger(peak / largest, length / longest), least_step);
 }
 
 INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out, Index col)
@@ -33,7 +47,7 @@ INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out
         memset(panel + tile->rows * LANES, 0, (rows - tile->rows) * sizeof(vec));
         const vec step = kind == INTEGERS ? splat(1) : column_steps(kind, panel, rows), inverse = 1 / step;
         uint32_t *word = (uint32_t *)out->words.data + col / WORD_LANES * out->words.panel_step + col % WORD_LANES;
-        fields total = {0}, random;
+        fields random;
         UNROLLED for (int lane = 0; lane < LANES; lane++) random[lane] = col + lane;
         random = (random + 1) * 0x9e3779b9u ^ (uint32_t)(out->seed * 0x85ebca6bu);
         random = (random ^ random >> 16) * 0x7feb352du;
@@ -50,12 +64,10 @@ INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out
                     scaled += __builtin_convertvector((dithers)(random << 16 * r), vec) * (real)0x1.fffp-33;
                 }
                 const fields integer = __builtin_convertvector(difference(scaled + rounder, ((mask)rounder)[0]), fields);
-                total += integer;
                 packed |= (integer & UINT32_MAX >> (32 - bits)) << r * bits;
             }
             *(fields *)word = packed;
         }
-        *(fields *)(out->totals + col) = total;
         for (int lane = 0; lane < LANES; lane++)
             out->steps[col + lane] = step[lane];
     }
@@ -73,11 +85,33 @@ static void round_tile(Arithmetic kind, const Tile *tile, const Rounded *out, In
 }
 
 #if BITS == 32
+/* a'(b + bias) - a'bias = a'b, so a column's sums start from -a'bias. Sums in halves start afresh
+ * in each run. They may wrap on the way, since only a'b has to be in range. */
+INLINE void find_starts(const Arithmetic kind, const Rounded *Y)
+{
+    const Tile *tile = &Y->words;
+    const Index run = IN_HALVES(kind) ? STEPS : WORD_ROWS;
+    const vec bias = (vec)((bytes){0} + (uint8_t)DOT_BIAS(kind));
+    for (Index j = 0; j < tile->cols; j += LANES)
+        for (Index first = 0; first < tile->rows; first += run) {
+            vec sum = {0};
+            for (Index k = first; k < smaller(first + run, tile->rows); k++)
+                sum = dot(kind, sum, AT(panel_of(tile, j) + k * LANES), bias);
+            const mask start = IN_HALVES(kind) ? (mask)-(halves)sum : -(mask)sum;
+            for (int lane = 0; lane < LANES; lane++)
+                Y->starts[(j + lane) * WORD_RUNS + first / run] = start[lane];
+        }
+}
+
 static void rounded_gram(Arithmetic kind, const Rounded *Y, double *G, Index pitch, Lookahead *next)
 {
-    if (kind == SHORTS)
-        lower_gram(SHORTS, &Y->words, Y->steps, Y->totals, G, pitch, next);
-    else
-        lower_gram(BYTES, &Y->words, Y->steps, Y->totals, G, pitch, next);
+    /* Exact integers need all 8 bits, so they go as shorts where bytes have a smaller range. */
+    if (kind == SHORTS || (kind == INTEGERS && IN_HALVES(BYTES))) {
+        lower_gram(SHORTS, Y, G, pitch, next);
+        return;
+    }
+    if (DOT_BIAS(BYTES))
+        find_starts(BYTES, Y);
+    lower_gram(BYTES, Y, G, pitch, next);
 }
 #endif

@@ -1,5 +1,6 @@
 /* One table of kernels. The build compiles this for each instruction set and each of BITS = 32, 64. */
 #include "vector.h"
+#include "dot.h"
 
 #include "convert.h"
 #include "load.h"
@@ -25,6 +26,7 @@ const Kernels TABLE = {
     .beats_blas = VECTOR_BYTES > 16,
     .rows_per_word = {1, ROWS_PER_WORD(SHORTS), ROWS_PER_WORD(BYTES), ROWS_PER_WORD(INTEGERS)},
     .speedup = {1, SPEEDUP(SHORTS), SPEEDUP(BYTES), SPEEDUP(INTEGERS)},
+    .coarseness = {0, 1, COARSENESS, 0},
     .load = load,
     .load_narrow = load_narrow,
     .load_calls = load_calls,

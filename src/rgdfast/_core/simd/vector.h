@@ -1,21 +1,28 @@
-/* The thin layer over each instruction set: vector types, and the integer dot product. */
+/* The thin layer over each instruction set: vector types, and what is done to them. */
 #include <math.h>
 #include <string.h>
 
 #include "../kernels.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define REGISTERS 32
+#define X86(name) _mm512_##name
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
 #define REGISTERS 16
+#define X86(name) _mm256_##name
 #elif defined(__aarch64__)
 #define VECTOR_BYTES 16
 #define REGISTERS 32
 #else
 #define VECTOR_BYTES 16
 #define REGISTERS 16
+#define X86(name) _mm_##name
 #endif
 
 #if BITS == 32
@@ -52,8 +59,33 @@ typedef VECTOR(real_bits, LANES) mask;
 INLINE Index smaller(Index a, Index b) { return a < b ? a : b; }
 INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
-INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
 INLINE vec magnitude(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
+
+/* b, if either is NaN. */
+INLINE vec larger(vec a, vec b)
+{
+#if defined(__x86_64__) && BITS == 32
+    return X86(max_ps)(a, b);
+#elif defined(__x86_64__)
+    return X86(max_pd)(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+INLINE vec multiply_add(vec sum, vec a, vec b)
+{
+#if VECTOR_BYTES == 32 /* in an unrolled loop, GCC would pass the sums from register to register */
+#if BITS == 32
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#else
+    __asm__("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#endif
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
 
 /* x's bits less a constant, wrapping, since what NaN rounds to can be anything. */
 INLINE mask difference(vec x, unsigned_bits constant)
@@ -115,58 +147,3 @@ INLINE void transpose(vec x[LANES])
         UNROLLED for (int i = 0; i < LANES; i++) x[i] = zipped[i];
     }
 }
-
-/* dot(sum, a, b) adds, in each 32-bit lane, the products of the integers packed in a and in b.
- * Where the instruction wants b unsigned, b carries a bias. */
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-#if defined(__AVX512VNNI__)
-#define ROWS_PER_WORD(kind) ((kind) == SHORTS ? 2 : 4)
-#define DOT_BIAS(kind) ((kind) == SHORTS ? 0 : 128)
-#define SPEEDUP(kind) ((kind) == SHORTS ? 2 : 4)
-INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
-{
-    /* With the intrinsics, GCC copies every accumulator on every step. */
-    if (kind == SHORTS)
-        __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
-    else
-        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
-    return sum;
-}
-#elif defined(__x86_64__)
-#define ROWS_PER_WORD(kind) 2
-#define DOT_BIAS(kind) 0
-#define SPEEDUP(kind) (VECTOR_BYTES > 16 ? 1.5 : 0.5)
-INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
-{
-#if VECTOR_BYTES == 64
-    sum = (vec)_mm512_add_epi32((__m512i)sum, _mm512_madd_epi16((__m512i)a, (__m512i)b));
-#elif VECTOR_BYTES == 32
-    sum = (vec)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
-#else
-    sum = (vec)_mm_add_epi32((__m128i)sum, _mm_madd_epi16((__m128i)a, (__m128i)b));
-#endif
-    __asm__("" : "+v"(sum)); /* or GCC puts off the additions, and spills the products */
-    return sum;
-}
-#elif defined(__ARM_FEATURE_DOTPROD)
-#include <arm_neon.h>
-#define ROWS_PER_WORD(kind) ((kind) == SHORTS ? 1 : 4)
-#define DOT_BIAS(kind) 0
-#define SPEEDUP(kind) ((kind) == SHORTS ? 0.5 : 3)
-INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
-{
-    if (kind == SHORTS)
-        return (vec)((mask)sum + (mask)a * (mask)b);
-    return (vec)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
-}
-#else
-#define ROWS_PER_WORD(kind) 1
-#define DOT_BIAS(kind) 0
-#define SPEEDUP(kind) 0.5
-INLINE vec dot(const Arithmetic kind, vec sum, vec a, vec b)
-{
-    return (vec)((mask)sum + (mask)a * (mask)b);
-}
-#endif
