@@ -5,6 +5,18 @@
 #include <sys/auxv.h>
 #endif
 
+#ifdef HAS_AVXVNNI
+#include <cpuid.h>
+
+/* Not every compiler that can build for it knows its name in __builtin_cpu_supports. */
+static int supports_avxvnni(void)
+{
+    enum { AVXVNNI = 1 << 4 }; /* in EAX of leaf 7, subleaf 1 */
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & AVXVNNI);
+}
+#endif
+
 #define OFFER(name)                                                   \
     do {                                                              \
         extern const Kernels name##_32, name##_64;                    \
@@ -19,6 +31,10 @@ int usable_instruction_sets(InstructionSet sets[8])
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
         return count;
     OFFER(avx2);
+#ifdef HAS_AVXVNNI
+    if (supports_avxvnni())
+        OFFER(avxvnni);
+#endif
     if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512vl"))
         return count;

@@ -28,9 +28,16 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': avx512,
     'avx512vnni': avx512 + ['-mavx512vnni'],
   }
+  # GCC 11 and binutils 2.36 brought AVX-VNNI.
+  avxvnni = ['-mavx2', '-mfma', '-mavxvnni']
+  probe = 'void f(void) { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }'
+  if meson.get_compiler('c').compiles(probe, args: avxvnni, name: 'AVX-VNNI')
+    instruction_sets += {'avxvnni': avxvnni}
+  endif
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets += {'dotprod': ['-march=armv8.2-a+dotprod']}
 endif
+optional_tables = 'avxvnni' in instruction_sets ? ['-DHAS_AVXVNNI'] : []
 tables = []
 foreach name, flags : instruction_sets
   foreach bits : ['32', '64']
@@ -49,7 +56,7 @@ foreach name : ['base', 'linalg', 'basis', 'thin', 'tiles', 'calls', 'decimals',
   py.extension_module(
     name, [name + '.pyx'] + (name == 'base' ? ['cpu.c'] : []),
     cython_args: ['--directive', directives],
-    c_args: ['-fno-math-errno', '-fno-trapping-math'],
+    c_args: ['-fno-math-errno', '-fno-trapping-math'] + (name == 'base' ? optional_tables : []),
     link_with: name == 'base' ? tables : [],
     dependencies: blas,
     limited_api: '3.11',
