@@ -13,7 +13,7 @@ from rgdfast._data.blocks import Block
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import RemoteTable, Table, precision_for
 from rgdfast._errors import Place
-from rgdfast._operators import least_squares
+from rgdfast._operators import distances, least_squares
 from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, first_non_finite, non_finite_error, refuse_non_finite
@@ -162,18 +162,12 @@ class Projection(NamedTuple):
 
     def distances(self, table: Table, variances: Array, context: Context) -> tuple[Array, Array]:
         """Each row's squared scores over `variances`, summed; and its squared residual."""
-        along, across = np.empty((2, table.shape[0]))
-        axes = self.axes.astype(FLOAT64)
         steps = self._preprocess(FLOAT64, False, factor=1 / self.scale).without_offset()
-        for first, block in context.scan(table, 0, context.lines_in_a_block(32 * table.shape[1])):
-            rows = steps.dense(block)
-            if not _core.all_finite(rows):
-                refuse_non_finite(table, self.missing, context)
-            scores = _core.matmul(rows, axes.T)
-            rows -= _core.matmul(scores, axes)
-            along[first : first + len(rows)] = (scores * scores / variances).sum(axis=1)
-            across[first : first + len(rows)] = (rows * rows).sum(axis=1)
-        return along, across
+        try:
+            return distances.along_and_across(table, steps, self.axes, variances, context)
+        except NotFinite:
+            refuse_non_finite(table, self.missing, context)
+            raise ValueError(f"The values of {table.label} are too large for float64.") from None
 
 
 def _packed(vector: Array | None) -> Any:
