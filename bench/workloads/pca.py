@@ -6,8 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 import sklearn.datasets
 import sklearn.decomposition
+import threadpoolctl
 
 import rgdfast as rf
+from rgdfast import _core
 
 from .. import data, peers
 from ..race import Race
@@ -51,6 +53,15 @@ def fit(X, k, iterative=None):
     )
 
 
+def held_to(kernels):
+    """The tall fit as a laptop runs it. OpenBLAS chooses as it loads, so the environment decides."""
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+    is_blas_held = all(pool.get("architecture") in ("Haswell", "Zen") for pool in pools)
+    if _core.instruction_set() != kernels or not is_blas_held:
+        raise data.Unavailable(f"run with RGDFAST_KERNELS={kernels} OPENBLAS_CORETYPE=Haswell")
+    return fit(tall(), 10, False)
+
+
 def small_fit():
     X = sklearn.datasets.load_iris().data
     return Race(
@@ -61,9 +72,9 @@ def small_fit():
     )
 
 
-def transform(rows):
+def transform(rows, k=50):
     X = data.fashion_mnist().astype(np.float32)
-    ours, theirs = rf.PCA(50).fit(X), sklearn.decomposition.PCA(50).fit(X)
+    ours, theirs = rf.PCA(k).fit(X), sklearn.decomposition.PCA(k).fit(X)
     theirs.components_, X = ours.components_, X[:rows]
     right = (X - ours.mean_) @ ours.components_.T
     return Race(
@@ -72,7 +83,22 @@ def transform(rows):
         lambda scores: np.abs(scores - right).max() / np.abs(right).max(),
         1e-4,
         X.nbytes,
-        lambda _: 2 * X.size * 50,
+        lambda _: 2 * X.size * k,
+    )
+
+
+def score_samples(k):
+    X = data.fashion_mnist().astype(np.float32)
+    ours, theirs = rf.PCA(k).fit(X), sklearn.decomposition.PCA(k).fit(X)
+    exact = sklearn.decomposition.PCA(k).fit(X.astype(float))
+    right = exact.score_samples(X.astype(float))
+    return Race(
+        partial(ours.score_samples, X),
+        {"scikit-learn": partial(theirs.score_samples, X)},
+        lambda densities: np.abs(densities / right - 1).max(),
+        1e-3,
+        X.nbytes,
+        lambda _: 4 * len(X) * k * (X.shape[1] + k),
     )
 
 
@@ -98,6 +124,8 @@ WORKLOADS = {
         3,
         lambda: fit(data.patches(200_000, 17).astype(np.float32), 10, False),
     ),
+    "held to avx2: XLM-R, k=10": (2, lambda: held_to("avx2")),
+    "held to avxvnni: XLM-R, k=10": (2, lambda: held_to("avxvnni")),
     "narrow: 4M x 64, k=10": (2, lambda: fit(data.decaying(4_000_000, 64), 10, False)),
     "uint8: Fashion-MNIST, k=50": (3, lambda: fit(data.fashion_mnist(), 50, False)),
     "large: 19k x 6k, k=10": (3, lambda: fit(data.decaying(19_000, 6_000), 10, True)),
@@ -105,6 +133,8 @@ WORKLOADS = {
     "sparse: cells 100k x 8k, k=50": (6, lambda: fit(data.cached_cells(100_000, 8_000), 50)),
     "sparse: dictionary 126k x 219k, k=50": (2, lambda: fit(data.dictionary(), 50)),
     "transform: 70k x 784 to 50": (2, lambda: transform(70_000)),
+    "transform: 70k x 784 to 256": (1.5, lambda: transform(70_000, 256)),
+    "score_samples: 70k x 784, k=50": (2, lambda: score_samples(50)),
     "transform: one row": (8, lambda: transform(1)),
     "fit: iris 150 x 4": (3, small_fit),
 }
