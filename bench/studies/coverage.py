@@ -9,6 +9,8 @@ import scipy.linalg
 
 import rgdfast as rf
 
+HARD = 12, 8, (0.6, 0.45)  # a population on which the iterates take far longer to settle
+
 
 class Population:
     """Two views that mix independent exponential variables, some of them shared."""
@@ -39,7 +41,10 @@ class Population:
 
 
 def trial(population, rows, seed, solvers):
-    """For each solver: sin^2 of its error, and the share of its intervals that hold the truth."""
+    """For each solver: sin^2 of its error, and the share of its intervals that hold the truth.
+
+    The share is NaN if it gives no intervals.
+    """
     data, results = population.rows(rows, seed), {}
     for name in solvers:
         kind, solver = name.split()
@@ -53,11 +58,9 @@ def trial(population, rows, seed, solvers):
             model = rf.StreamingPCA(int(kind[3:]), **options).fit(batches)
             estimate, truth = model.components_[0], population.component
         truth, covered = truth * np.sign(truth @ estimate), np.nan
-        if solver != "exact":
-            covered = 0.0  # if it gives no interval
-            with suppress(ValueError):
-                lower, upper = model.confidence_intervals()
-                covered = np.mean((lower <= truth) & (truth <= upper))
+        with suppress(ValueError):
+            lower, upper = model.confidence_intervals()
+            covered = np.mean((lower <= truth) & (truth <= upper))
         results[name] = np.square(estimate - truth * (truth @ estimate)).sum(), covered
     return results
 
@@ -71,14 +74,23 @@ def study(rows, runs, solvers=SOLVERS, population=None):
     population = population or Population()
     with ThreadPoolExecutor(2) as pool:
         trials = list(pool.map(lambda seed: trial(population, rows, seed, solvers), range(runs)))
-    return {name: np.mean([result[name] for result in trials], axis=0) for name in solvers}
+    return {name: summary(*np.array([result[name] for result in trials]).T) for name in solvers}
+
+
+def summary(errors, covered):
+    """The mean error, the share of the runs that give intervals, and the coverage of those."""
+    is_given = ~np.isnan(covered)
+    return errors.mean(), is_given.mean(), covered[is_given].mean() if is_given.any() else np.nan
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10**6)
     parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--hard", action="store_true", help="12 + 8 columns, and a narrow gap")
     arguments = parser.parse_args()
-    print("| Solver | Mean sin² | Coverage |\n|---|---|---|")
-    for name, (error, covered) in study(arguments.rows, arguments.runs).items():
-        print(f"| {name} | {error:.1e} | {'' if np.isnan(covered) else f'{covered:.1%}'} |")
+    population = Population(*HARD) if arguments.hard else Population()
+    results = study(arguments.rows, arguments.runs, population=population)
+    print("| Solver | Mean sin² | Runs with intervals | Coverage |\n|---|---|---|---|")
+    for name, (error, given, covered) in results.items():
+        print(f"| {name} | {error:.1e} | {given:.0%} | {f'{covered:.1%}' if given else ''} |")

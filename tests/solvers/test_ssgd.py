@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from oracle import gaussian
 
 import rgdfast as rf
-from bench.studies.coverage import Population, study
+from bench.studies.coverage import HARD, Population, study
 from rgdfast import reference
 from rgdfast.solvers import SSGD
 
@@ -86,4 +86,14 @@ def test_errors_and_coverage_on_skewed_rows():
     )
     assert results["CCA ssgd"][0] < 1e-3
     assert results["CCA quotient"][0] < 3 * results.pop("CCA exact")[0]
-    assert all(0.9 <= coverage <= 0.99 for _, coverage in results.values())
+    assert all(0.9 <= given * coverage <= 0.99 for _, given, coverage in results.values())
+
+
+@pytest.mark.parametrize(
+    ("rows", "solver", "shape"),
+    [(3000, "CCA quotient", ()), (10_000, "CCA ssgd", ()), (25_000, "CCA quotient", HARD)],
+)
+def test_intervals_hold_on_a_stream_that_is_only_just_long_enough(rows, solver, shape):
+    _, given, coverage = study(rows, 100, [solver], Population(*shape))[solver]
+    assert given > 0.5
+    assert 0.92 <= coverage <= 0.99
