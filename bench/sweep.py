@@ -14,7 +14,7 @@ import rgdfast as rf
 
 from . import data, peers, race
 from .race import Race, format_seconds
-from .workloads import batches, pairs, samples, spectra, storage, streams, tables
+from .workloads import batches, pairs, samples, spectra, storage, streams, tables, windows
 
 MOST_VALUES = 6e7
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "u1", "i1", "i4"]
@@ -114,6 +114,31 @@ def fit(rng, is_sparse=False):
     if size > 5000 or (is_sparse and X.shape[0] * X.shape[1] > 3e8):
         routes = {}
     return f"fit {label}, k={k}" + ", scaled" * scale, contest, routes
+
+
+def everyday(rng):
+    """Every component, or a share of the variance."""
+    while True:
+        n, d = between(rng, 100, 10**6), between(rng, 3, 2500)
+        if n * d <= MOST_VALUES:
+            break
+    X, label = dense(rng, n, d, ["f4", "f4", "f8"])
+    wanted = None if rng.random() < 0.5 else float(rng.choice([0.5, 0.8, 0.9, 0.95, 0.99]))
+    k = rf.PCA(wanted).fit(X).rank_
+    rivals = {
+        "NumPy Gram": lambda: peers.numpy_gram(X, k),
+        "NumPy Gram in float64": lambda: peers.numpy_gram(X.astype(float, copy=False), k),
+        "scikit-learn": lambda: peers.scikit_learn(X, wanted, "auto")[:k],
+    }
+    accuracy, error = 1e-3 if X.dtype == "f4" else 1e-7, partial(peers.residual, X, allowance=True)
+    contest = Race(lambda: rf.PCA(wanted).fit(X).components_[:k], rivals, error, accuracy)
+    return f"{'share' if wanted else 'all'} {label}, k={k}", contest, {}
+
+
+def svd(rng):
+    n, d = between(rng, 200, 20_000), between(rng, 200, 3000)
+    k = between(rng, 1, min(100, min(n, d) // 5))
+    return f"svd {n} x {d}, k={k}", windows.svd(n, d, k), {}
 
 
 def transform(rng, fitting):
@@ -220,6 +245,15 @@ def batch(rng):
     return f"batch {count} of {n} x {d}, k={k}", batches.batch(count, n, d, k), {}
 
 
+def returns(rng):
+    days, assets = between(rng, 400, 1200), between(rng, 20, 400)
+    return (
+        f"rolling {days} days of {assets} assets with gaps",
+        windows.rolling_with_gaps(days, assets),
+        {},
+    )
+
+
 def files(rng):
     d = between(rng, 20, 1000)
     count, rows, k = between(rng, 1, 200), between(rng, 10**7, 10**8) // d, between(rng, 1, d // 4)
@@ -252,7 +286,7 @@ def command(rng):
     return f"command: {count} files of {n} x {d}", batches.many_files(count, n, d), {}
 
 
-KINDS = [fit] * 7 + [partial(fit, is_sparse=True)] * 2
+KINDS = [fit] * 7 + [partial(fit, is_sparse=True)] * 2 + [everyday] * 3
 KINDS += [
     partial(transform, fitting=False),
     partial(transform, fitting=True),
@@ -261,7 +295,9 @@ KINDS += [
     cca_with_confounds,
     eigh,
     smallest,
+    svd,
     batch,
+    returns,
     files,
     formats,
     formats,
@@ -289,7 +325,7 @@ def regret(ours, routes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=4 * len(KINDS))
+    parser.add_argument("--cases", type=int, default=5 * len(KINDS))
     parser.add_argument("--seeds", type=int, nargs="+")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -313,7 +349,8 @@ def main():
             + (f"; auto / best {regrets[-1]:.2f}" if routes and regrets[-1] > 1.2 else ""),
             flush=True,
         )
-    ratios["all"] = [ratio for group in ratios.values() for ratio in group]
+    kinds = ratios.keys() - {"rule"}
+    ratios["every kind but the rules"] = [ratio for kind in kinds for ratio in ratios[kind]]
     print("\n| Kind | Cases | Geometric mean | Least |\n|---|---|---|---|")
     for kind, group in ratios.items():
         print(

@@ -19,6 +19,8 @@ cdef extern from "Python.h":
 cdef extern from "pool.h" nogil:
     void pool_run(PartFunction, void *, int, int)
     void pool_prepare_for_fork()
+    bint is_rehearsing "rehearsal.is_on"
+    double seconds_saved "rehearsal.saved"
 
 cdef InstructionSet usable[8]
 cdef int usable_count = usable_instruction_sets(usable)
@@ -63,6 +65,13 @@ MOST_THREADS = int(scipy_openblas_get_config().decode().partition("MAX_THREADS="
 cdef void run_parts(PartFunction part, void *argument, int parts, int threads) noexcept nogil:
     """Calls part(argument, i) for each i below `parts`, on up to `threads` threads with this one."""
     pool_run(part, argument, parts, threads)
+
+
+def rehearse(bint is_on):
+    """Starts or ends a rehearsal, as pool.h describes it. Returns the seconds saved since the last call."""
+    global is_rehearsing, seconds_saved
+    saved, seconds_saved, is_rehearsing = seconds_saved, 0, is_on
+    return saved
 
 
 def blas_version():

@@ -131,14 +131,25 @@ static void forget_helpers(void)
 
 static void pool_prepare_for_fork(void) { pthread_atfork(NULL, NULL, forget_helpers); }
 
+/* For estimating a larger machine: while `is_on`, the caller does every part, and `saved` adds up the
+ * seconds that the threads which it asked for would have taken off. */
+static struct {
+    int is_on;
+    double saved;
+} rehearsal;
+
 /* Calls part(argument, i) for each i below `parts`. While the pool serves another caller, this one
  * works alone. */
 static void pool_run(PartFunction part, void *argument, int parts, int threads)
 {
     const int helpers = (threads < parts ? threads : parts) - 1;
-    if (helpers < 1 || parts > MOST_PARTS || __atomic_exchange_n(&pool.is_busy, 1, __ATOMIC_ACQUIRE)) {
+    if (helpers < 1 || parts > MOST_PARTS || rehearsal.is_on ||
+        __atomic_exchange_n(&pool.is_busy, 1, __ATOMIC_ACQUIRE)) {
+        const double start = rehearsal.is_on ? seconds_now() : 0;
         for (int index = 0; index < parts; index++)
             part(argument, index);
+        if (start && helpers > 0)
+            rehearsal.saved += (seconds_now() - start) * (parts - (parts + helpers) / (helpers + 1)) / parts;
         return;
     }
     if (pool.started < helpers)
