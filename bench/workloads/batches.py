@@ -100,6 +100,7 @@ def many_files(count, n, d):
 
 WORKLOADS = {
     "batch: 20,000 of 128 x 16, k=3": (10, lambda: batch(20_000, 128, 16, 3)),
+    "batch: 8,000 of 250 x 40, k=3": (12, lambda: batch(8000, 250, 40, 3)),
     "batch: 4,000 of 250 x 64, k=5": (10, lambda: batch(4000, 250, 64, 5)),
     "rolling: 10,000 of 250 x 50, k=3": (10, lambda: rolling(10_249, 250, 50, 3)),
     "command: pca of a small file": (0.5, start_up),
