@@ -129,13 +129,66 @@ def test_nearly_every_wide_window_is_found_from_the_last(window, periods, monkey
 
 
 @pytest.mark.usefixtures("compiled_only")
-def test_a_new_component_cannot_hide_behind_the_last_windows():
+@pytest.mark.parametrize(("window", "others"), [(250, 399), (400, 230)])
+def test_a_new_component_cannot_hide_behind_the_last_windows(window, others):
     """The first columns' components stay exact eigenvectors when the last column takes the lead."""
-    X = np.zeros((270, 400))
-    X[:250, :-1] = gaussian(250, 2) * [3, 2] @ gaussian(2, 399, seed=1) + gaussian(250, 399, seed=2)
+    X = np.zeros((window + 12, others + 1))
+    X[:window, :-1] = gaussian(window, 2) * [3, 2] @ gaussian(2, others, seed=1)
+    X[:window, :-1] += gaussian(window, others, seed=2)
     X[:20] = 0
-    X[260, -1] = 800
-    assert_each_is_a_fit(X, 250, 2, center=False)
+    X[window + 6, -1] = 800
+    assert_each_is_a_fit(X, window, 2, center=False, every=2)
+
+
+@pytest.mark.usefixtures("compiled_only")
+def test_a_repeated_variance_is_found_each_time():
+    """Lanczos sees only one direction of the two that share the largest variance."""
+    block = gaussian(100, 2) * [3, 2] @ gaussian(2, 150, seed=1) + gaussian(100, 150, seed=2)
+    X = np.tile(np.kron(np.eye(2), block), (2, 1))[:206]
+    assert_each_is_a_fit(X, 200, 2, center=False, every=3)
+
+
+@pytest.fixture
+def shared_products_only(monkeypatch, compiled_only):
+    monkeypatch.setattr(Batch, "solve_afresh", lambda *_: None)
+
+
+@pytest.mark.usefixtures("shared_products_only", "each_instruction_set")
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize(("window", "step", "halflife"), [(45, 1, None), (48, 3, 20.0)])
+def test_windows_share_the_products_between_their_rows(window, step, halflife, center):
+    X = returns(110, 61)
+    X[:, 0], X[:, 2] = 7, np.nan
+    settings = {"step": step, "halflife": halflife, "center": center, "every": 5}
+    assert_each_is_a_fit(X, window, 3, min_periods=20, **settings)
+
+
+@pytest.mark.filterwarnings("ignore::rgdfast.ConvergenceWarning")
+@pytest.mark.parametrize("outlier", [1e9, 1e200, np.inf])
+@pytest.mark.parametrize("row", [3, 47, 60])
+def test_a_huge_row_leaves_no_trace_in_shared_products(row, outlier, shared_products_only):
+    X = returns(130, 61)
+    X[:, 3::2] = X[:, 2:-1:2] ** 2  # no long gaps, so that it is no later window's pivot
+    clean = rf.rolling_pca(X, 48, 3, min_periods=20, align=False)
+    X[row] = outlier
+    result = rf.rolling_pca(X, 48, 3, min_periods=20, align=False)
+    without = (clean.dates < row) | (clean.dates - 48 >= row)
+    assert result.ok[without].all()
+    np.testing.assert_allclose(result.components[without], clean.components[without], atol=1e-13)
+
+
+def test_a_column_that_lists_with_a_huge_value_harms_no_later_window():
+    X = returns(130, 61)
+    X[:40, 0], X[40, 0], X[41:50, 0] = np.nan, 1e9, np.nan
+    assert_each_is_a_fit(X, 48, 2, min_periods=3, every=4)
+
+
+def test_nan_fails_its_own_wide_windows_where_it_marks_no_gap():
+    X = gaussian(90, 210)
+    X[50, 7] = np.nan
+    with pytest.warns(rf.ConvergenceWarning):
+        result = rf.rolling_pca(X, 20, 2)
+    assert np.flatnonzero(~result.ok).tolist() == list(range(31, 51))
 
 
 @each_option
@@ -216,7 +269,8 @@ def test_aligned_signs_are_steady_across_a_gap():
     ("X", "window", "options"),
     [
         (decaying(3000, 20), 100, {}),
-        (returns(330, 290), 250, {"min_periods": 100}),
+        (returns(400, 290), 250, {"min_periods": 100}),
+        (returns(330, 290), 250, {"min_periods": 100, "scale": True}),
         (returns(900, 30), None, {"min_periods": 9, "halflife": 80}),
     ],
 )

@@ -20,6 +20,7 @@ with private_blas():
     from .records import *
     from .reduction import *
     from .secular import *
+    from .sliding import *
     from .small import *
     from .sparse import *
     from .steps import *

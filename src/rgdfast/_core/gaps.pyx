@@ -4,7 +4,7 @@ As in `batch`, a problem that needs more care is left for the caller to fit by i
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport NAN, fabs, isnan, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isnan, sqrt
 from libc.string cimport memset
 
 from .base cimport Scratch, active, packed
@@ -18,7 +18,7 @@ from .small cimport (
     LEAST_SQUARE, MOST_TOTAL, SUM_ROUNDINGS, Column, Spread, Standard, admit, eigensolver_error, is_clear,
     spacing_of, standard_for,
 )
-from .top_pairs cimport TopPairs, square_pitch
+from .top_pairs cimport TopPairs, orthonormalise, square_pitch
 
 cdef enum:
     TILE_ROWS = 64  # that are added to running sums at a time
@@ -36,27 +36,13 @@ cdef class WeightedProblems:
     `fewest` values is left out, and gets a mean of NaN.
     """
 
-    cdef Answers answers
-    cdef Problems problems
-    cdef TopPairs pairs
-    cdef object owners
-    cdef const double *roots
-    cdef const double *weights
-    cdef Index k, d, pitch, most_rows, fewest
-    cdef bint center, scale
-    cdef bint is_warm  # whether `vectors` are the last problem's, and worth starting from
-    cdef bint gave_up  # on starting from them, for the rest of this run
-    cdef double tol
-    cdef Spread spread
-    cdef Scratch summary, factors, values, vectors
-
     def __init__(self, Answers answers, Problems problems, TopPairs pairs, roots, weights, bint center,
                  bint scale, double tol, Index fewest):
         self.answers, self.problems, self.pairs, self.owners = answers, problems, pairs, (roots, weights)
         self.k, self.d, self.pitch = answers.k, answers.d, square_pitch(answers.d)
         self.most_rows, self.fewest = len(roots), fewest
-        if not ((problems.count, problems.cols, pairs.k, pairs.d) == (answers.count, self.d, self.k, self.d)
-                and pairs.largest >= self.most_rows):
+        if not ((problems.count, problems.cols, pairs.k) == (answers.count, self.d, self.k)
+                and pairs.d == self.space() and pairs.largest >= self.most_rows):
             raise ValueError("the problems do not match the answers")
         self.roots = <const double *>packed(roots, 8, self.most_rows)
         self.weights = <const double *>packed(weights, 8, answers.count, 2)
@@ -64,11 +50,12 @@ cdef class WeightedProblems:
         self.summary, self.factors = Scratch(8 * SUMMARY * self.pitch), Scratch(8 * self.d)
         self.values, self.vectors = Scratch(8 * self.k), Scratch(8 * self.k * self.d)
 
+    cdef Index space(self) noexcept:
+        """The length of the vectors that are iterated on."""
+        return self.d
+
     cdef bint is_wanted(self, Index index, Index rows) noexcept nogil:
         return not self.answers.solved[index] and max(2, self.k + self.center) <= rows <= self.most_rows
-
-    cdef void begin_run(self) noexcept nogil:
-        self.is_warm, self.gave_up, self.pairs.last_steps = False, not self.pairs.most_steps, 0
 
     cdef bint measure(self, Index index, const Matrix *X, const double *summed) noexcept nogil:
         """From the summary and the squares that were summed: the means, scales, factors and spread."""
@@ -98,29 +85,31 @@ cdef class WeightedProblems:
         self.spread.noise += SUM_ROUNDINGS * DBL_EPSILON * self.spread.total  # products mix the columns
         return self.spread.total < MOST_TOTAL
 
-    cdef bint follow(self, Index index, const Columns *A, bint is_factor) noexcept nogil:
-        """Tries to solve from the last problem's vectors."""
-        if self.gave_up or not self.is_warm:
-            return False
-        cdef double *values = <double *>self.values.data
-        cdef double residual = self.pairs.iterate(A, is_factor, self.tol / 2, values,
-                                                  <double *>self.vectors.data)
-        self.gave_up = not (residual <= self.tol and self.keep(index, residual * values[self.k - 1]))
-        return not self.gave_up
+    cdef double iterate(self, Columns A, bint is_factor, double *V) noexcept nogil:
+        """From the last problem's vectors. Half of the tolerance is left for rounding."""
+        return self.pairs.iterate(A, is_factor, self.tol / 2, <double *>self.values.data, V)
 
-    cdef bint keep(self, Index index, double error) noexcept nogil:
+    cdef double solve_square(self, double *G, double *V) noexcept nogil:
+        """Iterates on G, or else decomposes it. Returns the relative residual, infinite if both fail."""
+        cdef Index size = self.pairs.d
+        cdef double residual = self.iterate(Columns(G, size, size, square_pitch(size)), False, V)
+        if residual <= self.tol:
+            return residual
+        return 0 if self.pairs.decompose(G, size, <double *>self.values.data, V) else INFINITY
+
+    cdef void keep(self, Index index, double residual) noexcept nogil:
         """Writes out the answer if it stands clear of every rounding. The values are sums of squares."""
         cdef double *values = <double *>self.values.data
         cdef double over = 1 / self.weights[2 * index + 1]
         cdef Index i
+        if not residual <= self.tol:
+            return
         for i in range(self.k):
             values[i] *= over
-        self.is_warm = is_clear(values[self.k - 1], error * over + eigensolver_error(values[0]),
-                                &self.spread, self.tol)
-        if self.is_warm:
+        cdef double smallest = values[self.k - 1]
+        if is_clear(smallest, residual * smallest + eigensolver_error(values[0]), &self.spread, self.tol):
             self.answers.write(index, values, <double *>self.vectors.data, 1, <double *>self.factors.data,
                                self.spread.total)
-        return self.is_warm
 
 
 cdef class FreshProblems(WeightedProblems):
@@ -134,12 +123,13 @@ cdef class FreshProblems(WeightedProblems):
             raise ValueError("expected a range of the problems")
         cdef Index side = square_pitch(min(self.most_rows, self.d)), index
         cdef Matrix X
-        self.rows = Scratch(8 * round_up(self.most_rows, ROW_GROUP) * self.pitch)
-        self.square, self.left = Scratch(8 * side * side), Scratch(8 * self.k * side)
+        if self.rows is None:
+            self.rows = Scratch(8 * round_up(self.most_rows, ROW_GROUP) * self.pitch)
+            self.square, self.left = Scratch(8 * side * side), Scratch(8 * self.k * side)
         with nogil:
             for index in range(start, stop):
                 if index == start or index % run == 0:
-                    self.begin_run()
+                    self.pairs.begin_run()
                 X = self.problems.matrix(index)
                 if self.is_wanted(index, X.rows):
                     self.fit(index, &X)
@@ -151,7 +141,6 @@ cdef class FreshProblems(WeightedProblems):
         cdef const double *factor = <const double *>self.factors.data
         cdef Gaps gaps = self.problems.gaps(index, self.fewest)
         cdef Tile tile = Tile(Z, n, d, pitch, active.float64.lanes)
-        cdef Columns transposed = Columns(Z, d, n, pitch)
         load_rows(X, 0, &tile)
         active.float64.centre_present(&tile, self.roots + self.most_rows - n, &gaps, self.center,
                                       summary, pitch)
@@ -161,8 +150,9 @@ cdef class FreshProblems(WeightedProblems):
             for i in range(n):
                 for j in range(d):
                     Z[i * pitch + j] *= factor[j]
-        if not self.follow(index, &transposed, True):
-            self.is_warm = self.decompose(Z, n) and self.keep(index, 0)
+        self.keep(index, self.iterate(Columns(Z, d, n, pitch), True, <double *>self.vectors.data))
+        if not self.answers.solved[index] and self.decompose(Z, n):
+            self.keep(index, 0)
 
     cdef bint decompose(self, const double *Z, Index n) noexcept nogil:
         """Through the Gram matrix of the smaller dimension."""
@@ -178,7 +168,7 @@ cdef class FreshProblems(WeightedProblems):
             return False
         # v = Z'u, which errs along the vectors before it.
         gemm(8, False, False, self.k, d, n, self.left.data, n, Z, self.pitch, 0, V, d)
-        return self.pairs.orthonormalise(V, self.k, d, 0)
+        return orthonormalise(V, self.k, d)
 
 
 cdef class GrowingWindows(WeightedProblems):
@@ -208,7 +198,7 @@ cdef class GrowingWindows(WeightedProblems):
         with nogil:
             for index in range(start, stop):
                 if index == start or index % run == 0:
-                    self.begin_run()
+                    self.pairs.begin_run()
                 X = self.problems.matrix(index)
                 if self.is_wanted(index, X.rows) and X.rows >= self.rows_seen:
                     while self.rows_seen < X.rows:
@@ -223,14 +213,14 @@ cdef class GrowingWindows(WeightedProblems):
         cdef double *count = <double *>self.counts.data
         cdef double *sizes = <double *>self.summary.data + COLUMN_SIZE * self.pitch
         cdef double *row
-        cdef double x, code = self.gaps.code
+        cdef double x
         cdef bint is_present
         load_rows(X, self.rows_seen, &tile)
         for i in range(rows):
             row = <double *>tile.data + i * self.side
             for j in range(d):
                 x = row[j]
-                is_present = not (self.gaps.has_code and (isnan(x) if isnan(code) else x == code))
+                is_present = not is_gap(x, self.gaps)
                 if is_present and not count[j]:
                     pivot[j] = x
                 x = x - pivot[j] if is_present else 0
@@ -270,7 +260,6 @@ cdef class GrowingWindows(WeightedProblems):
         cdef const double *mean = <const double *>self.summary.data + COLUMN_MEAN * pitch
         cdef double *G = <double *>self.square.data
         cdef double entry, uncentred = 0 if self.center else self.weights[2 * index]
-        cdef Columns matrix = Columns(G, d, d, pitch)
         memset(G, 0, 8 * pitch * pitch)
         for i in range(d):
             mi = d + i * self.gaps.has_code
@@ -280,7 +269,5 @@ cdef class GrowingWindows(WeightedProblems):
                 entry = (S[i * side + j] - s[i] * S[mi * side + j]
                          - s[j] * (S[mj * side + i] - s[i] * S[mi * side + mj]))
                 entry += uncentred * mean[i] * mean[j]
-                G[i * pitch + j] = G[j * pitch + i] = entry * factor[i] * factor[j]
-        if not self.follow(index, &matrix, False):
-            self.is_warm = (self.pairs.decompose(G, d, <double *>self.values.data,
-                                                 <double *>self.vectors.data) and self.keep(index, 0))
+                G[i * pitch + j] = entry * factor[i] * factor[j]
+        self.keep(index, self.solve_square(G, <double *>self.vectors.data))

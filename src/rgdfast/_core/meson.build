@@ -52,7 +52,7 @@ endforeach
 # `base` alone holds the tables, and the other modules reach the active ones through base.pxd.
 # The embedded signatures are what a test compares the stubs with.
 directives = 'cdivision=True,auto_pickle=False,binding=False,embedsignature=True'
-foreach name : ['base', 'linalg', 'basis', 'thin', 'tiles', 'calls', 'decimals', 'sparse', 'transform', 'steps', 'small', 'permuted', 'batch', 'cholesky', 'top_pairs', 'gaps', 'reduction', 'secular']
+foreach name : ['base', 'linalg', 'basis', 'thin', 'tiles', 'calls', 'decimals', 'sparse', 'transform', 'steps', 'small', 'permuted', 'batch', 'cholesky', 'top_pairs', 'gaps', 'sliding', 'reduction', 'secular']
   py.extension_module(
     name, [name + '.pyx'] + (name == 'base' ? ['cpu.c'] : []),
     cython_args: ['--directive', directives],

@@ -6,20 +6,27 @@ from .kernels cimport Columns, Index, round_up
 
 @cython.final
 cdef class TopPairs:
-    cdef Index d, k, width, pitch, largest, most_steps, last_steps
-    cdef Scratch basis, images, projected, copy, ritz, scores, residuals, work, eigen_work
-    cdef object probe_owner
-    cdef const double *probe
+    cdef Index d, k, pitch, largest, most_steps, first_check
+    cdef bint gave_up  # on iterating, for the rest of this run
+    cdef Columns matrix
+    cdef bint is_factor
+    cdef Scratch start, basis, images, diagonal, beside, projected, ritz, work, eigen_work
+    cdef object randoms_owner
+    cdef const double *randoms
 
     cdef bint decompose(self, double *A, Index size, double *values, double *V) noexcept nogil
-    cdef bint orthonormalise(self, double *rows, Index count, Index pitch, double least) noexcept nogil
-    cdef double iterate(self, const Columns *A, bint is_factor, double tol, double *values,
-                        double *V) noexcept nogil
-    cdef void multiply(self, const Columns *A, bint is_factor, Index first) noexcept nogil
+    cdef void begin_run(self) noexcept nogil
+    cdef void shift_start(self, Index by) noexcept nogil
+    cdef double iterate(self, Columns A, bint is_factor, double tol, double *values, double *V) noexcept nogil
+    cdef void multiply(self, const double *v, double *image) noexcept nogil
+    cdef void project_out(self, Index m, double *v) noexcept nogil
     cdef bint extend(self, Index m) noexcept nogil
-    cdef double *copy_projected(self, Index m) noexcept nogil
-    cdef double rayleigh_ritz(self, Index m, double *values, double *V) noexcept nogil
-    cdef bint nothing_hides(self, Index m, const double *values) noexcept nogil
+    cdef double rayleigh_ritz(self, Index m, double *values) noexcept nogil
+    cdef double measure(self, Index m, const double *values, double *V) noexcept nogil
+    cdef bint nothing_hides(self, Index m, double level) noexcept nogil
+
+
+cdef bint orthonormalise(double *rows, Index count, Index d) noexcept nogil
 
 
 cdef inline Index square_pitch(Index size) noexcept nogil:

@@ -1,6 +1,7 @@
 """Many PCA problems with the same columns: in compiled loops where those can vouch for the answer."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -99,20 +100,25 @@ class Batch:
     # From standardised rows, for any shape, gaps and weights.
 
     def weighted_kernels(
-        self, kind: Any, lengths: Array, most_rows: int, most_steps: int
+        self, kind: Any, lengths: Array, most_rows: int, space: int, most_steps: int
     ) -> Callable[[], Any]:
-        """What makes a kernel for each thread. Problems of more than `most_rows` are left."""
+        """What gives each thread its own kernel, which it keeps, as fresh memory is slow to touch.
+
+        It iterates on vectors of length `space`. Problems of more than `most_rows` are left.
+        """
         k, center, scale, _, fewest, _ = self.settings
         weights = self.settings.weights(int(lengths.max()))
         roots, totals = np.sqrt(weights[-most_rows:]), _totals_and_divisors(weights, lengths)
-        probe = np.random.default_rng(0).standard_normal(self.size)
+        randoms = np.random.default_rng(0).standard_normal((2, space))
+        rules, own = (center, scale, self.tol, fewest), threading.local()
 
-        def make() -> Any:
-            pairs = _core.TopPairs(k, probe, most_rows, most_steps)
-            rules = center, scale, self.tol, fewest
-            return kind(self._answers, self.problems, pairs, roots, totals, *rules)
+        def kernel() -> Any:
+            if not hasattr(own, "kernel"):
+                pairs = _core.TopPairs(k, randoms, most_rows, most_steps)
+                own.kernel = kind(self._answers, self.problems, pairs, roots, totals, *rules)
+            return own.kernel
 
-        return make
+        return kernel
 
     def solve_afresh(self, lengths: Array, are_neighbours: bool) -> None:
         if self.ok.all():
@@ -130,9 +136,9 @@ class Batch:
         rows = min(float(lengths.mean()), most_rows)
         work = costs.compiled_fit_work(rows, size, k)
         steps = costs.warm_steps(work, 2 * rows, size, k) if are_neighbours else 0
-        make = self.weighted_kernels(_core.FreshProblems, lengths, most_rows, steps)
+        kernel = self.weighted_kernels(_core.FreshProblems, lengths, most_rows, size, steps)
         run, memory = RUN if steps else 1, costs.compiled_fit_bytes(most_rows, size)
-        self.share_out(work, lambda start, stop: make().solve(start, stop, run), run, memory)
+        self.share_out(work, lambda start, stop: kernel().solve(start, stop, run), run, memory)
 
     # By PCA's own routes.
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,12 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._problems.batches import RUN, Batch
 from rgdfast._runtime import costs
+from rgdfast._runtime.team import in_ranges
 
 MOST_COLUMNS_TO_SLIDE = 200  # beyond them, starting from the last window beats decomposing its sums
 GROUP_BYTES = 32 << 20
+RUN_SHARE = 0.25  # of a window, the rows that a run adds; more leave it fewer columns to share
+LONGEST_RUN = 64  # windows; by then, what they share costs little
 
 
 class Windows(NamedTuple):
@@ -46,6 +50,8 @@ def solve_windows(batch: Batch, windows: Windows) -> None:
         if batch.size <= MOST_COLUMNS_TO_SLIDE and batch.suits_sums(windows.first):
             _slide(batch, windows)
             batch.solve_by_sums(windows.first)
+        else:
+            _share_row_products(batch, windows)
         batch.solve_afresh(np.full(len(batch.ok), windows.first), windows.step < windows.first)
     batch.solve_one_by_one()
 
@@ -64,6 +70,24 @@ def _slide(batch: Batch, windows: Windows) -> None:
         batch.share_out(work, slide, group)
 
 
+def _share_row_products(batch: Batch, windows: Windows) -> None:
+    """Scales would change every product between rows from one window to the next."""
+    series, window, step, _ = windows
+    size, k = batch.size, batch.settings.k
+    run = min(1 + int(RUN_SHARE * window / step), LONGEST_RUN, len(batch.ok))
+    memory = costs.row_products_bytes(window + run * step, size)
+    if batch.settings.scale or memory > batch.context.memory / 2:
+        return
+    if not costs.suits_row_products(window, size, k, run):
+        return
+    steps = costs.warm_steps(costs.lapack_work(window, k), window, window, k)
+    lengths = np.full(len(batch.ok), window)
+    kind = partial(_core.SlidingWindows, series, step, run)
+    kernel = batch.weighted_kernels(kind, lengths, window, window, steps)
+    work = costs.compiled_fit_work(window, size, k)  # at most, where every column has many gaps
+    batch.share_out(work, lambda start, stop: kernel().solve(start, stop), run, memory)
+
+
 def _grow(batch: Batch, stops: Array) -> None:
     """By running sums, so that the time grows with the rows and not with their square."""
     size, k, rows = batch.size, batch.settings.k, int(stops[-1])
@@ -71,7 +95,7 @@ def _grow(batch: Batch, stops: Array) -> None:
     if rows < size or decomposing > costs.MOST_COMPILED_WORK or memory > batch.context.memory / 2:
         return
     steps = costs.warm_steps(decomposing, size, size, k)
-    make = batch.weighted_kernels(_core.GrowingWindows, stops, rows, steps)
+    kernel = batch.weighted_kernels(_core.GrowingWindows, stops, rows, size, steps)
     # Each part sums the rows before it again, so it is made long enough to be worth that.
     catching_up = rows * costs.running_sums_work(size)
     work = decomposing + costs.small_problem_work(0, size) + catching_up / len(stops)
@@ -79,7 +103,7 @@ def _grow(batch: Batch, stops: Array) -> None:
 
     def grow(start: int, stop: int) -> None:
         for first in range(start, stop, part):
-            make().solve(first, min(first + part, stop), RUN)
+            kernel().solve(first, min(first + part, stop), RUN)
 
     batch.share_out(work, grow, part, memory)
 
@@ -100,7 +124,18 @@ def follow_signs(batch: Batch) -> None:
     """Gives each component the sign that is nearest to the last good window's."""
     components, ok = batch.components, batch.ok
     good = components if ok.all() else components[ok]
-    signs = np.ones(components.shape[:2], components.dtype)
-    turns = np.einsum("wkd,wkd->wk", good[1:], good[:-1]) < 0
-    signs[np.flatnonzero(ok)[1:]] = 1 - 2 * np.logical_xor.accumulate(turns, axis=0)
-    components *= signs[:, :, None]
+    work, threads = 2 * costs.WORK_TO_LOAD * components[0].size, batch.context.threads()
+    turns = np.zeros(good[1:].shape[:2], bool)
+
+    def compare(start: int, stop: int) -> None:
+        overlaps = np.einsum("wkd,wkd->wk", good[start + 1 : stop + 1], good[start:stop])
+        turns[start:stop] = overlaps < 0
+
+    def flip(start: int, stop: int) -> None:
+        components[start:stop] *= signs[start:stop, :, None]
+
+    if len(turns):
+        in_ranges(len(turns), work, compare, threads)
+        signs = np.ones(components.shape[:2], components.dtype)
+        signs[np.flatnonzero(ok)[1:]] = 1 - 2 * np.logical_xor.accumulate(turns, axis=0)
+        in_ranges(len(components), work, flip, threads)

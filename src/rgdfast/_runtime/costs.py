@@ -243,8 +243,12 @@ def products_to_converge(depth: float, k: int) -> float:
 # Many problems at once.
 WORK_OF_A_FIT = 5e7  # the time that PCA's own overheads take
 MOST_COMPILED_WORK = 2e9  # in one problem; beyond it, PCA's routes and threads pay
-FEWEST_WARM_STEPS = 6  # hardly any window converges in fewer
-MOST_WARM_STEPS = 40
+FEWEST_WARM_STEPS = 16  # beyond two for each component; hardly any window converges in fewer
+MOST_WARM_STEPS = 200  # likewise beyond them
+FEWEST_TO_SHARE = 3  # windows in a run; the products between its rows cost those of two
+MOST_ROWS_PER_COLUMN = (
+    1.5  # beyond them, a product with the window beats one with its rows' products
+)
 
 
 def fit_work(rows: float, size: int) -> float:
@@ -274,6 +278,18 @@ def suits_compiled_fit(rows: int, size: int, k: int, is_usual: bool) -> bool:
     return compiled_fit_work(rows, size, k) < min(rival, MOST_COMPILED_WORK)
 
 
+def row_products_bytes(rows: int, size: int) -> int:
+    return 20 * (rows + 24) * (rows + size)
+
+
+def suits_row_products(rows: int, size: int, k: int, run: int) -> bool:
+    """Whether a `run` of windows should share the products between their rows."""
+    iterates = warm_steps(lapack_work(rows, k), rows, rows, k) > 0
+    is_wide = rows <= (MOST_ROWS_PER_COLUMN if iterates else 1) * size
+    heaviest = max(lapack_work(rows, k), rows * rows * size / 4)
+    return is_wide and run >= FEWEST_TO_SHARE and heaviest < MOST_COMPILED_WORK
+
+
 def running_sums_work(size: int) -> float:
     """Adding a row, and the marks of its gaps."""
     return size * (4 * size + 300)
@@ -281,6 +297,6 @@ def running_sums_work(size: int) -> float:
 
 def warm_steps(direct_work: float, depth: float, size: int, k: int) -> int:
     """The Lanczos steps that cost as much as a direct solution, if a product costs depth x size."""
-    step = (k + 1) * size * (2 * depth + 400) + 1e6
-    steps = min(int(direct_work / step), size // (k + 1) // 2, MOST_WARM_STEPS)
-    return steps if steps >= FEWEST_WARM_STEPS else 0
+    step = size * (2 * depth + 400) + 2e4
+    steps = min(int(direct_work / step), size // 2, 2 * k + MOST_WARM_STEPS)
+    return steps if steps >= 2 * k + FEWEST_WARM_STEPS else 0

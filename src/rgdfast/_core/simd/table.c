@@ -17,6 +17,7 @@
 #include "eigen.h"
 #include "across.h"
 #include "present.h"
+#include "sliding.h"
 #include "samples.h"
 #endif
 
@@ -54,6 +55,12 @@ const Kernels TABLE = {
     .eigenpairs_across = eigenpairs_across,
     .symmetric_rows = symmetric_rows,
     .centre_present = centre_present,
+    .present_sums = present_sums,
+    .add_present = add_present,
+    .fill_gaps = fill_gaps,
+    .present_dots = present_dots,
+    .fold_strip = fold_strip,
+    .add_through = add_through,
     .short_dot = short_dot,
     .short_axpy = short_axpy,
     .inner_products = inner_products,
