@@ -9,8 +9,8 @@ from .base cimport (
 from .blas cimport check_blas_size, gemm, syrk
 from .kernels cimport (
     CACHE_LINE, F32, F64, MOMENTS, PACKED_SLAB, ROW_GROUP, WIDE_PRODUCT, WORD_ROWS, WORD_RUNS, Arithmetic,
-    Centring, Columns, Index, Kernels, Lookahead, Matrix, Recipe, Rounded, Tile, is_column_major, plain_recipe,
-    round_up,
+    Centring, Columns, Index, Kernels, Lookahead, Matrix, Recipe, Rounded, Tile, is_column_major,
+    plain_recipe, round_up,
 )
 
 

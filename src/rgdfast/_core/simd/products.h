@@ -55,9 +55,8 @@ INLINE void multiply(const int m, const int n, const Arithmetic kind, Sums sums,
 {
     /* AVX2's steps are so short that counting them would take a sixth of the instructions. */
     if (VECTOR_BYTES == 32 && depth == usual)
-        _Pragma("GCC unroll 1") for (int fours = usual / 4; fours > 0; fours--)
-            UNROLLED for (int k = 0; k < 4; k++, a += a_k, b += b_k)
-                multiply_once(m, n, kind, sums, a, a_i, b, b_v);
+        UNROLLED for (int k = 0; k < usual; k++, a += a_k, b += b_k)
+            multiply_once(m, n, kind, sums, a, a_i, b, b_v);
     else
         _Pragma("GCC unroll 1") for (Index k = 0; k < depth; k++, a += a_k, b += b_k)
             multiply_once(m, n, kind, sums, a, a_i, b, b_v);
@@ -80,7 +79,10 @@ INLINE void multiply_down(const int m, const int n, const Arithmetic kind, Sums 
         multiply(m, n, kind, IN_HALVES(kind) ? in_halves : sums, smaller(STEPS, rows - k), STEPS,
                  a + k * LANES, 1, LANES, b + k * b_k, b_v, b_k);
         if (IN_HALVES(kind))
-            EACH_SUM(m, n) sums[i][v] = (vec)((mask)sums[i][v] + (mask)widened(in_halves[i][v]));
+            EACH_SUM(m, n) {
+                sums[i][v] = (vec)((mask)sums[i][v] + (mask)widened(in_halves[i][v]));
+                __asm__("" : "+m"(sums[i][v])); /* which leaves the registers to the halves */
+            }
     } while ((k += STEPS) < rows);
 }
 
