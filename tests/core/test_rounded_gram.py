@@ -96,3 +96,24 @@ def test_the_stated_coarseness_covers_the_error_of_bytes():
         for arithmetic in ("shorts", "bytes")
     )
     assert 0.4 < bytes_ / shorts / _core.coarseness("bytes") < 1
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize("arithmetic", ["floats", "shorts", "bytes"])
+@pytest.mark.parametrize("shape", [(3300, 250), (700, 833)])
+def test_threads_that_share_a_gram_matrix_change_no_bit(arithmetic, shape):
+    X, size = np.random.default_rng(0).standard_normal(shape, "f4"), shape[1]
+
+    def summed(threads):
+        gram, steps = np.zeros((_core.padded(size),) * 2), np.zeros((size, 2))
+        rows, moments = _core.DenseRows(X, PLAIN), np.zeros((size, 4))
+        if arithmetic == "floats":
+            rows.gram(gram, moments, threads)
+        else:
+            rows.rounded_gram(arithmetic, gram, steps, moments, threads)
+        return np.hstack([np.tril(gram[:size, :size]), moments, steps])
+
+    alone = summed(1)
+    np.testing.assert_array_equal([summed(2), summed(7)], [alone, alone])
+    error = np.abs(alone[:, :size] - np.tril(X.T.astype(float) @ X)).max() / len(X)
+    assert error < {"floats": 1e-6, "shorts": 1e-4, "bytes": 2e-2}[arithmetic]

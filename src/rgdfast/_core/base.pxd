@@ -4,6 +4,7 @@ from .kernels cimport F32, F64, I32, I64, Arithmetic, Index, InstructionSet, Ker
 
 cdef enum:
     FEW_COLUMNS = 8  # up to here, copying by columns beats a call for each row
+    WORK_BETWEEN_SIGNALS = 2000000000  # for each thread, between two looks at Ctrl-C
     WORK_IN_A_PART = 500000  # at least: five microseconds, beside one to hand it to a thread
 
 cdef InstructionSet active

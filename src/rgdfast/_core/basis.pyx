@@ -10,7 +10,8 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from .base cimport (
-    Scratch, has_real_rows, is_aligned, kernels_for, padded, part_start, parts_for, run_parts, view,
+    WORK_BETWEEN_SIGNALS, Scratch, has_real_rows, is_aligned, kernels_for, padded, part_start, parts_for,
+    run_parts, view,
 )
 from .blas cimport check_blas_size, gemm
 from .kernels cimport (
@@ -29,8 +30,6 @@ cdef enum:
     GROUP = 64  # columns of a wide block that are taken at a time
     MOST_PARTIAL_SUMS = 1 << 18  # values, so that they stay in cache
     MOST_ROUNDS = 12  # of Gram-Schmidt
-
-cdef double WORK_BETWEEN_SIGNALS = 2e9  # for each thread
 
 
 cdef Columns columns_of(array, Index itemsize, bint writing=False) except *:
@@ -89,7 +88,7 @@ cdef bint add_inner(const Columns *A, const Columns *B, Index size, double *out,
         return False
     job.runs = parts_for(work, min(MOST_PARTS, A.rows // (8 * RUN), MOST_PARTIAL_SUMS // count))
     cdef Index parts = job.runs * round_up(A.cols, job.group) // job.group
-    cdef Index step = round_up(<Index>(A.rows * min(1, parts * WORK_BETWEEN_SIGNALS / work)) + 1, RUN)
+    cdef Index step = round_up(<Index>(A.rows * min(1, WORK_BETWEEN_SIGNALS / work * parts)) + 1, RUN)
     cdef Scratch partials = None
     if job.runs > 1:
         partials = Scratch(8 * count * job.runs)
@@ -142,7 +141,7 @@ cdef combine_into(const Columns *A, const Matrix *W, const Columns *out, Index s
     cdef Index p = round_up(W.cols, 8), weight_bytes = round_up(W.rows * p * size, CACHE_LINE), start = 0
     cdef double work = product_work(A, W.cols, size)
     cdef Index parts = parts_for(work, min(8 * threads, A.rows // RUN))
-    cdef Index step = round_up(<Index>(A.rows * min(1, threads * WORK_BETWEEN_SIGNALS / (work + 1))) + 1, RUN)
+    cdef Index step = round_up(<Index>(A.rows * min(1, WORK_BETWEEN_SIGNALS / (work + 1) * threads)) + 1, RUN)
     cdef Scratch weights = Scratch(weight_bytes)
     cdef Scratch memory = Scratch(parts * 3 * CACHE_LINE * (p + A.cols), False)
     cdef Combination job = Combination(

@@ -4,8 +4,6 @@
 cdef class RowsBeside(DenseRows):
     cdef Matrix right
     cdef Recipe right_recipe
-    cdef Scratch seam  # the right block's part of the panel that both share
-    cdef Lookahead right_ahead
 
     def __init__(self, blocks, recipe, Index first=0):
         self.X, self.right = view(blocks.left), view(blocks.right)
@@ -18,7 +16,6 @@ cdef class RowsBeside(DenseRows):
         self.right_recipe.pivot = advanced(self.recipe.pivot, skip)
         self.right_recipe.factor = advanced(self.recipe.factor, skip)
         self.right_recipe.fill = advanced(self.recipe.fill, skip)
-        self.seam = Scratch(GRAM_ROWS * CACHE_LINE)
 
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
         cdef Index lanes = self.kernels.lanes, split = self.X.cols, stop = col + slab.cols
@@ -38,18 +35,19 @@ cdef class RowsBeside(DenseRows):
         return <char *>slab.data + (col // lanes * slab.panel_step + col % lanes) * self.itemsize
 
     cdef void fetch_seam(self, Index row, Index cols, const Tile *slab, char *out) noexcept nogil:
+        """The right block's part of the panel that both share."""
         cdef Index size = self.itemsize, first, i
-        cdef Tile seam = Tile(self.seam.data, 0, cols, self.kernels.lanes, 0)
+        cdef double values[GRAM_ROWS * 8]  # a cache line for each row
+        cdef Tile seam = Tile(&values[0], 0, cols, self.kernels.lanes, 0)
         for first from 0 <= first < slab.rows by GRAM_ROWS:
             seam.rows = min(GRAM_ROWS, slab.rows - first)
             self.kernels.load(&self.right, &self.right_recipe, row + first, 0, &seam)
             for i in range(seam.rows):
-                memcpy(out + (first + i) * slab.row_step * size, self.seam.data + i * seam.row_step * size,
+                memcpy(out + (first + i) * slab.row_step * size, <char *>values + i * seam.row_step * size,
                        cols * size)
 
-    cdef Lookahead lookahead(self, Index row, Index multiplies) noexcept nogil:
+    cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil:
         cdef Index share = multiplies * self.X.cols // self.cols
-        cdef Lookahead ahead = rows_ahead(&self.X, row, self.height, self.X.cols, share)
-        self.right_ahead = rows_ahead(&self.right, row, self.height, self.right.cols, multiplies - share)
-        ahead.then = &self.right_ahead
-        return ahead
+        ahead[0] = rows_ahead(&self.X, row, rows, self.X.cols, share)
+        ahead[1] = rows_ahead(&self.right, row, rows, self.right.cols, multiplies - share)
+        ahead[0].then = ahead + 1

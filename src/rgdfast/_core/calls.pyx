@@ -65,13 +65,13 @@ cdef class PackedRows(DenseRows):
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
         self.kernels.load_calls(&self.X, self.tables, self.table_step, &self.recipe, row, col, slab)
 
-    cdef Lookahead lookahead(self, Index row, Index multiplies) noexcept nogil:
-        return Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)  # the loader fetches its own few bytes
+    cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil:
+        ahead[0] = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)  # the loader fetches its own few bytes
 
     cdef allocate_for_product(self, const Product *job, bint panels):
         """Decoding a slab again costs less than fetching it from beyond L1."""
         self.slab, self.keeps_tile = SLAB_BYTES // self.itemsize if panels else BLAS_SLAB, False
-        self.allocate(TILE_ROWS if panels else BLAS_SLAB, self.slab, panels)
+        self.allocate(TILE_ROWS if panels else BLAS_SLAB, self.slab, panels, 1)
 
     cdef double table_entry(self, Index row, Index code) noexcept nogil:
         cdef Index place = row * self.table_step + code

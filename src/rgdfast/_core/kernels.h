@@ -105,6 +105,11 @@ typedef struct {
     Index seed;
 } Rounded;
 
+/* Some rows and columns of a Gram matrix, from whole panels on. The ends may lie beyond it. */
+typedef struct {
+    Index top, bottom, left, right;
+} Cell;
+
 /* The memory of the next tile, fetched a little at a time while this one is multiplied. */
 typedef struct Lookahead {
     const char *run_start;
@@ -163,7 +168,7 @@ typedef struct {
     void (*forward_dots)(const Tile *, const Columns *W, void *T, Index p, Lookahead *);
     void (*backward)(const Tile *, const void *T, void *G, Index p, Lookahead *);
     void (*dots)(const Matrix *V, const void *z, double *out);
-    void (*gram)(const Tile *, double *G, Index pitch, Lookahead *);
+    void (*gram)(const Tile *, const Cell *, double *G, Index pitch, Lookahead *);
 
     void (*inner)(const Columns *A, const Columns *B, int lower, double *out, Index pitch);
     void (*combine)(const Columns *A, const void *W, Index p, const Columns *out, void *work);
@@ -172,7 +177,8 @@ typedef struct {
     void (*copy_columns)(const Matrix *, Index first, Index count, void *out, Index row_step, Index col_step);
 
     void (*round)(Arithmetic, const Tile *, const Rounded *, Index col);
-    void (*rounded_gram)(Arithmetic, const Rounded *, double *G, Index pitch, Lookahead *);
+    void (*find_starts)(Arithmetic, const Rounded *, Index first, Index last); /* of those columns */
+    void (*rounded_gram)(Arithmetic, const Rounded *, const Cell *, double *G, Index pitch, Lookahead *);
 
     void (*load_values)(const Compressed *, const Recipe *, Index first, Index last, void *values);
     void (*sparse_product)(const Compressed *, Index first, Index last, const void *values,

@@ -4,8 +4,8 @@ from libc.stdint cimport int32_t, int64_t
 
 cdef extern from "kernels.h" nogil:
     ctypedef Py_ssize_t Index
-    enum: CACHE_LINE, ROW_GROUP, SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
-    enum: WORD_ROWS, WORD_RUNS, PACKED_SLAB, WIDE_PRODUCT
+    enum: CACHE_LINE, ROW_GROUP, WORD_ROWS, WORD_RUNS, PACKED_SLAB, WIDE_PRODUCT
+    enum: SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
     enum: MISSING_CALL
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
     enum: COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_KEPT, SUMMARY
@@ -77,6 +77,9 @@ cdef extern from "kernels.h" nogil:
         int32_t *starts
         Index seed
 
+    ctypedef struct Cell:
+        Index top, bottom, left, right
+
     ctypedef struct Lookahead:
         const char *run_start
         Index offset, run_bytes, run_stride, runs, credit, rate
@@ -124,14 +127,15 @@ cdef extern from "kernels.h" nogil:
         void (*forward_dots)(const Tile *, const Columns *, void *, Index, Lookahead *) noexcept nogil
         void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
         void (*dots)(const Matrix *, const void *, double *) noexcept nogil
-        void (*gram)(const Tile *, double *, Index, Lookahead *) noexcept nogil
+        void (*gram)(const Tile *, const Cell *, double *, Index, Lookahead *) noexcept nogil
         void (*inner)(const Columns *, const Columns *, bint, double *, Index) noexcept nogil
         void (*combine)(const Columns *, const void *, Index, const Columns *, void *) noexcept nogil
         void (*both_products)(const Columns *, const Columns *, double *, const void *, Index,
             const Columns *, void *) noexcept nogil
         void (*copy_columns)(const Matrix *, Index, Index, void *, Index, Index) noexcept nogil
         void (*round)(Arithmetic, const Tile *, const Rounded *, Index) noexcept nogil
-        void (*rounded_gram)(Arithmetic, const Rounded *, double *, Index,
+        void (*find_starts)(Arithmetic, const Rounded *, Index, Index) noexcept nogil
+        void (*rounded_gram)(Arithmetic, const Rounded *, const Cell *, double *, Index,
             Lookahead *) noexcept nogil
         void (*load_values)(const Compressed *, const Recipe *, Index, Index, void *) noexcept nogil
         void (*sparse_product)(const Compressed *, Index, Index, const void *, const void *, void *,

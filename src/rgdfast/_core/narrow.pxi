@@ -16,7 +16,7 @@ cdef class NarrowRows(DenseRows):
     cdef allocate_columns(self, Index count):
         self.columns = Scratch(count * NARROW_PITCH * self.itemsize)
 
-    def gram(self, gram, moments=None):
+    def gram(self, gram, moments=None, int threads=1):
         cdef Index pitch = padded(self.cols), row
         cdef double *G = <double *>packed(gram, 8, pitch, pitch)
         cdef double *sums = self.moments_of(moments)

@@ -13,8 +13,8 @@ from .blas cimport (
     scipy_cblas_dscal, scipy_cblas_dsymv,
 )
 from .kernels cimport (
-    MAGNITUDE, MOMENTS, ROW_GROUP, SUM, Columns, Index, Lookahead, Matrix, Recipe, Tile, plain_recipe,
-    round_up,
+    MAGNITUDE, MOMENTS, ROW_GROUP, SUM, Cell, Columns, Index, Lookahead, Matrix, Recipe, Tile,
+    plain_recipe, round_up,
 )
 from .linalg cimport Eigensolver, invert_cholesky
 from .tiles cimport GRAM_ROWS, NARROW, NARROW_PITCH, load_narrow
@@ -70,6 +70,7 @@ cdef class SmallCovariance:
         cdef Recipe recipe = Recipe(self.pivot.data, NULL, NULL, NULL, 0, False, 0)
         cdef Index lanes = self.kernels.lanes, rows
         cdef Lookahead ahead = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)
+        cdef Cell whole = Cell(0, self.d, 0, self.d)
         cdef Tile tile
         cdef Columns Y
         while start < stop:
@@ -86,7 +87,7 @@ cdef class SmallCovariance:
             if X.row_stride == self.d * X.itemsize and rows > 1:  # what follows is likely next
                 ahead = Lookahead(X.data + (start + rows) * X.row_stride, 0, rows * X.row_stride, 0,
                                   1, 0, (X.itemsize * lanes << 11) // self.pitch + 1, NULL)
-            self.kernels.gram(&tile, sums.gram, self.pitch, &ahead)
+            self.kernels.gram(&tile, &whole, sums.gram, self.pitch, &ahead)
             start += rows
 
     cdef Summed sum_all(self, const Matrix *X) noexcept nogil:

@@ -137,8 +137,8 @@ cdef class SparseRows(Rows):
             while first < self.rows:
                 first = self.next_lines(first, self.rows, &values, sums)
 
-    def gram(self, gram, moments=None):
-        """Adds Y'Y to the lower triangle of a padded float64 square."""
+    def gram(self, gram, moments=None, int threads=1):
+        """Adds Y'Y to the lower triangle of a padded float64 square, on one thread."""
         cdef Index pitch = padded(self.cols), first = 0, last
         cdef double *G = <double *>packed(gram, 8, pitch, pitch)
         cdef double *sums = self.moments_of(moments)

@@ -44,16 +44,17 @@ cdef class DenseRows(Rows):
     cdef Scratch memory, clips, rest_memory
     cdef Columns rest  # the last few columns of W, which would leave most of a vector idle
     cdef Tile tile
-    cdef Index height, slab
+    cdef Index height, slab, tile_bytes
     cdef bint panels
     cdef bint keeps_tile  # whether Y'T uses the slabs that Y W loaded, or loads them again
 
-    cdef allocate(self, Index height, Index cols, bint panels)
+    cdef allocate(self, Index height, Index cols, bint panels, Index copies)
     cdef allocate_for_product(self, const Product *job, bint panels)
     cdef Tile load(self, Index row, Index rows, Index col, Index cols, bint keep,
                    double *moments) noexcept nogil
+    cdef void fill(self, const Tile *slab, Index row, Index col, double *moments) noexcept nogil
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil
-    cdef Lookahead lookahead(self, Index row, Index multiplies) noexcept nogil
+    cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil
     cdef Index start_product(self, const Product *job) except -1
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil
     cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,

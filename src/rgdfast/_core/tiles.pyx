@@ -1,16 +1,19 @@
 """Blocks of rows, read through a recipe a tile at a time: the loop of the products, and dense blocks."""
 
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from .base cimport (
-    FEW_COLUMNS, Scratch, advanced, arithmetic_named, is_aligned, kernels_for, packed, padded, view,
+    FEW_COLUMNS, WORK_BETWEEN_SIGNALS, Scratch, advanced, arithmetic_named, is_aligned, kernels_for,
+    packed, padded, run_parts, view,
 )
 from .blas cimport check_blas_size, gemm, syrk
 from .kernels cimport (
-    CACHE_LINE, F32, F64, MOMENTS, PACKED_SLAB, ROW_GROUP, WIDE_PRODUCT, WORD_ROWS, WORD_RUNS, Arithmetic,
-    Centring, Columns, Index, Kernels, Lookahead, Matrix, Recipe, Rounded, Tile, is_column_major,
-    plain_recipe, round_up,
+    CACHE_LINE, F32, F64, FLOATS, MOMENTS, PACKED_SLAB, ROW_GROUP, WIDE_PRODUCT, WORD_ROWS, WORD_RUNS,
+    Arithmetic, Cell, Centring, Columns, Index, Kernels, Lookahead, Matrix, Recipe, Rounded, Tile,
+    is_column_major, plain_recipe, round_up,
 )
 
 
@@ -163,7 +166,6 @@ cdef enum:
     SLAB = 256               # columns loaded at a time, and multiplied while still in cache
     WIDEST_SCORES = 512      # beyond this many columns, T leaves L2 and BLAS's own blocking pays
     PACKED_ROWS = 192        # that share the copying of a wide W
-    ROUNDED_SLAB = 64
 
 
 cdef Lookahead rows_ahead(const Matrix *X, Index row, Index rows, Index cols,
@@ -193,14 +195,15 @@ cdef class DenseRows(Rows):
             self.clips = Scratch(self.rows * self.itemsize)
             self.recipe.root = self.clips.data
 
-    cdef allocate(self, Index height, Index cols, bint panels):
+    cdef allocate(self, Index height, Index cols, bint panels, Index copies):
         cdef Index lanes = self.kernels.lanes, rows
         self.height, self.panels = max(1, min(height, self.rows)), panels
         rows, cols = round_up(self.height, ROW_GROUP), round_up(min(cols, self.cols), lanes)
         if not panels:
             check_blas_size(cols, "A row")
         # The spare row keeps the panels from all falling into the same cache sets.
-        self.memory = Scratch((rows + 1) * cols * self.itemsize)
+        self.tile_bytes = round_up((rows + 1) * cols * self.itemsize, CACHE_LINE)
+        self.memory = Scratch(copies * self.tile_bytes)
         self.tile = Tile(self.memory.data, 0, 0, lanes if panels else cols,
                          (rows + 1) * lanes if panels else lanes)
 
@@ -208,30 +211,33 @@ cdef class DenseRows(Rows):
                    double *moments) noexcept nogil:
         """Loads a slab: into its own place in the tile with `keep`, else over the last one."""
         cdef Tile slab = self.tile
-        cdef const char *root = <const char *>self.recipe.root
         slab.rows, slab.cols = rows, min(cols, self.cols - col)
         if keep:
             slab.data = self.memory.data + (col // self.kernels.lanes * slab.panel_step
                                             * self.itemsize)
+        self.fill(&slab, row, col, moments)
+        return slab
+
+    cdef void fill(self, const Tile *slab, Index row, Index col, double *moments) noexcept nogil:
+        cdef const char *root = <const char *>self.recipe.root
         if self.recipe.radius and col == 0:
-            self.kernels.clip_rows(&self.X, &self.recipe, row, rows, self.clips.data)
-        self.fetch(row, col, &slab)
+            self.kernels.clip_rows(&self.X, &self.recipe, row, slab.rows, self.clips.data)
+        self.fetch(row, col, slab)
         if self.recipe.radius:
             root = NULL  # clipping is no weight
         if moments and self.recipe.transposed:
-            self.kernels.row_moments(&slab, root + col * self.itemsize if root else NULL,
+            self.kernels.row_moments(slab, root + col * self.itemsize if root else NULL,
                                      moments + row * MOMENTS)
         elif moments:
-            self.kernels.moments(&slab, root + row * self.itemsize if root else NULL,
+            self.kernels.moments(slab, root + row * self.itemsize if root else NULL,
                                  moments + col * MOMENTS)
-        return slab
 
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
         self.kernels.load(&self.X, &self.recipe, row, col, slab)
 
-    cdef Lookahead lookahead(self, Index row, Index multiplies) noexcept nogil:
-        """Fetches the tile that starts at `row` over the next `multiplies` vector operations."""
-        return rows_ahead(&self.X, row, self.height, self.cols, multiplies)
+    cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil:
+        """Plans to fetch these rows over the next `multiplies` vector operations."""
+        ahead[0] = rows_ahead(&self.X, row, rows, self.cols, multiplies)
 
     cdef allocate_for_product(self, const Product *job, bint panels):
         self.slab, self.keeps_tile = SLAB, job.W != NULL and job.G != NULL
@@ -240,7 +246,7 @@ cdef class DenseRows(Rows):
             height = max(height, 128)
         if panels and job.p > WIDE_PRODUCT:
             self.slab, height = PACKED_SLAB, PACKED_ROWS
-        self.allocate(max(48, min(height, 256)), self.cols if self.keeps_tile else self.slab, panels)
+        self.allocate(max(48, min(height, 256)), self.cols if self.keeps_tile else self.slab, panels, 1)
 
     cdef Index start_product(self, const Product *job) except -1:
         cdef bint panels = self.kernels.beats_blas and job.p <= (WIDE_PRODUCT if job.G else WIDEST_SCORES)
@@ -260,26 +266,27 @@ cdef class DenseRows(Rows):
         cdef Index p = job.p, size = self.itemsize, lanes = self.kernels.lanes, col
         cdef Columns rest = self.rest
         cdef Index live = job.live - rest.cols
-        cdef Lookahead ahead = self.lookahead(
-            row + rows, (1 + fused) * rows * self.cols * (round_up(live, lanes) + rest.cols) // lanes)
+        cdef Lookahead ahead[2]
+        self.look_ahead(ahead, row + rows, self.height,
+                        (1 + fused) * rows * self.cols * (round_up(live, lanes) + rest.cols) // lanes)
         cdef Tile slab
         if job.W:
             memset(job.T, 0, round_up(rows, ROW_GROUP) * p * size)
             for col from 0 <= col < self.cols by self.slab:
                 slab = self.load(row, rows, col, self.slab, self.keeps_tile, job.moments)
-                self.forward(&slab, job.W + col * p * size, job.T, p, live, &ahead)
+                self.forward(&slab, job.W + col * p * size, job.T, p, live, ahead)
                 if rest.cols:
                     rest.data = <char *>self.rest.data + col * size
-                    self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, &ahead)
+                    self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, ahead)
         self.kernels.centre(job.T, rows, p, &job.centring, row)
         if self.keeps_tile:
             slab = self.tile
             slab.rows, slab.cols = rows, self.cols
-            self.backward(&slab, job.T, job.G, p, &ahead)
+            self.backward(&slab, job.T, job.G, p, ahead)
         elif job.G:
             for col from 0 <= col < self.cols by self.slab:
                 slab = self.load(row, rows, col, self.slab, False, NULL if fused else job.moments)
-                self.backward(&slab, job.T, job.G + col * p * size, p, &ahead)
+                self.backward(&slab, job.T, job.G + col * p * size, p, ahead)
 
     cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,
                       Lookahead *ahead) noexcept nogil:
@@ -299,78 +306,29 @@ cdef class DenseRows(Rows):
         """Adds each column's sum, squares and magnitudes."""
         cdef double *sums = self.moments_of(moments)
         cdef Index row = 0, col
-        self.allocate(1024 if is_column_major(&self.X) else 128, SLAB, True)
+        self.allocate(1024 if is_column_major(&self.X) else 128, SLAB, True, 1)
         with nogil:
             while row < self.rows:
                 for col from 0 <= col < self.cols by SLAB:
                     self.load(row, min(self.height, self.rows - row), col, SLAB, False, sums)
                 row += self.height
 
-    def gram(self, gram, moments=None):
+    def gram(self, gram, moments=None, int threads=1):
         """Adds Y'Y to the lower triangle of a padded float64 square."""
-        cdef Index pitch = padded(self.cols), size = self.itemsize, row, rows, unflushed = 0
-        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
-        cdef double *sums = self.moments_of(moments)
-        cdef Lookahead ahead
-        cdef Tile Y
-        self.allocate(GRAM_ROWS, self.cols, self.kernels.beats_blas)
-        cdef bint via_float32 = not self.panels and size == 4
-        cdef Scratch short_sums = Scratch(pitch * pitch * size if via_float32 else 0)
-        with nogil:
-            for row from 0 <= row < self.rows by GRAM_ROWS:
-                rows = min(GRAM_ROWS, self.rows - row)
-                Y = self.load(row, rows, 0, self.cols, True, sums)
-                if self.panels:
-                    ahead = self.lookahead(row + rows,
-                                           rows * pitch * pitch // (2 * self.kernels.lanes))
-                    self.kernels.gram(&Y, G, pitch, &ahead)
-                    continue
-                syrk(size, rows, Y.cols, Y.data, Y.row_step,
-                     <void *>short_sums.data if via_float32 else G, pitch)
-                unflushed += rows
-                if via_float32 and (unflushed >= ROWS_BETWEEN_FLUSHES or row + rows == self.rows):
-                    self.kernels.flush(short_sums.data, G, pitch * pitch)
-                    unflushed = 0
+        if self.kernels.beats_blas:
+            add_gram(self, FLOATS, gram, moments, None, threads)
+        else:
+            add_gram_by_blas(self, gram, moments)
 
-    def rounded_gram(self, arithmetic, gram, step_squares, moments=None):
+    def rounded_gram(self, arithmetic, gram, step_squares, moments=None, int threads=1):
         """As `gram`, with Y rounded to integers, in a step for each column of each tile.
 
         `step_squares` has a row for each column: the sum over its values of their squared steps,
         and the largest of them.
         """
-        cdef Arithmetic kind = arithmetic_named(arithmetic)
         if self.recipe.radius:
             raise ValueError("clipped rows cannot be rounded, since one row would set the others' steps")
-        cdef const Kernels *integer = kernels_for(4)
-        cdef Index pitch = padded(self.cols), per_word = integer.rows_per_word[<int>kind]
-        cdef Index row = 0, rows, col
-        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
-        cdef double *squares = <double *>packed(step_squares, 8, self.cols, 2)
-        cdef double square
-        cdef double *sums = self.moments_of(moments)
-        self.allocate(WORD_ROWS * per_word, ROUNDED_SLAB, True)
-        cdef Index depth = round_up(self.height, 4) // per_word + 1
-        cdef Scratch words = Scratch(depth * pitch * 4)
-        cdef Scratch steps = Scratch(pitch * 8), starts = Scratch(pitch * WORD_RUNS * 4)
-        cdef Rounded Y = Rounded(
-            Tile(words.data, 0, self.cols, integer.lanes, depth * integer.lanes),
-            <double *>steps.data, <int32_t *>starts.data, 0)
-        cdef Tile slab
-        cdef Lookahead ahead
-        with nogil:
-            while row < self.rows:
-                rows, Y.seed = min(self.height, self.rows - row), self.first + row
-                for col from 0 <= col < self.cols by ROUNDED_SLAB:
-                    slab = self.load(row, rows, col, ROUNDED_SLAB, False, sums)
-                    self.kernels.round(kind, &slab, &Y, col)
-                for col in range(self.cols):
-                    square = Y.steps[col] * Y.steps[col]
-                    squares[2 * col] += rows * square
-                    squares[2 * col + 1] = max(squares[2 * col + 1], square)
-                row += rows
-                Y.words.rows = round_up(rows, 4) // per_word
-                ahead = self.lookahead(row, Y.words.rows * pitch * pitch // (2 * integer.lanes))
-                integer.rounded_gram(kind, &Y, G, pitch, &ahead)
+        add_gram(self, arithmetic_named(arithmetic), gram, moments, step_squares, threads)
 
     def load_into(self, out):
         """Writes Y itself, into a matrix with padded rows and columns."""
@@ -381,5 +339,6 @@ cdef class DenseRows(Rows):
             self.fetch(0, 0, &Y)
 
 
+include "gram.pxi"
 include "narrow.pxi"
 include "beside.pxi"

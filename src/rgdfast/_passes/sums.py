@@ -13,6 +13,7 @@ from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
 SUM, SQUARES, MAGNITUDE, STORED = range(4)  # the columns of an array of moments
+TILE_BYTES_FOR_A_COLUMN = 2048  # at most, in a Gram matrix
 
 
 def new_moments(features: int) -> Array:
@@ -77,6 +78,7 @@ class _Gram(NamedTuple):
     arithmetic: str
     measure: bool
     work_per_value: float
+    threads: int | None  # that share its sums, if it is not cut into parts
     maxima: tuple[int, ...] = (3,)
 
     @property
@@ -94,10 +96,10 @@ class _Gram(NamedTuple):
             return  # the caller will refuse these moments, so save the rest of the work
         rows, wanted = rows_of(block, self.recipe, first), moments if self.measure else None
         if self.arithmetic == "floats":
-            rows.gram(matrix, wanted)
+            rows.gram(matrix, wanted, self.threads or 1)
             return
         steps = np.zeros((self.size, 2))
-        rows.rounded_gram(self.arithmetic, matrix, steps, wanted)
+        rows.rounded_gram(self.arithmetic, matrix, steps, wanted, self.threads or 1)
         step_squares += steps[:, 0]
         np.maximum(peak_squares, steps[:, 1], out=peak_squares)
 
@@ -112,6 +114,9 @@ def gram(
     """
     size, axis = shape_of(table, recipe)[1], int(recipe.transposed)
     work = costs.gram_work(table.shape, table.access, axis, recipe.precision, arithmetic)
-    sums = GramSums(*context.reduce(table, axis, _Gram(recipe, size, arithmetic, measure, work)))
+    is_shared = costs.shares_gram(size, table.access, work)
+    threads = context.threads(TILE_BYTES_FOR_A_COLUMN * size) if is_shared else None
+    task = _Gram(recipe, size, arithmetic, measure, work, threads)
+    sums = GramSums(*context.reduce(table, axis, task))
     _core.mirror_lower(sums.matrix)
     return sums._replace(matrix=sums.matrix[:size, :size])

@@ -144,6 +144,8 @@ class Context:
         parts = costs.count_parts(work, task.sums_bytes)
         parts = min(parts, math.ceil(lines / FEWEST_LINES_IN_A_PART))
         calls = math.ceil(work / costs.WORK_PER_CALL / parts) or 1
+        if getattr(task, "threads", None):
+            parts, calls = 1, math.ceil(work / costs.WORK_PER_CALL / costs.CALLS_IN_ONE) or 1
         step = max(math.ceil(lines / parts / calls), FEWEST_LINES_IN_A_CALL)
         step = min(step, self.block_lines(table, axis))
         total = task.zeros()

@@ -14,6 +14,8 @@ WORK_PER_CALL = 5e9  # between two looks at Ctrl-C
 WORK_TO_START_A_PART = 5e6
 WORK_TO_MERGE_A_BYTE = 30
 MOST_PARTS = 256
+LEAST_SHARED_GRAM = 192  # columns; with fewer, a sum for each part costs little
+CALLS_IN_ONE = 16  # for work that the core shares out, and interrupts, by itself
 WORTH_THREADS = 1.6e7  # less is finished before another thread has woken
 THREADED_FROM = (300, 1 / 2), (1200, 1 / 4), (2000, 0)  # an eigenproblem's size, and share of pairs
 SERIAL = 2  # what work on one thread counts for
@@ -110,6 +112,13 @@ def gram_work(
     if arithmetic == "floats":
         return products * words + WORK_TO_LOAD + reading
     return products / _core.speedup(arithmetic) + 1.5 * WORK_TO_LOAD * words + reading
+
+
+def shares_gram(size: int, access: Access, work: float) -> bool:
+    """Whether threads add to one Gram matrix, and not to one each. Only one of them then reads."""
+    is_dense = not (access.is_sparse or access.is_remote)
+    is_worth_it = size >= LEAST_SHARED_GRAM and 32 * access.read_work <= work
+    return is_dense and is_worth_it and _core.shares_gram()
 
 
 def gram_bytes(size: int) -> int:

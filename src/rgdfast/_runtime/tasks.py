@@ -13,6 +13,7 @@ class Task(Protocol):
     """Something summed over lines, in any grouping.
 
     It may have `maxima`: the places in its list of arrays that keep the largest value instead.
+    If it has `threads`, it shares out each block by itself.
     """
 
     @property

@@ -194,8 +194,8 @@ INLINE void gram_group(const int m, const int n, const Arithmetic kind, const Ro
     }
 }
 
-/* G += Y'Y on and below the diagonal. G is square, padded to whole panels. */
-INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, double *G, Index pitch,
+/* G += Y'Y in a cell, on and below the diagonal. G is square, padded to whole panels. */
+INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, const Cell *cell, double *G, Index pitch,
                        Lookahead *lookahead)
 {
     /* Twelve sums, three vectors and a broadcast leave none of 16 registers for the products. */
@@ -204,7 +204,7 @@ INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, double *G, Index
     _Alignas(CACHE_LINE) real biased[WIDEST * BIASED_STEP];
     const Tile *tile = &Y->words;
     Lookahead next = *lookahead;
-    for (Index left = 0; left < tile->cols; left += widest * LANES) {
+    for (Index left = cell->left; left < smaller(cell->right, tile->cols); left += widest * LANES) {
         Tile panels = {panel_of(tile, left), tile->rows, smaller(widest * LANES, tile->cols - left),
                        LANES, tile->panel_step};
         if (DOT_BIAS(kind)) {
@@ -215,7 +215,7 @@ INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, double *G, Index
             }
             panels.data = biased, panels.panel_step = BIASED_STEP;
         }
-        for (Index top = left; top < tile->cols; top += LANES) {
+        for (Index top = left > cell->top ? left : cell->top; top < smaller(cell->bottom, tile->cols); top += LANES) {
             const Index n = smaller((top - left) / LANES + 1, widest);
             WITH_SHAPE(n, MANY_COLUMNS, FEW_COLUMNS, gram_group, kind, Y, top, left, &panels, G, pitch,
                        &next);
@@ -224,7 +224,7 @@ INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, double *G, Index
     *lookahead = next;
 }
 
-static void gram(const Tile *tile, double *G, Index pitch, Lookahead *next)
+static void gram(const Tile *tile, const Cell *cell, double *G, Index pitch, Lookahead *next)
 {
-    lower_gram(FLOATS, &(Rounded){.words = *tile}, G, pitch, next);
+    lower_gram(FLOATS, &(Rounded){.words = *tile}, cell, G, pitch, next);
 }

@@ -85,14 +85,20 @@ static void round_tile(Arithmetic kind, const Tile *tile, const Rounded *out, In
 }
 
 #if BITS == 32
+/* Exact integers need all 8 bits, so they go as shorts where bytes have a smaller range. */
+INLINE int goes_as_shorts(Arithmetic kind) { return kind == SHORTS || (kind == INTEGERS && IN_HALVES(BYTES)); }
+
 /* a'(b + bias) - a'bias = a'b, so a column's sums start from -a'bias. Sums in halves start afresh
  * in each run. They may wrap on the way, since only a'b has to be in range. */
-INLINE void find_starts(const Arithmetic kind, const Rounded *Y)
+static void find_starts(Arithmetic given, const Rounded *Y, Index left, Index right)
 {
+    const Arithmetic kind = BYTES;
+    if (!DOT_BIAS(kind) || goes_as_shorts(given))
+        return;
     const Tile *tile = &Y->words;
     const Index run = IN_HALVES(kind) ? STEPS : WORD_ROWS;
     const vec bias = (vec)((bytes){0} + (uint8_t)DOT_BIAS(kind));
-    for (Index j = 0; j < tile->cols; j += LANES)
+    for (Index j = left; j < right; j += LANES)
         for (Index first = 0; first < tile->rows; first += run) {
             vec sum = {0};
             for (Index k = first; k < smaller(first + run, tile->rows); k++)
@@ -103,15 +109,12 @@ INLINE void find_starts(const Arithmetic kind, const Rounded *Y)
         }
 }
 
-static void rounded_gram(Arithmetic kind, const Rounded *Y, double *G, Index pitch, Lookahead *next)
+static void rounded_gram(Arithmetic kind, const Rounded *Y, const Cell *cell, double *G, Index pitch,
+                         Lookahead *next)
 {
-    /* Exact integers need all 8 bits, so they go as shorts where bytes have a smaller range. */
-    if (kind == SHORTS || (kind == INTEGERS && IN_HALVES(BYTES))) {
-        lower_gram(SHORTS, Y, G, pitch, next);
-        return;
-    }
-    if (DOT_BIAS(BYTES))
-        find_starts(BYTES, Y);
-    lower_gram(BYTES, Y, G, pitch, next);
+    if (goes_as_shorts(kind))
+        lower_gram(SHORTS, Y, cell, G, pitch, next);
+    else
+        lower_gram(BYTES, Y, cell, G, pitch, next);
 }
 #endif

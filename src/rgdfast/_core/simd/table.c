@@ -49,6 +49,7 @@ const Kernels TABLE = {
     .copy_columns = copy_columns,
     .round = round_tile,
 #if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */
+    .find_starts = find_starts,
     .rounded_gram = rounded_gram,
 #else
     .top_eigenpairs = top_eigenpairs,
