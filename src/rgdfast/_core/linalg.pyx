@@ -52,6 +52,26 @@ def copy_columns(matrix, out):
         kernels_for(size).copy_columns(&X, 0, X.rows, Y.data, Y.row_stride // size, Y.col_stride // size)
 
 
+def add_lower(total, square):
+    """total += square, on and below the diagonal."""
+    cdef Index size = len(square), i
+    cdef double *G = <double *>packed(total, 8, size, size)
+    cdef const double *added = <const double *>packed(square, 8, size, size)
+    if size != padded(size, 8) or not total.flags.writeable:
+        raise ValueError("expected padded squares, and a total that can be written")
+    with nogil:
+        for i in range(size):
+            kernels_for(8).short_axpy(1, added + i * size, G + i * size, i + 1)
+
+
+def clear_lower(square):
+    cdef Index size = len(square), i
+    cdef double *G = <double *>packed(square, 8, size, size)
+    with nogil:
+        for i in range(size):
+            memset(G + i * size, 0, 8 * (i + 1))
+
+
 def mirror_lower(square):
     """Copies a float64 matrix's lower triangle over its upper one."""
     cdef Index size = len(square), top, left, i, j

@@ -80,6 +80,7 @@ class _Gram(NamedTuple):
     work_per_value: float
     threads: int | None  # that share its sums, if it is not cut into parts
     maxima: tuple[int, ...] = (3,)
+    triangles: tuple[int, ...] = (0,)
 
     @property
     def sums_bytes(self) -> int:

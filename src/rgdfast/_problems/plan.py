@@ -17,6 +17,7 @@ WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
 SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
 STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
 STEEP_SAVING = 0.6
+FAINT_TAIL = 8  # the last eigenvalues lie about this far below the mean one
 TYPICAL_TOP = 6  # the first few eigenvalues of embeddings, over the mean one
 SAMPLE_GAIN = 1 / 40  # what an exact product should leave of the error in a sample's vectors
 TRIES_FOR_A_SHARE = 8  # what Krylov's repeated solves for a share of the variance cost, in solves
@@ -107,7 +108,8 @@ def for_a_share(job: Job, sampled: Array | None, share: float) -> Route:
 
 def _suits_shorts(job: Job, share: float) -> bool:
     """Whether 16 bits should leave all but a few of many components within `tol`, by themselves."""
-    if job.access.is_sparse or job.is_eight_bit or job.spare_passes < 6 or share == 1:
+    is_guess = share > 2 / job.size  # no sample has shown the tail
+    if job.access.is_sparse or job.is_eight_bit or job.spare_passes < 6 or is_guess:
         return False
     saving = job.gram_work() - job.gram_work("shorts")
     noise = 2 * costs.dither_level(job.size, job.access.stored) / math.sqrt(job.size)
@@ -143,7 +145,7 @@ def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
     routes: dict[Route, float] = {
         ExactGram("float64" if in_float64 else "usual"): exact + decomposing
     }
-    if not job.can_correct and _suits_shorts(job, share):
+    if not job.can_correct and _suits_shorts(job, share / FAINT_TAIL):
         routes[ExactGram("shorts")] = job.gram_work("shorts") + decomposing
     if job.can_correct and job.spare_passes >= 4:
         product = job.product_work(block_width(job.k, job.precision))

@@ -13,7 +13,7 @@ from rgdfast._data.table import RemoteTable, Table
 from rgdfast._errors import TooFewPasses
 from rgdfast._runtime import costs, limits
 from rgdfast._runtime.progress import Progress
-from rgdfast._runtime.tasks import Rule, Task, merge_sums, numbered
+from rgdfast._runtime.tasks import Rule, Task, clear_sums, merge_sums, numbered
 from rgdfast._runtime.team import Team
 
 FEWEST_LINES_IN_A_PART = 32
@@ -141,7 +141,7 @@ class Context:
 
     def _reduce_here(self, table: Table, axis: int, task: Task) -> list[Array]:
         lines, work = table.shape[axis], table.stored * task.work_per_value
-        parts = costs.count_parts(work, task.sums_bytes)
+        parts = costs.count_parts(work, task.sums_bytes, hasattr(task, "triangles"))
         parts = min(parts, math.ceil(lines / FEWEST_LINES_IN_A_PART))
         calls = math.ceil(work / costs.WORK_PER_CALL / parts) or 1
         if getattr(task, "threads", None):
@@ -160,8 +160,7 @@ class Context:
         def work_on_parts() -> None:
             own: list[Array] = []
             for part in team.parts:
-                for partial in own:
-                    partial.fill(0)
+                clear_sums(task, own)
                 if part and not own:
                     own = task.zeros()
                 blocks = table.blocks(axis, cuts[part], cuts[part + 1], step)

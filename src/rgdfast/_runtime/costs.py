@@ -14,7 +14,10 @@ WORK_PER_CALL = 5e9  # between two looks at Ctrl-C
 WORK_TO_START_A_PART = 5e6
 WORK_TO_MERGE_A_BYTE = 30
 MOST_PARTS = 256
-LEAST_SHARED_GRAM = 192  # columns; with fewer, a sum for each part costs little
+TRIANGLE_SAVING = 3  # half of the bytes, in compiled loops
+LARGE_GRAM = 1500  # columns, from which a sum for each thread costs more than sharing tiles
+LEAST_SHARED_GRAM = 256
+SHORT_GRAM = 1e9  # work, below which the pool's quick start counts for most
 CALLS_IN_ONE = 16  # for work that the core shares out, and interrupts, by itself
 WORTH_THREADS = 1.6e7  # less is finished before another thread has woken
 THREADED_FROM = (300, 1 / 2), (1200, 1 / 4), (2000, 0)  # an eigenproblem's size, and share of pairs
@@ -41,9 +44,10 @@ WORK_OF_A_LANCZOS_STEP = 5e6
 WORK_OF_A_CORRECTION = 8e7
 
 
-def count_parts(work: float, sums_bytes: int) -> int:
+def count_parts(work: float, sums_bytes: int, is_triangle: bool = False) -> int:
     """A power of two, from the work alone, so that sums are merged alike on every machine."""
-    affordable = work / (WORK_TO_START_A_PART + WORK_TO_MERGE_A_BYTE * sums_bytes)
+    merging = WORK_TO_MERGE_A_BYTE * sums_bytes / (TRIANGLE_SAVING if is_triangle else 1)
+    affordable = work / (WORK_TO_START_A_PART + merging)
     if affordable < 4:
         return 1
     # Parts cost 2% of a long pass. A short one pays more, so that it too can use several cores.
@@ -117,7 +121,8 @@ def gram_work(
 def shares_gram(size: int, access: Access, work: float) -> bool:
     """Whether threads add to one Gram matrix, and not to one each. Only one of them then reads."""
     is_dense = not (access.is_sparse or access.is_remote)
-    is_worth_it = size >= LEAST_SHARED_GRAM and 32 * access.read_work <= work
+    is_short = size >= LEAST_SHARED_GRAM and work * access.stored < SHORT_GRAM
+    is_worth_it = (is_short or size >= LARGE_GRAM) and 32 * access.read_work <= work
     return is_dense and is_worth_it and _core.shares_gram()
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import Block, length
 
@@ -12,7 +13,8 @@ from rgdfast._data.blocks import Block, length
 class Task(Protocol):
     """Something summed over lines, in any grouping.
 
-    It may have `maxima`: the places in its list of arrays that keep the largest value instead.
+    It may have `maxima`: the places in its list of arrays that keep the largest value instead;
+    and `triangles`: those of float64 squares that count only on and below the diagonal.
     If it has `threads`, it shares out each block by itself.
     """
 
@@ -48,5 +50,16 @@ def merge_sums(task: Task, total: list[Array], sums: list[Array], widen: bool) -
     for index, partial in enumerate(sums):
         if widen and total[index].dtype != FLOAT64:
             total[index] = total[index].astype(FLOAT64)
+        if index in getattr(task, "triangles", ()):
+            _core.add_lower(total[index], partial)
+            continue
         merge = np.maximum if index in getattr(task, "maxima", ()) else np.add
         merge(total[index], partial, out=total[index])
+
+
+def clear_sums(task: Task, sums: list[Array]) -> None:
+    for index, partial in enumerate(sums):
+        if index in getattr(task, "triangles", ()):
+            _core.clear_lower(partial)
+        else:
+            partial.fill(0)
