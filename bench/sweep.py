@@ -14,7 +14,7 @@ import rgdfast as rf
 
 from . import data, peers, race
 from .race import Race, format_seconds
-from .workloads import batches, pairs, samples, spectra, storage, streams, tables, windows
+from .workloads import batches, genotypes, pairs, samples, spectra, storage, streams, tables, windows
 
 MOST_VALUES = 6e7
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "u1", "i1", "i4"]
@@ -269,10 +269,11 @@ def formats(rng):
     return f"{suffix}: {rows} x {d}", tables.any_format(suffix, rows, d), {}
 
 
-def genotypes(rng):
+def bed(rng):
     people = between(rng, 100, 3000)
     variants, k = between(rng, 3 * people, int(MOST_VALUES) // people), between(rng, 2, 20)
-    return f"genotypes {people} x {variants}, k={k}", storage.genotypes(people, variants, k), {}
+    contest = genotypes.simulated(people, variants, between(rng, 3, 25), k)
+    return f"genotypes {people} x {variants}, k={k}", contest, {}
 
 
 def rule(rng):
@@ -301,7 +302,7 @@ KINDS += [
     files,
     formats,
     formats,
-    genotypes,
+    bed,
     rule,
     command,
 ]

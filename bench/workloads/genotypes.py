@@ -77,7 +77,8 @@ def run(command, out):
 
 def our_command(prefix, k):
     """All but the prefix of its outputs."""
-    return [sys.executable, "-m", "rgdfast", "pca", f"{prefix}.bed", "-k", str(k), "--plink"]
+    python = os.environ.get("RGDFAST_BENCH_PYTHON", sys.executable)
+    return [python, "-m", "rgdfast", "pca", f"{prefix}.bed", "-k", str(k), "--plink"]
 
 
 def against_plink2(prefix, k, *modifiers):
