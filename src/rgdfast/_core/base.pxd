@@ -36,6 +36,12 @@ cdef inline Index part_start(Index part, Index parts, Index count, Index multipl
     return min(count, round_up(count * part // parts, multiple))
 
 
+cdef inline Index vectors_in_a_block(Index count, Index size) noexcept nogil:
+    """Enough for fast products, and few enough to share. A product's bits depend on its shape."""
+    cdef Index blocks = parts_for(<double>count * size * size, max(4, count // 128))
+    return max(round_up(round_up(count, blocks) // blocks, 8), 16)
+
+
 cdef inline const Kernels *kernels_for(Index itemsize) noexcept nogil:
     return active.float32 if itemsize == 4 else active.float64
 

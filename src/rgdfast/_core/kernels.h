@@ -110,6 +110,15 @@ typedef struct {
     Index top, bottom, left, right;
 } Cell;
 
+/* diag(poles) + rho z z', scaled to a norm of about 1. The poles ascend, and every array is padded. */
+typedef struct {
+    Index count;
+    double rho;
+    double *poles, *weights;   /* z, of length at most 1 */
+    double *origins, *offsets; /* each root is its nearer pole and an offset */
+    double *refitted;          /* weights */
+} Secular;
+
 /* The memory of the next tile, fetched a little at a time while this one is multiplied. */
 typedef struct Lookahead {
     const char *run_start;
@@ -203,6 +212,9 @@ typedef struct {
                               double *errors, double *work);
 
     void (*symmetric_rows)(const double *A, Index pitch, Index start, Index stop, const double *v, double *p);
+    void (*secular_roots)(const Secular *, Index start, Index stop);
+    void (*secular_weights)(const Secular *, Index start, Index stop);
+    double (*secular_vector)(const Secular *, Index root, double *out);
     void (*centre_present)(const Tile *, const double *root, const Gaps *, int center, double *summary,
                            Index pitch);
     PresentSums (*present_sums)(const double *column, const double *root, Index rows);

@@ -80,6 +80,15 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Cell:
         Index top, bottom, left, right
 
+    ctypedef struct Secular:
+        Index count
+        double rho
+        double *poles
+        double *weights
+        double *origins
+        double *offsets
+        double *refitted
+
     ctypedef struct Lookahead:
         const char *run_start
         Index offset, run_bytes, run_stride, runs, credit, rate
@@ -154,6 +163,9 @@ cdef extern from "kernels.h" nogil:
             double *) noexcept nogil
         void (*symmetric_rows)(const double *, Index, Index, Index, const double *,
             double *) noexcept nogil
+        void (*secular_roots)(const Secular *, Index, Index) noexcept nogil
+        void (*secular_weights)(const Secular *, Index, Index) noexcept nogil
+        double (*secular_vector)(const Secular *, Index, double *) noexcept nogil
         void (*centre_present)(const Tile *, const double *, const Gaps *, bint, double *,
             Index) noexcept nogil
         PresentSums (*present_sums)(const double *, const double *, Index) noexcept nogil

@@ -6,27 +6,29 @@ The parts of a product depend on its size alone, and are added in order.
 """
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from .base cimport Scratch, active, packed, run_parts
+from .base cimport Scratch, active, packed, run_parts, vectors_in_a_block, view
 from .blas cimport (
-    CblasLower, CblasNoTrans, CblasRowMajor, CblasTrans, gemm, gram_matrix, keep_blas_serial,
+    CblasNoTrans, CblasRowMajor, CblasTrans, gemm, gram_matrix, keep_blas_serial,
     scipy_cblas_ddot, scipy_cblas_dgemm, scipy_cblas_dscal,
 )
-from .kernels cimport Index, round_up
+from .kernels cimport Index, Matrix, round_up
+
+import numpy as np
+
+from .base import aligned_empty
 
 cdef extern from "cblas.h" nogil:
-    enum: CblasRight, CblasUnit
     void scipy_cblas_dgemv(int, int, int, int, double, const double *, int, const double *, int, double,
                            double *, int)
-    void scipy_cblas_dtrsm(int, int, int, int, int, int, int, double, const double *, int, double *, int)
 
 cdef extern from "lapacke.h" nogil:
+    enum: LAPACK_COL_MAJOR
+    int scipy_LAPACKE_dtrtri_work(int, char, char, int, double *, int)
     int scipy_LAPACKE_dlarfg_work(int, double *, double *, int, double *)
-
-cpdef enum:
-    REFLECTOR_BLOCK = 64  # reflectors that are applied to eigenvectors at once
 
 cdef enum:
     PANEL = 32
@@ -38,42 +40,46 @@ cdef enum:
 
 @cython.final
 cdef class Reduction:
-    """Overwrites `work`, which is padded with zeros to whole lines and read on and below the diagonal.
+    """Fills `diagonal`, and `beside`, whose entry i is between i - 1 and i, from the lower triangle."""
 
-    beside[i] is T's entry between i - 1 and i.
-    """
-
-    cdef object owners
+    cdef Matrix given
     cdef double *A
     cdef double *diagonal
     cdef double *beside
-    cdef Index pitch
+    cdef Index order, pitch
     cdef Index size  # of what is still to be reduced
     cdef Index held  # rows of `panel`: u and w for each reflector that A has not had yet
     cdef Index strips  # of the product that is under way; none for an update
-    cdef Scratch panel, swapped, partials
+    cdef Index block  # reflectors that are applied to eigenvectors at once
+    cdef Scratch panel, swapped, partials, couplings
+    cdef object memory
     cdef int threads
 
-    def __init__(self, work, diagonal, beside, int threads):
-        self.threads = threads
-        self.owners, self.size, self.pitch = (work, diagonal, beside), len(diagonal), work.shape[1]
-        if self.pitch % LINE or self.pitch < self.size:
-            raise ValueError("expected rows of whole lines")
-        self.A = <double *>packed(work, 8, round_up(self.size, LINE), self.pitch)
-        self.diagonal = <double *>packed(diagonal, 8, self.size)
-        self.beside = <double *>packed(beside, 8, self.size)
+    def __init__(self, matrix, diagonal, beside, int threads):
+        cdef Index n = len(diagonal), rows = round_up(n, LINE)
+        self.given, self.order, self.size, self.threads = view(matrix), n, n, threads
+        if not self.given.rows == self.given.cols == n:
+            raise ValueError("expected a square matrix")
+        self.pitch = rows | LINE  # an odd number of lines spreads the cache's sets
+        self.memory = aligned_empty(rows, self.pitch, np.float64)
+        self.A = <double *>view(self.memory).data
+        self.diagonal, self.beside = <double *>packed(diagonal, 8, n), <double *>packed(beside, 8, n)
         self.panel, self.swapped = Scratch(16 * PANEL * self.pitch), Scratch(16 * PANEL * self.pitch)
-        self.partials = Scratch(8 * (self.size // ROWS_IN_A_STRIP + 2) * self.pitch)
-
-    def reduce_panel(self):
-        """Returns the number of rows that are left."""
+        self.partials = Scratch(8 * (n // ROWS_IN_A_STRIP + 2) * self.pitch)
+        self.block = 32 if n < 400 else 64 if n < 1200 else 96
+        self.couplings = Scratch(8 * n * self.block)
         with nogil:
             keep_blas_serial()
-            self.held = 0
-            while self.size and self.held < 2 * PANEL:
-                self.clear_row()
-            self.update()
-        return self.size
+            run_parts(copy_rows, <void *>self, round_up(rows, ROWS_IN_AN_UPDATE) // ROWS_IN_AN_UPDATE, threads)
+        while self.size:
+            with nogil:
+                self.held = 0
+                while self.size and self.held < 2 * PANEL:
+                    self.clear_row()
+                self.update()
+            PyErr_CheckSignals()
+        with nogil:
+            run_parts(couple, <void *>self, round_up(n, self.block) // self.block, threads)
 
     cdef void do_part(self, Index part) noexcept nogil:
         if not self.strips:
@@ -113,7 +119,7 @@ cdef class Reduction:
 
         # With p = A u and w = p - (p'u / 2) u, reflecting both sides subtracts u w' + w u'.
         self.strips = max(1, min(i // ROWS_IN_A_STRIP, i * i // (2 * VALUES_IN_A_STRIP)))
-        run_parts(do_part, <void *>self, self.strips + 1, self.threads)
+        run_parts(do_part, <void *>self, self.strips + 1, self.threads if self.strips > 1 else 1)
         memcpy(w, self.partial(self.strips), 8 * i)
         for strip in range(self.strips):
             active.float64.short_axpy(1, self.partial(strip), w, self.strip_start(strip + 1))
@@ -162,44 +168,78 @@ cdef class Reduction:
                           <double *>self.panel.data + start, self.pitch, <double *>self.swapped.data,
                           self.pitch, 1, self.A + start * self.pitch, self.pitch)
 
+    cdef void copy_rows(self, Index part) noexcept nogil:
+        """The lower triangle, with zeros after it. Whoever first touches a page has it near."""
+        cdef Index i, n = self.size
+        cdef Matrix row = self.given
+        for i in range(part * ROWS_IN_AN_UPDATE, min((part + 1) * ROWS_IN_AN_UPDATE, round_up(n, LINE))):
+            memset(self.A + i * self.pitch, 0, 8 * self.pitch)
+            if i < n:
+                row.data, row.rows, row.cols = self.given.data + i * self.given.row_stride, i + 1, 1
+                row.row_stride = self.given.col_stride
+                active.float64.copy_columns(&row, 0, i + 1, self.A + i * self.pitch, 1, 0)
+
+    cdef void couple(self, Index block) noexcept nogil:
+        """Reflecting z in turn takes c_i u_i off it, where c_i = z'u_i - sum over j < i of c_j u_j'u_i.
+
+        So -c is U z times the inverse of a unit triangle that has U U' below its diagonal.
+        """
+        cdef Index first = block * self.block, last = min(first + self.block, self.order), i, j
+        cdef double *G = <double *>self.couplings.data + first * self.block
+        gram_matrix(self.A + first * self.pitch, last - first, last, self.pitch, True, 0, G, self.block)
+        scipy_LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, b"U", b"U", last - first, G, self.block)
+        for i in range(last - first):
+            for j in range(i):
+                G[i * self.block + j] *= -1
+            G[i * self.block + i] = -1
+
+    def reflect(self, vectors):
+        """Turns T's eigenvectors, as rows, into A's."""
+        cdef Index count = len(vectors), step = vectors_in_a_block(count, self.order), first = 0
+        cdef Scratch work = Scratch(16 * step * self.block * 8 * self.threads, False)
+        cdef double *Z = <double *>packed(vectors, 8, count, self.order)
+        cdef Reflection job = Reflection(<void *>self, Z, 0, step, <double *>work.data)
+        while first < count:
+            job.Z, job.count = Z + first * self.order, min(count - first, 8 * self.threads * step)
+            with nogil:
+                run_parts(reflect_block, &job, round_up(job.count, step) // step, self.threads)
+            PyErr_CheckSignals()
+            first += job.count
+
+    cdef void reflect_rows(self, double *Z, Index k, double *work) noexcept nogil:
+        cdef Index n = self.order, width = self.block, first, last
+        cdef double *C = work + k * width
+        cdef const double *U
+        for first from 0 <= first < n by width:
+            last, U = min(first + width, n), self.A + first * self.pitch
+            gemm(8, False, True, k, last - first, last, Z, n, U, self.pitch, 0, work, width)
+            gemm(8, False, True, k, last - first, last - first, work, width,
+                 <double *>self.couplings.data + first * width, width, 0, C, width)
+            gemm(8, False, False, k, last, last - first, C, width, U, self.pitch, 1, Z, n)
+
+
+cdef struct Reflection:
+    void *reduction
+    double *Z
+    Index count, step
+    double *work
+
 
 cdef void do_part(void *reduction, int part) noexcept nogil:
     (<Reduction>reduction).do_part(part)
 
 
-def couple_reflectors(work, couplings, Index start, Index stop):
-    """For each block of reflectors from `start` to `stop`, the lower triangle of U U'."""
-    cdef Index size = len(couplings), pitch = work.shape[1], first = start, last
-    cdef const double *U = <const double *>packed(work, 8, size, pitch)
-    cdef double *G = <double *>packed(couplings, 8, size, REFLECTOR_BLOCK)
-    if not (0 <= start <= stop <= size <= pitch and start % REFLECTOR_BLOCK == 0):
-        raise ValueError("expected whole blocks of reflectors")
-    with nogil:
-        while first < stop:
-            last = min(first + REFLECTOR_BLOCK, size)
-            gram_matrix(U + first * pitch, last - first, last, pitch, True, 0,
-                        G + first * REFLECTOR_BLOCK, REFLECTOR_BLOCK)
-            first = last
+cdef void copy_rows(void *reduction, int part) noexcept nogil:
+    (<Reduction>reduction).copy_rows(part)
 
 
-def reflect(work, couplings, vectors):
-    """Turns T's eigenvectors, as rows, into A's."""
-    cdef Index size = len(couplings), pitch = work.shape[1], k = len(vectors), first = 0, last
-    cdef const double *U = <const double *>packed(work, 8, size, pitch)
-    cdef const double *G = <const double *>packed(couplings, 8, size, REFLECTOR_BLOCK)
-    cdef double *Z = <double *>packed(vectors, 8, k, size)
-    cdef Scratch C = Scratch(8 * k * REFLECTOR_BLOCK)
-    if size > pitch:
-        raise ValueError("the reflectors do not match the vectors")
-    with nogil:
-        while first < size:
-            last = min(first + REFLECTOR_BLOCK, size)
-            # Reflecting in turn takes c_i u_i off z, where c_i = z'u_i - sum over j < i of c_j u_j'u_i.
-            gemm(8, False, True, k, last - first, last, Z, size, U + first * pitch, pitch, 0, C.data,
-                 REFLECTOR_BLOCK)
-            scipy_cblas_dtrsm(CblasRowMajor, CblasRight, CblasLower, CblasTrans, CblasUnit, k, last - first,
-                              -1, G + first * REFLECTOR_BLOCK, REFLECTOR_BLOCK, <double *>C.data,
-                              REFLECTOR_BLOCK)
-            gemm(8, False, False, k, last, last - first, C.data, REFLECTOR_BLOCK, U + first * pitch, pitch,
-                 1, Z, size)
-            first = last
+cdef void couple(void *reduction, int block) noexcept nogil:
+    (<Reduction>reduction).couple(block)
+
+
+cdef void reflect_block(void *reflection, int part) noexcept nogil:
+    cdef const Reflection *job = <Reflection *>reflection
+    cdef Index first = part * job.step
+    (<Reduction>job.reduction).reflect_rows(
+        job.Z + first * (<Reduction>job.reduction).order, min(job.step, job.count - first),
+        job.work + 2 * first * (<Reduction>job.reduction).block)

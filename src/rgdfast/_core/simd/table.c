@@ -16,6 +16,7 @@
 #include "tridiagonal.h"
 #include "eigen.h"
 #include "across.h"
+#include "secular.h"
 #include "present.h"
 #include "sliding.h"
 #include "samples.h"
@@ -55,6 +56,9 @@ const Kernels TABLE = {
     .top_eigenpairs = top_eigenpairs,
     .eigenpairs_across = eigenpairs_across,
     .symmetric_rows = symmetric_rows,
+    .secular_roots = secular_roots,
+    .secular_weights = secular_weights,
+    .secular_vector = secular_vector,
     .centre_present = centre_present,
     .present_sums = present_sums,
     .add_present = add_present,
