@@ -20,7 +20,9 @@ cpdef Index padded(Index count, Index itemsize=*, bint narrow=*) noexcept
 
 
 cdef class Scratch:
-    cdef void *allocation
+    cdef char *allocation
+    cdef object block
+    cdef Index size
     cdef char *data
 
 

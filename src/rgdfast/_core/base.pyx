@@ -1,7 +1,9 @@
 """The choice of instruction set, the pool of threads, NumPy arrays as C structs, and aligned memory."""
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdlib cimport calloc, free, malloc
+cimport cython
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from .blas cimport scipy_openblas_get_config, scipy_openblas_get_corename
 from .kernels cimport (
@@ -142,31 +144,77 @@ cpdef Index padded(Index count, Index itemsize=4, bint narrow=False) noexcept:
     return round_up(count, CACHE_LINE // itemsize)
 
 
-def aligned_zeros(Index rows, Index cols, dtype):
-    return on_cache_line(np.zeros(rows * cols + CACHE_LINE, dtype), rows, cols)
+# A fresh page costs a fault, which takes as long as 200,000 multiply-adds. The system would take back
+# most of what a short fit frees, so a few blocks are kept for the next. The GIL guards them.
+
+cdef enum:
+    LEAST_KEPT = 64 << 10  # bytes; malloc keeps smaller blocks itself
+    MOST_KEPT = 8 << 20  # NumPy asks for huge pages, which make larger ones cheap
+    KEPT_IN_ALL = 24 << 20
+
+cdef list kept = []  # the oldest first
+cdef Index kept_bytes = 0
 
 
-def aligned_empty(Index rows, Index cols, dtype):
-    return on_cache_line(np.empty(rows * cols + CACHE_LINE, dtype), rows, cols)
+cdef take_block(Index size):
+    global kept_bytes
+    cdef Index place
+    for place in range(len(kept) - 1, -1, -1):
+        if size <= len(kept[place]) <= size + size // 2:
+            kept_bytes -= len(kept[place])
+            return kept.pop(place)
+    return np.empty(size, np.uint8)
 
 
-cdef on_cache_line(flat, Index rows, Index cols):
-    cdef Matrix X = view(flat)
-    cdef Index skip = (-<size_t>X.data) % CACHE_LINE // X.itemsize
-    return flat[skip:skip + rows * cols].reshape(rows, cols)
+cdef keep_block(block):
+    global kept_bytes
+    kept.append(block)
+    kept_bytes += len(block)
+    while kept_bytes > KEPT_IN_ALL:
+        kept_bytes -= len(kept[0])
+        del kept[0]
 
 
+@cython.no_gc
 cdef class Scratch:
     """Memory that starts on a cache line."""
 
     def __cinit__(self, Index size, bint zeroed=True):
-        self.allocation = calloc(size + CACHE_LINE, 1) if zeroed else malloc(size + CACHE_LINE)
-        if not self.allocation:
-            raise MemoryError(f"could not allocate {size} bytes")
-        self.data = <char *>self.allocation + (-<size_t>self.allocation) % CACHE_LINE
+        cdef char *start
+        self.size = size
+        if size < LEAST_KEPT:
+            start = self.allocation = <char *>malloc(size + CACHE_LINE)
+            if not start:
+                raise MemoryError(f"could not allocate {size} bytes")
+        elif size > MOST_KEPT:
+            self.block, zeroed = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8), False
+            start = view(self.block).data
+        else:
+            self.block = take_block(size + CACHE_LINE)
+            start = view(self.block).data
+        self.data = start + (-<size_t>start) % CACHE_LINE
+        if zeroed:
+            memset(self.data, 0, size)
+
+    def __getbuffer__(self, Py_buffer *buffer, int flags):
+        PyBuffer_FillInfo(buffer, self, self.data, self.size, False, flags)
 
     def __dealloc__(self):
         free(self.allocation)
+        if self.block is not None and self.size <= MOST_KEPT:
+            keep_block(self.block)
+
+
+def aligned_zeros(Index rows, Index cols, dtype):
+    return aligned_array(rows, cols, np.dtype(dtype), True)
+
+
+def aligned_empty(Index rows, Index cols, dtype):
+    return aligned_array(rows, cols, np.dtype(dtype), False)
+
+
+cdef aligned_array(Index rows, Index cols, dtype, bint zeroed):
+    return np.ndarray((rows, cols), dtype, Scratch(<object>rows * cols * dtype.itemsize, zeroed))
 
 
 pool_prepare_for_fork()
