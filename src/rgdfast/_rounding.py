@@ -86,8 +86,10 @@ def precision_to_store(values: Array, vectors: Array, precision: Dtype) -> Dtype
 
     Rounding a subnormal entry adds up to eps * SMALLEST_NORMAL_FLOAT32 * t_1 to an error |C v - t v|.
     """
-    added = SMALLEST_NORMAL_FLOAT32 * float(values[0])
-    if precision == FLOAT64 or not any(0 < value < added for value in values.tolist()):
+    if precision == FLOAT64:
+        return precision
+    added = SMALLEST_NORMAL_FLOAT32 * values[0]
+    if values[-1] >= added or not ((values > 0) & (values < added)).any():
         return precision
     is_subnormal = (vectors != 0) & (np.abs(vectors) < SMALLEST_NORMAL_FLOAT32)
     return FLOAT64 if is_subnormal.any() else precision

@@ -53,7 +53,7 @@ def assert_decomposes(A, count, threads=1):
 
 
 @pytest.mark.parametrize("kind", MATRICES)
-@pytest.mark.parametrize("n", [1, 2, 3, 33, 64, 301])
+@pytest.mark.parametrize("n", [1, 2, 3, 33, 64, 301, 531])
 def test_all_pairs(n, kind):
     assert_decomposes(MATRICES[kind](n), n)
 

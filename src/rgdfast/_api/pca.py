@@ -189,7 +189,7 @@ def _solved(
     ready: Prepared, route: Route | None, k: int, share: float | None, run: Run
 ) -> tuple[Fit, Array | None]:
     table, options, problem = ready.table, ready.options, None
-    if route is None and share is None and (small := solve_small(table, options, k, run)):
+    if route is None and (small := solve_small(table, options, k, share, run)):
         found, total, mean, scale = small
         fill, count = mean.copy(), float(table.shape[0])
     else:

@@ -212,6 +212,7 @@ typedef struct {
                               double *errors, double *work);
 
     void (*symmetric_rows)(const double *A, Index pitch, Index start, Index stop, const double *v, double *p);
+    void (*tridiagonalise)(double *A, Index n, Index pitch, double *a, double *b, double *work);
     void (*secular_roots)(const Secular *, Index start, Index stop);
     void (*secular_weights)(const Secular *, Index start, Index stop);
     double (*secular_vector)(const Secular *, Index root, double *out);

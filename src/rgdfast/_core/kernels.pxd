@@ -163,6 +163,7 @@ cdef extern from "kernels.h" nogil:
             double *) noexcept nogil
         void (*symmetric_rows)(const double *, Index, Index, Index, const double *,
             double *) noexcept nogil
+        void (*tridiagonalise)(double *, Index, Index, double *, double *, double *) noexcept nogil
         void (*secular_roots)(const Secular *, Index, Index) noexcept nogil
         void (*secular_weights)(const Secular *, Index, Index) noexcept nogil
         double (*secular_vector)(const Secular *, Index, double *) noexcept nogil

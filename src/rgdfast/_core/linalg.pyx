@@ -4,14 +4,17 @@ from libc.limits cimport INT_MAX
 from libc.math cimport isfinite
 from libc.string cimport memcpy, memset
 
-from .base cimport Scratch, has_real_rows, is_aligned, kernels_for, packed, padded, view
+from .base cimport Scratch, has_real_rows, is_aligned, kernels_for, packed, padded, run_parts, view
 from .blas cimport check_blas_size, gemm, keep_blas_serial
-from .kernels cimport F64, Index, Matrix, eigen_work
+from .kernels cimport F64, Index, Matrix, eigen_work, round_up
 
 import numpy as np
 
 
 # Products and copies.
+
+cdef enum:
+    UPDATED_ROWS = 96  # in a part
 
 
 cdef blas_operand(array, Matrix *X):
@@ -40,6 +43,29 @@ def matmul(left, right):
                  A.data, max(A.row_stride, A.col_stride) // 8,
                  B.data, max(B.row_stride, B.col_stride) // 8, 1, C, B.cols)
     return product
+
+
+cdef struct Update:
+    Matrix total, left, right
+
+
+cdef void update_rows(void *update, int part) noexcept nogil:
+    cdef const Update *job = <Update *>update
+    cdef Index row = part * UPDATED_ROWS, depth = job.left.cols
+    gemm(8, False, True, min(UPDATED_ROWS, job.total.rows - row), job.total.cols, depth,
+         job.left.data + 8 * row * depth, depth, job.right.data, depth, 1,
+         job.total.data + row * job.total.row_stride, job.total.row_stride // 8)
+
+
+def add_product(total, left, right, int threads):
+    """total += left right', in float64."""
+    left, right = np.ascontiguousarray(left, np.float64), np.ascontiguousarray(right, np.float64)
+    cdef Update job = Update(view(total, writing=True), view(left), view(right))
+    if not (has_real_rows(&job.total, 8) and is_aligned(&job.total, 8)
+            and total.shape == (len(left), len(right)) and job.left.cols == job.right.cols):
+        raise ValueError("expected float64 rows of the product's shape")
+    with nogil:
+        run_parts(update_rows, &job, round_up(job.total.rows, UPDATED_ROWS) // UPDATED_ROWS, threads)
 
 
 def copy_columns(matrix, out):
@@ -122,7 +148,7 @@ cdef class Eigensolver:
         self.work = Scratch(8 * eigen_work(size, k if self.is_partial() else 0))
 
     cdef bint is_partial(self) noexcept nogil:
-        return self.size <= 64 or 2 * self.k <= self.size
+        return self.size <= 112 or 2 * self.k <= self.size
 
     cdef double *load(self, const char *matrix, Index stride) noexcept nogil:
         cdef double *A = <double *>self.copy.data

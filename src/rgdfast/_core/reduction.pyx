@@ -7,7 +7,7 @@ The parts of a product depend on its size alone, and are added in order.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport sqrt
+from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, active, packed, run_parts, vectors_in_a_block, view
@@ -32,6 +32,7 @@ cdef extern from "lapacke.h" nogil:
 
 cdef enum:
     PANEL = 32
+    UNBLOCKED = 480  # rows, whose triangle is about as large as L2
     LINE = 8  # rows: every vector width divides it
     VALUES_IN_A_STRIP = 32768  # of a product, at least: about ten microseconds
     ROWS_IN_A_STRIP = 64  # on average, at least, so that adding up the strips costs 2%
@@ -71,15 +72,42 @@ cdef class Reduction:
         with nogil:
             keep_blas_serial()
             run_parts(copy_rows, <void *>self, round_up(rows, ROWS_IN_AN_UPDATE) // ROWS_IN_AN_UPDATE, threads)
-        while self.size:
+        while self.size > UNBLOCKED:
             with nogil:
                 self.held = 0
-                while self.size and self.held < 2 * PANEL:
+                while self.held < 2 * PANEL:
                     self.clear_row()
                 self.update()
             PyErr_CheckSignals()
         with nogil:
+            self.finish()
             run_parts(couple, <void *>self, round_up(n, self.block) // self.block, threads)
+
+    cdef void finish(self) noexcept nogil:
+        """In cache, one sweep for each row beats panels. Its kernel wants entries of about 1 or less,
+        and the whole of each square on the diagonal."""
+        cdef Index n = self.size, i, j
+        cdef double *row
+        cdef double peak = 0, gain
+        cdef int exponent
+        for i in range(n):
+            for j in range(i + 1):
+                peak = max(fabs(self.A[i * self.pitch + j]), peak)
+        frexp(peak, &exponent)
+        gain = ldexp(1, -max(-1000, min(exponent, 1000)))
+        for i in range(n):
+            row = self.A + i * self.pitch
+            memset(row + i + 1, 0, 8 * (self.pitch - i - 1))
+            for j in range(i + 1, min(round_up(i + 1, active.float64.lanes), n)):
+                row[j] = self.A[j * self.pitch + i]
+            for j in range(round_up(i + 1, LINE)):
+                row[j] *= gain
+        memset(self.panel.data, 0, 4 * 8 * self.pitch)
+        active.float64.tridiagonalise(self.A, n, self.pitch, self.diagonal, self.beside,
+                                      <double *>self.panel.data)
+        for i in range(n):
+            self.diagonal[i] /= gain
+            self.beside[i] /= gain
 
     cdef void do_part(self, Index part) noexcept nogil:
         if not self.strips:
@@ -109,8 +137,6 @@ cdef class Reduction:
         self.subtract_panel(<double *>self.panel.data + i, pitch, i + 1, row)
         self.size, self.diagonal[i], self.beside[i] = i, row[i], 0
         memset(row + i, 0, 8 * (pitch - i))
-        if not i:
-            return
         scipy_LAPACKE_dlarfg_work(i, row + i - 1, row, 1, &tau)
         self.beside[i] = row[i - 1]
         row[i - 1] = 1
@@ -118,8 +144,8 @@ cdef class Reduction:
         memcpy(u, row, 8 * round_up(i, LINE))
 
         # With p = A u and w = p - (p'u / 2) u, reflecting both sides subtracts u w' + w u'.
-        self.strips = max(1, min(i // ROWS_IN_A_STRIP, i * i // (2 * VALUES_IN_A_STRIP)))
-        run_parts(do_part, <void *>self, self.strips + 1, self.threads if self.strips > 1 else 1)
+        self.strips = min(i // ROWS_IN_A_STRIP, i * i // (2 * VALUES_IN_A_STRIP))
+        run_parts(do_part, <void *>self, self.strips + 1, self.threads)
         memcpy(w, self.partial(self.strips), 8 * i)
         for strip in range(self.strips):
             active.float64.short_axpy(1, self.partial(strip), w, self.strip_start(strip + 1))

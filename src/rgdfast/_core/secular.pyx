@@ -17,6 +17,8 @@ from .kernels cimport Index, Secular, round_up
 
 import numpy as np
 
+from .base import aligned_empty
+
 cdef enum:
     DEFLATION_ROUNDINGS = 4  # a coupling below this many eps of the norm is dropped, as in dlaed2
     FAR_POLE = 4  # pads the poles: all roots lie below 2
@@ -231,7 +233,7 @@ cdef class Tridiagonal:
 
     def vectors(self, Index count):
         """The first `count`, as rows."""
-        rows = np.empty((min(count, self.size), self.size))
+        rows = aligned_empty(min(count, self.size), self.size, np.float64)
         cdef Pairs out = Pairs(len(rows), self.size, NULL, NULL, <double *>view(rows).data)
         cdef const Index *chosen = <Index *>view(self.descending).data
         cdef Merge last = self.last

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from .records import Array, FinishedPairs, SmallCanonical, SmallPCA
 
 RANK_MARGIN: int
@@ -6,7 +8,14 @@ def rank_threshold(rows: float, cols: float) -> float: ...
 
 class SmallCovariance: ...
 
-def small_pca(array: Array, k: int, itemsize: int, scale: bool, tol: float) -> SmallPCA | None: ...
+def small_pca(
+    array: Array,
+    k: int,
+    itemsize: int,
+    scale: bool,
+    tol: float,
+    count_for: Callable[[Array], int] | None = None,
+) -> SmallPCA | None: ...
 def small_canonical(
     joined: Array,
     split: int,

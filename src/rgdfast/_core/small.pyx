@@ -134,13 +134,15 @@ cdef class SmallCovariance:
         return found.total < MOST_TOTAL
 
 
-def small_pca(array, Index k, Index itemsize, bint scale, double tol):
-    """The top k components of a small array, or None unless they meet `tol`."""
+def small_pca(array, Index k, Index itemsize, bint scale, double tol, count_for=None):
+    """The top k components of a small array, or None unless they meet `tol`.
+
+    With `count_for`, there are as many as it asks for, up to k, when it is given every variance's share.
+    """
     cdef Matrix X = view(array)
     cdef Index d = X.cols, i, j
-    if X.rows <= k:
+    if X.rows <= (k if count_for is None else 1):
         return None
-    cdef Eigensolver eigensolver = Eigensolver(d, k, k)
     cdef SmallCovariance small = SmallCovariance()
     small.prepare(d, itemsize, True, scale, tol)
     results = np.empty((k + 5, d))
@@ -155,10 +157,17 @@ def small_pca(array, Index k, Index itemsize, bint scale, double tol):
     cdef bint is_solved
     with nogil:
         sums = small.sum_all(&X)
-        is_solved = (
-            small.standardise(sums, X.rows, spacing_of(&X), mean, scales, factor, &spread)
-            and not eigensolver.solve(<char *>sums.gram, 8 * small.pitch, values, V)
-            and is_clear(values[k - 1], eigensolver_error(values[0]), &spread, tol))
+        is_solved = small.standardise(sums, X.rows, spacing_of(&X), mean, scales, factor, &spread)
+    if is_solved and count_for is not None:
+        if not spread.total or Eigensolver(d, 1, d).solve(<char *>sums.gram, 8 * small.pitch, values, V):
+            return None
+        k = min(k, count_for(results[0] / spread.total))
+    if not is_solved or X.rows <= k:
+        return None
+    cdef Eigensolver eigensolver = Eigensolver(d, k, k)
+    with nogil:
+        is_solved = (not eigensolver.solve(<char *>sums.gram, 8 * small.pitch, values, V)
+                     and is_clear(values[k - 1], eigensolver_error(values[0]), &spread, tol))
     if not is_solved:
         return None
     cdef double error = (eigensolver_error(values[0]) + spread.noise) / spread.total
@@ -168,7 +177,7 @@ def small_pca(array, Index k, Index itemsize, bint scale, double tol):
         if not factor[j]:  # its loadings are exactly zero, which the eigensolver only comes near
             for i in range(k):
                 V[i * d + j] = 0
-    fields = (results[0, :k], results[5:], results[1, :k], spread.total, results[2], results[3],
+    fields = (results[0, :k], results[5:5 + k], results[1, :k], spread.total, results[2], results[3],
               error / values[k - 1])
     return tuple.__new__(SmallPCA, fields)  # skips the constructor, which is written in Python
 

@@ -11,7 +11,7 @@ from .kernels cimport CACHE_LINE, Index, Kernels, Matrix, Recipe, Tile, plain_re
 import numpy as np
 
 from .base import aligned_empty, aligned_zeros
-from .linalg import copy_columns
+from .linalg import copy_columns, matmul
 from .records import ColumnGuess
 
 ctypedef fused target:
@@ -86,6 +86,8 @@ cdef void add_weighted_rows(const Matrix *X, const floating *first, const double
 
 def weighted_sums(matrix, weights):
     """weights'matrix in float64. None stands for ones."""
+    if matrix.strides[0] == matrix.itemsize == 8 != matrix.strides[1] and weights is not None:
+        return matmul(matrix.T, weights)[:, 0]
     if matrix.strides[1] != matrix.itemsize:
         matrix = transposed(matrix.T, matrix.dtype)
     cdef Matrix X = real_matrix(matrix)

@@ -17,7 +17,7 @@ from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
-from rgdfast._passes.thin import combine, extend_basis, norms
+from rgdfast._passes.thin import extend_basis, norms, symmetric_times
 from rgdfast._runtime import costs
 
 PROBES = 4  # random columns that measure the noise
@@ -51,7 +51,8 @@ class _Correction:
 
     def iterations(self) -> Iterations:
         k, size = self.k, self.operator.size
-        found = self._leading(None)
+        may_do = self.gram.dither is not None and self.rounding * math.sqrt(size) < self.run.tol
+        found = self._leading(None, k if may_do else self.count)
         if self.gram.dither is None:
             guess = found.errors + (self.rounding + self.sampling) / math.sqrt(size)
             yield Iteration(found._replace(errors=guess, is_measured=False), 1)
@@ -64,10 +65,12 @@ class _Correction:
         ):
             return
 
+        if may_do:
+            found = self._leading(None, self.count)
         probed = self._correct(found.vectors, self.run.rng.standard_normal((size, PROBES)))
         noise, bound = _noise_levels(probed[:, -PROBES:])
         for products in range(1, MOST_PRODUCTS + 1):
-            found = self._leading(found.vectors)
+            found = self._leading(found.vectors, self.count)
             values, vectors = found.values, found.vectors
             outside = vectors - _core.matmul(self.Q, _core.matmul(self.Q.T, vectors))
             unknown = norms(outside)
@@ -89,8 +92,8 @@ class _Correction:
             probed = self._correct(outside[:, wanted], probed[:, -PROBES:])
             bound = CAUTION * max(float(norms(probed).max()), noise)
 
-    def _leading(self, start: Array | None) -> Estimate:
-        return leading_pairs(self.M, self.k, self.count, self.run, self.run.tol / 4, start)
+    def _leading(self, start: Array | None, count: int) -> Estimate:
+        return leading_pairs(self.M, self.k, count, self.run, self.run.tol / 4, start)
 
     def _correct(self, block: Array, probes: Array) -> Array:
         """Makes M exact on new columns. Returns its errors on them, outside the basis."""
@@ -103,12 +106,12 @@ class _Correction:
         B = self.Q[:, known:].astype(self.operator.precision)
         images = self.operator.apply(B)
         B = B.astype(FLOAT64)
-        D = images - combine(self.M, B, context)
+        D = images - symmetric_times(self.M, B, context)
         within = _core.matmul(self.Q.T, D)
         D -= _core.matmul(self.Q, within)
         # M += D B' + B D' + B (B'D) B', as U B' + B U'.
         U = D + _core.matmul(B, within[known:] + within[known:].T) / 4
-        self.M += _core.matmul(np.hstack([U, B]), np.hstack([B, U]).T)
+        _core.add_product(self.M, np.hstack([U, B]), np.hstack([B, U]), context.threads())
         return D
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
+from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
 
@@ -32,3 +33,11 @@ class Decomposition:
         rows = self._tridiagonal.vectors(count)
         self._reduction.reflect(rows)
         return rows.T
+
+
+def top_pairs(matrix: Array, count: int, context: Context) -> tuple[Array, Array]:
+    """The largest eigenvalues and their vectors, by the quicker of our two dense eigensolvers."""
+    if not costs.decomposes_on_threads(len(matrix), count):
+        return _core.eigh(matrix, count)
+    whole = Decomposition(matrix, context)
+    return whole.values[:count].copy(), whole.vectors(count)

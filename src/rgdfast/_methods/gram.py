@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._methods.dense import Decomposition
+from rgdfast._methods.dense import Decomposition, top_pairs
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.lanczos import checked
@@ -151,7 +151,7 @@ def _refinements(
         leak = overlap / values[:first, None]
         images -= _core.matmul(head, overlap)
         projected = _core.matmul(tail.T, images) - _core.matmul(leak.T, overlap)
-        small, rotation = _core.eigh((projected + projected.T) / 2, len(projected))
+        small, rotation = top_pairs((projected + projected.T) / 2, len(projected), run.context)
         corrected = _core.matmul(tail - _core.matmul(head, leak), rotation)
         head += _core.matmul(tail, leak.T)
         values[first:], tail[:] = small, corrected

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
-from rgdfast._methods.dense import Decomposition
+from rgdfast._methods.dense import top_pairs
 from rgdfast._methods.driver import AMPLE_PASSES, Iteration, Iterations, Run, drive
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.operator import Operator
@@ -19,7 +19,6 @@ from rgdfast._passes.thin import (
     symmetric_times,
 )
 from rgdfast._rounding import PRODUCT_ROUNDINGS
-from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
 FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
@@ -142,7 +141,7 @@ class Lanczos:
         m = self.m
         kept = count + (m - count) // 3 if for_restart else count + 1
         kept = m - max(1, (m - kept) // self.width) * self.width if for_restart else min(kept, m)
-        values, self.S = _wanted(self.T[:m, :m].T, kept, self.operator.by_size)
+        values, self.S = _wanted(self.T[:m, :m].T, kept, self.operator.by_size, self.context)
         return values, norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
 
     def _restart(self, values: Array) -> None:
@@ -198,10 +197,10 @@ class Lanczos:
         yield Iteration(pairs._replace(values=np.abs(pairs.values)) if by_size else pairs, 0)
 
 
-def _wanted(matrix: Array, count: int, by_size: bool) -> tuple[Array, Array]:
+def _wanted(matrix: Array, count: int, by_size: bool, context: Context) -> tuple[Array, Array]:
     if not by_size:
-        return _core.eigh(matrix, count)
-    values, vectors = _core.eigh(matrix, len(matrix))
+        return top_pairs(matrix, count, context)
+    values, vectors = top_pairs(matrix, len(matrix), context)
     order = np.argsort(-np.abs(values), kind="stable")[:count]
     return values[order], vectors[:, order]
 
@@ -210,10 +209,7 @@ def decomposed(
     matrix: Array, count: int, context: Context, by_size: bool = False, negligible: float = 0
 ) -> Estimate:
     """The top pairs of an explicit matrix, by a dense eigensolver."""
-    if by_size or not costs.decomposes_on_threads(len(matrix), count):
-        return checked(matrix, *_wanted(matrix, count, by_size), context, negligible)
-    whole = Decomposition(matrix, context)
-    return checked(matrix, whole.values[:count].copy(), whole.vectors(count), context, negligible)
+    return checked(matrix, *_wanted(matrix, count, by_size, context), context, negligible)
 
 
 def checked(

@@ -4,6 +4,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._methods.dense import top_pairs
 from rgdfast._methods.driver import Run
 from rgdfast._passes.thin import make_orthonormal
 
@@ -25,7 +26,7 @@ def singular_pairs(M: Array, k: int, run: Run) -> tuple[Array, Array, Array]:
     values = np.sqrt(squares.clip(0))
     clear = int((values[:k] > RESOLVED * values[0]).sum())
     if clear < k:
-        left = _core.eigh(square, len(M))[1]
+        left = top_pairs(square, len(M), run.context)[1]
     right = _core.matmul(M.T, left[:, :k])
     make_orthonormal(right[:, :clear], clear, run.rng, run.context)
     if clear < k:

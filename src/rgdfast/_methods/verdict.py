@@ -1,14 +1,17 @@
 """The one rule that says whether an answer is right, and the report that says so."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._rounding import TINY
+
+FEW_PAIRS = 32
 
 
 class Estimate(NamedTuple):
@@ -32,23 +35,34 @@ class Estimate(NamedTuple):
         values, errors, rounding = self.values * unit, self.errors * unit, self.rounding * unit
         return self._replace(values=values, errors=errors, rounding=rounding)
 
-    def _each(self) -> Iterator[tuple[float, float, float]]:
-        """Values, errors and allowances. For a few pairs, NumPy's calls would take most of a small fit."""
-        values, rounding = self.values.tolist(), self.rounding
-        roundings = (
-            rounding.tolist() if isinstance(rounding, np.ndarray) else [rounding] * len(values)
-        )
-        return zip(values, self.errors.tolist(), roundings, strict=True)
+    def _each(self, formula: Callable[..., Any], *settings: float) -> list[float]:
+        """Of each value, error and allowance. For a few pairs, NumPy would take most of a small fit."""
+        values, errors, rounding = self.values, self.errors, self.rounding
+        if len(values) > FEW_PAIRS:
+            with np.errstate(all="ignore"):
+                return formula(values, errors, rounding, *settings).tolist()
+        roundings = rounding.tolist() if isinstance(rounding, np.ndarray) else repeat(rounding)
+        constants = map(repeat, settings)
+        return list(map(formula, values.tolist(), errors.tolist(), roundings, *constants))
 
     @property
     def residuals(self) -> Array:
         """Each error over its value; or, where that is zero to rounding, the error itself."""
-        return np.array([e / abs(t) if abs(t) > r else e for t, e, r in self._each()])
+        return np.array(self._each(_residual))
 
     def excess(self, tol: float) -> float:
-        """The largest of the errors over what is allowed: tol |t| + rounding."""
-        ratios = [e / (tol * abs(t) + r + TINY) for t, e, r in self._each()]
+        """The largest of the errors over what is allowed."""
+        ratios = self._each(_over_allowed, tol)
         return math.nan if math.isnan(sum(ratios)) else max(ratios, default=0.0)
+
+
+def _residual(value: Any, error: Any, rounding: Any) -> Any:
+    is_relative = abs(value) > rounding
+    return error / (abs(value) * is_relative + (1 - is_relative))
+
+
+def _over_allowed(value: Any, error: Any, rounding: Any, tol: float) -> Any:
+    return error / (tol * abs(value) + rounding + TINY)
 
 
 def is_converged(estimate: Estimate, tol: float) -> bool:

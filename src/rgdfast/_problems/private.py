@@ -12,6 +12,7 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import View
+from rgdfast._methods.dense import top_pairs
 from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._passes import products, sums
 from rgdfast._passes.loader import Recipe
@@ -129,7 +130,8 @@ def by_covariance(
     gram, _, moments, _ = sums.gram(table, recipe, "floats", context, measure=True)
     mean, trace = _release_moments(moments, rows, center, budget)
     noisy = budget.release("second moments", "matrix", budget.left, gram)
-    return Scatter(mean, trace, *_core.eigh((noisy + noisy.T) / 2 - rows * np.outer(mean, mean), k))
+    centred = (noisy + noisy.T) / 2 - rows * np.outer(mean, mean)
+    return Scatter(mean, trace, *top_pairs(centred, k, context))
 
 
 def by_rgd(

@@ -20,7 +20,13 @@ LEAST_SHARED_GRAM = 256
 SHORT_GRAM = 1e9  # work, below which the pool's quick start counts for most
 CALLS_IN_ONE = 16  # for work that the core shares out, and interrupts, by itself
 WORTH_THREADS = 1.6e7  # less is finished before another thread has woken
-THREADED_FROM = (300, 1 / 2), (1200, 1 / 4), (2000, 0)  # an eigenproblem's size, and share of pairs
+THREADED_FROM = (
+    (64, 1 / 2),
+    (200, 1 / 3),
+    (500, 1 / 5),
+    (900, 1 / 20),
+    (1200, 0),
+)  # an eigenproblem's size, and share of pairs
 SERIAL = 2  # what work on one thread counts for
 
 # Reading: for each byte of a file, and then for each value.
@@ -143,7 +149,9 @@ def sampling_level(rows: int, stride: int) -> float:
 
 def lapack_work(size: int, count: int) -> float:
     """The top `count` pairs of an explicit matrix, by decomposing it."""
-    return size**3 * min(1.7 + 10 * count / size, 10) + 250.0 * size * size
+    if decomposes_on_threads(size, count):
+        return size**3 * (1.7 + 1.7 * count / size) + 700.0 * size * size
+    return size**3 * (1.7 + 10 * count / size) + 250.0 * size * size
 
 
 def decomposes_on_threads(size: int, count: int) -> bool:
@@ -158,8 +166,8 @@ def explicit_lanczos_steps(count: int) -> float:
 def explicit_lanczos_work(size: int, count: int) -> float:
     """The same, by Lanczos, on a typical spectrum."""
     basis = min(size, 2 * count + 40)
-    step = 17.0 * size * size + 100.0 * size * basis + 3e6
-    return explicit_lanczos_steps(count) * step + 90.0 * basis**3
+    step = 11.0 * size * size + 50.0 * size * basis + 2e6
+    return explicit_lanczos_steps(count) * step + 50.0 * basis**3
 
 
 def eigensolver_work(size: int, count: int) -> float:

@@ -56,6 +56,7 @@ const Kernels TABLE = {
     .top_eigenpairs = top_eigenpairs,
     .eigenpairs_across = eigenpairs_across,
     .symmetric_rows = symmetric_rows,
+    .tridiagonalise = tridiagonalise,
     .secular_roots = secular_roots,
     .secular_weights = secular_weights,
     .secular_vector = secular_vector,

@@ -5,6 +5,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._errors import InputError, Wording
+from rgdfast._methods.dense import top_pairs
 from rgdfast._methods.driver import Run
 from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.roots import storage_noise
@@ -39,7 +40,7 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
             spacing = stored * (null.shape[1] > (B.dense().diagonal() == 0).sum())
         A = _core.matmul(W.T, _core.matmul(A, W))
         A = (A + A.T) / 2
-    values, axes = _core.eigh(A, k if pencil.target is None else len(A))
+    values, axes = top_pairs(A, k if pencil.target is None else len(A), run.context)
     axes = axes[:, pencil.order(values)[:k]]
     resolution = EPS[FLOAT64] * float(np.sqrt(np.einsum("ij,ij", A, A))) if k < len(A) else 0.0
     pairs = measured(pencil, axes if W is None else _core.matmul(W, axes), run, resolution, spacing)
@@ -55,7 +56,7 @@ def _condensed(A: Array, B: Array, W: Array, null: Array, noise: float, run: Run
     sizes = np.einsum("ij,ij->j", reach, _core.matmul(np.abs(A), reach))
     N = null * nonzero_units_for(sizes)
     stiffness = _core.matmul(N.T, _core.matmul(A, N))
-    values, axes = _core.eigh((stiffness + stiffness.T) / 2, len(stiffness))
+    values, axes = top_pairs((stiffness + stiffness.T) / 2, len(stiffness), run.context)
     is_stiff = np.abs(values) > noise
     stiff, shared = _core.matmul(N, axes[:, is_stiff]), _core.matmul(N, axes[:, ~is_stiff])
     # W - N (N'A N)^-1 N'A W

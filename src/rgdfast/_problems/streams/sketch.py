@@ -18,6 +18,7 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Table, spans
+from rgdfast._methods.dense import top_pairs
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Dual
@@ -141,7 +142,7 @@ class Sketch(PCASummary):
 def _cut(rows: Array, width: int, context: Context) -> tuple[Array, float]:
     """The combinations of the rows to keep, and a bound on what their Gram matrix then lacks."""
     data = Standardised(ArrayTable(rows), Options(center=False), FLOAT64, context.aside())
-    shares, left = _core.eigh(Dual(data).gram(FLOAT64).matrix, width + 1)
+    shares, left = top_pairs(Dual(data).gram(FLOAT64).matrix, width + 1, context)
     dropped, half = max(float(shares[width]), 0.0), width // 2
     if dropped:  # s_i^2 <- s_i^2 - d
         left[:, half:] *= np.sqrt(1 - dropped / np.maximum(shares[half:], dropped))
