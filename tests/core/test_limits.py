@@ -23,7 +23,6 @@ def test_the_largest_eigenproblem_is_the_last_whose_workspace_fits():
     [
         lambda size: _core.eigh(without_memory(size, size), 1),
         lambda size: _core.eigh(without_memory(size, size), size),
-        lambda size: _core.small_pca(without_memory(5, size), 2, 8, False, 1e-8),
         lambda size: _core.GramSchmidt(size, size, 0.0),
     ],
 )

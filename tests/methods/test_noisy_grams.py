@@ -94,3 +94,14 @@ def test_many_components_from_16_bits(take, wanted, power, faint):
         assert model.n_components_ == np.searchsorted(variances.cumsum() / variances.sum(), 0.9) + 1
     if (power, faint) == (0.05, 0):
         assert model.report_.passes == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_value_lost_in_the_noise_is_not_beyond_the_rank(take, seed):
+    take(CorrectedGram(16))
+    rng = np.random.default_rng(seed)
+    X = (rng.standard_normal((14_000, 2)) @ rng.standard_normal((2, 58))).astype("f4")
+    second = np.linalg.eigvalsh(np.cov(X[:, :-1].T))[-1]
+    X[:, -1] = 1.7e9
+    model = rf.PCA(2, center=False).fit(X)
+    assert model.explained_variance_[1] == pytest.approx(second, rel=1e-4)

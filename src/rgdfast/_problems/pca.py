@@ -40,6 +40,15 @@ def within_rank(found: Estimate, rounding: Rounding, tol: float) -> Estimate:
     return found._replace(values=np.where(tail, 0, values), errors=errors, rounding=allowance)
 
 
+def as_answer(found: Estimate, rounding: Rounding, tol: float) -> Estimate:
+    """A route's own pairs, within the rank. A value that is lost in the route's noise is not beyond it."""
+    answer = within_rank(found, rounding, tol)
+    is_known = found.errors <= np.maximum(answer.rounding - tol, found.rounding)
+    if is_known[answer.values == 0].all() or is_converged(found, tol):
+        return answer
+    return answer._replace(is_settled=False)
+
+
 class _Lift(NamedTuple):
     """v = Z'u / |Z'u| for each pair. v's sign may be changed in place, so u's is tied to one entry."""
 
@@ -142,7 +151,7 @@ class Problem:
         if self.data.columns is None:  # no exact pass was made
             return found
         rounding, tol = self.data.rounding, self.run.tol
-        answer = within_rank(found, rounding, tol)
+        answer = as_answer(found, rounding, tol)
         if found.values[-1] * tol > ARITHMETIC * found.values[0] or not is_converged(found, tol):
             return answer
         # The methods' own bounds allow eps of the largest value, and their resolution is its square.

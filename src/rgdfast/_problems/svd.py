@@ -15,7 +15,7 @@ from rgdfast._operators.normal import NormalMatrix
 from rgdfast._operators.options import checked_options
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.thin import make_orthonormal, norms
-from rgdfast._problems.pca import Problem, within_rank
+from rgdfast._problems.pca import Problem, as_answer, within_rank
 
 
 class Triplets(NamedTuple):
@@ -56,7 +56,8 @@ def operator_triplets(matrix: Any, k: int, run: Run) -> Triplets:
     right = found.vectors.astype(FLOAT64)
     images = operator.times(right)
     errors = norms(operator.transposed_times(images) - right * found.values)
-    found = found._replace(errors=errors, is_measured=True)
+    is_settled = as_answer(found, operator.rounding, run.tol).is_settled
+    found = found._replace(errors=errors, is_settled=is_settled, is_measured=True)
     found = within_rank(found, operator.rounding, run.tol)
     values = np.sqrt(found.values)
     left = images / np.where(values > 0, values, np.inf)

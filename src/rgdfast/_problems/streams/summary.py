@@ -12,7 +12,7 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.options import Options
 from rgdfast._operators.rank import Rounding
-from rgdfast._problems.pca import Problem, within_rank
+from rgdfast._problems.pca import Problem, as_answer
 from rgdfast._problems.streams.moments import Moments, trace_of
 from rgdfast._runtime.context import Context
 
@@ -69,7 +69,7 @@ class PCASummary(Summary):
         offset = np.zeros(len(factors))  # batches are centred before they are multiplied
         rounding = Rounding.of(variances, columns.size * factors, self.spacing, rows, offset)
         trace = self.moments.trace(settings.center, factors) or 1
-        return within_rank(self.eigenpairs(settings, run).times(1 / trace), rounding, run.tol)
+        return as_answer(self.eigenpairs(settings, run).times(1 / trace), rounding, run.tol)
 
 
 def pairs_of_rows(rows: Array, k: int, run: Run) -> Estimate:
