@@ -44,7 +44,7 @@ def number(name: str, value: Any, below: float = math.inf, *, zero: bool = False
 
 
 def choice(name: str, value: Any, options: Collection[Any]) -> None:
-    if not isinstance(value, str | bool | np.bool_) or value not in options:
+    if not isinstance(value, (str, bool, np.bool_)) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 

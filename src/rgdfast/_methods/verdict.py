@@ -35,34 +35,24 @@ class Estimate(NamedTuple):
         values, errors, rounding = self.values * unit, self.errors * unit, self.rounding * unit
         return self._replace(values=values, errors=errors, rounding=rounding)
 
-    def _each(self, formula: Callable[..., Any], *settings: float) -> list[float]:
-        """Of each value, error and allowance. For a few pairs, NumPy would take most of a small fit."""
+    def _each(self, formula: Callable[[Any, Any, Any], Any]) -> list[float]:
+        """Of each value's size, error and allowance. For a few, NumPy would take most of a small fit."""
         values, errors, rounding = self.values, self.errors, self.rounding
         if len(values) > FEW_PAIRS:
             with np.errstate(all="ignore"):
-                return formula(values, errors, rounding, *settings).tolist()
+                return formula(abs(values), errors, rounding).tolist()
         roundings = rounding.tolist() if isinstance(rounding, np.ndarray) else repeat(rounding)
-        constants = map(repeat, settings)
-        return list(map(formula, values.tolist(), errors.tolist(), roundings, *constants))
+        return list(map(formula, map(abs, values.tolist()), errors.tolist(), roundings))
 
     @property
     def residuals(self) -> Array:
         """Each error over its value; or, where that is zero to rounding, the error itself."""
-        return np.array(self._each(_residual))
+        return np.array(self._each(lambda t, e, r: e / t ** (t > r)))  # t ** False is 1
 
     def excess(self, tol: float) -> float:
-        """The largest of the errors over what is allowed."""
-        ratios = self._each(_over_allowed, tol)
-        return math.nan if math.isnan(sum(ratios)) else max(ratios, default=0.0)
-
-
-def _residual(value: Any, error: Any, rounding: Any) -> Any:
-    is_relative = abs(value) > rounding
-    return error / (abs(value) * is_relative + (1 - is_relative))
-
-
-def _over_allowed(value: Any, error: Any, rounding: Any, tol: float) -> Any:
-    return error / (tol * abs(value) + rounding + TINY)
+        """The largest of the errors over what is allowed: tol |t| + rounding."""
+        ratios = self._each(lambda t, e, r: e / (tol * t + r + TINY))
+        return math.nan if math.isnan(sum(ratios)) else max(ratios or [0.0])
 
 
 def is_converged(estimate: Estimate, tol: float) -> bool:

@@ -45,7 +45,7 @@ class Projection(NamedTuple):
         self, table: Table, context: Context, out: Any = None, carry: Any = None, dtype: Any = None
     ) -> Any:
         """As an array; or in `out`, an array or a path; or, for a Dask array, lazily."""
-        is_file = isinstance(out, str | os.PathLike)
+        is_file = out is not None and isinstance(out, str | os.PathLike)
         if carry is None and dtype is None and not is_file:
             return self._array_of_scores(table, context, out, precision_for(table.dtype))
         from rgdfast._io.score_files import Layout, refuse_carrying, score_file
