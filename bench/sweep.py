@@ -14,7 +14,17 @@ import rgdfast as rf
 
 from . import data, peers, race
 from .race import Race, format_seconds
-from .workloads import batches, genotypes, pairs, samples, spectra, storage, streams, tables, windows
+from .workloads import (
+    batches,
+    genotypes,
+    pairs,
+    samples,
+    spectra,
+    storage,
+    streams,
+    tables,
+    windows,
+)
 
 MOST_VALUES = 6e7
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "f2", "u1", "i1", "i4"]

@@ -27,6 +27,9 @@ JACOBI_FACTOR = 4
 # A backward stable eigensolver leaves a residual of this many times eps |A|.
 EIGENSOLVER_ROUNDINGS = 4
 
+# Eigenvalues this close, as a share of the largest, may differ by float64's rounding alone.
+EQUAL_VALUES = 1e-14
+
 # QR of a block of rows errs by this many times eps of each column. Where rows repeat, their
 # errors add up and do not cancel.
 QR_ROUNDINGS = 32

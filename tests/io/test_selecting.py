@@ -125,3 +125,9 @@ def test_missing_marks_are_not_ignored_in_silence(tmp_path):
     np.save(tmp_path / "x.npy", np.eye(3))
     with pytest.warns(UserWarning, match=r"text tables, so .*x\.npy is read as it is"):
         rf.PCA(1).fit(rf.open_data(tmp_path / "x.npy", missing_marks=-999))
+
+
+def test_lines_cannot_be_skipped_in_a_file_that_is_not_text(tmp_path):
+    np.save(tmp_path / "x.npy", np.eye(5))
+    with pytest.raises(ValueError, match=r"skip_lines.* is for text tables, and .*x.npy is not"):
+        rf.PCA(2).fit(rf.open_data(tmp_path / "x.npy", skip_lines=2))

@@ -8,7 +8,7 @@ import pytest
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64
 from rgdfast._data.table import Access
-from rgdfast._problems.plan import Job, plan, prefers_dense_blocks
+from rgdfast._problems.plan import Job, for_a_share, plan, prefers_dense_blocks
 from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram
 
 
@@ -51,6 +51,24 @@ def test_krylov_may_spend_only_what_a_gram_matrix_would():
 def test_a_gram_matrix_that_does_not_fit_is_not_planned():
     assert plan(job(19_000, 6000, 10, memory=1e8)) == [BlockKrylov()]
     assert plan(job(10**6, 40_000, 10)) == [BlockKrylov()]
+
+
+def test_very_tall_rows_are_sampled_where_a_stride_is_cheap():
+    routes = plan(job(10**6, 768, 10, takes_stride=True))
+    assert routes[0].stride > 10
+    assert routes[1:] == [CorrectedGram(8), ExactGram()]
+    assert plan(job(10**6, 768, 10))[0] == CorrectedGram(8)
+    assert plan(job(50_000, 768, 10, takes_stride=True))[0] == CorrectedGram(8)
+
+
+def test_wide_embeddings_take_16_bits_and_no_correction():
+    assert plan(job(50_000, 4096, 256))[0] == CorrectedGram(16)
+
+
+def test_a_share_takes_16_bits_only_where_a_sample_shows_a_heavy_tail():
+    tall, flat, steep = job(250_000, 768, 16), np.full(16, 0.03), 0.5 ** np.arange(1, 17)
+    assert for_a_share(tall, flat, 0.9) == ExactGram("shorts", 0.9)
+    assert for_a_share(tall, steep, 0.9) == for_a_share(tall, None, 0.9) == ExactGram(share=0.9)
 
 
 def test_a_steep_sample_rules_out_float32():

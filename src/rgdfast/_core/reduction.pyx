@@ -71,7 +71,7 @@ cdef class Reduction:
         self.couplings = Scratch(8 * n * self.block)
         with nogil:
             keep_blas_serial()
-            run_parts(copy_rows, <void *>self, round_up(rows, ROWS_IN_AN_UPDATE) // ROWS_IN_AN_UPDATE, threads)
+            run_parts(copy_rows, <void *>self, (rows - 1) // ROWS_IN_AN_UPDATE + 1, threads)
         while self.size > UNBLOCKED:
             with nogil:
                 self.held = 0

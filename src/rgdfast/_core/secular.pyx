@@ -111,7 +111,8 @@ cdef bint merge_values(Merge *M, double coupling, double *values, Index *order, 
     cdef double *d = memory + 5 * room
     cdef double *z = d + room
     cdef Index *ascending = <Index *>(z + room)
-    M.places, M.ranks, M.rotations = ascending + room, ascending + 2 * room, <Rotation *>(ascending + 3 * room)
+    M.places, M.ranks = ascending + room, ascending + 2 * room
+    M.rotations = <Rotation *>(ascending + 3 * room)
     sort_halves(&M.upper, &M.lower, ascending)
     cdef double unit = max(-values[ascending[0]], values[ascending[n - 1]], 2 * fabs(coupling), DBL_MIN)
     M.secular = Secular(0, 2 * fabs(coupling) / unit, memory, memory + room, memory + 2 * room,
@@ -161,7 +162,8 @@ cdef inline void times_vectors(const double *W, Index count, Index pitch, const 
                                Index out_pitch) noexcept nogil:
     cdef Index i
     if half.size > 1:
-        gemm(8, False, False, count, half.size, half.size, W, pitch, half.vectors, half.pitch, 0, out, out_pitch)
+        gemm(8, False, False, count, half.size, half.size, W, pitch, half.vectors, half.pitch, 0,
+             out, out_pitch)
     for i in range(count if half.size == 1 else 0):
         out[i * out_pitch] = W[i * pitch]
 
@@ -210,15 +212,19 @@ cdef class Tridiagonal:
     def __init__(self, diagonal, beside, int threads):
         cdef Index n = len(diagonal), i
         cdef const double *a = <double *>packed(diagonal, 8, n)
+        if not n:
+            raise ValueError("expected a matrix with a row")
         self.size, self.threads, self.beside = n, threads, <double *>packed(beside, 8, n)
         self.pitch = round_up(n // 2 + 1, 8) | 8
         self.torn, self.order = Scratch(8 * n), Scratch(n * sizeof(Index))
         self.odd, self.even = Scratch(8 * n * self.pitch, False), Scratch(4 * n * (self.pitch + 16), False)
         cdef double *torn = <double *>self.torn.data
-        for i in range(n):
-            torn[i] = a[i] - (fabs(self.beside[i]) if i else 0) - (fabs(self.beside[i + 1]) if i + 1 < n else 0)
+        torn[0] = a[0]
+        for i in range(1, n):  # every coupling is cut
+            torn[i - 1] -= fabs(self.beside[i])
+            torn[i] = a[i] - fabs(self.beside[i])
         self.subtrees = 2
-        while n > self.subtrees * LARGEST_SUBTREE or (self.subtrees < 8 and n > self.subtrees * 2 * LEAST_SUBTREE):
+        while n > self.subtrees * (2 * LEAST_SUBTREE if self.subtrees < 8 else LARGEST_SUBTREE):
             self.subtrees *= 2
         with nogil:
             run_parts(solve_subtree, <void *>self, self.subtrees, threads if n > 4 * LEAST_SUBTREE else 1)
@@ -246,7 +252,7 @@ cdef class Tridiagonal:
     cdef Pairs node(self, Index nodes, Index number) noexcept nogil:
         """Each level of the tree cuts T into twice as many `nodes`."""
         cdef Index start = self.size * number // nodes, stop = self.size * (number + 1) // nodes
-        cdef bint is_odd = nodes & 0x2aaaaaaa
+        cdef bint is_odd = nodes % 3 == 2  # an odd power of two
         cdef Index pitch = self.pitch if is_odd else round_up(self.pitch // 2 + 1, 8)
         cdef double *vectors = <double *>(self.odd.data if is_odd else self.even.data)
         return Pairs(stop - start, pitch, <double *>self.torn.data + start, <Index *>self.order.data + start,

@@ -33,19 +33,26 @@ def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
         require_whole_set(paths)
     if files.client is not None:
         paths = [path if is_url(path) else os.path.abspath(path) for path in paths]
+    if files.skip_lines and not _has_text(paths, files):
+        cause = "{skip_lines} is for text tables, and {} is not one."
+        raise InputError(Wording(cause, paths[0], skip_lines=...), kind="setting")
     kind = format_of(paths[0], files)
     named = with_named_columns(files) if kind and kind.has_columns else files
     try:
         table = _open_paths(paths, named, context, wanted)
     except NotNames:
         table = _open_paths(paths, files, context, wanted)
-    if files.missing_marks and any(format_of(path, files) in (TEXT, WORKBOOK) for path in paths):
+    if files.missing_marks and _has_text(paths, files):
         table = table.described(missing_marks=files.missing_marks)
     if files.client is None:
         return held_if_costly(table, context, files.scoring)
     from rgdfast._data.dask_arrays import RemoteFiles
 
     return RemoteFiles(table, files.client)
+
+
+def _has_text(paths: list[str], files: Files) -> bool:
+    return any(format_of(path, files) in (TEXT, WORKBOOK) for path in paths)
 
 
 def _require_distinct(paths: list[str]) -> None:

@@ -79,7 +79,8 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run, patience: float)
     most_degree = 3 if survey.Q.nbytes < CACHED_BYTES else 5
     del survey
     reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, TINY), 1 + 1e-9))
-    degree = min(most_degree, int(math.log(2 * MOST_GROWTH) / reach)) - 1 | 1
+    degree = min(most_degree, int(math.log(2 * MOST_GROWTH) / reach))
+    degree -= degree % 2 == 0  # it has to be odd
     if pairs.residuals[:k].max() < math.sqrt(run.tol) or degree < 3 or high - low < 1e-6:
         return krylov(operator, k, run, patience=patience)
 

@@ -9,6 +9,7 @@ from rgdfast._methods.lanczos import STEEP, Lanczos, decomposed, is_unresolved, 
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.operator import Deflated, ExplicitMatrix, Operator
 from rgdfast._passes.thin import combine_in_float64, make_orthonormal, norms
+from rgdfast._rounding import EQUAL_VALUES
 from rgdfast._runtime import costs
 
 PROBES = 8  # random combinations of the vectors, whose products measure float32's error
@@ -88,12 +89,13 @@ def width_for(operator: Operator, k: int, tol: float) -> int:
 def _cluster_fills(values: Array, width: int, tol: float) -> bool:
     """A block finds at most `width` copies of a value; more would displace the values after it."""
     # Values g apart pass for one with a chance of about (tol / g)^width.
-    closeness = max(10, 1e5 ** (1 / max(width, 2))) * tol * np.abs(values) + 1e-13
+    closeness = max(10, 1e5 ** (1 / max(width, 2))) * tol * np.abs(values) + 10 * EQUAL_VALUES
     runs = len(values) - width
     if runs <= 0:
         return False
     tight = values[:runs] - values[width - 1 : -1] <= closeness[:runs]
-    return bool((tight & (values[:runs] - values[-1] > tol * np.abs(values[:runs]) + 1e-14)).any())
+    displaces = values[:runs] - values[-1] > tol * np.abs(values[:runs]) + EQUAL_VALUES
+    return bool((tight & displaces).any())
 
 
 def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Estimate, run: Run) -> float:

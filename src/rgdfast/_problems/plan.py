@@ -19,7 +19,7 @@ STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Kryl
 STEEP_SAVING = 0.6
 FAINT_TAIL = 8  # the last eigenvalues lie about this far below the mean one
 TYPICAL_TOP = 6  # the first few eigenvalues of embeddings, over the mean one
-SAMPLE_GAIN = 1 / 40  # what an exact product should leave of the error in a sample's vectors
+SAMPLE_GAIN = 1 / 30  # what an exact product should leave of the error in a sample's vectors
 TRIES_FOR_A_SHARE = 8  # what Krylov's repeated solves for a share of the variance cost, in solves
 
 
@@ -156,7 +156,7 @@ def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
                 correcting = _corrections(job, bits, noise) * correction
                 routes[CorrectedGram(bits)] = job.gram_work(arithmetic) + decomposing + correcting
         if (stride := _stride(job)) > 1 and CorrectedGram(8) in routes:
-            correcting = (math.log(job.tol) / math.log(SAMPLE_GAIN) + 0.5) * correction
+            correcting = (math.log(job.tol) / math.log(SAMPLE_GAIN) + 0.3) * correction
             sampling = job.gram_work("bytes") / stride
             routes[CorrectedGram(8, stride)] = sampling + decomposing + correcting
     return min(routes.items(), key=lambda route: route[1])

@@ -29,6 +29,7 @@ from rgdfast._problems.streams.moments import (
 )
 from rgdfast._problems.streams.sketch import least_width
 from rgdfast._problems.streams.summary import FEWEST_IN_A_BATCH, PCASettings, PCASummary, Summary
+from rgdfast._rounding import EQUAL_VALUES
 from rgdfast._runtime.context import Context
 
 FRESH = 8  # random columns in each update, which look for new directions
@@ -134,6 +135,6 @@ def _nystrom(basis: Array, images: Array, context: Context) -> Array:
     """F with orthogonal columns, longest first, for which F F' = A Q (Q'A Q)^+ Q'A."""
     H = inner(basis, images, context)
     values, axes = _core.eigh((H + H.T) / 2, len(H))
-    whitening = axes / np.sqrt(np.where(values > 1e-14 * values[0], values, np.inf))
+    whitening = axes / np.sqrt(np.where(values > EQUAL_VALUES * values[0], values, np.inf))
     factor = combine(images, whitening, context)
     return combine(factor, _core.eigh(inner(factor, factor, context), len(H))[1], context)
