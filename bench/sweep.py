@@ -18,6 +18,7 @@ from .workloads import (
     batches,
     genotypes,
     pairs,
+    permutations,
     samples,
     spectra,
     storage,
@@ -222,6 +223,13 @@ def cca_with_confounds(rng):
     return f"CCA {label}, {dx} + {dy}, {q} confounds, k={k}", contest, {}
 
 
+def significance(rng):
+    dx, dy, size = between(rng, 3, 100), between(rng, 3, 100), between(rng, 1, 4)
+    rows = size * between(rng, 3 * (dx + dy), 3000)
+    contest = permutations.permutation_test(rows, dx, dy, 2, 199, size)
+    return f"significance {rows} x ({dx} + {dy}), in groups of {size}", contest, {}
+
+
 def eigh(rng):
     is_sparse, k = rng.random() < 0.5, between(rng, 1, 30)
     size = between(rng, 2000, 60_000) if is_sparse else between(rng, 100, 3000)
@@ -255,13 +263,21 @@ def batch(rng):
     return f"batch {count} of {n} x {d}, k={k}", batches.batch(count, n, d, k), {}
 
 
-def returns(rng):
-    days, assets = between(rng, 400, 1200), between(rng, 20, 400)
-    return (
-        f"rolling {days} days of {assets} assets with gaps",
-        windows.rolling_with_gaps(days, assets),
-        {},
-    )
+def gaps(rng):
+    days, assets, k = between(rng, 400, 1200), between(rng, 20, 400), between(rng, 1, 6)
+    if rng.random() < 0.25:
+        return (
+            f"batch 200 of {days} x {assets // 3} with gaps",
+            windows.batch_with_gaps(200, days, assets // 3, min(k, 5)),
+            {},
+        )
+    options = {
+        "window": None if rng.random() < 0.3 else between(rng, 60, 300),
+        "halflife": between(rng, 40, 200) if rng.random() < 0.4 else None,
+        "scores": bool(rng.random() < 0.5),
+    }
+    contest = windows.rolling_with_gaps(days, assets, k=k, **options)
+    return f"rolling {days} days of {assets} assets with gaps, k={k}, {options}", contest, {}
 
 
 def files(rng):
@@ -304,11 +320,12 @@ KINDS += [
     stream,
     cca,
     cca_with_confounds,
+    significance,
     eigh,
     smallest,
     svd,
     batch,
-    returns,
+    gaps,
     files,
     formats,
     formats,

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy.sparse.linalg import svds
+from sklearn.decomposition import TruncatedSVD
 from sklearn.utils.extmath import randomized_svd
 
 import rgdfast as rf
@@ -28,36 +29,54 @@ def returns(days, assets):
     return X
 
 
-def rolling_with_gaps(days=2520, assets=500, window=250, k=5):
-    X, fewest = returns(days, assets), window // 2
-    count = days - window + 1
-
-    def prepared(start):
-        rows = X[start : start + window]
-        gaps = np.isnan(rows)
-        kept = window - gaps.sum(axis=0) >= fewest
-        rows, gaps = rows[:, kept], gaps[:, kept]
+def prepared(rows, fewest, halflife):
+    """A window's kept columns: filled; and with a halflife, centred and weighted."""
+    kept = np.isfinite(rows).sum(axis=0) >= fewest
+    rows, gaps = rows[:, kept], np.isnan(rows[:, kept])
+    if halflife is None:
         return np.where(gaps, np.nanmean(rows, axis=0), rows), kept
+    weights = 0.5 ** (np.arange(len(rows))[::-1] / halflife)
+    means = weights @ np.where(gaps, 0, rows) / (weights @ ~gaps)
+    return np.where(gaps, 0, rows - means) * np.sqrt(weights)[:, None], kept
 
-    def loop(solver):
-        components = np.zeros((count, k, assets))
-        for start in range(count):
-            rows, kept = prepared(start)
-            components[start][:, kept] = peers.scikit_learn(rows, k, solver, 1e-4)
+
+def against_a_loop(ours, windows, k, fewest, halflife=None):
+    def loop():
+        components = np.zeros((len(windows), k, windows[0].shape[1]))
+        for own, window in zip(components, windows, strict=True):
+            rows, kept = prepared(window, fewest, halflife)
+            if halflife is None:
+                own[:, kept] = peers.scikit_learn(rows, k, "arpack", 1e-4)
+            else:  # its PCA takes no weights, and would centre these rows again
+                own[:, kept] = TruncatedSVD(k, algorithm="arpack", tol=1e-4).fit(rows).components_
         return components
 
     def error(components):
-        chosen = {start: prepared(start) for start in range(0, count, max(1, count // 100))}
-        return max(
-            peers.residual(rows, components[i][:, kept]) for i, (rows, kept) in chosen.items()
-        )
+        errors = []
+        for number in range(0, len(windows), max(1, len(windows) // 100)):
+            rows, kept = prepared(windows[number], fewest, halflife)
+            rows = rows if halflife is None else np.vstack([rows, -rows])  # whose mean is zero
+            errors.append(peers.residual(rows, components[number][:, kept]))
+        return max(errors)
 
-    return Race(
-        lambda: rf.rolling_pca(X, window, k, min_periods=fewest).components,
-        {"scikit-learn ARPACK loop": partial(loop, "arpack")},
-        error,
-        1e-7,
+    return Race(lambda: ours().components, {"scikit-learn ARPACK loop": loop}, error, 1e-7)
+
+
+def rolling_with_gaps(days=2520, assets=500, window=250, k=5, halflife=None, scores=False):
+    """A `window` of None expands."""
+    X, fewest = returns(days, assets), (window or 250) // 2
+    ends = range(window or fewest, days + 1)
+    windows = [X[end - (window or end) : end] for end in ends]
+    ours = partial(
+        rf.rolling_pca, X, window, k, min_periods=fewest, halflife=halflife, scores=scores
     )
+    return against_a_loop(ours, windows, k, fewest, halflife)
+
+
+def batch_with_gaps(count, rows, d, k):
+    stack = data.decaying(count * rows, d, dtype=np.float64).reshape(count, rows, d)
+    stack[np.random.default_rng(0).random(stack.shape) < 0.02] = np.nan
+    return against_a_loop(partial(rf.batch_pca, stack, k, missing=np.nan), stack, k, 1)
 
 
 def svd(n=4000, d=3072, k=64):
