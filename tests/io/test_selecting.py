@@ -123,8 +123,9 @@ def test_an_option_that_an_array_cannot_follow_is_refused(option):
 
 def test_missing_marks_are_not_ignored_in_silence(tmp_path):
     np.save(tmp_path / "x.npy", np.eye(3))
-    with pytest.warns(UserWarning, match=r"text tables, so .*x\.npy is read as it is"):
+    with pytest.raises(ValueError, match=r"for text tables. For .*x\.npy, give the code as"):
         rf.PCA(1).fit(rf.open_data(tmp_path / "x.npy", missing_marks=-999))
+    assert rf.PCA(1).fit(rf.open_data(tmp_path / "x.npy", missing_marks="ND")).n_samples_ == 3
 
 
 def test_lines_cannot_be_skipped_in_a_file_that_is_not_text(tmp_path):

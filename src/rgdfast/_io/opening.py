@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +13,8 @@ from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
 from rgdfast._data.tensors import Bfloat16, torch_matrix
 from rgdfast._data.views import select
+from rgdfast._errors import InputError, Wording
+from rgdfast._io.columns import looks_numeric
 from rgdfast._io.holding import held_if_costly
 from rgdfast._io.request import Files, has_columns, open_data
 from rgdfast._io.selecting import positions, selected, with_named_columns
@@ -43,10 +44,11 @@ def open_table(
         marks = all_marks(marks, given.missing_marks)
         request = given._replace(scoring=scoring, missing_marks=marks)
         table = _open_request(request, context, label, names)
-        if given.missing_marks and not table.schema.missing_marks:
-            # No error, since the command gives its marks to both views, of which one may be text.
-            message = f"Missing marks are for text tables, so {given.patterns[0]} is read as it is."
-            warnings.warn(message, stacklevel=3)
+        # A mark that is no number cannot occur elsewhere, and the command gives its marks to both views.
+        if any(map(looks_numeric, given.missing_marks)) and not table.schema.missing_marks:
+            cause = Wording("{missing_marks} is for text tables.", missing_marks=...)
+            hint = Wording("For {}, give the code as {missing}.", given.patterns[0], missing=...)
+            raise InputError(cause, hint, "setting")
     data = data.data if isinstance(data, Files) else data
     if table.label != label:
         table = table.described(label=label)
