@@ -53,6 +53,22 @@ def test_a_direction_that_only_the_rows_left_out_have(tall, take, kind, margin, 
     assert_fits(rf.PCA(k, random_state=seed).fit(X), X)
 
 
+@pytest.mark.parametrize(("crowd", "level"), [(14, 0.97), (14, 0.9), (30, 0.9)])
+def test_a_row_left_out_lifts_an_axis_over_a_crowd(take, crowd, level):
+    """With one value in each row the covariance is diagonal, so no residual shows a missing axis."""
+    take(CorrectedGram(8, STRIDE))
+    size, rows = 768, np.arange(768 * 8 * STRIDE)
+    variances = np.full(size, 0.02)
+    variances[: 3 + crowd] = [1.3, 1.1, 1, *np.linspace(level, level - 0.05, crowd)]
+    variances[-1] = 0.8
+    X = np.zeros((len(rows), size), "f4")
+    X[rows, rows // (2 * STRIDE) % size] = (-1) ** (rows // STRIDE)
+    X[1] = 0
+    X *= np.sqrt(variances / X.var(axis=0, dtype=float))
+    X[1, -1] = np.sqrt((1.04 - variances[-1]) * len(rows))
+    assert rf.PCA(3).fit(X).explained_variance_ == pytest.approx([1.3, 1.1, 1.04], rel=1e-3)
+
+
 @pytest.mark.parametrize("kind", ["alternating", "heavy tails", "flat", "a constant sample"])
 def test_rows_that_a_sample_misrepresents(tall, take, kind):
     take(CorrectedGram(8, STRIDE))

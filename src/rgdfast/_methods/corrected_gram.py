@@ -25,6 +25,8 @@ SPARE = 2  # pairs beyond k, at least
 CAUTION = 4  # on a bound that is typically three times too large already
 MOST_PRODUCTS = 6
 LEAST_GAIN = 20  # in accuracy for each product, below which all of the rows are the cheaper way
+UNLUCKY_OVERLAP = 0.03  # a chi-square of 4 degrees is below it once in 10,000 times
+SAMPLE_LIFT = 5  # about what `_hidden_norm` falls to, over the typical noise
 ARITHMETICS = {8: "bytes", 16: "shorts"}
 
 
@@ -69,24 +71,27 @@ class _Correction:
             found = self._leading(None, self.count)
         probed = self._correct(found.vectors, self.run.rng.standard_normal((size, PROBES)))
         noise, bound = _noise_levels(probed[:, -PROBES:])
+        growth = 1.0  # of the probes, under all of the products with C - M
         for products in range(1, MOST_PRODUCTS + 1):
-            found = self._leading(found.vectors, self.count)
+            # A correction can add a direction that the sample lacks, and so the last vectors too.
+            found = self._leading(None if self.is_sampled else found.vectors, self.count)
             values, vectors = found.values, found.vectors
             outside = vectors - _core.matmul(self.Q, _core.matmul(self.Q.T, vectors))
             unknown = norms(outside)
             can_hide_a_value = bound > CAUTION * values[k - 1] / 2
-            # Any value that the noise could lift above the k-th has to be in the basis too.
-            rivals = values >= values[k - 1] - noise
-            is_settled = not (can_hide_a_value or rivals[-1]) and unknown[rivals].max() < 0.5
-            # Rounding's noise is spread over all directions. A sample's may be in one, which hides longer.
-            is_settled &= products > 1 or not self.is_sampled
+            # Rounding's noise is spread over all directions. A sample's may be in a single one.
+            growth *= _norm(probed[:, -PROBES:])
+            lift = _hidden_norm(growth, products, size) if self.is_sampled else noise
+            # The noise must not be able to lift a later value, found or not, above the k-th.
+            highest = max((values + lift * unknown)[k:].max(), values[-1] + lift)
+            is_settled = not can_hide_a_value and highest <= values[k - 1] * (1 + self.run.tol)
             errors = found.errors + bound * unknown
             yield Iteration(found._replace(errors=errors, is_settled=is_settled), 1)
 
             is_full = self.Q.shape[1] + 2 * self.count + PROBES > size or products == MOST_PRODUCTS
             if can_hide_a_value or is_full:
                 return
-            if rivals[-1]:
+            if values[-1] + noise * (SAMPLE_LIFT if self.is_sampled else 1) >= values[k - 1]:
                 self.count += 8
             wanted = bound * unknown > self.run.tol / 8 * values
             probed = self._correct(outside[:, wanted], probed[:, -PROBES:])
@@ -125,3 +130,15 @@ def _noise_levels(errors: Array) -> tuple[float, float]:
     pairs = gram[np.triu_indices(PROBES, 1)]
     fourth_root = math.sqrt(len(errors) * math.sqrt((pairs * pairs).mean()))
     return noise, CAUTION * max(fourth_root, 2 * noise)
+
+
+def _norm(block: Array) -> float:
+    return math.sqrt(_core.eigh(_core.matmul(block.T, block), 1)[0][0])
+
+
+def _hidden_norm(growth: float, products: int, size: int) -> float:
+    """A bound on E's 2-norm, from |E^q G| <= growth for random probes G (Dixon, 1983).
+
+    With z the direction of that norm, |E^q G| >= |E|^q |z'G|, and size |z'G|^2 is a chi-square.
+    """
+    return (growth * math.sqrt(size / UNLUCKY_OVERLAP)) ** (1 / products)
