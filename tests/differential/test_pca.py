@@ -1,5 +1,7 @@
 """PCA of awkward inputs, by every route, against a Jacobi SVD and against itself."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -7,6 +9,8 @@ from oracle import assert_signs
 from scipy.linalg.lapack import dgejsv
 
 import rgdfast as rf
+from rgdfast._problems import plan
+from rgdfast._problems.routes import CorrectedGram, ExactGram
 
 EPS = np.finfo(float).eps
 SOLVERS = ["auto", "auto", "exact", "krylov", "davidson", rf.solvers.Davidson(16)]
@@ -123,9 +127,19 @@ def rearranged(rng, X, weights, options):
     return X, weights
 
 
+def as_if_very_tall(job, sampled, usual=plan.plan):
+    """The routes that the planner keeps for far more rows than a reference can afford."""
+    if job.takes_stride and job.can_correct:
+        return plan.with_fallbacks(CorrectedGram(8, stride=3), job)
+    if job.access.is_sparse or job.is_eight_bit:
+        return usual(job, sampled)
+    return plan.with_fallbacks(ExactGram("shorts"), job)
+
+
 def fit(rng, X, weights, options):
     stored = STORAGES[rng.integers(len(STORAGES))](X)
-    return rf.PCA(**options).fit(stored, sample_weight=weights)
+    with patch.object(plan, "plan", as_if_very_tall if len(X) % 2 else plan.plan):
+        return rf.PCA(**options).fit(stored, sample_weight=weights)
 
 
 def check(seed):
