@@ -43,7 +43,7 @@ def test_scikit_learns_own_tests_pass_with_our_classes(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "pytest", *options, "-k", "not array_api", "--pyargs", *files],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])},
         check=False,
     )
     cases = list(ElementTree.parse(tmp_path / "results.xml").iter("testcase"))
