@@ -9,7 +9,7 @@ from rgdfast._data.joined import join_views
 from rgdfast._io.opening import open_table
 from rgdfast._passes import products, sums
 from rgdfast._passes.loader import Offset, Recipe
-from rgdfast._passes.thin import combine, inner, symmetric_times
+from rgdfast._passes.thin import combine, extend_basis, inner, symmetric_times
 from rgdfast._runtime.context import Context
 
 pytestmark = pytest.mark.usefixtures("each_instruction_set")
@@ -209,3 +209,12 @@ def test_eigensolver(size, k, spectrum, rotated):
     np.testing.assert_allclose(spectrum, np.sort(expected)[::-1], rtol=0, atol=slack)
     np.testing.assert_allclose(A @ V, V * values, rtol=0, atol=slack)
     np.testing.assert_allclose(V.T @ V, np.eye(k), atol=1e-13)
+
+
+def test_a_column_of_zeros_in_a_tiny_block_costs_no_digits():
+    rng, basis = np.random.default_rng(0), _core.empty_columns(128, 8, np.dtype("f8"))
+    block = 1e-30 * np.outer(gaussian(128), gaussian(8, seed=1))
+    block[:, [2, 5]] = 0
+    basis[:] = block
+    R = extend_basis(basis, 0, rng, Context())
+    assert np.abs(basis @ R - block).max() < 1e-13 * np.abs(block).max()

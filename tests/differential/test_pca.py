@@ -164,3 +164,7 @@ def test_awkward_inputs_by_every_route(first):
     taken = {check(seed) for seed in range(first, first + 100)}
     assert taken >= {(name, wide) for name in ("exact", "krylov") for wide in (False, True)}
     assert ("davidson", False) in taken
+
+
+def test_a_deflated_operator_that_is_all_but_zero():
+    check(15459)

@@ -68,11 +68,14 @@ cdef class GramSchmidt:
         cdef double *lengths = before + width * width
         cdef double *G = H + known * width
         cdef double *own = self.history + (self.count - width) * width
-        cdef double size
+        cdef double size, longest = 0
         # By Pythagoras, the block less its projection has the Gram matrix G - H'H.
         gemm(8, True, False, width, width, known, H, width, H, width, 0, rest, width)
         for i in range(width):
-            lengths[i] = sqrt(G[i * width + i]) or 1
+            longest = max(longest, G[i * width + i])
+        for i in range(width):
+            # R errs by eps of each length, so a column of zeros takes the block's scale.
+            lengths[i] = sqrt(G[i * width + i] or longest or 1)
             for j in range(i + 1):
                 rest[i * width + j] = (G[i * width + j] - rest[i * width + j]) / (lengths[i] * lengths[j])
         check_lapack(self.eigensolver.solve(<char *>rest, 8 * width, self.squares, axes), "dsyevd")
