@@ -191,3 +191,15 @@ def test_refusals():
 def test_sparse_rows_with_a_large_mean():
     X = gaussian(3000, 17) * np.r_[3, 2, np.ones(15)] + 1e8
     assert lost_share(rf.StreamingPCA(2, solver="oja").fit(sp.csr_array(X)), X) < 0.02
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("seed", range(4))
+def test_repeated_rows_add_no_rank(store, seed):
+    """Their rounding errors are alike, and so add up where others cancel."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((4, 47))[rng.integers(4, size=60_000)]
+    model = rf.StreamingPCA(6, scale=True)
+    for batch in np.split(X, 12):
+        model.partial_fit(store(batch))
+    assert model.rank_ == 3

@@ -132,6 +132,6 @@ def check(seed):
     rng.choice([check_exact, check_short_of_memory, check_pairs], p=[0.65, 0.2, 0.15])(rng)
 
 
-@pytest.mark.parametrize("seed", [*range(100), 6004, 6067, 6167])
+@pytest.mark.parametrize("seed", [*range(100), 6004, 6067, 6167, 50548])
 def test_awkward_streams(seed):
     check(seed)

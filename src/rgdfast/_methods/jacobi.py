@@ -17,8 +17,14 @@ COPIES = 6  # of the rows that are held: the block, its stack, and LAPACK's own
 
 
 def stacked(*blocks: Array) -> Array:
-    """No more rows than columns, with the same Gram matrix as all of these."""
-    rows = np.vstack(blocks)
+    """No more rows than columns, with the same Gram matrix as all of these.
+
+    Each block is reduced alone first. Under a large factor, its repeated rows would all round alike.
+    """
+    return _reduced(np.vstack([_reduced(block) for block in blocks]))
+
+
+def _reduced(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
+from rgdfast._data.views import densified
 from rgdfast._methods.driver import Run
 from rgdfast._methods.jacobi import lines_to_stack, stacked
 from rgdfast._methods.krylov import leading_pairs
@@ -118,7 +119,9 @@ class Scatter(PCASummary):
         return replace(self, moments=moments, matrix=matrix, noise=noise, kth_value=kth_value)
 
     def _with_factor(self, table: Table, weights: Array | None, context: Context) -> Self:
-        # Measured anew: the mean that comes with a Gram matrix has too few digits for a factor.
+        # Measured anew: the mean that comes with a Gram matrix has too few digits for a factor,
+        # and so has one from a sparse column's long sum.
+        table = densified(table)
         batch = centred(table, weights, context)
         moments, between = self.moments.merged(moments_of(batch))
         factor = stacked(self.factor, between[None])
