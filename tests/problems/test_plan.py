@@ -54,10 +54,11 @@ def test_a_gram_matrix_that_does_not_fit_is_not_planned():
 
 
 def test_very_tall_rows_are_sampled_where_a_stride_is_cheap():
-    routes = plan(job(10**6, 768, 10, takes_stride=True))
+    routes = plan(job(10**6, 768, 8, takes_stride=True))
     assert routes[0].stride > 10
     assert routes[1:] == [CorrectedGram(8), ExactGram()]
-    assert plan(job(10**6, 768, 10))[0] == CorrectedGram(8)
+    assert plan(job(10**6, 768, 8))[0] == CorrectedGram(8)
+    assert plan(job(10**6, 768, 10, takes_stride=True))[0] == CorrectedGram(8)  # few spare pairs
     assert plan(job(50_000, 768, 10, takes_stride=True))[0] == CorrectedGram(8)
 
 

@@ -156,7 +156,9 @@ def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
                 correcting = _corrections(job, bits, noise) * correction
                 routes[CorrectedGram(bits)] = job.gram_work(arithmetic) + decomposing + correcting
         if (stride := _stride(job)) > 1 and CorrectedGram(8) in routes:
-            correcting = (math.log(job.tol) / math.log(SAMPLE_GAIN) + 0.3) * correction
+            # With few pairs beyond k, the gap is narrow, and ruling out a hidden value takes longer.
+            is_crowded = block_width(job.k, job.precision) < 2 * job.k
+            correcting = (math.log(job.tol) / math.log(SAMPLE_GAIN) + 0.3 + is_crowded) * correction
             sampling = job.gram_work("bytes") / stride
             routes[CorrectedGram(8, stride)] = sampling + decomposing + correcting
     return min(routes.items(), key=lambda route: route[1])
