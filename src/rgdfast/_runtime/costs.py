@@ -56,8 +56,8 @@ def count_parts(work: float, sums_bytes: int, is_triangle: bool = False) -> int:
     affordable = work / (WORK_TO_START_A_PART + merging)
     if affordable < 4:
         return 1
-    # Parts cost 2% of a long pass. A short one pays more, so that it too can use several cores.
-    wanted = max(affordable / 50, math.sqrt(affordable) / 4, 2)
+    # Parts cost up to 4% of a long pass. A short one pays more, so that it too can use several cores.
+    wanted = max(affordable / 25, math.sqrt(affordable) / 4, 2)
     return min(2 ** int(math.log2(wanted)), MOST_PARTS)
 
 
