@@ -62,6 +62,13 @@ def test_very_tall_rows_are_sampled_where_a_stride_is_cheap():
     assert plan(job(50_000, 768, 10, takes_stride=True))[0] == CorrectedGram(8)
 
 
+def test_many_components_of_genotypes_are_expected_to_be_noise():
+    calls = Access(2500 * 100_000, 1, is_packed=True)
+    few, many = (job(2500, 100_000, k)._replace(access=calls) for k in (10, 30))
+    assert type(plan(few)[0]) is BlockKrylov
+    assert type(plan(many)[0]) is CorrectedGram
+
+
 def test_wide_embeddings_take_16_bits_and_no_correction():
     assert plan(job(50_000, 4096, 256))[0] == CorrectedGram(16)
 

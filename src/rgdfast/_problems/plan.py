@@ -17,6 +17,8 @@ WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
 SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
 STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
 STEEP_SAVING = 0.6
+POPULATION_AXES = 20  # genotypes seldom have more components above their noise,
+NOISE_SLOWDOWN = 3  # and those within it take this many times the steps
 FAINT_TAIL = 8  # the last eigenvalues lie about this far below the mean one
 TYPICAL_TOP = 6  # the first few eigenvalues of embeddings, over the mean one
 SAMPLE_GAIN = 1 / 30  # what an exact product should leave of the error in a sample's vectors
@@ -187,6 +189,8 @@ def _krylov_cost(job: Job) -> tuple[float, float]:
     """Steps on a typical, decaying spectrum, and the work of each."""
     width = costs.data_block_width(*job[:3], job.k, job.precision)
     steps = (6 + 3.5 * job.k / width) * math.sqrt(math.log10(job.tol) / -4)
+    if job.access.is_packed and job.k > POPULATION_AXES:
+        steps *= NOISE_SLOWDOWN
     basis = 0.7 * capacity_for(job.k, width)
     orthogonalising = (2 + width) * job.precision.itemsize * job.size * basis
     checking = costs.SERIAL * (10 * basis**3 + costs.WORK_OF_A_LANCZOS_STEP)
