@@ -168,3 +168,7 @@ def test_awkward_inputs_by_every_route(first):
 
 def test_a_deflated_operator_that_is_all_but_zero():
     check(15459)
+
+
+def test_the_scales_of_a_steep_spectrum_in_float32():
+    check(119137)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
 from rgdfast._data.views import select
 from rgdfast._operators.options import Options
@@ -21,6 +21,7 @@ from rgdfast._runtime.context import Context
 
 SAFE_SIZE = 2.0**24  # values between this and its inverse can be squared and summed in float32
 POOR_PIVOT = 64  # (mean - pivot)^2 / variance, beyond which the moments have lost digits
+POOR_PIVOT_FOR_A_SCALE = 2  # in float32, since a scale's error moves every component
 MOST_MEASURINGS = 8  # each moves a factor by up to 2^64, or a pivot by all the digits it has
 GUESS_VALUES = 1 << 15
 
@@ -184,7 +185,8 @@ class Standardised:
         if self._is_counted:
             self._set_pivot(columns.mean)
         elif self._needs_pivot and not exact:
-            far = shift * shift > POOR_PIVOT * variance
+            is_delicate = self.options.scale and recipe.precision == FLOAT32
+            far = shift * shift > (POOR_PIVOT_FOR_A_SCALE if is_delicate else POOR_PIVOT) * variance
             if self.table.is_sparse and far.any():  # a pivot reaches stored values alone
                 far &= self._is_full(stored)
             if far.any() and self._move_pivot(far, columns.mean):
