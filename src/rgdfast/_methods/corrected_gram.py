@@ -25,8 +25,8 @@ SPARE = 2  # pairs beyond k, at least
 CAUTION = 4  # on a bound that is typically three times too large already
 MOST_PRODUCTS = 6
 LEAST_GAIN = 20  # in accuracy for each product, below which all of the rows are the cheaper way
-UNLUCKY_OVERLAP = 0.03  # a chi-square of 4 degrees is below it once in 10,000 times
-SAMPLE_LIFT = 5  # about what `_hidden_norm` falls to, over the typical noise
+UNLUCKY_OVERLAP = 1e-4  # a chi-square of 4 degrees is below it with a chance of 1e-9
+SAMPLE_LIFT = 7  # about what `_hidden_norm` falls to, over the typical noise
 ARITHMETICS = {8: "bytes", 16: "shorts"}
 
 
@@ -80,8 +80,10 @@ class _Correction:
             unknown = norms(outside)
             can_hide_a_value = bound > CAUTION * values[k - 1] / 2
             # Rounding's noise is spread over all directions. A sample's may be in a single one.
-            growth *= _norm(probed[:, -PROBES:])
-            lift = _hidden_norm(growth, products, size) if self.is_sampled else noise
+            lift = noise
+            if self.is_sampled:
+                growth *= _norm(probed[:, -PROBES:])
+                lift = _hidden_norm(growth, products, size)
             # The noise must not be able to lift a later value, found or not, above the k-th.
             highest = max((values + lift * unknown)[k:].max(), values[-1] + lift)
             is_settled = not can_hide_a_value and highest <= values[k - 1] * (1 + self.run.tol)
