@@ -28,7 +28,7 @@ def write(request, tmp_path, monkeypatch):
     monkeypatch.setattr("rgdfast._io.collection.held_if_costly", lambda table, *_: table)
     path = tmp_path / request.param
     if request.param == "large.parquet":
-        monkeypatch.setattr("rgdfast._io.parquet_files.SMALL_FILE", 0)
+        monkeypatch.setattr("rgdfast._io.arrow.parquet.SMALL_FILE", 0)
 
     def write(columns):
         table = pa.table(columns)

@@ -11,8 +11,8 @@ import zarr
 from oracle import assert_fits, decaying
 
 import rgdfast as rf
-from rgdfast._io.hdf5 import Inflated
-from rgdfast._io.nodes import readable
+from rgdfast._io.hierarchy.hdf5 import Inflated
+from rgdfast._io.hierarchy.nodes import readable
 from rgdfast._io.opening import open_table
 from rgdfast._runtime.context import Context
 

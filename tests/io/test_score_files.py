@@ -29,10 +29,10 @@ def model():
 @pytest.fixture(params=["held", "in pieces"])
 def shards(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rgdfast._io.carrying.BATCH_ROWS", 64)
+    monkeypatch.setattr("rgdfast._io.write.carrying.BATCH_ROWS", 64)
     if request.param == "in pieces":
         monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
-        monkeypatch.setattr("rgdfast._io.parquet_files.SMALL_FILE", 0)
+        monkeypatch.setattr("rgdfast._io.arrow.parquet.SMALL_FILE", 0)
         monkeypatch.setattr("rgdfast._runtime.limits.BLOCK_BYTES", 5000)
     for name, (start, stop) in CUTS.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)

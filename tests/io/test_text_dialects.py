@@ -73,8 +73,8 @@ def test_round_trip(tmp_path, shape, seed, words, dialect, read_bytes, worth_arr
     content, rounded = written(values, labels, dialect)
     (tmp_path / "table.csv").write_bytes(content)
     with (
-        mock.patch("rgdfast._io.text_stream.READ_BYTES", read_bytes),
-        mock.patch("rgdfast._io.text_body.WORTH_ARROW", worth_arrow),
+        mock.patch("rgdfast._io.text.stream.READ_BYTES", read_bytes),
+        mock.patch("rgdfast._io.text.body.WORTH_ARROW", worth_arrow),
     ):
         table = open_table(tmp_path / "table.csv", Context(2, memory))
     np.testing.assert_array_equal(to_dense(table.read(0, 0, table.shape[0])), rounded)

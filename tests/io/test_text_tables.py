@@ -21,7 +21,7 @@ def with_first_column(cells):
 @pytest.fixture(autouse=True, params=["by Python", "by Arrow"])
 def either_reader(request, monkeypatch):
     if request.param == "by Arrow":
-        monkeypatch.setattr("rgdfast._io.text_body.WORTH_ARROW", 0)
+        monkeypatch.setattr("rgdfast._io.text.body.WORTH_ARROW", 0)
 
 
 def read(text, folder, name="table.csv", **options):

@@ -147,7 +147,7 @@ class Estimator:
 
     def save(self, path: Any) -> None:
         """Writes the fitted model to an .npz file, which `rgdfast.load` opens."""
-        from rgdfast._io.writing import refuse_overwriting
+        from rgdfast._io.write.atomic import refuse_overwriting
         from rgdfast._persist.saving import write
 
         refuse_overwriting(os.path.expanduser(path), tuple(self._inputs))

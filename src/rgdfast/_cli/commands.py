@@ -16,7 +16,7 @@ from rgdfast._io.formats import expand, format_of
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.pairing import require_paired
 from rgdfast._io.request import Files
-from rgdfast._io.writing import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
+from rgdfast._io.write.atomic import SCORE_SUFFIXES, atomically, names_a_folder, refuse_overwriting
 from rgdfast._runtime.context import Context
 
 BAD_INPUT, NOT_CONVERGED = 2, 3  # exit codes
@@ -160,7 +160,7 @@ def _has_columns(X: Files) -> bool:
 
 def _related_rows(X: Files, name: str, context: Context) -> list[Any]:
     """A column that lies beside X's numbers, with None where a cell is absent."""
-    from rgdfast._io.carrying import carried, names_to_carry, shards_of
+    from rgdfast._io.write.carrying import carried, names_to_carry, shards_of
 
     table = open_table(X._replace(label_column=name), context)
     try:

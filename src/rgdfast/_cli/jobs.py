@@ -29,7 +29,7 @@ from rgdfast._cli.commands import BAD_INPUT, NOT_CONVERGED, estimator, files
 from rgdfast._io.formats import expand, sources_of
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.paths import identity, signature
-from rgdfast._io.writing import SCORE_SUFFIXES, as_text, atomically
+from rgdfast._io.write.atomic import SCORE_SUFFIXES, as_text, atomically
 from rgdfast._persist.saving import write
 from rgdfast._runtime.context import Context
 

@@ -12,11 +12,11 @@ from rgdfast._checks import FLOAT32, Array
 from rgdfast._data.table import Table, spans
 from rgdfast._data.variants import CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE, PLOIDY
 from rgdfast._data.views import ALL, select
-from rgdfast._io.genotype_sets import autosomes
+from rgdfast._io.genotypes.sets import autosomes
 from rgdfast._io.holding import held_if_costly
 from rgdfast._io.opening import open_table
 from rgdfast._io.request import Files
-from rgdfast._io.writing import atomically
+from rgdfast._io.write.atomic import atomically
 from rgdfast._passes.counts import tallies
 from rgdfast._runtime.context import Context
 

@@ -16,7 +16,7 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import NotNames
 from rgdfast._io.folders import shards_at
 from rgdfast._io.formats import TEXT, WORKBOOK, expand, format_of, open_shard, require_whole_set
-from rgdfast._io.genotype_sets import autosomes, genotype_axis
+from rgdfast._io.genotypes.sets import autosomes, genotype_axis
 from rgdfast._io.holding import HELD_SHARE, WORK_TO_OPEN_A_FILE, held_if_costly
 from rgdfast._io.paths import identity, is_url
 from rgdfast._io.request import Files
@@ -108,8 +108,8 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
 
 def open_stored(array: Any, context: Context) -> Table:
     """An HDF5 or Zarr array that is open already, or a backed AnnData matrix."""
-    from rgdfast._io.hierarchies import table_at
-    from rgdfast._io.nodes import Node
+    from rgdfast._io.hierarchy.nodes import Node
+    from rgdfast._io.hierarchy.opening import table_at
 
     element = getattr(array, "group", array)
     name = str(

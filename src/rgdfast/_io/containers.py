@@ -50,7 +50,7 @@ def _open_column(column: Any, library: str, options: Files, label: str) -> Table
     if library == "pyarrow" and hasattr(column, "null_count"):
         import pyarrow as pa
 
-        from rgdfast._io.arrow_values import vector_dtype
+        from rgdfast._io.arrow.values import vector_dtype
 
         is_vectors = vector_dtype(column.type) is not None
         return _through_arrow(pa.table({label: column}), options, label) if is_vectors else None
@@ -80,7 +80,7 @@ def _chosen_names(frame: Any, options: Files, label: str) -> list[str] | None:
 
 
 def _through_arrow(frame: Any, options: Files, label: str) -> Table:
-    from rgdfast._io.frame_pieces import ArrowFrame
+    from rgdfast._io.arrow.frame_pieces import ArrowFrame
 
     return ArrowFrame(frame, options, label)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.genotype_sets import plink_conversion
+from rgdfast._io.genotypes.sets import plink_conversion
 from rgdfast._io.paths import (
     COMPRESSIONS,
     STANDARD_INPUT,
@@ -37,27 +37,38 @@ class Format(NamedTuple):
 
 TEXT_SUFFIXES = ".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".psv"
 TEXT = Format(
-    "text_tables.open_text", TEXT_SUFFIXES, has_columns=True, is_text=True, takes_urls=True
+    "text.tables.open_text", TEXT_SUFFIXES, has_columns=True, is_text=True, takes_urls=True
 )
 WORKBOOK = Format(
-    "workbooks.open_workbook", (".xlsx", ".xlsm"), has_columns=True, has_keys=True, takes_urls=True
+    "text.workbooks.open_workbook",
+    (".xlsx", ".xlsm"),
+    has_columns=True,
+    has_keys=True,
+    takes_urls=True,
 )
 FORMATS = (
-    Format("numpy_files.open_npy", (".npy",), takes_urls=True),
-    Format("numpy_files.open_npz", (".npz",), has_keys=True, takes_urls=True),
-    Format("safetensors_files.open_safetensors", (".safetensors",), has_keys=True, takes_urls=True),
-    Format("parquet_files.ParquetTable", (".parquet", ".pq"), has_columns=True, takes_urls=True),
+    Format("arrays.numpy_files.open_npy", (".npy",), takes_urls=True),
+    Format("arrays.numpy_files.open_npz", (".npz",), has_keys=True, takes_urls=True),
     Format(
-        "arrow_files.IpcTable",
+        "arrays.safetensors_files.open_safetensors",
+        (".safetensors",),
+        has_keys=True,
+        takes_urls=True,
+    ),
+    Format("arrow.parquet.ParquetTable", (".parquet", ".pq"), has_columns=True, takes_urls=True),
+    Format(
+        "arrow.ipc.IpcTable",
         (".arrow", ".feather", ".ipc", ".arrows"),
         has_columns=True,
         takes_urls=True,
     ),
     Format(
-        "anndata_files.open_annotated", (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"), has_keys=True
+        "cells.anndata_files.open_annotated",
+        (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"),
+        has_keys=True,
     ),
-    Format("plink.BedTable", (".bed",)),
-    Format("cell_ranger.open_mtx", (".mtx",), has_keys=True, is_text=True),
+    Format("genotypes.plink.BedTable", (".bed",)),
+    Format("cells.cell_ranger.open_mtx", (".mtx",), has_keys=True, is_text=True),
     WORKBOOK,
     TEXT,
 )
@@ -139,7 +150,7 @@ def require_whole_set(paths: list[str]) -> None:
 def open_shard(path: str, options: Files, wanted: Array | None, context: Context) -> Shard:
     opened_as = signature(path)
     with reading(path):
-        module, name = _checked_format(path, options).reader.split(".")
+        module, name = _checked_format(path, options).reader.rsplit(".", 1)
         reader = getattr(importlib.import_module(f"rgdfast._io.{module}"), name)
         return Shard(reader(path, options, wanted), path, opened_as, context)
 

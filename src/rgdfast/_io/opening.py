@@ -118,7 +118,7 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
             return SparseTable(data, label)
         library = type(data).__module__.partition(".")[0]
         if isinstance(data, getattr(sys.modules.get("anndata"), "AnnData", ())):
-            from rgdfast._io.anndata_objects import open_anndata
+            from rgdfast._io.cells.anndata_objects import open_anndata
 
             return open_anndata(data, options.key, lambda X: _open(X, context, label, NO_OPTIONS))
         if library in ("h5py", "zarr", "anndata") and not (

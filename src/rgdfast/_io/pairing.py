@@ -60,7 +60,7 @@ def _labels_by_file(table: Table) -> Iterator[Labels | None]:
     """A file's at a time, since all of them may not fit in memory."""
     if len(table.schema.paths) < 2:
         return iter([table.row_labels()])
-    from rgdfast._io.carrying import shards_of
+    from rgdfast._io.write.carrying import shards_of
 
     return (shard.row_labels() for shard in shards_of(table))
 

@@ -48,8 +48,8 @@ class Projection(NamedTuple):
         is_file = out is not None and isinstance(out, str | os.PathLike)
         if carry is None and dtype is None and not is_file:
             return self._array_of_scores(table, context, out, precision_for(table.dtype))
-        from rgdfast._io.score_files import Layout, refuse_carrying, score_file
-        from rgdfast._io.writing import narrowed
+        from rgdfast._io.write.atomic import narrowed
+        from rgdfast._io.write.score_files import Layout, refuse_carrying, score_file
 
         usual = precision_for(table.dtype)
         dtype = usual if dtype is None else _score_dtype(dtype)
@@ -189,7 +189,7 @@ def _check_out(out: Any, shape: tuple[int, int], table: Table) -> None:
     if isinstance(table, ArrayTable) and np.may_share_memory(table.array, out):
         raise ValueError("out must not overlap X.")
     if table.schema.paths and getattr(out, "filename", None):
-        from rgdfast._io.writing import refuse_overwriting
+        from rgdfast._io.write.atomic import refuse_overwriting
 
         refuse_overwriting(out.filename, table.schema.paths)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgdfast._checks import Array, is_integer
-from rgdfast._io.writing import atomically
+from rgdfast._io.write.atomic import atomically
 from rgdfast._persist import format1
 from rgdfast._persist.records import RECORDS, Record
 from rgdfast._persist.schema import ESTIMATORS, REQUIRED, UNSET, Fields

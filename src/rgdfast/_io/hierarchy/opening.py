@@ -10,12 +10,12 @@ from rgdfast._checks import Array
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table, in_steps, spans
 from rgdfast._errors import InputError
+from rgdfast._io.hierarchy.nodes import Node, byte_work, is_plain, readable
+from rgdfast._io.hierarchy.packing import unpacked
+from rgdfast._io.hierarchy.sparse_groups import SparseGroupTable, is_sparse_group
 from rgdfast._io.keys import Shape, chosen_key, shape_of_numbers
-from rgdfast._io.nodes import Node, byte_work, is_plain, readable
-from rgdfast._io.packing import unpacked
 from rgdfast._io.request import Files
 from rgdfast._io.shard import SLIGHT_BYTES, dense_access, dense_schema
-from rgdfast._io.sparse_groups import SparseGroupTable, is_sparse_group
 
 LARGEST_STRIPE = 256 << 20  # bytes of whole chunks that are worth reading at once
 STRIPE_SHARE = 1 / 4  # of the memory

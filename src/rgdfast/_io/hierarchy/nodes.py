@@ -35,11 +35,11 @@ class Node:
 def readable(element: Any) -> Any:
     """An array to slice, which gives no wrong values for parts that are missing."""
     if hasattr(element, "virtual_sources"):
-        from rgdfast._io.hdf5 import checked
+        from rgdfast._io.hierarchy.hdf5 import checked
 
         return checked(element)
     if hasattr(element, "compressors"):
-        from rgdfast._io.blosc import guarded
+        from rgdfast._io.hierarchy.blosc import guarded
 
         return guarded(element)
     return element

@@ -10,8 +10,8 @@ from rgdfast._data.blocks import Block, across, gathered_across, stitch
 from rgdfast._data.frames import NESTED_CELLS, index_labels
 from rgdfast._data.table import Labels, Table, spans
 from rgdfast._errors import InputError
-from rgdfast._io.arrow_columns import candidates, vector_column
-from rgdfast._io.arrow_tables import HEAD_ROWS, ArrowTable
+from rgdfast._io.arrow.columns import candidates, vector_column
+from rgdfast._io.arrow.tables import HEAD_ROWS, ArrowTable
 from rgdfast._io.columns import named_columns
 from rgdfast._io.request import Files
 from rgdfast._runtime.limits import BLOCK_BYTES, lines_within

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import is_number
-from rgdfast._io.number_headings import names_the_columns
 from rgdfast._io.request import Files
-from rgdfast._io.text_stream import SPACES, Piece, Row, rows_of
+from rgdfast._io.text.number_headings import names_the_columns
+from rgdfast._io.text.numbers import is_number
+from rgdfast._io.text.stream import SPACES, Piece, Row, rows_of
 
 SEPARATORS = "\t;|," + SPACES
 HEAD_CELLS = 10_000  # that are looked at in Python, within these bounds on the rows:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import is_number, number
+from rgdfast._io.text.numbers import is_number, number
 
 # A clue that ordinary data often gives by chance is weak.
 WEAK, STRONG, CONCLUSIVE = 1, 2, 4

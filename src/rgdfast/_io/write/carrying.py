@@ -13,8 +13,8 @@ from rgdfast._data.joined import Joined
 from rgdfast._data.table import Labels, Table, spans
 from rgdfast._data.views import Selection, Transposed, View, select
 from rgdfast._errors import InputError, Wording, listed
-from rgdfast._io.arrow_tables import ArrowTable
-from rgdfast._io.frame_pieces import ArrowFrame, arrow_piece
+from rgdfast._io.arrow.frame_pieces import ArrowFrame, arrow_piece
+from rgdfast._io.arrow.tables import ArrowTable
 from rgdfast._io.shard import Shard, reading
 
 BATCH_ROWS = 2048  # few, since a cell may hold a whole document

@@ -10,16 +10,16 @@ from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
 from rgdfast._data.views import select
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import common_sign, decimal_mark, is_plain
 from rgdfast._io.columns import numbers_the_rows
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
-from rgdfast._io.summaries import END_ROWS, Totals, summary_rows
-from rgdfast._io.text_body import Body, Rows, as_list
-from rgdfast._io.text_columns import CELLS_JUDGED, asked_for, index_refusal, is_data
-from rgdfast._io.text_layout import NO_NUMBERS
-from rgdfast._io.text_source import Source
-from rgdfast._io.text_store import Store
+from rgdfast._io.text.body import Body, Rows, as_list
+from rgdfast._io.text.columns import CELLS_JUDGED, asked_for, index_refusal, is_data
+from rgdfast._io.text.layout import NO_NUMBERS
+from rgdfast._io.text.numbers import common_sign, decimal_mark, is_plain
+from rgdfast._io.text.source import Source
+from rgdfast._io.text.store import Store
+from rgdfast._io.text.summaries import END_ROWS, Totals, summary_rows
 
 
 def open_text(path: str, options: Files, wanted: Array | None) -> Table:

@@ -22,7 +22,7 @@ from rgdfast._data.table import (
     spacing_of,
 )
 from rgdfast._errors import InputError
-from rgdfast._io import arrow_values as values
+from rgdfast._io.arrow import values
 
 HEAD_ROWS = 64
 LABEL_ROWS = 1 << 16  # at a time

@@ -9,12 +9,12 @@ from rgdfast._checks import Array, optional
 from rgdfast._data.annotated import FrameAnnotations, annotated, as_names
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, choose_a_key
-from rgdfast._io import cell_ranger
-from rgdfast._io.anndata_objects import frames_for
-from rgdfast._io.hierarchies import matrices, open_hierarchy, table_at
-from rgdfast._io.nodes import Node, readable
+from rgdfast._io.cells import cell_ranger
+from rgdfast._io.cells.anndata_objects import frames_for
+from rgdfast._io.hierarchy.nodes import Node, readable
+from rgdfast._io.hierarchy.opening import matrices, open_hierarchy, table_at
+from rgdfast._io.hierarchy.sparse_groups import text_attribute
 from rgdfast._io.request import Files
-from rgdfast._io.sparse_groups import text_attribute
 
 
 def open_annotated(path: str, options: Files, wanted: Array | None) -> Table:

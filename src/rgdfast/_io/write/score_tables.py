@@ -11,8 +11,8 @@ from pyarrow import compute
 from rgdfast._checks import FLOAT32, Array
 from rgdfast._data.table import Table, spans
 from rgdfast._errors import InputError
-from rgdfast._io.carrying import BATCH_ROWS, carried
-from rgdfast._io.writing import FORMULA_START, StoredRows, as_text
+from rgdfast._io.write.atomic import FORMULA_START, StoredRows, as_text
+from rgdfast._io.write.carrying import BATCH_ROWS, carried
 
 SCORES = "scores"  # Parquet's column, of one list for each row
 

@@ -5,7 +5,6 @@ from collections import Counter
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import is_number
 from rgdfast._io.columns import (
     EXCLUDE_OR_LIST,
     is_index_name,
@@ -14,6 +13,7 @@ from rgdfast._io.columns import (
     named_columns,
 )
 from rgdfast._io.request import Files
+from rgdfast._io.text.numbers import is_number
 
 DATE_NAME = re.compile(r"(.*[ _.])?(date|timestamp)|day", re.IGNORECASE)
 NUMBER_AND_LETTERS = re.compile(r"\d+([^\W\d_]+)")

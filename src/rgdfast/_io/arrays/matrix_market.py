@@ -8,7 +8,7 @@ from scipy.io import mminfo, mmread
 from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import table_of
-from rgdfast._io.numpy_files import SPARSE_ENTRY_BYTES, require_room
+from rgdfast._io.arrays.numpy_files import SPARSE_ENTRY_BYTES, require_room
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
 from rgdfast._io.shard import dense_schema

@@ -13,9 +13,9 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Labels, Table
 from rgdfast._data.views import View
-from rgdfast._io.numpy_files import open_npy
+from rgdfast._io.arrays.numpy_files import open_npy
 from rgdfast._io.request import Files
-from rgdfast._io.text_body import as_list
+from rgdfast._io.text.body import as_list
 
 BYTES_OF_A_STRING = 64  # in Python, beside its characters
 

@@ -8,10 +8,9 @@ from typing import IO
 
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
-from rgdfast._io.summaries import Totals
-from rgdfast._io.text_body import Body, Rows
-from rgdfast._io.text_layout import SEPARATORS, head_of, layout_of, separator_of
-from rgdfast._io.text_stream import (
+from rgdfast._io.text.body import Body, Rows
+from rgdfast._io.text.layout import SEPARATORS, head_of, layout_of, separator_of
+from rgdfast._io.text.stream import (
     READ_BYTES,
     Piece,
     decoded,
@@ -20,6 +19,7 @@ from rgdfast._io.text_stream import (
     rows_of,
     too_long,
 )
+from rgdfast._io.text.summaries import Totals
 from rgdfast._runtime.team import Team
 
 PIECE_BYTES = 1 << 20  # what Arrow parses fastest, within the cache

@@ -12,7 +12,7 @@ from rgdfast._data.frames import with_room_for_nan
 from rgdfast._data.table import Table, spacing_of
 from rgdfast._data.views import View
 from rgdfast._errors import InputError
-from rgdfast._io.sparse_groups import text_attribute
+from rgdfast._io.hierarchy.sparse_groups import text_attribute
 
 
 class _Unpacked(View):

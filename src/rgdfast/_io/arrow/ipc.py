@@ -13,8 +13,8 @@ import pyarrow as pa
 from rgdfast._checks import Array
 from rgdfast._data.table import spans
 from rgdfast._errors import InputError
-from rgdfast._io.arrow_columns import candidates, inspect_columns, scalar_columns, vector_column
-from rgdfast._io.arrow_tables import ArrowTable
+from rgdfast._io.arrow.columns import candidates, inspect_columns, scalar_columns, vector_column
+from rgdfast._io.arrow.tables import ArrowTable
 from rgdfast._io.columns import named_columns
 from rgdfast._io.paths import is_url, open_path
 from rgdfast._io.request import Files

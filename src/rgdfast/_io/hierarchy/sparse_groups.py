@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rgdfast._errors import InputError
-from rgdfast._io.nodes import Node, byte_work, readable
+from rgdfast._io.hierarchy.nodes import Node, byte_work, readable
 from rgdfast._io.shard import StoredSparse, dense_schema
 
 ARRAYS = "data", "indices", "indptr"

@@ -8,11 +8,11 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.cells import Notation, decimal_mark
 from rgdfast._io.request import Files
-from rgdfast._io.text_columns import not_a_number
-from rgdfast._io.text_layout import Layout, is_comment
-from rgdfast._io.text_stream import SPACES, Piece, Row, rows_of
+from rgdfast._io.text.columns import not_a_number
+from rgdfast._io.text.layout import Layout, is_comment
+from rgdfast._io.text.numbers import Notation, decimal_mark
+from rgdfast._io.text.stream import SPACES, Piece, Row, rows_of
 
 WORTH_ARROW = 200_000  # bytes of text that Python reads in less time than Arrow takes to import
 

@@ -11,8 +11,8 @@ from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording, choose_a_key
 from rgdfast._io.paths import open_path
 from rgdfast._io.request import Files
-from rgdfast._io.text_source import Source
-from rgdfast._io.text_tables import read_text
+from rgdfast._io.text.source import Source
+from rgdfast._io.text.tables import read_text
 from rgdfast._runtime.limits import format_bytes
 
 SMALL_WORKBOOK = 1 << 20  # bytes of XML that are read however little memory there is

@@ -13,7 +13,7 @@ from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, to_dense
 from rgdfast._data.table import in_steps, spans
 from rgdfast._errors import InputError
-from rgdfast._io.arrow_files import ArrowFile, open_source
+from rgdfast._io.arrow.ipc import ArrowFile, open_source
 from rgdfast._io.request import Files
 from rgdfast._io.shard import SLIGHT_BYTES
 from rgdfast._runtime import costs

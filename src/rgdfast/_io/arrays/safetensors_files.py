@@ -12,8 +12,8 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.tensors import Bfloat16
 from rgdfast._errors import InputError
+from rgdfast._io.arrays.numpy_files import NpyTable
 from rgdfast._io.keys import chosen_key
-from rgdfast._io.numpy_files import NpyTable
 from rgdfast._io.paths import open_path, size_of
 from rgdfast._io.request import Files
 from rgdfast._runtime import costs

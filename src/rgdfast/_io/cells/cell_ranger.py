@@ -14,10 +14,10 @@ from rgdfast._data.annotated import Names, annotated, as_names
 from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, select, table_of
 from rgdfast._errors import InputError, choose_a_key
-from rgdfast._io.nodes import Node
+from rgdfast._io.hierarchy.nodes import Node
+from rgdfast._io.hierarchy.sparse_groups import SparseGroupTable, is_sparse_group
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
-from rgdfast._io.sparse_groups import SparseGroupTable, is_sparse_group
 
 GENES = "Gene Expression"  # the type of feature to use, among antibodies, guides and peaks
 SIGNATURE = b"%metadata_json"  # starts the second line of its matrix.mtx
@@ -26,7 +26,7 @@ SYMBOL, TYPE = 1, 2  # the columns of features.tsv, after the ID
 
 def open_mtx(path: str, options: Files, wanted: Array | None) -> Table:
     """Any other Matrix Market file is read as it stands."""
-    from rgdfast._io.matrix_market import open_matrix_market
+    from rgdfast._io.arrays.matrix_market import open_matrix_market
 
     table: Any = open_matrix_market(path, options, wanted)
     barcodes = _lines_beside(path, "barcodes")

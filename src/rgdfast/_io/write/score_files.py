@@ -18,7 +18,7 @@ from rgdfast._checks import Array, Dtype
 from rgdfast._data.table import Table, overlaps
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.paths import is_url
-from rgdfast._io.writing import (
+from rgdfast._io.write.atomic import (
     SCORE_SUFFIXES,
     StoredRows,
     atomically,
@@ -86,8 +86,8 @@ def _temporary_beside(path: str) -> IO[bytes]:
 
 
 def _shards_and_names(table: Table, layout: Layout) -> tuple[list[Table], list[str]]:
-    from rgdfast._io.carrying import names_to_carry, shards_of
-    from rgdfast._io.score_tables import SCORES
+    from rgdfast._io.write.carrying import names_to_carry, shards_of
+    from rgdfast._io.write.score_tables import SCORES
 
     shards = shards_of(table)
     names = names_to_carry(shards, layout.carry)
@@ -105,8 +105,8 @@ def _encode(
     scores: StoredRows,
     layout: Layout,
 ) -> None:
-    from rgdfast._io import score_tables
-    from rgdfast._io.carrying import has_family_labels
+    from rgdfast._io.write import score_tables
+    from rgdfast._io.write.carrying import has_family_labels
 
     groups = score_tables.groups_of_rows(shards, names, scores, layout.group_bytes)
     if suffix == ".parquet":

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from rgdfast._errors import InputError, Wording, listed
-from rgdfast._io.arrow_values import number_dtype, plain_type, vector_dtype
+from rgdfast._io.arrow.values import number_dtype, plain_type, vector_dtype
 from rgdfast._io.columns import (
     EXCLUDE_OR_LIST,
     is_index_name,

@@ -1,0 +1,1 @@
+"""Parquet, Arrow's own files, and frames that are read through Arrow."""

@@ -1,0 +1,1 @@
+"""Single cells: AnnData and Cell Ranger."""

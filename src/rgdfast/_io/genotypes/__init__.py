@@ -1,0 +1,1 @@
+"""Genotypes, in PLINK's files."""

@@ -1,0 +1,1 @@
+"""Trees of arrays: HDF5 and Zarr."""
