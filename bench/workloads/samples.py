@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import rgdfast as rf
-from rgdfast._operators.samples import row_orders
+from rgdfast._gradient.sampling import row_orders
 from rgdfast.solvers import IRSRG, RGD, SSGD, Krasulina, Oja
 
 from .. import data, peers

@@ -5,9 +5,9 @@ import pytest
 from oracle import decaying, gaussian
 
 from rgdfast import reference
-from rgdfast._methods.oja import SampledAscent
+from rgdfast._gradient.oja import SampledAscent
+from rgdfast._gradient.sampling import row_recipe
 from rgdfast._operators.preprocess import Preprocess
-from rgdfast._operators.samples import row_recipe
 
 STEP = 0.02
 STORES = {

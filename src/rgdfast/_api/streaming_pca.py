@@ -11,8 +11,8 @@ from rgdfast._api.streaming import Streaming, batches_in
 from rgdfast._api.transforming import checked_transforms
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table, precision_for
+from rgdfast._gradient.averaging import Segment, joined
 from rgdfast._io.opening import open_table
-from rgdfast._methods.averaging import Segment, joined
 from rgdfast._methods.driver import Run
 from rgdfast._operators.options import checked_weights
 from rgdfast._operators.transformed import transformed

@@ -1,8 +1,8 @@
 """The records of a stream in mid-flight. They are apart so that other models need not import them."""
 
-from rgdfast._methods.ascent import AscentArrays, AscentState
-from rgdfast._methods.averaging import Segment, TailAverage
-from rgdfast._methods.scaled_gradient import ScaledArrays, ScaledGradientState
+from rgdfast._gradient.ascent import AscentArrays, AscentState
+from rgdfast._gradient.averaging import Segment, TailAverage
+from rgdfast._gradient.scaled_gradient import ScaledArrays, ScaledGradientState
 from rgdfast._persist.records import record
 from rgdfast._problems.streams.history import History
 from rgdfast._problems.streams.moments import Moments

@@ -6,16 +6,16 @@ from typing import Any, TypeAlias
 from rgdfast._checks import FLOAT64, checked_start
 from rgdfast._data.table import precision_for
 from rgdfast._data.views import densified
+from rgdfast._gradient.ascent import starting_point
+from rgdfast._gradient.sampling import row_recipe
+from rgdfast._gradient.ssgd import ScaledDescent
+from rgdfast._gradient.stochastic import Stochastic
 from rgdfast._io.opening import open_table
 from rgdfast._io.pairing import require_paired
-from rgdfast._methods.ascent import starting_point
 from rgdfast._methods.driver import Run, Snapshot, drive
-from rgdfast._methods.ssgd import ScaledDescent
-from rgdfast._methods.stochastic import Stochastic
 from rgdfast._methods.verdict import Result
 from rgdfast._operators.filled import filled
 from rgdfast._operators.options import Options
-from rgdfast._operators.samples import row_recipe
 from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._problems.pca import Problem

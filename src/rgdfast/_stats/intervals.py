@@ -13,7 +13,7 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._checks import Array
-from rgdfast._methods.averaging import Segment, joined
+from rgdfast._gradient.averaging import Segment, joined
 
 STRETCHES = 4  # few and long, because neighbouring iterates are alike
 FEWEST_SEGMENTS = 6  # to tell a trend by

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rgdfast import _checks
+from rgdfast._gradient.sampling import SAMPLINGS
+from rgdfast._gradient.stochastic import Stochastic
 from rgdfast._methods.driver import Snapshot
-from rgdfast._methods.stochastic import Stochastic
 from rgdfast._methods.verdict import Result
-from rgdfast._operators.samples import SAMPLINGS
 from rgdfast._problems.routes import Route
 from rgdfast._problems.uncentred import solve_stream, solve_table
 from rgdfast._runtime.context import Context

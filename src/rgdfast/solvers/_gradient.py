@@ -6,8 +6,8 @@ from typing import Any
 
 from rgdfast import _checks
 from rgdfast._checks import Array
-from rgdfast._methods.irsrg import RecursiveGradient
-from rgdfast._methods.oja import NoisyDescent, SampledAscent
+from rgdfast._gradient.irsrg import RecursiveGradient
+from rgdfast._gradient.oja import NoisyDescent, SampledAscent
 from rgdfast.solvers._base import Solver, check_steps
 
 

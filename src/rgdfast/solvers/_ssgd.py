@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rgdfast import _checks
+from rgdfast._gradient.ssgd import ScaledDescent
 from rgdfast._methods.driver import Snapshot
-from rgdfast._methods.ssgd import ScaledDescent
 from rgdfast._methods.verdict import Result
 from rgdfast._problems.uncentred import solve_sampled_pencil
 from rgdfast._runtime.context import Context

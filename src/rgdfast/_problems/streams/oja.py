@@ -10,12 +10,12 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import Compressed, to_dense
 from rgdfast._data.table import Table
-from rgdfast._methods.ascent import AscentState, starting_point
+from rgdfast._gradient.ascent import AscentState, starting_point
+from rgdfast._gradient.oja import SampledAscent
+from rgdfast._gradient.sampling import Draw, row_recipe
 from rgdfast._methods.driver import Run
-from rgdfast._methods.oja import SampledAscent
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.preprocess import Preprocess
-from rgdfast._operators.samples import Draw, row_recipe
 from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks
 from rgdfast._problems.streams.outliers import Rows, split_off_huge
 from rgdfast._problems.streams.sketch import Sketch, least_width

@@ -11,10 +11,10 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
 from rgdfast._data.views import densified
-from rgdfast._methods.averaging import joined
-from rgdfast._methods.scaled_gradient import ScaledGradientState, initial_state
+from rgdfast._gradient.averaging import joined
+from rgdfast._gradient.sampling import RowRecipe
+from rgdfast._gradient.scaled_gradient import ScaledGradientState, initial_state
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.samples import RowRecipe
 from rgdfast._passes.loader import Recipe
 from rgdfast._problems.cca import Canonical
 from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rgdfast._checks import Array
-from rgdfast._operators.samples import Draw
+from rgdfast._gradient.sampling import Draw
 
 MOST_SEGMENTS = 16  # on reaching it, neighbours are joined, so that memory stays bounded
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._methods.averaging import Segment, TailAverage, joined
-from rgdfast._operators.samples import Draw
+from rgdfast._gradient.averaging import Segment, TailAverage, joined
+from rgdfast._gradient.sampling import Draw
 
 STEPS_SUMMED = 2  # its place in `counters`
 GAIN = 2.0  # c in the default step, c / (rms(gradient) t^0.67)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
-from rgdfast._methods.ascent import (
+from rgdfast._gradient.ascent import (
     PENDING,
     ROW_SQUARES,
     AscentState,
@@ -19,11 +19,11 @@ from rgdfast._methods.ascent import (
     rayleigh_ritz,
     ritz_pairs,
 )
-from rgdfast._methods.averaging import TailAverage
+from rgdfast._gradient.averaging import TailAverage
+from rgdfast._gradient.sampling import Draw
+from rgdfast._gradient.stochastic import Descent, Stochastic
 from rgdfast._methods.driver import Iterations, Run
-from rgdfast._methods.stochastic import Descent, Stochastic
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.samples import Draw
 from rgdfast._passes.thin import norms
 from rgdfast._rounding import TINY
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._methods.ascent import AscentState, arrays_from
-from rgdfast._methods.averaging import TailAverage
+from rgdfast._gradient.ascent import AscentState, arrays_from
+from rgdfast._gradient.averaging import TailAverage
+from rgdfast._gradient.stochastic import Descent, Stochastic
 from rgdfast._methods.driver import Iterations
-from rgdfast._methods.stochastic import Descent, Stochastic
 from rgdfast._rounding import TINY
 
 NOISE_AT_A_TIME = 1 << 14  # values

@@ -9,13 +9,13 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
+from rgdfast._gradient.sampling import Draw, RowSupply, row_orders, row_recipe
+from rgdfast._gradient.scaled_gradient import initial_state, spherical_noise
 from rgdfast._methods.driver import Iteration, Iterations, Run
 from rgdfast._methods.generalized_davidson import pencil_errors
-from rgdfast._methods.scaled_gradient import initial_state, spherical_noise
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.options import Options
 from rgdfast._operators.preprocess import Preprocess
-from rgdfast._operators.samples import Draw, RowSupply, row_orders, row_recipe
 from rgdfast._operators.view_columns import ViewColumns
 from rgdfast._operators.views import View, ViewPencil
 from rgdfast._passes.faults import refuse_non_finite

@@ -10,13 +10,13 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._methods.ascent import STEPS, AscentState, ritz_pairs, starting_point
+from rgdfast._gradient.ascent import STEPS, AscentState, ritz_pairs, starting_point
+from rgdfast._gradient.sampling import Draw, RowSupply, float32_bias, row_orders, row_recipe
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.lanczos import Lanczos, is_unresolved
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import DataOperator
-from rgdfast._operators.samples import Draw, RowSupply, float32_bias, row_orders, row_recipe
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 

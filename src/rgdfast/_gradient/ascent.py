@@ -10,10 +10,10 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._methods.averaging import Segment, TailAverage, joined
+from rgdfast._gradient.averaging import Segment, TailAverage, joined
+from rgdfast._gradient.sampling import Draw
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.samples import Draw
 from rgdfast._passes.thin import make_orthonormal, norms
 from rgdfast._rounding import TINY
 

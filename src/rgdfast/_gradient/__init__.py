@@ -1,0 +1,1 @@
+"""The papers' methods: Oja, Krasulina, noisy RGD and iRSRG; and SSGD."""
