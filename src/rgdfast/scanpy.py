@@ -11,8 +11,8 @@ from rgdfast._data.table import Table
 from rgdfast._io.opening import open_table
 from rgdfast._io.request import open_data
 from rgdfast._io.selecting import positions
-from rgdfast._operators.options import Options
-from rgdfast._operators.standardised import Standardised
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.standardised import Standardised
 from rgdfast._runtime.context import Context
 
 __all__ = ["pca"]

@@ -128,7 +128,7 @@ def test_frames_name_the_columns():
 
 
 def test_unresolved_problems_give_one_warning(monkeypatch):
-    monkeypatch.setattr("rgdfast._problems.batches.is_converged", lambda *_: False)
+    monkeypatch.setattr("rgdfast._problems.many.batches.is_converged", lambda *_: False)
     with pytest.warns(rf.ConvergenceWarning, match="could not be resolved") as caught:
         assert not rf.batch_pca(np.ones((5, 9, 3)), 2).ok.any()
     assert len(caught) == 1

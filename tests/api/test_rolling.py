@@ -5,7 +5,7 @@ import pytest
 from oracle import assert_eigenpairs, assert_signs, decaying, gaussian, truth
 
 import rgdfast as rf
-from rgdfast._problems.batches import Batch
+from rgdfast._problems.many.batches import Batch
 
 each_option = pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}], ids=str)
 

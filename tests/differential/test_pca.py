@@ -9,8 +9,8 @@ from oracle import assert_signs
 from scipy.linalg.lapack import dgejsv
 
 import rgdfast as rf
-from rgdfast._problems import plan
-from rgdfast._problems.routes import CorrectedGram, ExactGram
+from rgdfast._problems.pca import plan
+from rgdfast._problems.pca.routes import CorrectedGram, ExactGram
 
 EPS = np.finfo(float).eps
 SOLVERS = ["auto", "auto", "exact", "krylov", "davidson", rf.solvers.Davidson(16)]

@@ -7,7 +7,7 @@ from oracle import decaying, gaussian
 from rgdfast import reference
 from rgdfast._gradient.oja import SampledAscent
 from rgdfast._gradient.sampling import row_recipe
-from rgdfast._operators.preprocess import Preprocess
+from rgdfast._prepare.preprocess import Preprocess
 
 STEP = 0.02
 STORES = {

@@ -5,8 +5,8 @@ import pytest
 from oracle import assert_fits, decaying, truth
 
 import rgdfast as rf
-from rgdfast._problems import plan, share
-from rgdfast._problems.routes import CorrectedGram, ExactGram
+from rgdfast._problems.pca import plan, share
+from rgdfast._problems.pca.routes import CorrectedGram, ExactGram
 
 STRIDE = 3
 

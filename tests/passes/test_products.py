@@ -5,9 +5,9 @@ from oracle import gaussian
 
 from rgdfast._checks import FLOAT64
 from rgdfast._data.views import table_of
-from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes import products
 from rgdfast._passes.loader import LowRank
+from rgdfast._prepare.preprocess import Preprocess
 from rgdfast._runtime.context import Context
 
 

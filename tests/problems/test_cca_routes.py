@@ -7,7 +7,7 @@ from oracle import decaying, gaussian
 
 import rgdfast as rf
 from rgdfast._checks import FLOAT32, FLOAT64
-from rgdfast._problems.cca_routes import PairJob, plan
+from rgdfast._problems.cca.routes import PairJob, plan
 
 TALL = PairJob(70_000, (60, 40), FLOAT32, False, False, True, 1e-4, np.inf, 1 << 32)
 

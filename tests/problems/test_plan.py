@@ -8,8 +8,8 @@ import pytest
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64
 from rgdfast._data.table import Access
-from rgdfast._problems.plan import Job, for_a_share, plan, prefers_dense_blocks
-from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram
+from rgdfast._problems.pca.plan import Job, for_a_share, plan, prefers_dense_blocks
+from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram, ExactGram
 
 
 @pytest.fixture(autouse=True)

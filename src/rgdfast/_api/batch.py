@@ -12,9 +12,9 @@ from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import precision_for
 from rgdfast._io.opening import check_table, open_table
 from rgdfast._methods.driver import warn
-from rgdfast._operators.filled import filled
-from rgdfast._operators.options import missing_code, require_possible
-from rgdfast._problems.batches import Batch, Settings
+from rgdfast._prepare.filled import filled
+from rgdfast._prepare.options import missing_code, require_possible
+from rgdfast._problems.many.batches import Batch, Settings
 from rgdfast._runtime.context import Context
 
 

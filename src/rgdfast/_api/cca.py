@@ -21,12 +21,12 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table
 from rgdfast._io.pairing import require_paired
 from rgdfast._methods.driver import Run
-from rgdfast._operators.filled import filled
-from rgdfast._operators.options import Options, checked_options, require_possible
-from rgdfast._problems import cca_tests
-from rgdfast._problems.cca_routes import PairProblem, TwoTables
-from rgdfast._problems.confounds import confounds_in
-from rgdfast._problems.small_pair import solve_small_pair
+from rgdfast._prepare.filled import filled
+from rgdfast._prepare.options import Options, checked_options, require_possible
+from rgdfast._problems.cca import permutation_tests as cca_tests
+from rgdfast._problems.cca.confounds import confounds_in
+from rgdfast._problems.cca.routes import PairProblem, TwoTables
+from rgdfast._problems.cca.small import solve_small_pair
 from rgdfast._runtime.context import Context
 from rgdfast._stats.permutations import Design
 from rgdfast._stats.significance import Significance, held_out_tests

@@ -13,10 +13,10 @@ from rgdfast._checks import EPS, FLOAT64, Array, Dtype, flag
 from rgdfast._data.table import Table
 from rgdfast._io.opening import open_table
 from rgdfast._methods.verdict import Estimate, Report
-from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
-from rgdfast._operators.transforms import Transforms
 from rgdfast._passes.counts import require_counts
+from rgdfast._prepare.options import missing_code
+from rgdfast._prepare.transforms import Transforms
 from rgdfast._rounding import TINY, precision_to_store, sign_slack
 from rgdfast._runtime.context import Context
 

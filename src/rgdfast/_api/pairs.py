@@ -16,11 +16,11 @@ from rgdfast._io.opening import is_sparse, open_table, to_be_scored
 from rgdfast._io.pairing import require_paired
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
-from rgdfast._operators.options import missing_code
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import LowRank
-from rgdfast._problems.cca import FittedPair
+from rgdfast._prepare.options import missing_code
+from rgdfast._problems.cca.canonical import FittedPair
 from rgdfast._rounding import sign_slack
 from rgdfast._runtime.context import Context
 from rgdfast._stats.significance import Significance, wilks_tests

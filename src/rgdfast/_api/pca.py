@@ -10,12 +10,12 @@ from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._methods.driver import Run
-from rgdfast._operators.options import checked_options, require_possible
-from rgdfast._operators.preparing import Prepared, prepared, require_samples
-from rgdfast._problems.pca import Problem
-from rgdfast._problems.routes import ExactGram, Route
-from rgdfast._problems.share import solve_for_share
-from rgdfast._problems.small import solve_small
+from rgdfast._prepare.options import checked_options, require_possible
+from rgdfast._prepare.preparing import Prepared, prepared, require_samples
+from rgdfast._problems.pca.problem import Problem
+from rgdfast._problems.pca.routes import ExactGram, Route
+from rgdfast._problems.pca.share import solve_for_share
+from rgdfast._problems.pca.small import solve_small
 from rgdfast._runtime.context import Context
 
 if TYPE_CHECKING:

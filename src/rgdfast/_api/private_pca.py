@@ -12,7 +12,7 @@ from rgdfast._io.opening import is_path, open_table
 from rgdfast._io.request import Files, open_data
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate, Report
-from rgdfast._operators.preprocess import Preprocess
+from rgdfast._prepare.preprocess import Preprocess
 from rgdfast._problems.private import (
     Budget,
     ByShapeAlone,

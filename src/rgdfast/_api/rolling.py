@@ -7,8 +7,8 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._api.batch import BatchResult, as_array, checked_settings, result_of
 from rgdfast._data.table import precision_for
-from rgdfast._problems.batches import Batch
-from rgdfast._problems.windows import Windows, follow_order, follow_signs, solve_windows
+from rgdfast._problems.many.batches import Batch
+from rgdfast._problems.many.windows import Windows, follow_order, follow_signs, solve_windows
 from rgdfast._runtime.context import Context
 
 

@@ -14,8 +14,8 @@ from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._io.opening import all_marks, is_path
 from rgdfast._methods.driver import Run
-from rgdfast._operators.filled import filled
 from rgdfast._passes.counts import tallies
+from rgdfast._prepare.filled import filled
 from rgdfast._problems.streams.stream import Stream, aged
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context

@@ -25,9 +25,9 @@ from rgdfast._io.opening import is_path
 from rgdfast._methods.driver import Run, warn
 from rgdfast._methods.verdict import Step, is_converged
 from rgdfast._operators.gram import Gram
-from rgdfast._operators.rank import Rounding
 from rgdfast._operators.views import GramPencil
-from rgdfast._problems.cca import Canonical, FittedPair, from_covariance
+from rgdfast._prepare.rank import Rounding
+from rgdfast._problems.cca.canonical import Canonical, FittedPair, from_covariance
 from rgdfast._problems.streams.moments import no_moments
 from rgdfast._problems.streams.rows import KeptRows
 from rgdfast._problems.streams.scatter import Scatter

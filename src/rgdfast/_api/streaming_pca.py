@@ -14,9 +14,9 @@ from rgdfast._data.table import Table, precision_for
 from rgdfast._gradient.averaging import Segment, joined
 from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
-from rgdfast._operators.options import checked_weights
-from rgdfast._operators.transformed import transformed
-from rgdfast._operators.transforms import Transforms
+from rgdfast._prepare.options import checked_weights
+from rgdfast._prepare.transformed import transformed
+from rgdfast._prepare.transforms import Transforms
 from rgdfast._problems.streams.history import History
 from rgdfast._problems.streams.moments import no_moments
 from rgdfast._problems.streams.oja import OjaSummary

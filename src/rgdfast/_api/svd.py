@@ -10,7 +10,7 @@ from rgdfast._data.table import precision_for
 from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
-from rgdfast._problems.svd import operator_triplets, table_triplets
+from rgdfast._problems.pca.svd import operator_triplets, table_triplets
 from rgdfast._rounding import precision_to_store, sign_slack
 from rgdfast._runtime.context import Context
 

@@ -11,8 +11,8 @@ from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.selecting import positions
 from rgdfast._operators.projection import Projection
-from rgdfast._operators.transformed import transformed
-from rgdfast._operators.transforms import Limits, Transforms
+from rgdfast._prepare.transformed import transformed
+from rgdfast._prepare.transforms import Limits, Transforms
 from rgdfast._runtime.context import Context
 
 

@@ -9,8 +9,8 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block, Packed, to_dense
 from rgdfast._data.table import Table
-from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes.loader import Recipe, rows_of
+from rgdfast._prepare.preprocess import Preprocess
 from rgdfast._runtime.context import Context
 
 SAMPLINGS = ("shuffle", "replacement", "order")

@@ -14,11 +14,11 @@ from rgdfast._gradient.scaled_gradient import initial_state, spherical_noise
 from rgdfast._methods.driver import Iteration, Iterations, Run
 from rgdfast._methods.generalized_davidson import pencil_errors
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.options import Options
-from rgdfast._operators.preprocess import Preprocess
 from rgdfast._operators.view_columns import ViewColumns
 from rgdfast._operators.views import View, ViewPencil
 from rgdfast._passes.faults import refuse_non_finite
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.preprocess import Preprocess
 
 CHECK_PASSES = 2
 

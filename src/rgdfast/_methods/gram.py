@@ -14,8 +14,8 @@ from rgdfast._methods.lanczos import checked
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.gram import Gram
-from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._passes.thin import norms
+from rgdfast._prepare.rank import ARITHMETIC
 from rgdfast._rounding import EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 

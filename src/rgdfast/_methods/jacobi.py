@@ -9,8 +9,8 @@ import numpy as np
 from rgdfast._checks import Array
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.thin import make_orthonormal, random_columns
+from rgdfast._prepare.standardised import Standardised
 from rgdfast._runtime.context import Context
 
 COPIES = 6  # of the rows that are held: the block, its stack, and LAPACK's own

@@ -11,10 +11,10 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.gram import FINEST_RESOLUTION, exact_gram
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.pencil import units_for
-from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._operators.view_columns import ViewColumns
 from rgdfast._operators.views import View
 from rgdfast._passes.thin import inner, norms
+from rgdfast._prepare.rank import ARITHMETIC
 from rgdfast._rounding import COLUMN_RIDGE, TINY
 
 # A PCA errs by eps times its largest column. Columns whose deviations differ by more than this

@@ -15,12 +15,12 @@ from rgdfast._data.views import ALL, held, select
 from rgdfast._errors import InputError
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.operator import Operator
-from rgdfast._operators.standardised import Standardised
 from rgdfast._passes import products, sums
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import Offset, Recipe
 from rgdfast._passes.sums import GramSums
 from rgdfast._passes.thin import extend_basis, random_columns
+from rgdfast._prepare.standardised import Standardised
 from rgdfast._rounding import LONG_SUM_FACTOR, PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 

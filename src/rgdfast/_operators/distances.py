@@ -8,8 +8,8 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.blocks import Block, length, lines_of
 from rgdfast._data.table import Table
-from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes.faults import NotFinite
+from rgdfast._prepare.preprocess import Preprocess
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 

@@ -8,8 +8,8 @@ import numpy as np
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._data.table import precision_for, spacing_of
 from rgdfast._operators.operator import Operator
-from rgdfast._operators.rank import Rounding
 from rgdfast._passes.thin import inner, norms, random_columns
+from rgdfast._prepare.rank import Rounding
 from rgdfast._runtime.context import Context
 
 PROBES = 8

@@ -14,10 +14,10 @@ from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import RemoteTable, Table, precision_for
 from rgdfast._errors import Place
 from rgdfast._operators import distances, least_squares
-from rgdfast._operators.preprocess import Preprocess
 from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, first_non_finite, non_finite_error, refuse_non_finite
 from rgdfast._passes.loader import LowRank, Recipe
+from rgdfast._prepare.preprocess import Preprocess
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.tasks import Rule
 

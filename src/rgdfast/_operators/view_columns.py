@@ -11,12 +11,12 @@ from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, select
 from rgdfast._operators.covariance import Covariance, DataOperator, Dual
 from rgdfast._operators.gram import Gram
-from rgdfast._operators.options import Options
-from rgdfast._operators.rank import Rounding
-from rgdfast._operators.standardised import Columns, Standardised
 from rgdfast._passes import products
 from rgdfast._passes.loader import LowRank
 from rgdfast._passes.thin import norms
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.rank import Rounding
+from rgdfast._prepare.standardised import Columns, Standardised
 from rgdfast._rounding import RANK_FACTOR
 from rgdfast._runtime.context import Context
 

@@ -8,8 +8,8 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.pencil import Pencil, units_for
-from rgdfast._operators.rank import Rounding
 from rgdfast._operators.view_columns import ViewColumns
+from rgdfast._prepare.rank import Rounding
 from rgdfast._rounding import TINY
 
 WIDEST_UNITS = 1e140  # sums of the squares of such deviations, or of their inverses, are finite

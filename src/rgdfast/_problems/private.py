@@ -13,10 +13,10 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import View
 from rgdfast._methods.dense import top_pairs
-from rgdfast._operators.rank import ARITHMETIC
 from rgdfast._passes import products, sums
 from rgdfast._passes.loader import Recipe
 from rgdfast._passes.thin import combine, extend_basis, inner, make_orthonormal, random_columns
+from rgdfast._prepare.rank import ARITHMETIC
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.costs import gram_bytes
 

@@ -7,8 +7,8 @@ import numpy as np
 from rgdfast._api import pca
 from rgdfast._checks import Array
 from rgdfast._io.opening import is_sparse, open_table
-from rgdfast._operators.options import Options
-from rgdfast._operators.standardised import Standardised
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.standardised import Standardised
 from rgdfast._rounding import DEFAULT_TOL
 from rgdfast._runtime.context import Context
 from rgdfast._stats.dimension import likeliest_dimension

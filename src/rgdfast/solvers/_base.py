@@ -9,8 +9,8 @@ from rgdfast._gradient.sampling import SAMPLINGS
 from rgdfast._gradient.stochastic import Stochastic
 from rgdfast._methods.driver import Snapshot
 from rgdfast._methods.verdict import Result
-from rgdfast._problems.routes import Route
-from rgdfast._problems.uncentred import solve_stream, solve_table
+from rgdfast._problems.pca.routes import Route
+from rgdfast._problems.pca.uncentred import solve_stream, solve_table
 from rgdfast._runtime.context import Context
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rgdfast import _checks
-from rgdfast._problems.routes import BlockKrylov, CorrectedGram
+from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram
 from rgdfast.solvers._base import Solver
 
 

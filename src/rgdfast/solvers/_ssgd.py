@@ -8,7 +8,7 @@ from rgdfast import _checks
 from rgdfast._gradient.ssgd import ScaledDescent
 from rgdfast._methods.driver import Snapshot
 from rgdfast._methods.verdict import Result
-from rgdfast._problems.uncentred import solve_sampled_pencil
+from rgdfast._problems.pca.uncentred import solve_sampled_pencil
 from rgdfast._runtime.context import Context
 from rgdfast.solvers._base import check_steps
 

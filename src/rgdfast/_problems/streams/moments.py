@@ -10,8 +10,8 @@ from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table
 from rgdfast._data.views import rows_in
-from rgdfast._operators.options import Options, sample_count
-from rgdfast._operators.standardised import Columns, Standardised, column_scales
+from rgdfast._prepare.options import Options, sample_count
+from rgdfast._prepare.standardised import Columns, Standardised, column_scales
 from rgdfast._runtime.context import Context
 
 UNDERFLOWS = 1e-150  # the square of less is lost in float64

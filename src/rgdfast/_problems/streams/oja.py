@@ -15,7 +15,7 @@ from rgdfast._gradient.oja import SampledAscent
 from rgdfast._gradient.sampling import Draw, row_recipe
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.preprocess import Preprocess
+from rgdfast._prepare.preprocess import Preprocess
 from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks
 from rgdfast._problems.streams.outliers import Rows, split_off_huge
 from rgdfast._problems.streams.sketch import Sketch, least_width

@@ -13,8 +13,8 @@ from rgdfast._data.table import Table
 from rgdfast._data.views import table_of
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.options import Options, as_frequencies
-from rgdfast._problems.pca import Problem
+from rgdfast._prepare.options import Options, as_frequencies
+from rgdfast._problems.pca.problem import Problem
 from rgdfast._problems.streams.moments import (
     Moments,
     all_rows,

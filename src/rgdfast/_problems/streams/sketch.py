@@ -22,9 +22,9 @@ from rgdfast._methods.dense import top_pairs
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Dual
-from rgdfast._operators.options import Options
-from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.thin import combine
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.standardised import Standardised
 from rgdfast._problems.streams.moments import (
     Moments,
     all_rows,

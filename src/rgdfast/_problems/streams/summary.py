@@ -10,9 +10,9 @@ from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.options import Options
-from rgdfast._operators.rank import Rounding
-from rgdfast._problems.pca import Problem, as_answer
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.rank import Rounding
+from rgdfast._problems.pca.problem import Problem, as_answer
 from rgdfast._problems.streams.moments import Moments, trace_of
 from rgdfast._runtime.context import Context
 

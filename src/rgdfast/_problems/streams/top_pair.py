@@ -16,7 +16,7 @@ from rgdfast._gradient.sampling import RowRecipe
 from rgdfast._gradient.scaled_gradient import ScaledGradientState, initial_state
 from rgdfast._methods.verdict import Estimate
 from rgdfast._passes.loader import Recipe
-from rgdfast._problems.cca import Canonical
+from rgdfast._problems.cca.canonical import Canonical
 from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks
 from rgdfast._problems.streams.outliers import Rows, split_off_huge
 from rgdfast._problems.streams.summary import Summary

@@ -9,9 +9,9 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.whitened_view import Decomposition
-from rgdfast._operators.options import Options
 from rgdfast._operators.view_columns import Confounds, ViewColumns
 from rgdfast._passes.thin import combine, inner
+from rgdfast._prepare.options import Options
 
 
 def confounds_in(table: Table, weights: Array | None, run: Run) -> Confounds:

@@ -4,9 +4,9 @@ import math
 
 from rgdfast._methods.gram import count_for_share
 from rgdfast._methods.verdict import Estimate, is_converged
-from rgdfast._problems.pca import Problem
-from rgdfast._problems.plan import for_a_share, gram_is_cheapest
-from rgdfast._problems.routes import ExactGram
+from rgdfast._problems.pca.plan import for_a_share, gram_is_cheapest
+from rgdfast._problems.pca.problem import Problem
+from rgdfast._problems.pca.routes import ExactGram
 
 FIRST_COUNT = 16
 

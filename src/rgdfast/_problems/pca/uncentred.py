@@ -14,12 +14,12 @@ from rgdfast._io.opening import open_table
 from rgdfast._io.pairing import require_paired
 from rgdfast._methods.driver import Run, Snapshot, drive
 from rgdfast._methods.verdict import Result
-from rgdfast._operators.filled import filled
-from rgdfast._operators.options import Options
-from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.faults import refuse_non_finite
-from rgdfast._problems.pca import Problem
-from rgdfast._problems.routes import Route
+from rgdfast._prepare.filled import filled
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.standardised import Standardised
+from rgdfast._problems.pca.problem import Problem
+from rgdfast._problems.pca.routes import Route
 from rgdfast._runtime.context import Context
 
 # tol, max_passes, random_state and callback, as `Run` takes them.

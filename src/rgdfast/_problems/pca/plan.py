@@ -8,7 +8,7 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Access
 from rgdfast._methods.corrected_gram import ARITHMETICS, block_width
 from rgdfast._methods.lanczos import capacity_for
-from rgdfast._problems.routes import BlockKrylov, CorrectedGram, ExactGram, Route
+from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram, ExactGram, Route
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 

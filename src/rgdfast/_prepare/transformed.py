@@ -12,9 +12,9 @@ from rgdfast._data.blocks import Block, Compressed, as_matrix, length, to_dense
 from rgdfast._data.table import RemoteTable, Table, precision_for, spans
 from rgdfast._data.views import ALL, View, select
 from rgdfast._errors import Place
-from rgdfast._operators import transforms
-from rgdfast._operators.transforms import BlockSteps, Transforms
 from rgdfast._passes.faults import refuse_non_finite
+from rgdfast._prepare import transforms
+from rgdfast._prepare.transforms import BlockSteps, Transforms
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.tasks import numbered

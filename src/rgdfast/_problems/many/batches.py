@@ -15,8 +15,8 @@ from rgdfast._data.views import ALL, select
 from rgdfast._errors import InputError
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import is_converged
-from rgdfast._operators.options import checked_options, sample_count
-from rgdfast._problems.pca import Problem
+from rgdfast._prepare.options import checked_options, sample_count
+from rgdfast._problems.pca.problem import Problem
 from rgdfast._rounding import DEFAULT_TOL, sign_slack
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context

@@ -17,11 +17,11 @@ from rgdfast._methods.gram import FINEST_RESOLUTION
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._methods.whitening import Whitening
-from rgdfast._operators.options import Options, missing_code
 from rgdfast._operators.view_columns import Confounds, ViewColumns
 from rgdfast._operators.views import GramPencil, View, ViewPencil
 from rgdfast._passes.thin import norms
-from rgdfast._problems.cca import (
+from rgdfast._prepare.options import Options, missing_code
+from rgdfast._problems.cca.canonical import (
     Canonical,
     FittedPair,
     best_pairs,

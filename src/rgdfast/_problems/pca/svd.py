@@ -12,10 +12,10 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.normal import NormalMatrix
-from rgdfast._operators.options import checked_options
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.thin import make_orthonormal, norms
-from rgdfast._problems.pca import Problem, as_answer, within_rank
+from rgdfast._prepare.options import checked_options
+from rgdfast._problems.pca.problem import Problem, as_answer, within_rank
 
 
 class Triplets(NamedTuple):

@@ -10,13 +10,13 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
 from rgdfast._data.views import select
-from rgdfast._operators.options import Options
-from rgdfast._operators.preprocess import Preprocess
-from rgdfast._operators.rank import Rounding
 from rgdfast._passes import sums
 from rgdfast._passes.counts import require_counts
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import Offset, Recipe
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.preprocess import Preprocess
+from rgdfast._prepare.rank import Rounding
 from rgdfast._runtime.context import Context
 
 SAFE_SIZE = 2.0**24  # values between this and its inverse can be squared and summed in float32

@@ -11,10 +11,10 @@ from rgdfast._data.sparse import SparseTable, joined_lines
 from rgdfast._data.table import RemoteTable, Table
 from rgdfast._data.views import standing_for
 from rgdfast._io.holding import fits_in_memory, held_if_costly
-from rgdfast._operators.options import Options
-from rgdfast._operators.standardised import Standardised
-from rgdfast._operators.transformed import CACHED_VALUES, Transformed, transformed
-from rgdfast._operators.transforms import Limits, Transforms
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.standardised import Standardised
+from rgdfast._prepare.transformed import CACHED_VALUES, Transformed, transformed
+from rgdfast._prepare.transforms import Limits, Transforms
 from rgdfast._runtime.context import Context
 
 

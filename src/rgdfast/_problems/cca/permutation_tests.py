@@ -12,7 +12,7 @@ from rgdfast._methods.singular import singular_pairs
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._operators.views import View
 from rgdfast._passes.thin import combine, inner, norms
-from rgdfast._problems.cca_routes import TwoTables
+from rgdfast._problems.cca.routes import TwoTables
 from rgdfast._rounding import STORAGE_ROUNDINGS
 from rgdfast._stats import significance
 from rgdfast._stats.permutations import Design

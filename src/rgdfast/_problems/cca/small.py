@@ -5,9 +5,9 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._problems.cca import Canonical, FittedPair
-from rgdfast._problems.cca_routes import TwoTables
-from rgdfast._problems.small import MOST_WORK, itemsizes_to_try, plain_array
+from rgdfast._problems.cca.canonical import Canonical, FittedPair
+from rgdfast._problems.cca.routes import TwoTables
+from rgdfast._problems.pca.small import MOST_WORK, itemsizes_to_try, plain_array
 
 
 def solve_small_pair(tables: TwoTables, k: int, run: Run) -> FittedPair | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._problems.batches import RUN, Batch
+from rgdfast._problems.many.batches import RUN, Batch
 from rgdfast._runtime import costs
 from rgdfast._runtime.team import in_ranges
 

@@ -15,9 +15,9 @@ from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._methods.whitening import Whitening, whitening
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.pencil import units_for
-from rgdfast._operators.rank import ARITHMETIC, Rounding
 from rgdfast._operators.views import GramPencil, TwoViewPencil
 from rgdfast._passes.thin import norms
+from rgdfast._prepare.rank import ARITHMETIC, Rounding
 from rgdfast._rounding import TINY
 
 FINE_MATRIX = 1e-10  # a matrix whose rounding is a larger share of a variance cannot show a rank

@@ -9,8 +9,8 @@ from rgdfast._checks import FLOAT32, Array
 from rgdfast._data.blocks import Block, to_dense
 from rgdfast._data.table import Table, spacing_of
 from rgdfast._data.views import View
-from rgdfast._operators.options import Options
-from rgdfast._operators.standardised import Standardised
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.standardised import Standardised
 from rgdfast._runtime.context import Context
 
 WORK_TO_FILL = 200  # a value

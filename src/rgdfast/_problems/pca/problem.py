@@ -14,12 +14,12 @@ from rgdfast._methods.driver import Run, first_converged
 from rgdfast._methods.jacobi import jacobi
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import Covariance, DataOperator, Dual
-from rgdfast._operators.options import Options
-from rgdfast._operators.rank import ARITHMETIC, Rounding
-from rgdfast._operators.standardised import Standardised
 from rgdfast._passes.thin import inner, make_orthonormal, norms
-from rgdfast._problems import plan
-from rgdfast._problems.routes import Route
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.rank import ARITHMETIC, Rounding
+from rgdfast._prepare.standardised import Standardised
+from rgdfast._problems.pca import plan
+from rgdfast._problems.pca.routes import Route
 from rgdfast._rounding import JACOBI_FACTOR, LIFT_ROUNDINGS
 from rgdfast._runtime.context import Context
 

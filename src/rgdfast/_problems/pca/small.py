@@ -10,7 +10,7 @@ from rgdfast._data.table import Table, spacing_of
 from rgdfast._methods.driver import AMPLE_PASSES, Run
 from rgdfast._methods.gram import count_for_share
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.options import Options
+from rgdfast._prepare.options import Options
 
 MOST_WORK = 5e7  # multiply-adds in float64
 WORTH_FLOAT32 = 2e6

@@ -1,0 +1,1 @@
+"""The canonical pairs of two tables."""

@@ -1,0 +1,1 @@
+"""A table's principal axes, and its singular triplets."""
