@@ -36,7 +36,7 @@ test-oldest: .venv/ready
 lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/cython-lint $(addprefix src/rgdfast/_core/,*.pyx *.pxd *.pxi)
+	.venv/bin/cython-lint $(wildcard $(addprefix src/_core/*/,*.pyx *.pxd *.pxi))
 	.venv/bin/mypy
 	MESONPY_EDITABLE_SKIP=$(wildcard $(CURDIR)/build/cp*) PYTHONPATH=src .venv/bin/lint-imports
 

@@ -16,8 +16,8 @@ from .kernels cimport (
 from .sparse cimport SparseRows
 from .tiles cimport DenseRows, Rows
 
-include "samples.pxi"
-include "batches.pxi"
+include "sampling.pxi"
+include "mini_batches.pxi"
 include "ascent.pxi"
-include "rank_one.pxi"
-include "scaled.pxi"
+include "rank_one_update.pxi"
+include "ssgd.pxi"

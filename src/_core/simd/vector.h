@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "../kernels.h"
+#include "kernels.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
