@@ -12,8 +12,9 @@ import sklearn.decomposition
 
 import rgdfast as rf
 
-from . import data, peers, race
+from . import peers, race
 from .race import Race, format_seconds
+from .tracked import synthetic
 from .workloads import (
     batches,
     genotypes,
@@ -37,7 +38,7 @@ def between(rng, low, high):
 
 def dense(rng, n, d, dtypes=DTYPES):
     power, dtype = rng.choice([0, 0.25, 0.5, 0.5, 1, 2]), np.dtype(rng.choice(dtypes))
-    X = data.decaying(n, d, power, seed=rng.integers(1 << 30))
+    X = synthetic.decaying(n, d, power, seed=rng.integers(1 << 30))
     if dtype.kind != "f":
         X = (X * (20 / X[:999].std()) + 128 * (dtype.kind == "u")).clip(
             *((0, 255) if dtype.kind == "u" else (-127, 127))

@@ -17,8 +17,8 @@ from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.team import Team
 
-from .. import data
 from ..table import best_time
+from ..tracked import synthetic
 
 CONTEXT, PLAIN = Context(n_threads=1, memory="256MB"), Recipe(FLOAT32)
 
@@ -38,8 +38,8 @@ def gram(table):
 
 def measured():
     """Each constant's name, its value in the model, and the seconds that it stands for."""
-    X = data.decaying(40_000, 768)
-    dense, folder = table_of(X), data.scratch_folder("costs")
+    X = synthetic.decaying(40_000, 768)
+    dense, folder = table_of(X), synthetic.scratch_folder("costs")
     unit = gram(dense) / (X.size * X.shape[1] / 2)
     yield "unit", 1, unit
     yield (

@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 
-from .. import data
+from ..tracked import synthetic
 from ..workloads.genotypes import our_command, simulated_bed
 
 # A child's peak counts what its parent held when it forked, so the child reports its own.
@@ -21,7 +21,7 @@ sys.exit(code)
 def measure(people, variants, memory):
     prefix = simulated_bed(people, variants, 12)
     python, _, _, *arguments = our_command(prefix, 10)
-    command = [python, "-c", JOB, *arguments, data.scratch_folder("plink") / "out"]
+    command = [python, "-c", JOB, *arguments, synthetic.scratch_folder("plink") / "out"]
     started = time.perf_counter()
     done = subprocess.run(
         [*command, "--memory", memory], check=True, stdout=subprocess.PIPE, text=True

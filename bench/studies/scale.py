@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 import rgdfast as rf
 
-from .. import data
 from ..table import best_time
+from ..tracked import synthetic
 from ..workloads.storage import write_shards
 
 SHARD_JOB = """
@@ -28,7 +28,7 @@ print(f"fit {fitted - started:.2f} s in {model.report_.passes:g} pass(es), "
 
 
 def shards():
-    folder = data.scratch_folder("scale")
+    folder = synthetic.scratch_folder("scale")
     paths = write_shards(folder, 100)
     for count in 10, 100:
         subprocess.run(["sync"], check=True)
@@ -44,9 +44,9 @@ def shards():
 
 def threads():
     cases = {
-        "tall": lambda times: data.decaying(100_000 * times, 768),
-        "large": lambda times: data.decaying(8000 * times, 6000),
-        "sparse": lambda times: sp.vstack([data.cells(12_000, 8000)] * times),
+        "tall": lambda times: synthetic.decaying(100_000 * times, 768),
+        "large": lambda times: synthetic.decaying(8000 * times, 6000),
+        "sparse": lambda times: sp.vstack([synthetic.cells(12_000, 8000)] * times),
     }
     for name, build in cases.items():
         small, large = (build(times) for times in (1, 10))
@@ -61,7 +61,7 @@ def threads():
 
 def sparse():
     """One block of rows many times over, so that the answer is known."""
-    block = sp.csr_array(data.cells(4000, 8000, 0.1).expm1().rint().astype(np.int8))
+    block = sp.csr_array(synthetic.cells(4000, 8000, 0.1).expm1().rint().astype(np.int8))
     copies = 2**31 // block.nnz + 1
     starts = (np.arange(copies)[:, None] * block.nnz + block.indptr[:-1]).ravel()
     X = sp.csr_array((4000 * copies, 8000), dtype=np.int8)

@@ -11,8 +11,9 @@ import threadpoolctl
 
 import rgdfast as rf
 
-from .. import data, peers
+from .. import peers
 from ..race import Race
+from ..tracked import synthetic
 
 
 def stacked_numpy(stack, k):
@@ -36,12 +37,12 @@ def against_numpy(ours, stack, k):
 
 
 def batch(problems, n, d, k):
-    stack = data.decaying(problems * n, d).reshape(problems, n, d)
+    stack = synthetic.decaying(problems * n, d).reshape(problems, n, d)
     return against_numpy(partial(rf.batch_pca, stack, k), stack, k)
 
 
 def rolling(rows, window, d, k):
-    X = data.decaying(rows, d)
+    X = synthetic.decaying(rows, d)
     windows = np.lib.stride_tricks.sliding_window_view(X, window, axis=0).mT
     return against_numpy(partial(rf.rolling_pca, X, window, k), windows, k)
 
@@ -57,8 +58,8 @@ def python(*arguments):
 
 def start_up():
     """A ratio of 0.5 is twice NumPy's import."""
-    folder = data.scratch_folder("start-up")
-    np.save(folder / "small.npy", data.decaying(150, 4))
+    folder = synthetic.scratch_folder("start-up")
+    np.save(folder / "small.npy", synthetic.decaying(150, 4))
     ours = partial(python, "-m", "rgdfast", "pca", folder / "small.npy")
     return Race(ours, {"import numpy": partial(python, "-c", "import numpy")}, lambda _: 0, 0)
 
@@ -74,9 +75,9 @@ for path in pathlib.Path(sys.argv[1]).glob("*.npy"):
 
 
 def many_files(count, n, d):
-    folder = data.scratch_folder("many-files")
+    folder = synthetic.scratch_folder("many-files")
     for number in range(count):
-        np.save(folder / f"{number}.npy", data.decaying(n, d, seed=number))
+        np.save(folder / f"{number}.npy", synthetic.decaying(n, d, seed=number))
     runs = iter(range(1000))
 
     def fresh():

@@ -7,57 +7,18 @@ import scipy.sparse as sp
 
 import rgdfast as rf
 
-from .. import data, peers
+from .. import peers
 from ..race import Race
+from ..tracked.cells import (
+    CHUNK,
+    CLIP,
+    TOTAL,
+    by_rgdfast,
+    log_normalised,
+    raw_file,
+)
 
-TOTAL, CLIP = 1e4, 10
-WORKFLOW = {
-    "normalize": TOTAL,
-    "log1p": True,
-    "features": "highly_variable",
-    "scale": True,
-    "clip": CLIP,
-}
 SOLVERS = "arpack", "covariance_eigh", "randomized"
-CHUNK = 10_000  # cells
-
-
-def log_normalised(counts):
-    totals = np.maximum(counts.sum(axis=1, dtype=np.float64), 1)
-    return (sp.diags_array(TOTAL / totals) @ counts.astype(np.float64)).log1p()
-
-
-def highly_variable(counts, number):
-    """scanpy's choice, from the first cells."""
-    import anndata
-    import scanpy as sc
-
-    first = anndata.AnnData(sp.csr_matrix(log_normalised(counts[:CHUNK])))
-    sc.pp.highly_variable_genes(first, n_top_genes=number)
-    return first.var["highly_variable"].to_numpy()
-
-
-def raw_file(cells, genes, chosen, copies=1, compression=None):
-    """Simulated counts, with var["highly_variable"]. `copies` repeats the cells."""
-    import anndata.io
-    import h5py
-    import pandas as pd
-
-    path = data.CACHE / f"raw-{cells}-{genes}-{chosen}-{copies}-{compression}.h5ad"
-    if path.exists():
-        return path
-    counts = sp.csr_array(data.cached_cells(cells, genes).expm1().rint())
-    mask = {"highly_variable": highly_variable(counts, chosen)}
-    var = pd.DataFrame(mask, [f"gene{number}" for number in range(genes)])
-    obs = pd.DataFrame(index=[f"cell{number}" for number in range(cells * copies)])
-    unfinished = path.with_suffix(".partial")
-    anndata.AnnData(obs=obs, var=var).write_h5ad(unfinished)
-    with h5py.File(unfinished, "r+") as file:
-        storage = {"compression": compression, "indptr_dtype": "i8" if copies > 1 else "i4"}
-        anndata.io.write_elem(file, "X", counts, dataset_kwargs=storage)
-        for _ in range(copies - 1):
-            anndata.io.sparse_dataset(file["X"]).append(counts)
-    return unfinished.rename(path)
 
 
 def workflow_error(path):
@@ -87,12 +48,6 @@ def workflow_error(path):
         return max(residual, np.abs(scores[:CHUNK] - expected).max() / np.abs(expected).max())
 
     return error
-
-
-def by_rgdfast(source, k, **options):
-    model = rf.PCA(k, **WORKFLOW, **options)
-    scores = np.asarray(model.fit_transform(source))
-    return scores, model.components_[:, model.features_].T
 
 
 def by_scanpy(cells, k, solver, persists=False):

@@ -4,24 +4,12 @@ import numpy as np
 
 import rgdfast as rf
 
-from .. import data, peers
+from .. import peers
 from ..race import Race
+from ..tracked import synthetic
+from ..tracked.files import named_columns, rounded, write_gzip_columns, write_shards, write_wide
 
 K = 10
-
-
-def cached_path(name, write):
-    """A file or folder in the cache, which `write(path)` makes the first time."""
-    path = data.CACHE / name
-    if not path.exists():
-        draft = data.scratch_folder("draft") / name
-        write(draft)
-        draft.rename(path)
-    return path
-
-
-def named_columns(X):
-    return {f"c{place}": column for place, column in enumerate(np.ascontiguousarray(X.T))}
 
 
 def fitted(X):
@@ -41,16 +29,6 @@ def fit_race(source, X, readers):
     )
 
 
-def write_wide(rows, d):
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def write(path):
-        pq.write_table(pa.table(named_columns(data.decaying(rows, d))), path)
-
-    return cached_path(f"columns-{rows}-{d}.parquet", write)
-
-
 def wide_parquet(rows=500, d=20_000):
     import polars as pl
     import pyarrow.parquet as pq
@@ -60,21 +38,7 @@ def wide_parquet(rows=500, d=20_000):
         "pyarrow": lambda: pq.ParquetFile(path).read().to_pandas().to_numpy(),
         "Polars": lambda: pl.read_parquet(path).to_numpy(),
     }
-    return fit_race(path, data.decaying(rows, d), readers)
-
-
-def write_shards(count, rows, d):
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def write(folder):
-        folder.mkdir()
-        for number, X in enumerate(np.split(data.decaying(count * rows, d), count)):
-            vectors = pa.FixedSizeListArray.from_arrays(X.ravel(), d)
-            table = pa.table({"id": number * rows + np.arange(rows), "embedding": vectors})
-            pq.write_table(table, folder / f"part-{number:05}.parquet")
-
-    return cached_path(f"shards-{count}-{rows}-{d}", write)
+    return fit_race(path, synthetic.decaying(rows, d), readers)
 
 
 def parquet_shards(count=5000, rows=100, d=128):
@@ -92,17 +56,17 @@ def parquet_shards(count=5000, rows=100, d=128):
         "pyarrow": with_pyarrow,
         "Polars": lambda: pl.read_parquet(pattern, columns=["embedding"])["embedding"].to_numpy(),
     }
-    return fit_race(pattern, data.decaying(count * rows, d), readers)
+    return fit_race(pattern, synthetic.decaying(count * rows, d), readers)
 
 
 def reduced_shards(count=8, rows=30_000, d=768, k=128):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    folder, out = write_shards(count, rows, d), data.scratch_folder("reduced")
+    folder, out = write_shards(count, rows, d), synthetic.scratch_folder("reduced")
     model = rf.PCA(k).fit(str(folder / "*.parquet"))
     axes, mean = model.components_.T, model.mean_.astype(np.float32)
-    expected = (data.decaying(count * rows, d)[-rows:] - model.mean_) @ axes
+    expected = (synthetic.decaying(count * rows, d)[-rows:] - model.mean_) @ axes
 
     def ours():
         model.transform(str(folder / "*.parquet"), f"{out}/ours/", carry="id", dtype="float16")
@@ -128,22 +92,6 @@ def reduced_shards(count=8, rows=30_000, d=768, k=128):
     return Race(ours, {"pyarrow and NumPy loop": loop}, error, 1e-3)
 
 
-def rounded(rows, d):
-    """Few enough digits for gzip to find something."""
-    return (30 * data.decaying(rows, d)).round(1)
-
-
-def write_gzip_columns(rows, d):
-    import h5py
-
-    def write(path):
-        with h5py.File(path, "w") as file:
-            options = {"chunks": (rows, 1), "compression": "gzip", "compression_opts": 1}
-            file.create_dataset("X", data=rounded(rows, d), **options)
-
-    return cached_path(f"columns-{rows}-{d}.h5", write)
-
-
 def gzip_columns(rows=60_000, d=1000):
     import h5py
 
@@ -165,7 +113,7 @@ def separate_columns(rows=500_000, d=100):
     """The peer is our own fit of the same values as one array."""
     import polars as pl
 
-    X = np.asfortranarray(data.decaying(rows, d))
+    X = np.asfortranarray(synthetic.decaying(rows, d))
     frame = pl.DataFrame({name: column.copy() for name, column in named_columns(X).items()})
     return Race(
         lambda: rf.PCA(K).fit(frame).components_,

@@ -7,8 +7,9 @@ import sklearn.decomposition
 
 import rgdfast as rf
 
-from .. import data, peers
+from .. import peers
 from ..race import Race
+from ..tracked import synthetic
 from .pca import tall
 
 
@@ -31,7 +32,7 @@ def everyday(X, n_components):
 
 def wide_embeddings():
     """Simulated, with about as slow a decay as token embeddings have."""
-    return data.decaying(50_000, 4096, 0.25)
+    return synthetic.decaying(50_000, 4096, 0.25)
 
 
 def second_thread(X, n_components):
@@ -45,19 +46,19 @@ def second_thread(X, n_components):
 WORKLOADS = {
     "all components: 3k x 2k float64": (
         1.3,
-        lambda: everyday(data.decaying(3000, 2000, dtype="f8"), None),
+        lambda: everyday(synthetic.decaying(3000, 2000, dtype="f8"), None),
     ),
-    "all components: 5k x 768": (1.3, lambda: everyday(data.decaying(5000, 768), None)),
+    "all components: 5k x 768": (1.3, lambda: everyday(synthetic.decaying(5000, 768), None)),
     "all components: XLM-R 250k x 768": (2, lambda: everyday(tall(), None)),
     "wide embeddings: 50k x 4,096, k=256": (2, lambda: everyday(wide_embeddings(), 256)),
     "two threads: all components of 3k x 2k float64": (
         1.75,
-        lambda: second_thread(data.decaying(3000, 2000, dtype="f8"), None),
+        lambda: second_thread(synthetic.decaying(3000, 2000, dtype="f8"), None),
     ),
     "two threads: 15k x 3,072, k=300": (
         1.75,
-        lambda: second_thread(data.decaying(15_000, 3072, 0.3), 300),
+        lambda: second_thread(synthetic.decaying(15_000, 3072, 0.3), 300),
     ),
     "share: 90% of XLM-R": (2, lambda: everyday(tall(), 0.9)),
-    "share: 50% of 15k x 3,072": (2, lambda: everyday(data.decaying(15_000, 3072, 0.3), 0.5)),
+    "share: 50% of 15k x 3,072": (2, lambda: everyday(synthetic.decaying(15_000, 3072, 0.3), 0.5)),
 }

@@ -1,9 +1,7 @@
 """From a .bed to PLINK's files, as whole commands, against Debian's plink2."""
 
-import os
 import shutil
 import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -11,42 +9,10 @@ import numpy as np
 
 from .. import data
 from ..race import Race
+from ..tracked import synthetic
+from ..tracked.genotypes import CALLS_AT_ONCE, SHIFTS, our_command, run, simulated_bed
 
-CALLS_AT_ONCE = 1 << 24
-MISSING_SHARE = 0.01
-CODE_OF_COUNT = np.uint8([3, 2, 0, 1])  # for 0, 1 and 2 copies, and for a missing call
 COUNT_OF_CODE = np.array([2, np.nan, 1, 0])
-SHIFTS = np.uint8([0, 2, 4, 6])
-
-
-def simulated_bed(people, variants, populations):
-    """The prefix of a file set, which is written once. Populations - 1 components are not noise."""
-    prefix = data.CACHE / f"genotypes-{people}-{variants}-{populations}"
-    if prefix.with_suffix(".bed").exists():
-        return prefix
-    data.CACHE.mkdir(parents=True, exist_ok=True)
-    prefix.with_suffix(".fam").write_text("".join(f"F{i} I{i} 0 0 0 -9\n" for i in range(people)))
-    sites = (f"{1 + 22 * j // variants}\trs{j}\t0\t{j + 1}\tA\tG\n" for j in range(variants))
-    prefix.with_suffix(".bim").write_text("".join(sites))
-    rng, step = np.random.default_rng(0), max(1, CALLS_AT_ONCE // people)
-    with open(prefix.with_suffix(".partial"), "wb") as file:
-        file.write(b"l\x1b\x01")
-        for first in range(0, variants, step):
-            file.write(simulated_lines(people, min(step, variants - first), populations, rng))
-    os.replace(file.name, prefix.with_suffix(".bed"))
-    return prefix
-
-
-def simulated_lines(people, variants, populations, rng):
-    drift = rng.standard_normal((variants, populations)) * np.geomspace(0.1, 0.03, populations)
-    p = (rng.uniform(0.1, 0.9, (variants, 1)) + drift).clip(0.02, 0.98).astype(np.float32)
-    homes, present = np.arange(people) % populations, 1 - MISSING_SHARE
-    draws = rng.random((variants, people), np.float32)
-    counts = (draws >= present).astype(np.uint8)
-    for bound in (1 - p) ** 2, 1 - p * p:  # Hardy and Weinberg's proportions, summed
-        counts += draws >= (present * bound)[:, homes]
-    codes = np.pad(CODE_OF_COUNT[counts], ((0, 0), (0, -people % 4)))
-    return np.bitwise_or.reduce([codes[:, i::4] << shift for i, shift in enumerate(SHIFTS)]).data
 
 
 def standardised_lines(prefix, people):
@@ -70,17 +36,6 @@ def residual(prefix, out):
     return (np.linalg.norm(images - U * values, axis=0) / values).max()
 
 
-def run(command, out):
-    subprocess.run([*map(str, command), str(out)], check=True, capture_output=True)
-    return out
-
-
-def our_command(prefix, k):
-    """All but the prefix of its outputs."""
-    python = os.environ.get("RGDFAST_BENCH_PYTHON", sys.executable)
-    return [python, "-m", "rgdfast", "pca", f"{prefix}.bed", "-k", str(k), "--plink"]
-
-
 def against_plink2(prefix, k, *modifiers):
     """plink2 is not asked for allele weights, which we write as well."""
     if not shutil.which("plink2"):
@@ -88,7 +43,7 @@ def against_plink2(prefix, k, *modifiers):
     version = subprocess.run(["plink2", "--version"], capture_output=True, text=True).stdout
     name = " ".join([*version.split()[:2], "--pca", *modifiers])
     theirs = ["plink2", "--bfile", prefix, "--pca", k, *modifiers, "--out"]
-    folder = data.scratch_folder("plink")
+    folder = synthetic.scratch_folder("plink")
     ours = partial(run, our_command(prefix, k), folder / "ours")
     return Race(
         ours, {name: partial(run, theirs, folder / "theirs")}, partial(residual, prefix), 1e-3
@@ -100,7 +55,7 @@ def simulated(people, variants, populations, k, *modifiers):
 
 
 def hapmap3():
-    prefix = data.CACHE / "hapmap3"
+    prefix = synthetic.CACHE / "hapmap3"
     if not prefix.with_suffix(".bed").exists():
         raise data.Unavailable(f"put HapMap 3's 957 people and 14,389 variants at {prefix}.bed")
     return against_plink2(prefix, 10)

@@ -7,12 +7,12 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse.linalg import eigsh, lobpcg
-from scipy.spatial import KDTree
 
 import rgdfast as rf
 
 from .. import data, peers
 from ..race import Race
+from ..tracked.eigh import graph, kernel_matrix
 
 
 def numpy_cca(X, Y, k, dtype):
@@ -67,27 +67,6 @@ def adjusted_cca(X, Y, confounds, k):
 def fashion_halves(dtype):
     pictures = data.fashion_mnist().reshape(-1, 28, 2, 14)
     return [pictures[:, :, side].reshape(-1, 392).astype(dtype) for side in (0, 1)]
-
-
-def graph(n, neighbours=10, dimensions=6):
-    """The normalised adjacency of a nearest-neighbour graph, as spectral embedding uses."""
-    points = np.random.default_rng(0).standard_normal((n, dimensions)) * np.linspace(
-        1, 2, dimensions
-    )
-    nearest = KDTree(points).query(points, neighbours + 1, workers=-1)[1][:, 1:].astype(np.int32)
-    starts = np.arange(n + 1, dtype=np.int32) * neighbours
-    edges = sp.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (n, n))
-    edges = edges + edges.T
-    scale = sp.diags_array(edges.sum(axis=1) ** -0.5)
-    return sp.csr_array(scale @ edges @ scale)
-
-
-def kernel_matrix(n):
-    """A Gaussian kernel between rows with a slowly decaying spectrum."""
-    X = data.decaying(n, 200, 0.25, np.float64)
-    products = X @ X.T
-    distances = products.diagonal() + products.diagonal()[:, None] - 2 * products
-    return np.exp(-2 * distances / distances.mean())
 
 
 def eigen_residual(A, vectors):

@@ -13,6 +13,7 @@ from rgdfast import _core
 
 from .. import data, peers
 from ..race import Race
+from ..tracked import synthetic
 
 
 def flops(X, model):
@@ -126,11 +127,11 @@ WORKLOADS = {
     ),
     "held to avx2: XLM-R, k=10": (2, lambda: held_to("avx2")),
     "held to avxvnni: XLM-R, k=10": (2, lambda: held_to("avxvnni")),
-    "narrow: 4M x 64, k=10": (2, lambda: fit(data.decaying(4_000_000, 64), 10, False)),
+    "narrow: 4M x 64, k=10": (2, lambda: fit(synthetic.decaying(4_000_000, 64), 10, False)),
     "uint8: Fashion-MNIST, k=50": (3, lambda: fit(data.fashion_mnist(), 50, False)),
-    "large: 19k x 6k, k=10": (3, lambda: fit(data.decaying(19_000, 6_000), 10, True)),
-    "large: 19k x 6k, k=50": (4, lambda: fit(data.decaying(19_000, 6_000), 50, True)),
-    "sparse: cells 100k x 8k, k=50": (6, lambda: fit(data.cached_cells(100_000, 8_000), 50)),
+    "large: 19k x 6k, k=10": (3, lambda: fit(synthetic.decaying(19_000, 6_000), 10, True)),
+    "large: 19k x 6k, k=50": (4, lambda: fit(synthetic.decaying(19_000, 6_000), 50, True)),
+    "sparse: cells 100k x 8k, k=50": (6, lambda: fit(synthetic.cached_cells(100_000, 8_000), 50)),
     "sparse: dictionary 126k x 219k, k=50": (2, lambda: fit(data.dictionary(), 50)),
     "transform: 70k x 784 to 50": (2, lambda: transform(70_000)),
     "transform: 70k x 784 to 256": (1.5, lambda: transform(70_000, 256)),

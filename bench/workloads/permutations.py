@@ -8,13 +8,7 @@ import numpy as np
 import rgdfast as rf
 
 from ..race import Race
-
-
-def linked_views(rows, dx, dy):
-    """They share two factors, so that no permutation should reach the first two pairs."""
-    rng = np.random.default_rng(0)
-    shared = rng.standard_normal((rows, 2))
-    return [shared @ rng.standard_normal((2, d)) + rng.standard_normal((rows, d)) for d in (dx, dy)]
+from ..tracked.cca import linked_views
 
 
 def by_cca_zoo(X, Y, k, permutations, jobs):

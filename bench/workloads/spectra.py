@@ -10,47 +10,9 @@ import rgdfast as rf
 
 from ..data import Unavailable
 from ..race import Race
-from .pairs import graph
+from ..tracked.eigh import PROBLEMS, plane
 
 TOL = 1e-8
-
-
-def line(size, stencil=(-1.0, 2.0, -1.0)):
-    return sp.diags_array(stencil, offsets=[-1, 0, 1], shape=(size, size), format="csr")
-
-
-# Unequal sides keep the values apart: eigsh can miss a copy of a repeated one.
-
-
-def plane(size):
-    side = round(size**0.5)
-    return sp.kronsum(line(side - 1), line(side + 1), format="csr"), None
-
-
-def cube(size):
-    side = round(size ** (1 / 3))
-    return sp.kronsum(sp.kronsum(line(side - 1), line(side)), line(side + 1), format="csr"), None
-
-
-def membrane(size):
-    """Bilinear finite elements, with a consistent mass."""
-    sides = round(size**0.5) - 1, round(size**0.5) + 1
-    (Kx, Ky), (Mx, My) = map(line, sides), (line(side, (1.0, 4.0, 1.0)) for side in sides)
-    return sp.csr_array(sp.kron(Kx, My) + sp.kron(Mx, Ky)), sp.csr_array(sp.kron(Mx, My))
-
-
-def neighbours(size, dimensions=6):
-    """The normalised Laplacian of a nearest-neighbour graph."""
-    return sp.csr_array(sp.eye_array(size) - graph(size, dimensions=dimensions)), None
-
-
-PROBLEMS = {
-    "plane": plane,
-    "cube": cube,
-    "membrane": membrane,
-    "neighbours": neighbours,
-    "flat neighbours": partial(neighbours, dimensions=2),
-}
 
 
 def residual(A, B, vectors):

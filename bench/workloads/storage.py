@@ -7,18 +7,10 @@ import numpy as np
 
 import rgdfast as rf
 
-from .. import data, peers
+from .. import peers
 from ..race import Race
-
-
-def write_shards(folder, count, rows=65_000, d=768):
-    base = data.decaying(rows, d)
-    for number in range(count):
-        np.save(
-            folder / f"part{number}.npy",
-            base * np.float32(1 + number % 7 / 10) + np.float32(number % 3 / 99),
-        )
-    return [folder / f"part{number}.npy" for number in range(count)]
+from ..tracked import synthetic
+from ..tracked.files import write_npy_shards
 
 
 def summed_gram(paths, dtype):
@@ -41,7 +33,7 @@ def dask_ml(paths, k):
 
 
 def shards(count, k, rows=65_000, d=768):
-    paths = write_shards(data.scratch_folder("shards"), count, rows, d)
+    paths = write_npy_shards(synthetic.scratch_folder("shards"), count, rows, d)
     right = summed_gram(paths, np.float64)
 
     def error(components):

@@ -7,12 +7,8 @@ import rgdfast as rf
 
 from .. import data
 from ..race import Race
-
-
-def streamed(model, X, rows):
-    for start in range(0, len(X), rows):
-        model.partial_fit(X[start : start + rows])
-    return model.components_
+from ..tracked import synthetic
+from ..tracked.streams import streamed
 
 
 def variance_lost(X, k):
@@ -41,5 +37,5 @@ WORKLOADS = {
         20,
         lambda: stream(data.fashion_mnist().astype(np.float32), 10, [1000, 3920]),
     ),
-    "stream: 5k x 20k, k=10": (5, lambda: stream(data.decaying(5000, 20_000), 10, [500, 100])),
+    "stream: 5k x 20k, k=10": (5, lambda: stream(synthetic.decaying(5000, 20_000), 10, [500, 100])),
 }

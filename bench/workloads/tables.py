@@ -12,25 +12,9 @@ import zarr
 
 import rgdfast as rf
 
-from .. import data
-from .containers import K, cached_path, fit_race, named_columns
-
-NULL_SHARE = 0.001
-
-
-def rounded(rows, d, has_nulls):
-    X = data.decaying(rows, d, dtype=np.float64).round(6)
-    if has_nulls:
-        X[np.random.default_rng(0).random(X.shape) < NULL_SHARE] = np.nan
-    return X
-
-
-def write_csv(rows, d, has_nulls=False):
-    def write(path):
-        frame = pd.DataFrame(named_columns(rounded(rows, d, has_nulls)))
-        frame.to_csv(path, index=False, float_format="%.6f", na_rep="null")
-
-    return cached_path(f"table-{rows}-{d}-{has_nulls:d}.csv", write)
+from ..tracked import synthetic
+from ..tracked.files import named_columns, six_digits, write_csv
+from .containers import K, fit_race
 
 
 def filled(X):
@@ -39,7 +23,7 @@ def filled(X):
 
 
 def table(rows, d, has_nulls=False):
-    path, X = write_csv(rows, d, has_nulls), rounded(rows, d, has_nulls)
+    path, X = write_csv(rows, d, has_nulls), six_digits(rows, d, has_nulls)
     fill = filled if has_nulls else np.asarray
     contest = fit_race(path, fill(X), {"pandas": lambda: fill(pd.read_csv(path))})
     if has_nulls:
@@ -88,7 +72,7 @@ FORMATS = {
 
 def any_format(suffix, rows, d):
     write, read = FORMATS[suffix]
-    X, path = data.decaying(rows, d), data.scratch_folder("format") / f"X.{suffix}"
+    X, path = synthetic.decaying(rows, d), synthetic.scratch_folder("format") / f"X.{suffix}"
     write(X, path)
     return fit_race(path, X, {"its reader": lambda: np.asarray(read(path))})
 

@@ -9,24 +9,10 @@ from sklearn.utils.extmath import randomized_svd
 
 import rgdfast as rf
 
-from .. import data, peers
+from .. import peers
 from ..race import Race
-
-SECTORS = 10
-
-
-def returns(days, assets):
-    """A market, sectors of falling weight and heavy-tailed noise. Assets list, delist and halt."""
-    rng = np.random.default_rng(0)
-    market = rng.standard_t(5, (days, 1)) * rng.normal(1, 0.3, assets)
-    sectors = rng.standard_t(5, (days, SECTORS)) * 0.85 ** np.arange(SECTORS)
-    X = 0.01 * (
-        market + sectors[:, np.arange(assets) % SECTORS] + rng.standard_t(5, (days, assets))
-    )
-    listed, delisted = rng.integers(-3 * days, days, assets), rng.integers(0, 4 * days, assets)
-    day = np.arange(days)[:, None]
-    X[(day < listed) | (day > delisted) | (rng.random(X.shape) < 0.005)] = np.nan
-    return X
+from ..tracked import synthetic
+from ..tracked.many import returns
 
 
 def prepared(rows, fewest, halflife):
@@ -74,13 +60,13 @@ def rolling_with_gaps(days=2520, assets=500, window=250, k=5, halflife=None, sco
 
 
 def batch_with_gaps(count, rows, d, k):
-    stack = data.decaying(count * rows, d, dtype=np.float64).reshape(count, rows, d)
+    stack = synthetic.decaying(count * rows, d, dtype=np.float64).reshape(count, rows, d)
     stack[np.random.default_rng(0).random(stack.shape) < 0.02] = np.nan
     return against_a_loop(partial(rf.batch_pca, stack, k, missing=np.nan), stack, k, 1)
 
 
 def svd(n=4000, d=3072, k=64):
-    A = data.decaying(n, d)
+    A = synthetic.decaying(n, d)
 
     def error(factors):
         U, s, Vt = (np.asarray(part, np.float64) for part in factors)

@@ -1,0 +1,74 @@
+"""From raw counts in .h5ad files to scores."""
+
+import numpy as np
+import scipy.sparse as sp
+
+import rgdfast as rf
+
+from . import synthetic
+
+TOTAL, CLIP = 1e4, 10
+WORKFLOW = {
+    "normalize": TOTAL,
+    "log1p": True,
+    "features": "highly_variable",
+    "scale": True,
+    "clip": CLIP,
+}
+CHUNK = 10_000  # cells
+
+
+def log_normalised(counts):
+    totals = np.maximum(counts.sum(axis=1, dtype=np.float64), 1)
+    return (sp.diags_array(TOTAL / totals) @ counts.astype(np.float64)).log1p()
+
+
+def highly_variable(counts, number):
+    """A mask of the genes with the most variance for their mean, in the first cells."""
+    values = log_normalised(counts[:CHUNK])
+    mean = values.mean(axis=0)
+    dispersion = (values.power(2).mean(axis=0) - mean**2) / np.maximum(mean, 1e-12)
+    return dispersion >= np.sort(dispersion)[-number]
+
+
+def raw_file(cells, genes, chosen, copies=1, compression=None):
+    """Simulated counts, with var["highly_variable"]. `copies` repeats the cells."""
+    import anndata.io
+    import h5py
+    import pandas as pd
+
+    path = synthetic.CACHE / f"raw-{cells}-{genes}-{chosen}-{copies}-{compression}.h5ad"
+    if path.exists():
+        return path
+    counts = sp.csr_array(synthetic.cached_cells(cells, genes).expm1().rint())
+    mask = {"highly_variable": highly_variable(counts, chosen)}
+    var = pd.DataFrame(mask, [f"gene{number}" for number in range(genes)])
+    obs = pd.DataFrame(index=[f"cell{number}" for number in range(cells * copies)])
+    unfinished = path.with_suffix(".partial")
+    anndata.AnnData(obs=obs, var=var).write_h5ad(unfinished)
+    with h5py.File(unfinished, "r+") as file:
+        storage = {"compression": compression, "indptr_dtype": "i8" if copies > 1 else "i4"}
+        anndata.io.write_elem(file, "X", counts, dataset_kwargs=storage)
+        for _ in range(copies - 1):
+            anndata.io.sparse_dataset(file["X"]).append(counts)
+    return unfinished.rename(path)
+
+
+def by_rgdfast(source, k, **options):
+    model = rf.PCA(k, **WORKFLOW, **options)
+    scores = np.asarray(model.fit_transform(source))
+    return scores, model.components_[:, model.features_].T
+
+
+class RawCells:
+    params = (None, "100MB")  # the chosen genes are held, and streamed
+    param_names = ("memory",)
+
+    def setup_cache(self):
+        return raw_file(3000, 4000, 800, copies=20)
+
+    def time_counts_to_scores(self, path, memory):
+        by_rgdfast(path, 20, memory=memory)
+
+    def peakmem_counts_to_scores(self, path, memory):
+        self.time_counts_to_scores(path, memory)
