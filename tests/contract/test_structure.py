@@ -6,7 +6,7 @@ from pathlib import Path
 
 import rgdfast as rf
 
-ROOT = Path(__file__).parents[1] / "src" / "rgdfast"
+ROOT = Path(__file__).parents[2] / "src" / "rgdfast"
 MODULES = {
     ".".join(("rgdfast", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(
         ".__init__"
