@@ -4,7 +4,8 @@ import argparse
 import subprocess
 import sys
 
-from ..workloads.cells import SOLVERS, WORKFLOW, raw_file
+from ..tracked.cells import WORKFLOW, raw_file
+from ..workloads.cells import SOLVERS
 
 # Each job has a process of its own, and imports only what it needs.
 MEASURED = """

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from ..tracked import synthetic
-from ..workloads.genotypes import our_command, simulated_bed
+from ..tracked.genotypes import our_command, simulated_bed
 
 # A child's peak counts what its parent held when it forked, so the child reports its own.
 JOB = """

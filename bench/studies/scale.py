@@ -12,7 +12,7 @@ import rgdfast as rf
 
 from ..table import best_time
 from ..tracked import synthetic
-from ..workloads.storage import write_shards
+from ..tracked.files import write_npy_shards
 
 SHARD_JOB = """
 import sys, time, rgdfast as rf
@@ -29,7 +29,7 @@ print(f"fit {fitted - started:.2f} s in {model.report_.passes:g} pass(es), "
 
 def shards():
     folder = synthetic.scratch_folder("scale")
-    paths = write_shards(folder, 100)
+    paths = write_npy_shards(folder, 100)
     for count in 10, 100:
         subprocess.run(["sync"], check=True)
         for path in paths[:count]:  # so that both sizes come from the disk

@@ -9,7 +9,8 @@ import rgdfast as rf
 
 from .. import data, peers
 from ..race import format_seconds
-from ..workloads.streams import streamed, variance_lost
+from ..tracked.streams import streamed
+from ..workloads.streams import variance_lost
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rf.ConvergenceWarning)
