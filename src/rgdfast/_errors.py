@@ -1,10 +1,14 @@
 """Errors about input. They keep their parts, so that the command can word them in its own flags."""
 
-from collections.abc import Callable, Sequence
+import errno
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 Kind: TypeAlias = Literal["setting", "not finite", "mismatch", "ambiguous", "unreadable"]
 Spelling: TypeAlias = Callable[[str, Any], str]
+
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG  # a full disk, a quota, a limit on a file's size
 
 
 def as_keyword(name: str, value: Any) -> str:
@@ -90,3 +94,17 @@ class TooFewPasses(InputError):
         cause = Wording("{max_passes} is too few: {}.", reason, max_passes=_as_written(max_passes))
         super().__init__(cause, kind="setting")
         self.args = max_passes, reason
+
+
+@contextmanager
+def temporary_space() -> Iterator[None]:
+    """Around writes to the temporary folder. If it fills, the error names it, and not the input."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        import tempfile
+
+        cause = f"{error.strerror}, in the temporary folder {tempfile.gettempdir()}."
+        raise OSError(error.errno, f"{cause} Set TMPDIR to a folder with more room.") from None
