@@ -41,6 +41,11 @@ class Projection(NamedTuple):
     explained: LowRank | None = None  # by the rows' confounds, and taken off x with the mean
     least_squares: bool = False  # whether to fit the scores to the values that are present
 
+    @classmethod
+    def onto(cls, axes: Array, variances: Array, gains: Array | None) -> "Projection":
+        """Of rows as they stand, neither centred nor scaled."""
+        return cls(np.zeros(axes.shape[1]), np.ones(axes.shape[1]), axes, variances, gains)
+
     def scores(
         self, table: Table, context: Context, out: Any = None, carry: Any = None, dtype: Any = None
     ) -> Any:
