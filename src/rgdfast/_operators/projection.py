@@ -18,6 +18,7 @@ from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, first_non_finite, non_finite_error, refuse_non_finite
 from rgdfast._passes.loader import LowRank, Recipe
 from rgdfast._prepare.preprocess import Preprocess
+from rgdfast._prepare.standardised import Standardised
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.tasks import Rule
 
@@ -42,9 +43,10 @@ class Projection(NamedTuple):
     least_squares: bool = False  # whether to fit the scores to the values that are present
 
     @classmethod
-    def onto(cls, axes: Array, variances: Array, gains: Array | None) -> "Projection":
-        """Of rows as they stand, neither centred nor scaled."""
-        return cls(np.zeros(axes.shape[1]), np.ones(axes.shape[1]), axes, variances, gains)
+    def of(cls, data: Standardised, axes: Array, variances: Array, gains: Array) -> "Projection":
+        """For the table that `data` has measured."""
+        fill = data.measure().mean
+        return cls(data.centre, data.scale, axes, variances, gains, data.options.missing, fill)
 
     def scores(
         self, table: Table, context: Context, out: Any = None, carry: Any = None, dtype: Any = None
