@@ -34,9 +34,7 @@ def table_triplets(table: Table, k: int, run: Run) -> Triplets:
 
     gains = 1 / np.where(values > 0, values, np.inf)
     axes = _core.transposed(found.vectors, found.vectors.dtype)
-    projection = Projection(data.centre, data.scale, axes, values * values, gains)
-    if table.schema.missing is not None:
-        projection = projection._replace(missing=table.schema.missing, fill=data.measure().mean)
+    projection = Projection.of(data, axes, values * values, gains)
     left = np.empty((table.shape[0], k), run.precision)
     projection.scores(table, run.context.aside(), left)
     return Triplets(_orthonormal(left, values, run), values, found.vectors, found)
