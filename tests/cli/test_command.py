@@ -1,4 +1,4 @@
-"""The real command, in its own process."""
+"""The command from its words to its files: in this process, unless a separate one is the point."""
 
 import csv
 import json
@@ -6,7 +6,6 @@ import os
 import resource
 import signal
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -14,27 +13,17 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
+from command import COMMAND, run, run_apart
 from oracle import decaying
 from sklearn import datasets
 
 import rgdfast as rf
-
-COMMAND = [sys.executable, "-m", "rgdfast"]
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-def run(line, code=0, **options):
-    result = subprocess.run(
-        [*COMMAND, *line.split()], capture_output=True, text=True, check=False, **options
-    )
-    assert result.returncode == code, result.stderr
-    assert "Traceback" not in result.stderr
-    return result
 
 
 def test_a_table_from_fit_to_scores_and_plot(folder):
@@ -73,8 +62,6 @@ def test_json_has_the_attributes():
 
 
 def test_cca_with_confounds_and_a_permutation_test():
-    import pandas as pd
-
     values = np.random.default_rng(0).standard_normal((120, 6)) @ (np.eye(6) + 0.2)
     frame = pd.DataFrame(values, columns=list("abcdef")).assign(family=list("pqrstuvwxy") * 12)
     for name, rows in ("", frame[:80]), ("new_", frame[80:]):
@@ -135,6 +122,7 @@ def test_mistakes_give_one_line(line, message, folder):
     assert (result.stderr.count("\n"), result.stdout, len(os.listdir())) == (1, "", 2)
 
 
+@pytest.mark.filterwarnings("default::rgdfast.ConvergenceWarning")
 def test_not_converging_has_its_own_exit_code():
     np.save("X.npy", decaying(900, 400, 0))
     result = run("pca X.npy -k 3 --solver krylov --max-passes 3 -o model.npz", 3)
@@ -150,7 +138,7 @@ def test_a_disk_that_fills_leaves_the_old_file(output, folder):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    assert output.split()[1] in run(f"pca X.npy {output}", 1, preexec_fn=little_room).stderr
+    assert output.split()[1] in run_apart(f"pca X.npy {output}", 1, preexec_fn=little_room).stderr
     assert [path.read_text() for path in folder.iterdir() if path.name != "X.npy"] == ["old"]
 
 
@@ -174,7 +162,7 @@ def test_a_kill_in_mid_write_leaves_no_output(folder):
 
 
 def summary(line, code):
-    run(line, code)
+    run(f"{line} --threads 1", code)
     with open("out/summary.csv", newline="") as file:
         return {row["input"]: row for row in csv.DictReader(file)}
 

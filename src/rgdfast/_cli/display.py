@@ -1,28 +1,43 @@
-"""What the command prints."""
+"""What the command prints, and its exit codes."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rgdfast._checks import Array
+from rgdfast._cli.flags import Flag, as_flag
 from rgdfast._errors import InputError
 
-FLAGS = {"n_components": "-k", "n_threads": "--threads"}  # the others are spelled as they are named
+if TYPE_CHECKING:
+    from rgdfast._api.base import Estimator
+    from rgdfast._api.model import PrincipalComponents
+    from rgdfast._api.pairs import CanonicalPairs
+    from rgdfast._methods.verdict import Report
+    from rgdfast._stats.significance import Significance
+
+MOST_NAMES_SHOWN = 40  # a few lines of a terminal
 
 
-def as_flag(name: str, value: Any) -> str:
-    """An option of the library, as the command spells it."""
-    flag = FLAGS.get(name, "--" + name.replace("_", "-"))
-    if value is ... and name in ("header", "keep_rows"):
-        return f"{flag} or --no-{flag[2:]}"
-    return flag if value is ... or value is True else f"{flag} {value}"
+class Exit(IntEnum):
+    DONE = 0
+    SYSTEM_FAILED = 1
+    BAD_INPUT = 2
+    NOT_CONVERGED = 3
+    INTERRUPTED = 130  # 128 and the signal's number, as a shell gives
 
 
-def describe_error(error: BaseException) -> str:
+def exit_code(report: "Report") -> Exit:
+    return Exit.DONE if report.converged else Exit.NOT_CONVERGED
+
+
+def describe_error(error: BaseException, flags: Iterable[Flag]) -> str:
     message = str(error) or type(error).__name__
     if isinstance(error, InputError):
-        message = error.describe(as_flag)
+        message = error.describe(partial(as_flag, flags))
     elif isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return printable(" ".join(message.split("\n")).strip())
@@ -51,13 +66,13 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def print_json(fields: dict[str, Any]) -> None:
+def print_json(fields: Mapping[str, object]) -> None:
     import json
 
     print(json.dumps(plain(fields), allow_nan=False))
 
 
-def attributes(model: Any) -> dict[str, Any]:
+def attributes(model: "Estimator") -> dict[str, Any]:
     return {
         name[:-1]: value
         for name, value in vars(model).items()
@@ -65,64 +80,72 @@ def attributes(model: Any) -> dict[str, Any]:
     }
 
 
-def print_table(columns: dict[str, Sequence[object]]) -> None:
+def print_table(columns: Mapping[str, Sequence[object]]) -> None:
     cells = [[name, *map(str, column)] for name, column in columns.items()]
     widths = [max(map(len, column)) for column in cells]
     for row in zip(*cells, strict=True):
         print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
 
 
-def print_names(heading: str, names: Any) -> None:
+def print_names(heading: str, names: Sequence[str] | None) -> None:
     if names is not None and len(names):
-        more = f", and {len(names) - 40} more" if len(names) > 40 else ""
-        print(printable(f"{heading}: {', '.join(names[:40])}{more}"))
+        hidden = len(names) - MOST_NAMES_SHOWN
+        more = f", and {hidden} more" if hidden > 0 else ""
+        print(printable(f"{heading}: {', '.join(names[:MOST_NAMES_SHOWN])}{more}"))
 
 
-def formatted(values: Any, style: str) -> list[str]:
+def formatted(values: Array, style: str) -> list[str]:
     return [format(value, style) for value in values]
 
 
-def print_outcome(report: Any) -> None:
-    verdict = (
-        "converged" if report.converged else "unchecked" if report.estimated else "NOT converged"
-    )
-    print(
-        f"{report.solver}, {report.passes:g} pass{'es' * (report.passes != 1)}, "
-        f"{verdict} at tol {report.tol:g}"
-    )
+def print_solution(columns: Mapping[str, Sequence[object]], report: "Report") -> None:
+    """A table with a row for each pair, its residuals, and the verdict."""
+    print_table({**columns, "residual": formatted(report.residuals, ".1e")})
+    failure = "unchecked" if report.estimated else "NOT converged"
+    verdict = "converged" if report.converged else failure
+    passes = "1 pass" if report.passes == 1 else f"{report.passes:g} passes"
+    print(f"{report.solver}, {passes}, {verdict} at tol {report.tol:g}")
 
 
-def print_model(model: Any, left_out: Sequence[str] = (), tests: Any = None) -> None:
-    report, numbers = model.report_, range(model.n_components_)
-    is_cca = hasattr(model, "correlations_")
-    size = f"{model.n_features_in_:,}" + (f" + {model.n_targets_in_:,}" if is_cca else "")
+def print_pca(model: "PrincipalComponents", left_out: Sequence[str] = ()) -> None:
+    print(f"{type(model).__name__} of {model.n_samples_:,} rows x {model.n_features_in_:,} columns")
+    print_names("Columns", getattr(model, "feature_names_in_", None))
+    print_names("Left out", left_out)
+    shares = model.explained_variance_ratio_
+    columns: dict[str, Sequence[object]] = {
+        "component": range(model.n_components_),
+        "variance": formatted(model.explained_variance_, "#.6g"),
+        "share": formatted(shares, ".2%"),
+        "cumulative": formatted(shares.cumsum(), ".2%"),
+    }
+    if privacy := getattr(model, "privacy_", None):
+        print_table(columns)
+        print(f"private at epsilon {privacy.epsilon:g}, delta {privacy.delta:g}")
+    else:
+        print_solution(columns, model.report_)
+
+
+def print_cca(
+    model: "CanonicalPairs", left_out: Sequence[str] = (), tests: "Significance | None" = None
+) -> None:
+    size, count = f"{model.n_features_in_:,} + {model.n_targets_in_:,}", model.n_components_
     print(f"{type(model).__name__} of {model.n_samples_:,} rows x {size} columns")
-    print_names("X columns" if is_cca else "Columns", getattr(model, "feature_names_in_", None))
+    print_names("X columns", getattr(model, "feature_names_in_", None))
     print_names("Y columns", getattr(model, "target_names_in_", None))
     print_names("Confounds", getattr(model, "confound_names_in_", None))
     print_names("Left out", left_out)
-    columns: dict[str, Sequence[object]]
-    if is_cca:
-        columns = {"pair": numbers, "correlation": formatted(model.correlations_, ".6f")}
-        if tests is not None:
-            blanks = ["-"] * (len(numbers) - len(tests.p_values))  # beyond the rank
-            columns["tested"] = formatted(tests.correlations, ".6f") + blanks
-            columns["p (permuted)"] = formatted(tests.p_values, ".3g") + blanks
-        elif model.ranks_ is not None and not np.any(model.ridge):
-            p_values = formatted(model.significance().p_values, ".3g") + ["-"] * len(numbers)
-            p_values = ["<1e-300" if text == "0" else text for text in p_values]
-            columns["p (Wilks)"] = p_values[: len(numbers)]
-    else:
-        shares = model.explained_variance_ratio_
-        columns = {
-            "component": numbers,
-            "variance": formatted(model.explained_variance_, "#.6g"),
-            "share": formatted(shares, ".2%"),
-            "cumulative": formatted(shares.cumsum(), ".2%"),
-        }
-    if hasattr(model, "privacy_"):
-        print_table(columns)
-        print(f"private at epsilon {model.privacy_.epsilon:g}, delta {model.privacy_.delta:g}")
-    else:
-        print_table(columns | {"residual": formatted(report.residuals, ".1e")})
-        print_outcome(report)
+
+    def padded(cells: list[str]) -> list[str]:  # pairs beyond the rank have no test
+        return (cells + ["-"] * count)[:count]
+
+    columns: dict[str, Sequence[object]] = {
+        "pair": range(count),
+        "correlation": formatted(model.correlations_, ".6f"),
+    }
+    if tests is not None:
+        columns["tested"] = padded(formatted(tests.correlations, ".6f"))
+        columns["p (permuted)"] = padded(formatted(tests.p_values, ".3g"))
+    elif model.ranks_ is not None and not np.any(model.ridge):
+        p_values = formatted(model.significance().p_values, ".3g")
+        columns["p (Wilks)"] = padded(["<1e-300" if text == "0" else text for text in p_values])
+    print_solution(columns, model.report_)

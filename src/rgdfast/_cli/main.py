@@ -1,42 +1,119 @@
-"""From arguments to a command, and from its errors to one line and an exit code."""
+"""From arguments to a command, and from its errors to one line and an exit code.
 
+A command is the module of its name. It has `FLAGS`, by the headings of its help, and
+`run(arguments)`, which returns the exit code.
+"""
+
+import argparse
 import errno
+import importlib
 import io
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
+from typing import NoReturn
 
-from rgdfast._cli import commands
-from rgdfast._cli.arguments import build_parser
-from rgdfast._cli.display import describe_error
+from rgdfast import __version__
+from rgdfast._checks import optional
+from rgdfast._cli.display import Exit, describe_error
+from rgdfast._cli.flags import PLOT_SUFFIXES, Flag, ListFile, listed
+from rgdfast._io.formats import expand
+from rgdfast._io.write.atomic import SCORE_SUFFIXES, names_a_folder, refuse_overwriting
 
+COMMANDS = {
+    "pca": "the principal components of the files' rows, taken together",
+    "cca": "the canonical correlations of two views",
+    "eigh": "extreme eigenpairs of A v = t B v",
+    "transform": "the scores of new rows under a saved model",
+    "batch": "a PCA of each file by itself; run it again to resume",
+    "info": "describe a saved model, or this installation",
+}
+EXIT_CODES = """exit codes:
+  0  done      2  bad input or usage    3  did not converge (outputs are written)
+  1  the system failed, as on a full disk"""
 USERS_FAULTS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, None)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(Exit.BAD_INPUT, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
-    arguments = build_parser().parse_args(argv)
+    arguments = _parsed(sys.argv[1:] if argv is None else argv)
+    command = importlib.import_module(f"rgdfast._cli.{arguments.command}")
+    flags = listed(command.FLAGS)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            code: int = _command(arguments.command)(arguments)
+            _check_outputs(flags, arguments, _inputs(flags, arguments))
+            code: int = command.run(arguments)
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+        return Exit.SYSTEM_FAILED
     except KeyboardInterrupt:
         _say("error", "interrupted")
-        return 130
+        return Exit.INTERRUPTED
     except (ValueError, MemoryError, ImportError, OSError) as error:
-        _say("error", describe_error(error))
-        return (
-            1
-            if isinstance(error, OSError) and error.errno not in USERS_FAULTS
-            else commands.BAD_INPUT
-        )
+        _say("error", describe_error(error, flags))
+        is_systems = isinstance(error, OSError) and error.errno not in USERS_FAULTS
+        return Exit.SYSTEM_FAILED if is_systems else Exit.BAD_INPUT
+
+
+def _parsed(words: Sequence[str]) -> Namespace:
+    """Only the command that is named is imported."""
+    top = Parser(
+        prog="rgdfast",
+        description="Fast PCA, CCA and eigenvectors.",
+        epilog=EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name not in words[:1]:
+            continue
+        for heading, flags in importlib.import_module(f"rgdfast._cli.{name}").FLAGS.items():
+            section = parser.add_argument_group(heading)
+            for flag in flags:
+                section.add_argument(*flag.spellings, **flag.grammar)
+    return top.parse_args(words)
+
+
+def _inputs(flags: list[Flag], arguments: Namespace) -> list[str]:
+    """The files that the flags name. Each @FILE is read, and gives way to its lines."""
+    patterns = (path for flag in flags if flag.reads for path in flag.paths(arguments))
+    paths = expand(tuple(patterns))
+    for name, value in vars(arguments).items():
+        if isinstance(value, ListFile):
+            paths.append(value.path)
+            setattr(arguments, name, value.lines())
+    return paths
+
+
+def _check_outputs(flags: list[Flag], arguments: Namespace, inputs: list[str]) -> None:
+    """Before any work is done, so that none is lost."""
+    seen = set()
+    for flag in flags:
+        for path in flag.paths(arguments) if flag.writes else ():
+            refuse_overwriting(path, tuple(inputs))
+            real = os.path.realpath(path)
+            is_folder = flag.writes == SCORE_SUFFIXES and names_a_folder(path)
+            if not (is_folder or path.lower().endswith(flag.writes)):
+                raise ValueError(f"{path} must end in {' or '.join(flag.writes)}.")
+            if not os.path.isdir(os.path.dirname(real)):
+                raise ValueError(f"Cannot write {path}: its folder does not exist.")
+            if real in seen:
+                raise ValueError(f"{path} is named for two outputs.")
+            if flag.writes == PLOT_SUFFIXES:
+                optional("matplotlib", "plot")
+            seen.add(real)
 
 
 def _prepare_streams() -> None:
@@ -46,14 +123,6 @@ def _prepare_streams() -> None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-
-
-def _command(name: str) -> Any:
-    if name != "batch":
-        return getattr(commands, name)
-    from rgdfast._cli.jobs import run_batch
-
-    return run_batch
 
 
 def _say(kind: str, message: object) -> None:

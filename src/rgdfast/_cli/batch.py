@@ -1,7 +1,6 @@
 """rgdfast batch: a model for each file, in as many processes as there are cores."""
 
 import csv
-import errno
 import gc
 import hashlib
 import json
@@ -14,18 +13,20 @@ import threading
 import warnings
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import rgdfast as rf
 from rgdfast._api.loading import load_with_stamp
-from rgdfast._cli import display
-from rgdfast._cli.commands import BAD_INPUT, NOT_CONVERGED, estimator, files
+from rgdfast._cli import display, flags
+from rgdfast._cli.display import Exit
+from rgdfast._cli.flags import Flag, estimator
+from rgdfast._errors import NO_ROOM
 from rgdfast._io.formats import expand, sources_of
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.paths import identity, signature
@@ -33,11 +34,24 @@ from rgdfast._io.write.atomic import SCORE_SUFFIXES, as_text, atomically
 from rgdfast._persist.saving import write
 from rgdfast._runtime.context import Context
 
+FLAGS = {
+    "inputs": (Flag("inputs", "files or globs", nargs="+", metavar="INPUT"),),
+    "the model": flags.PCA_MODEL,
+    "outputs": (
+        Flag("--out-dir", required=True, metavar="DIR"),
+        Flag("--scores", "write each file's scores too", choices=["npy", "csv", "tsv"]),
+        flags.JSON,
+    ),
+    "reading": flags.READING,
+    "running": flags.SOLVING + flags.RUNNING,
+}
 NOT_IN_THE_ANSWER = ("inputs", "out_dir", "n_threads", "memory", "json")
 OWN_OUTPUT = re.compile(r"\.?[\w-]*-[0-9a-f]{12}\.(npz|scores\.\w+)(\.\w+\.partial)?")
 LOCK = ".rgdfast.lock"
-NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG  # which the next file would meet too
-MOST_FILES_IN_A_TASK = 32
+MOST_FILES_IN_A_TASK = 32  # enough to hide the cost of sending a task
+FEWEST_TASKS_FOR_A_WORKER = 16  # so that the workers finish together
+MOST_ERRORS_SHOWN = 10  # the summary has them all
+LONGEST_STEM = 50  # characters of up to 4 bytes, so that an output's name is within 255
 
 
 class Outcome(NamedTuple):
@@ -55,11 +69,12 @@ class Outcome(NamedTuple):
 
 def output_stem(path: str) -> str:
     """The name and a digest of the whole path, so that it is the same whatever else is in the batch."""
-    name = re.sub(r"[^\w.-]+", "_", os.path.basename(os.path.normpath(path)).partition(".")[0])[:50]
-    return f"{name}-{hashlib.sha256(os.fsencode(os.path.abspath(path))).hexdigest()[:12]}"
+    name = re.sub(r"[^\w.-]+", "_", os.path.basename(os.path.normpath(path)).partition(".")[0])
+    digest = hashlib.sha256(os.fsencode(os.path.abspath(path))).hexdigest()
+    return f"{name[:LONGEST_STEM]}-{digest[:12]}"
 
 
-def _fingerprint(*things: Any) -> str:
+def _fingerprint(*things: object) -> str:
     return hashlib.sha256(json.dumps(things).encode()).hexdigest()
 
 
@@ -79,7 +94,7 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
         if model is None:
             model = estimator(rf.PCA, arguments)
             context = Context(arguments.n_threads, arguments.memory)
-            X = files(path, arguments)
+            X = flags.data(path, arguments)
             table = open_table(to_be_scored(X, scores) if scores else X, context)
             with warnings.catch_warnings(action="ignore", category=rf.ConvergenceWarning):
                 fitted = model.fit_table(table, context)
@@ -92,9 +107,9 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
             left_out = ", ".join(table.schema.left_out)
             write(model.as_saved(), stem + ".npz", [stamp(state), left_out], durable=False)
     except (ValueError, MemoryError, ImportError, OSError) as error:
-        if isinstance(error, OSError) and error.errno in NO_ROOM:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:  # the next would fail too
             raise
-        return Outcome(path, "failed", error=display.describe_error(error))
+        return Outcome(path, "failed", error=display.describe_error(error, flags.listed(FLAGS)))
     report, share = model.report_, float(model.explained_variance_ratio_.sum())
     status = "ok" if report.converged else "not converged"
     sizes = model.n_samples_, model.n_features_in_
@@ -137,7 +152,8 @@ def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
         yield from map(fit, paths)
         return
     gc.freeze()  # or each child's collector would copy every page that it looks at
-    task_size, done = max(1, min(MOST_FILES_IN_A_TASK, len(paths) // (16 * workers))), 0
+    task_size = len(paths) // (FEWEST_TASKS_FOR_A_WORKER * workers)
+    task_size, done = max(1, min(MOST_FILES_IN_A_TASK, task_size)), 0
     while done < len(paths):
         for outcome in _until_a_kill(fit, paths[done:], workers, task_size):
             done += 1
@@ -219,14 +235,14 @@ def _check_settings(arguments: Namespace) -> None:
         model.fit(np.array([[0.25, 1], [1.5, 0.5], [1, 1.75]]))
 
 
-def run_batch(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> int:
     _check_settings(arguments)
     os.makedirs(arguments.out_dir, exist_ok=True)
     with _alone_in(arguments.out_dir):
-        return _run(arguments)
+        return _fit_all(arguments)
 
 
-def _run(arguments: Namespace) -> int:
+def _fit_all(arguments: Namespace) -> int:
     summary = os.path.join(arguments.out_dir, "summary.csv")
     paths = _inputs(arguments.inputs, arguments.out_dir)
     if not paths:
@@ -240,7 +256,7 @@ def _run(arguments: Namespace) -> int:
                     f"{summary} is not a batch's summary, and will not be overwritten."
                 )
         os.unlink(summary)  # it is there only when a run has finished
-    progress: Any = _outcomes(arguments, paths)
+    progress: Iterable[Outcome] = _outcomes(arguments, paths)
     if sys.stderr.isatty():
         from tqdm import tqdm
 
@@ -259,12 +275,12 @@ def _run(arguments: Namespace) -> int:
     if arguments.json:
         display.print_json({"summary": summary, "counts": dict(counts), "files": outcomes})
     else:
-        for outcome in [outcome for outcome in outcomes if outcome.error][:10]:
+        for outcome in [outcome for outcome in outcomes if outcome.error][:MOST_ERRORS_SHOWN]:
             print(display.printable(f"{outcome.input}: {outcome.error}"), file=sys.stderr)
         tally = ", ".join(f"{count} {status}" for status, count in counts.items())
         print(
             f"{len(outcomes)} files: {tally}; {sum(o.reused for o in outcomes)} already done. See {summary}"
         )
     if counts["failed"]:
-        return BAD_INPUT
-    return NOT_CONVERGED if counts["not converged"] else 0
+        return Exit.BAD_INPUT
+    return Exit.NOT_CONVERGED if counts["not converged"] else Exit.DONE

@@ -1,0 +1,73 @@
+"""rgdfast pca."""
+
+from argparse import Namespace
+
+from rgdfast._api.model import Scoring
+from rgdfast._api.pca import PCA
+from rgdfast._checks import Array
+from rgdfast._cli import display, figure, flags, plink
+from rgdfast._cli.flags import SCORE_TARGETS, Flag, share
+from rgdfast._data.annotated import row_annotation
+from rgdfast._io.opening import to_be_scored
+from rgdfast._io.write.atomic import SCORE_SUFFIXES
+
+FLAGS = {
+    "inputs": (Flag("inputs", "files or globs", nargs="+", metavar="INPUT", reads=True),),
+    "the model": flags.PCA_MODEL,
+    "outputs": (
+        *flags.FIT_OUTPUTS,
+        Flag("--color", "colour the plot by a column of obs", metavar="COLUMN"),
+        Flag("--scores", f"write them, as {SCORE_TARGETS}", metavar="FILE", writes=SCORE_SUFFIXES),
+        *flags.SCORING,
+    ),
+    "genotypes, with PLINK's meanings": (
+        Flag("--keep", "the people to use, by FID and IID", metavar="FILE", reads=True),
+        Flag("--extract", "the variants to use, by ID", metavar="FILE", reads=True),
+        Flag("--geno", "the most missing calls, as a share", type=share, metavar="F"),
+        Flag("--maf", "the least minor allele frequency", type=share, metavar="F"),
+        Flag(
+            "--plink",
+            f"write {', '.join(plink.SUFFIXES)}",
+            metavar="PREFIX",
+            writes=plink.SUFFIXES,
+            is_prefix=True,
+        ),
+    ),
+    "reading": flags.READING,
+    "running": flags.SOLVING + flags.RUNNING,
+}
+
+
+def run(arguments: Namespace) -> int:
+    model, X = flags.estimator(PCA, arguments), flags.data(arguments.inputs, arguments)
+    if arguments.scores:
+        X = to_be_scored(X, arguments.scores)
+    with flags.context_for(arguments) as context:
+        table = plink.open_filtered(X, arguments, context)
+        if arguments.plink:
+            plink.set_plink_options(model, table)
+        colors = row_annotation(table, arguments.color) if arguments.color else None
+        fitted = model.fit_table(table, context)
+        if arguments.output:
+            model.save(arguments.output)
+        if arguments.plink:
+            plink.write_outputs(arguments.plink, model, fitted)
+        if arguments.scores:
+            fitted.projection.scores(
+                fitted.table, context, arguments.scores, arguments.carry, arguments.dtype
+            )
+        if arguments.plot:
+            colors = figure.groups(table) if colors is None else colors
+            figure.draw(arguments.plot, model, _first_two_scores(fitted), colors)
+    if arguments.json:
+        display.print_json(display.attributes(model) | {"columns_left_out": table.schema.left_out})
+    else:
+        display.print_pca(model, table.schema.left_out)
+    return display.exit_code(model.report_)
+
+
+def _first_two_scores(fitted: Scoring) -> Array:
+    whole = fitted.projection
+    gains = None if whole.gains is None else whole.gains[:2]
+    first = whole._replace(axes=whole.axes[:2], variances=whole.variances[:2], gains=gains)
+    return first.scores(fitted.table, fitted.context)
