@@ -24,6 +24,9 @@ class Context:
     """Owns the threads, the memory budget, the progress bar and the count of passes."""
 
     passes: float = 0
+    inputs: frozenset[str] = (
+        frozenset()
+    )  # the files that the call reads, which no output may replace
     most_passes = math.inf  # solvers plan within it, but awkward columns can cost them a pass
     _cells = 0  # in one pass; until it is set, any table counts as the whole
     _aside: "Context | None" = None
@@ -46,6 +49,9 @@ class Context:
         if self._aside is None:
             self._aside = Context(self._threads, self.memory)
         return self._aside
+
+    def note_inputs(self, *paths: str) -> None:
+        self.inputs = self.inputs.union(paths)
 
     # Limits.
 
