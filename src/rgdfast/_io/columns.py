@@ -14,6 +14,12 @@ INDEX_NAME = re.compile(
     r"(?i:|#|unnamed: ?\d+|__index_level_\d+__|\.\.\.1|id|idx|index|no\.|nr\.?"
     r"|row[ _.]?(names?|no|num|number)?|.*[ _.-]id)|.*[a-z](Id|ID)"
 )
+# Names of an index that things are counted under too, such as the gene Nr.
+DOUBTFUL_INDEX_NAME = re.compile(r"(?i:nr|no\.)|[a-z](Id|ID)")
+FEWEST_IN_AN_INDEX = 4  # fewer whole numbers often count up by chance
+LONGEST_INDEX = 19  # digits, of a 64-bit integer
+# Twenty draws from a hundred values repeat one seven times in eight, and more draws surely do.
+FEWEST_ROW_NUMBERS, RANGE_FOR_A_ROW = 20, 5
 # Digits with at most a sign, a comparison, a currency, separators and a short unit around them.
 NUMERIC = re.compile(
     r"[-+\u2212\u2013(<>=~'$\u20ac\u00a3\u00a5\s]*[.,]?\d[\d\s.,'\u2019_]*([eEdD][-+]?\d+)?\s?(%|[)*$\u20ac\u00a3]+|[^\W\d]{1,3}|-)?"
@@ -34,17 +40,29 @@ def is_index_name(name: str) -> bool:
     return INDEX_NAME.fullmatch(name) is not None
 
 
+def may_be_counts(name: str, cells: list[str], is_first: bool) -> bool:
+    """Whether whole numbers that are named like an index could as well be data."""
+    if not DOUBTFUL_INDEX_NAME.fullmatch(name):
+        return False
+    numbers = list(map(float, cells))
+    is_in_order = numbers == sorted(numbers)
+    return not (is_in_order or (is_first and len(set(numbers)) == len(numbers)))
+
+
 def looks_like_an_index(cells: list[str]) -> bool:
     """Whole numbers that count up."""
-    if len(cells) < 4 or not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+    if len(cells) < FEWEST_IN_AN_INDEX or not all(map(str.isdecimal, cells)):
+        return False
+    if max(map(len, cells)) > LONGEST_INDEX:
         return False
     return list(map(int, cells)) == list(range(int(cells[0]), int(cells[0]) + len(cells)))
 
 
 def numbers_the_rows(column: Array) -> bool:
     """Whole numbers that never repeat, though their range is narrow."""
-    is_distinct = len(np.unique(column)) == len(column) >= 20
-    return bool(is_distinct and (column % 1 == 0).all() and np.ptp(column) < 5 * len(column))
+    is_distinct = len(np.unique(column)) == len(column) >= FEWEST_ROW_NUMBERS
+    is_narrow = is_distinct and np.ptp(column) < RANGE_FOR_A_ROW * len(column)
+    return bool(is_narrow and (column % 1 == 0).all())
 
 
 def looks_numeric(text: str) -> bool:

@@ -1,7 +1,7 @@
 """Data with options for reading it. Only the description is here; readers load when needed."""
 
 import os
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 ABSENT = frozenset(
     {"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
@@ -27,6 +27,7 @@ class Files(NamedTuple):
     keep_rows: bool | None = None
     client: Any = None
     # The library sets the rest, for its readers.
+    copies: dict[str, IO[bytes]] | None = None  # of the pipes that have been read for this request
     columns: tuple[str, ...] | None = None  # the names of a table's columns to use
     label_column: str | None = None  # of a text table, in place of the first that is left out
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
@@ -130,6 +131,7 @@ def open_data(
         skip_lines=tuple(map(int, _texts(skip_lines))),
         keep_rows=keep_rows,
         client=client,
+        copies={},
     )
     if not has_paths:
         _refuse_idle_options(request)

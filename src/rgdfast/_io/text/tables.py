@@ -23,7 +23,7 @@ from rgdfast._io.text.summaries import END_ROWS, Totals, summary_rows
 
 
 def open_text(path: str, options: Files, wanted: Array | None) -> Table:
-    return read_text(Source(lambda: open_decompressed(path), options), options, wanted)
+    return read_text(Source(lambda: open_decompressed(path, options.copies), options), options, wanted)
 
 
 def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
