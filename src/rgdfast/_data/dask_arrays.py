@@ -8,8 +8,7 @@ import numpy as np
 
 from rgdfast._checks import Array, Dtype, optional
 from rgdfast._data.blocks import Block, across, length, stitch
-from rgdfast._data.frames import with_room_for_nan
-from rgdfast._data.table import Access, RemoteTable, Table, overlaps, schema_of
+from rgdfast._data.table import Access, RemoteTable, Table, overlaps, schema_of, with_room_for_nan
 from rgdfast._data.views import View, table_of
 from rgdfast._errors import InputError
 

@@ -1,7 +1,12 @@
-"""pandas' and Polars' frames of numbers."""
+"""The one adapter for frames in memory: pandas', Polars', Arrow's and Hugging Face's.
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+Columns of plain numbers are read as NumPy views, and pyarrow is imported only for the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +16,19 @@ from rgdfast._data.table import (
     Labels,
     Schema,
     Table,
-    common_dtype,
-    precision_for,
-    schema_of,
-    spacing_of,
+    schema_of_columns,
+    spans,
+    with_room_for_nan,
 )
 from rgdfast._data.views import ALL, standing_for
 from rgdfast._errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+HEAD_ROWS = 64  # from which the types and the shapes of cells are told
 SMALL_FRAME = 16 << 20  # bytes that are converted once
 # What pandas' `infer_dtype` calls Python's numbers.
 NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -36,21 +46,119 @@ class Converted(NamedTuple):
         return self.convert(self.cells[rows], self.dtype)
 
 
+class Frame:
+    """An Arrow table, or anything else whose slices are Arrow's."""
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    def names(self) -> list[str]:
+        """Of all that `piece` can give."""
+        return self.fields().names
+
+    def fields(self) -> pa.Schema:
+        return self.native[:0].schema
+
+    def piece(self, columns: list[str], rows: slice) -> pa.Table:
+        import pyarrow as pa
+
+        piece = self.native[rows].select(columns)
+        return pa.table(piece) if isinstance(piece, pa.RecordBatch) else piece
+
+    def batches(
+        self, columns: list[str], start: int, stop: int, step: int
+    ) -> Iterator[pa.RecordBatch]:
+        for rows in spans(start, stop, step):
+            yield from filter(len, self.piece(columns, rows).to_batches())
+
+    def index(self) -> Labels | None:
+        return None
+
+    def numbers(self, places: list[int] | None, label: str) -> Table | None:
+        """The columns at these places, or all, as a table. None if it takes Arrow to read them."""
+        return None
+
+
+class PolarsFrame(Frame):
+    def names(self) -> list[str]:
+        return self.native.columns
+
+    def fields(self) -> pa.Schema:
+        return self.native[:0].to_arrow().schema
+
+    def piece(self, columns: list[str], rows: slice) -> pa.Table:
+        return self.native[rows].select(columns).to_arrow()
+
+    def numbers(self, places: list[int] | None, label: str) -> Table | None:
+        part = self.native if places is None else self.native[:, places]
+        if any(kind.is_nested() for kind in set(part.dtypes)):
+            return None
+        return _of_columns(self, part.columns, list(map(_polars_column, part)), label)
+
+
+class PandasFrame(Frame):
+    def names(self) -> list[str]:
+        levels = [name for name in self.native.index.names if name is not None]
+        return [str(name) for name in (*levels, *self.native.columns)]
+
+    def fields(self) -> pa.Schema:
+        import pyarrow as pa
+
+        return pa.schema([(str(name), _arrow_type(cells)) for name, cells in self.native.items()])
+
+    def piece(self, columns: list[str], rows: slice) -> pa.Table:
+        import pyarrow as pa
+
+        places = {str(name): place for place, name in enumerate(self.native.columns)}
+        part = self.native.iloc[rows]
+        cells = (
+            part.iloc[:, places[name]] if name in places else part.index.get_level_values(name)
+            for name in columns
+        )
+        return pa.table(list(map(pa.array, cells)), columns)
+
+    def index(self) -> Labels:
+        """Whole numbers stay numbers, which are far quicker to compare."""
+        index = self.native.index
+        heading = "" if index.name is None else str(index.name)
+        if index.dtype.kind in "iu" and not index.hasnans:
+            return Labels(heading, index.to_numpy())
+        return Labels(heading, index.to_flat_index().astype(str).to_numpy(object))
+
+    def numbers(self, places: list[int] | None, label: str) -> Table | None:
+        part = self.native if places is None else self.native.iloc[:, places]
+        kinds = list(part.dtypes)
+        distinct = set(kinds)
+        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in distinct):
+            table = FrameTable(self, schema_of_columns(part.columns, len(part), kinds, label))
+            if table.is_small or _is_one_array(part):
+                return standing_for(table, part.to_numpy(table.dtype))
+        elif all(map(_is_sparse_about_zero, distinct)):
+            schema = schema_of_columns(part.columns, len(part), [k.subtype for k in kinds], label)
+            return standing_for(FrameTable(self, schema), part.sparse.to_coo().tocsc())
+        columns = [cells for _, cells in part.items()]
+        if any(map(is_nested, columns)):
+            return None
+        return _of_columns(self, part.columns, list(map(_pandas_column, columns)), label)
+
+
 class FrameTable(Table):
-    """A frame whose columns lie apart, gathered one block at a time."""
+    """Columns that lie apart, gathered one block at a time. Scores can carry the frame's others."""
+
+    label_column = None
 
     def __init__(
-        self, frame: Any, schema: Schema, columns: Sequence[Array | Converted] = ()
+        self, adapter: Frame, schema: Schema, columns: Sequence[Array | Converted] = ()
     ) -> None:
-        """`frame` may have other columns too, which scores can carry."""
         super().__init__(schema, Access(schema.shape[0] * schema.shape[1]))
-        self.frame, self._columns = frame, columns
+        self.adapter, self._columns = adapter, columns
+        self.frame = adapter.native
+        self.column_names, self.batches = adapter.names, adapter.batches
         self.is_small = self.stored * self.dtype.itemsize <= SMALL_FRAME
 
     def read(self, axis: int, start: int, stop: int) -> Array:
-        columns, rows = (
-            (self._columns[start:stop], ALL) if axis else (self._columns, slice(start, stop))
-        )
+        lines = slice(start, stop)
+        columns, rows = (self._columns[lines], ALL) if axis else (self._columns, lines)
         parts = [c.part(rows) if isinstance(c, Converted) else c[rows] for c in columns]
         block = np.concatenate(parts, dtype=self.dtype).reshape(len(parts), -1)
         return block if axis else block.T
@@ -59,59 +167,50 @@ class FrameTable(Table):
         return self.shape[1 - axis] * self.dtype.itemsize
 
     def row_labels(self) -> Labels | None:
-        return index_labels(self.frame) if hasattr(self.frame, "iloc") else None
+        return self.adapter.index()
 
 
-def index_labels(frame: Any) -> Labels:
-    """A pandas index. Whole numbers stay numbers, which are far quicker to compare."""
-    index = frame.index
-    heading = "" if index.name is None else str(index.name)
-    if index.dtype.kind in "iu" and not index.hasnans:
-        return Labels(heading, index.to_numpy())
-    return Labels(heading, index.to_flat_index().astype(str).to_numpy(object))
-
-
-def frame_schema(names: Any, rows: int, dtypes: Sequence[Dtype], label: str) -> Schema:
-    schema = schema_of((rows, len(dtypes)), common_dtype(dtypes).newbyteorder("="), label=label)
-    if len(set(dtypes)) > 1:
-        schema = schema._replace(spacing=np.array(list(map(spacing_of, dtypes))))
-    if all(isinstance(name, str) for name in names):
-        schema = schema._replace(names=np.array(list(names), dtype=object))
-    return schema
-
-
-def _of_columns(part: Any, whole: Any, columns: Sequence[Array | Converted], label: str) -> Table:
-    schema = frame_schema(part.columns, len(part), [column.dtype for column in columns], label)
-    table = FrameTable(whole, schema, columns)
+def _of_columns(
+    frame: Frame, names: Sequence[object], columns: list[Array | Converted], label: str
+) -> Table:
+    schema = schema_of_columns(
+        names, len(frame.native), [column.dtype for column in columns], label
+    )
+    table = FrameTable(frame, schema, columns)
     if table.is_small and table.stored:
         return standing_for(table, table.read(0, 0, table.shape[0]))
     return table
 
 
-def _not_numbers(name: Any, kind: Any) -> InputError:
+def _not_numbers(name: object, kind: object) -> InputError:
     return InputError(f"Column {name!r} holds {kind}, not numbers.", "Drop it or encode it.")
 
 
-def open_pandas(part: Any, whole: Any, label: str) -> Table:
-    """`part` has the columns of `whole` that are the matrix."""
-    kinds = list(part.dtypes)
-    distinct = set(kinds)
-    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in distinct):
-        table = FrameTable(whole, frame_schema(part.columns, len(part), kinds, label))
-        if table.is_small or _is_one_array(part):
-            return standing_for(table, part.to_numpy(table.dtype))
-    elif all(map(_is_sparse_about_zero, distinct)):
-        schema = frame_schema(part.columns, len(part), [kind.subtype for kind in kinds], label)
-        return standing_for(FrameTable(whole, schema), part.sparse.to_coo().tocsc())
-    return _of_columns(part, whole, [_pandas_column(cells) for _, cells in part.items()], label)
+def is_nested(cells: Any) -> bool:
+    """Whether a pandas or a Polars column holds lists or records."""
+    if not hasattr(cells, "iloc"):
+        return cells.dtype.is_nested()
+    return cells.dtype.kind in "OV" and any(
+        isinstance(cell, NESTED_CELLS) for cell in cells.dropna().iloc[:1]
+    )
 
 
-def _is_one_array(frame: Any) -> bool:
+def _arrow_type(cells: pd.Series) -> pa.DataType:
+    """Python's objects count as text, unless they are lists or records."""
+    import pyarrow as pa
+
+    if cells.dtype != object:
+        return pa.array(cells.iloc[:0]).type
+    head = cells.dropna().iloc[:HEAD_ROWS]
+    return pa.array(head).type if is_nested(head) else pa.string()
+
+
+def _is_one_array(frame: pd.DataFrame) -> bool:
     head = frame.iloc[:2]
     return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
-def _is_sparse_about_zero(kind: Any) -> bool:
+def _is_sparse_about_zero(kind: object) -> bool:
     import pandas
 
     if not (isinstance(kind, pandas.SparseDtype) and kind.kind in "biuf"):
@@ -119,7 +218,7 @@ def _is_sparse_about_zero(kind: Any) -> bool:
     return not pandas.isna(kind.fill_value) and kind.fill_value == 0
 
 
-def _pandas_column(cells: Any) -> Array | Converted:
+def _pandas_column(cells: pd.Series) -> Array | Converted:
     import pandas
 
     kind = cells.dtype
@@ -137,7 +236,7 @@ def _pandas_column(cells: Any) -> Array | Converted:
     raise _not_numbers(cells.name, kind)
 
 
-def _from_pandas(cells: Any, dtype: Dtype) -> Array:
+def _from_pandas(cells: pd.Series | pd.api.extensions.ExtensionArray, dtype: Dtype) -> Array:
     import pandas
 
     if isinstance(cells.dtype, pandas.SparseDtype):
@@ -145,11 +244,7 @@ def _from_pandas(cells: Any, dtype: Dtype) -> Array:
     return cells.to_numpy(dtype, na_value=np.nan)
 
 
-def open_polars(part: Any, whole: Any, label: str) -> Table:
-    return _of_columns(part, whole, list(map(_polars_column, part)), label)
-
-
-def _polars_column(cells: Any) -> Array | Converted:
+def _polars_column(cells: pl.Series) -> Array | Converted:
     import polars
 
     kind = cells.dtype
@@ -165,14 +260,10 @@ def _polars_column(cells: Any) -> Array | Converted:
     return cells.to_numpy()
 
 
-def _from_polars(cells: Any, dtype: Dtype) -> Array:
+def _from_polars(cells: pl.Series, dtype: Dtype) -> Array:
     if dtype.kind == "f" and not cells.dtype.is_float():
         cells = cells.cast(float)
     return cells.to_numpy()
-
-
-def with_room_for_nan(dtype: Dtype) -> Dtype:
-    return dtype if dtype.kind == "f" else precision_for(dtype)
 
 
 def make_frame(library: str, values: Array, names: Array, like: Any) -> Any:

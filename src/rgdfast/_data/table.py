@@ -160,12 +160,28 @@ def schema_of(shape: Sequence[int], dtype: Dtype, **fields: Any) -> Schema:
     return Schema((int(shape[0]), int(shape[1])), dtype, spacing_of(dtype), **fields)
 
 
+def schema_of_columns(
+    names: Sequence[object], rows: int, dtypes: Sequence[Dtype], label: str = "X"
+) -> Schema:
+    """Each column keeps the spacing of its own dtype. The names count only if all are text."""
+    schema = schema_of((rows, len(dtypes)), common_dtype(dtypes).newbyteorder("="), label=label)
+    if len(set(dtypes)) > 1:
+        schema = schema._replace(spacing=np.array(list(map(spacing_of, dtypes))))
+    if all(isinstance(name, str) for name in names):
+        schema = schema._replace(names=np.array(list(names), dtype=object))
+    return schema
+
+
 def precision_for(*dtypes: Dtype) -> Dtype:
     """The narrower of float32 and float64 that holds every value."""
     for dtype in dtypes:
         if dtype.itemsize > (4 if dtype.kind == "f" else 2):
             return FLOAT64
     return FLOAT32
+
+
+def with_room_for_nan(dtype: Dtype) -> Dtype:
+    return dtype if dtype.kind == "f" else precision_for(dtype)
 
 
 def common_dtype(dtypes: Sequence[Dtype]) -> Dtype:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rgdfast._data import frames
+from rgdfast._data.frames import Frame, PandasFrame, PolarsFrame, is_nested
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError
 from rgdfast._io.columns import named_columns
@@ -10,64 +10,48 @@ from rgdfast._io.request import Files
 from rgdfast._runtime.context import Context
 
 SIZING_ROWS = 1000  # of a lazy frame, from which the size of the whole is estimated
+ADAPTERS = {"pandas": PandasFrame, "polars": PolarsFrame, "pyarrow": Frame, "datasets": Frame}
 
 
 def open_frame(data: Any, options: Files, context: Context, label: str) -> Table | None:
     """None if the data is no frame, and no column of vectors either."""
-    library = _library_of(data)
-    if library == "datasets":
-        return _through_arrow(_arrow_rows(data, label), options, label)
     if hasattr(type(data), "to_dask_array"):
         return _open_dask(data, options, label)
+    library = _library_of(data)
     if library is None:
         return _open_other(data, options, context, label)
-    if len(getattr(data, "shape", ())) != 2:
-        return _open_column(data, library, options, label)
-    if library == "pyarrow":
-        return _through_arrow(data, options, label)
-
-    names = _chosen_names(data, options, label)
-    part = data
-    if names is not None:
-        places = {str(name): place for place, name in enumerate(data.columns)}
-        part = (data.iloc if library == "pandas" else data)[:, [places[name] for name in names]]
-    if _has_nested_cells(part, library):
-        return _through_arrow(data, options, label)
-    return (frames.open_pandas if library == "pandas" else frames.open_polars)(part, data, label)
+    if library == "datasets":
+        data = _arrow_rows(data, label)
+    elif len(getattr(data, "shape", ())) != 2:
+        data = _frame_of_vectors(data, library, label)
+        if data is None:
+            return None
+    frame = ADAPTERS[library](data)
+    places = None if type(frame) is Frame else _chosen_places(data, options, label)
+    return frame.numbers(places, label) or _through_arrow(frame, options, label)
 
 
-def _library_of(data: Any) -> str | None:
+def _library_of(data: object) -> str | None:
     """Of an eager container, or of the class that it extends."""
     if hasattr(type(data), "collect"):
         return None
     libraries = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
-    return next(
-        (own for own in libraries if own in ("pandas", "polars", "pyarrow", "datasets")), None
-    )
+    return next((library for library in libraries if library in ADAPTERS), None)
 
 
-def _open_column(column: Any, library: str, options: Files, label: str) -> Table | None:
-    if library == "pyarrow" and hasattr(column, "null_count"):
-        import pyarrow as pa
+def _frame_of_vectors(column: Any, library: str, label: str) -> Any:
+    """None unless each of the column's cells is a vector."""
+    if library != "pyarrow":
+        return column.to_frame(label) if hasattr(column, "to_frame") and is_nested(column) else None
+    import pyarrow as pa
 
-        from rgdfast._io.arrow.values import vector_dtype
+    from rgdfast._io.arrow.values import vector_dtype
 
-        is_vectors = vector_dtype(column.type) is not None
-        return _through_arrow(pa.table({label: column}), options, label) if is_vectors else None
-    if hasattr(column, "to_frame") and _has_nested_cells(frame := column.to_frame(label), library):
-        return _through_arrow(frame, options, label)
-    return None
-
-
-def _has_nested_cells(frame: Any, library: str) -> bool:
-    if library == "polars":
-        return any(kind.is_nested() for kind in set(frame.dtypes))
-    others = (place for place, kind in enumerate(frame.dtypes) if kind.kind in "OV")
-    firsts = (cell for place in others for cell in frame.iloc[:, place].dropna().iloc[:1])
-    return any(isinstance(cell, frames.NESTED_CELLS) for cell in firsts)
+    is_vectors = hasattr(column, "null_count") and vector_dtype(column.type) is not None
+    return pa.table({label: column}) if is_vectors else None
 
 
-def _chosen_names(frame: Any, options: Files, label: str) -> list[str] | None:
+def _chosen_places(frame: Any, options: Files, label: str) -> list[int] | None:
     """None stands for all."""
     if options.columns is None and not options.exclude:
         return None
@@ -76,10 +60,11 @@ def _chosen_names(frame: Any, options: Files, label: str) -> list[str] | None:
         names = named_columns(available, options, None)
     except InputError as error:
         raise error.in_file(label) from None
-    return names or [name for name in available if name not in options.exclude]
+    places = {name: place for place, name in enumerate(available)}
+    return [places[name] for name in names or available if name not in options.exclude]
 
 
-def _through_arrow(frame: Any, options: Files, label: str) -> Table:
+def _through_arrow(frame: Frame, options: Files, label: str) -> Table:
     from rgdfast._io.arrow.frame_pieces import ArrowFrame
 
     return ArrowFrame(frame, options, label)
@@ -100,9 +85,11 @@ def _open_dask(frame: Any, options: Files, label: str) -> Table:
     """Its partitions stay on the workers."""
     from rgdfast._data.dask_arrays import DaskTable
 
-    names = _chosen_names(frame, options, label)
-    part = frame if names is None else frame[names]
-    schema = frames.open_pandas(part._meta, part._meta, label).schema  # from a frame of no rows
+    places = _chosen_places(frame, options, label)
+    part = frame if places is None else frame.iloc[:, places]
+    empty = PandasFrame(part._meta).numbers(None, label)
+    assert empty is not None  # a frame of no rows has no nested cells
+    schema = empty.schema
     return DaskTable(part.astype(schema.dtype).to_dask_array(lengths=True)).described(
         names=schema.names, spacing=schema.spacing
     )
@@ -114,7 +101,7 @@ def _open_other(data: Any, options: Files, context: Context, label: str) -> Tabl
 
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return _through_arrow(frame.to_arrow(), options, label)
+        return _through_arrow(Frame(frame.to_arrow()), options, label)
     if not isinstance(frame, nw.LazyFrame):
         return None
     head = frame.head(SIZING_ROWS).collect()

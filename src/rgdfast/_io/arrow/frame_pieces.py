@@ -7,52 +7,26 @@ from typing import Any
 import pyarrow as pa
 
 from rgdfast._data.blocks import Block, across, gathered_across, stitch
-from rgdfast._data.frames import NESTED_CELLS, index_labels
+from rgdfast._data.frames import Frame, PandasFrame, PolarsFrame
 from rgdfast._data.table import Labels, Table, spans
 from rgdfast._errors import InputError
 from rgdfast._io.arrow.columns import candidates, vector_column
-from rgdfast._io.arrow.tables import HEAD_ROWS, ArrowTable
+from rgdfast._io.arrow.tables import ArrowTable
 from rgdfast._io.columns import named_columns
 from rgdfast._io.request import Files
 from rgdfast._runtime.limits import BLOCK_BYTES, lines_within
 
 
-def arrow_piece(frame: Any, columns: list[str], rows: slice) -> Any:
-    """Part of a pandas, Polars, Arrow or Hugging Face table, as one of Arrow's."""
-    if hasattr(frame, "iloc"):
-        places = {str(name): place for place, name in enumerate(frame.columns)}
-        part = frame.iloc[rows]
-        cells = (
-            part.iloc[:, places[name]] if name in places else part.index.get_level_values(name)
-            for name in columns
-        )
-        return pa.table(list(map(pa.array, cells)), columns)
-    if hasattr(frame, "to_arrow"):
-        return frame[rows].select(columns).to_arrow()
-    piece = frame[rows].select(columns)
-    return pa.table(piece) if isinstance(piece, pa.RecordBatch) else piece
-
-
-def _fields_of(frame: Any) -> Any:
-    if not hasattr(frame, "iloc"):
-        return (frame[:0].to_arrow() if hasattr(frame, "to_arrow") else frame[:0]).schema
-    return pa.schema([(str(name), _pandas_type(cells)) for name, cells in frame.items()])
-
-
-def _pandas_type(cells: Any) -> Any:
-    """Python's objects count as text, unless they are lists or records."""
-    if cells.dtype != object:
-        return pa.array(cells.iloc[:0]).type
-    head = cells.dropna().iloc[:HEAD_ROWS]
-    is_nested = len(head) and isinstance(head.iloc[0], NESTED_CELLS)
-    return pa.array(head).type if is_nested else pa.string()
+def arrow_piece(frame: Any, columns: list[str], rows: slice) -> pa.Table:
+    return (PandasFrame if hasattr(frame, "iloc") else PolarsFrame)(frame).piece(columns, rows)
 
 
 class ArrowFrame(ArrowTable):
-    def __init__(self, frame: Any, options: Files, label: str) -> None:
-        self.frame, self.label = frame, label
+    def __init__(self, adapter: Frame, options: Files, label: str) -> None:
+        self.adapter, self.label = adapter, label
+        self.frame = adapter.native
         with self._naming_faults():
-            super().__init__(_fields_of(frame), len(frame))
+            super().__init__(adapter.fields(), len(adapter.native))
             columns = named_columns(self.fields.names, options, None)
             if columns is None:
                 kinds = candidates(self.fields, options.exclude)
@@ -68,9 +42,13 @@ class ArrowFrame(ArrowTable):
         except InputError as error:
             raise error.in_file(self.label) from None
 
-    def batches(self, columns: list[str], start: int, stop: int, step: int) -> Iterator[Any]:
-        for rows in spans(start, stop, step):
-            yield from filter(len, arrow_piece(self.frame, columns, rows).to_batches())
+    def column_names(self) -> list[str]:
+        return self.adapter.names()
+
+    def batches(
+        self, columns: list[str], start: int, stop: int, step: int
+    ) -> Iterator[pa.RecordBatch]:
+        return self.adapter.batches(columns, start, stop, step)
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         with self._naming_faults():
@@ -90,4 +68,4 @@ class ArrowFrame(ArrowTable):
         return gathered_across(blocks, lines.start, lines.stop)
 
     def row_labels(self) -> Labels | None:
-        return index_labels(self.frame) if hasattr(self.frame, "iloc") else super().row_labels()
+        return self.adapter.index() or super().row_labels()

@@ -10,21 +10,20 @@ import pyarrow as pa
 
 from rgdfast._checks import FLOAT32
 from rgdfast._data.blocks import Block, to_dense
-from rgdfast._data.frames import with_room_for_nan
+from rgdfast._data.frames import HEAD_ROWS
 from rgdfast._data.table import (
     Access,
     Labels,
     Schema,
     Table,
-    common_dtype,
     in_steps,
     schema_of,
-    spacing_of,
+    schema_of_columns,
+    with_room_for_nan,
 )
 from rgdfast._errors import InputError
 from rgdfast._io.arrow import values
 
-HEAD_ROWS = 64
 LABEL_ROWS = 1 << 16  # at a time
 
 
@@ -75,9 +74,11 @@ class ArrowTable(Table):
             dtypes.append(dtype)
         is_uniform = len(set(dtypes)) == 1 and dtypes[0].itemsize >= 4
         self._is_tensor = is_uniform and all(map(pa.types.is_floating, kinds))
-        names = np.array(self.columns, object)
-        schema = schema_of((self._rows, len(kinds)), common_dtype(dtypes), names=names)
-        return schema._replace(spacing=np.array(list(map(spacing_of, dtypes))))
+        return schema_of_columns(self.columns, self._rows, dtypes)
+
+    def column_names(self) -> list[str]:
+        """Of all that `batches` can give."""
+        return self.fields.names
 
     def head(self, columns: list[str]) -> Any:
         batches = self.batches(columns, 0, min(HEAD_ROWS, self._rows), HEAD_ROWS)

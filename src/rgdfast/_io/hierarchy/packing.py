@@ -8,8 +8,7 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, to_dense
-from rgdfast._data.frames import with_room_for_nan
-from rgdfast._data.table import Table, spacing_of
+from rgdfast._data.table import Table, spacing_of, with_room_for_nan
 from rgdfast._data.views import View
 from rgdfast._errors import InputError
 from rgdfast._io.hierarchy.sparse_groups import text_attribute
