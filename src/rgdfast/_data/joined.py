@@ -23,6 +23,7 @@ from rgdfast._data.table import (
 )
 from rgdfast._errors import Place
 
+CROSSING_SHARE = 1 / 8  # of the memory, for lines that are gathered across the way they are stored
 MOST_CROSSINGS = 8  # in a pass, if memory allows, since each reads a whole shard
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Dtype
-from rgdfast._data.blocks import Block, across, compress, lines_of, without_repeats
+from rgdfast._data.blocks import Block, Compressed, across, compress, lines_of, without_repeats
 from rgdfast._data.table import Access, Table, in_steps, schema_of, spans
 from rgdfast._errors import InputError
 
 BYTES_TO_COPY = 20  # a stored value, with its 64-bit indices
-MOST_CROSSINGS = 32  # in a pass across unsorted lines, since each looks at all of the indices
+MOST_INDEX_SCANS = 32  # in a pass across unsorted lines, since each looks at all of the indices
 
 
 class SparseTable(Table):
@@ -46,7 +46,7 @@ class SparseTable(Table):
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         is_cheap = axis == self.access.axis or self._sorted
-        stride = step if is_cheap else max(step, self.shape[axis] // MOST_CROSSINGS)
+        stride = step if is_cheap else max(step, self.shape[axis] // MOST_INDEX_SCANS)
         for lines in spans(start, stop, stride):
             yield from in_steps(self.read(axis, lines.start, lines.stop), step)
 
@@ -63,7 +63,7 @@ class SparseTable(Table):
         return [0, *indptr.searchsorted(np.array(shares, indptr.dtype)).tolist(), self.shape[axis]]
 
 
-def joined_lines(blocks: Sequence[Any], dtype: Dtype) -> Any:
+def joined_lines(blocks: Sequence[Compressed], dtype: Dtype) -> Any:
     """Compressed blocks, one after another, as a CSR matrix. Each value is copied once."""
     from scipy.sparse import csr_array
 

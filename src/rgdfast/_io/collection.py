@@ -8,7 +8,7 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.joined import Joined
+from rgdfast._data.joined import CROSSING_SHARE, Joined
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
 from rgdfast._data.views import standing_for
@@ -125,7 +125,7 @@ def _joined(shards: list[Shard], context: Context) -> Table:
     axis = _joining_axis(shards)
     filled = [shard for shard in shards if shard.shape[axis]] or shards[:1]
     if len(filled) > 1:
-        return Joined(filled, axis, context.memory / 8)
+        return Joined(filled, axis, CROSSING_SHARE * context.memory)
     only = filled[0]
     if isinstance(only.base, ArrayTable):  # parsed whole, so it can have the fast paths of arrays
         only.verify()
@@ -163,5 +163,5 @@ def _hint_for(*shards: Shard) -> Wording | str:
 
 
 def _have_same_columns(first: Table, second: Table) -> bool:
-    names: Any = first.schema.names, second.schema.names
-    return first.shape[1] == second.shape[1] and np.array_equal(*names)
+    ours, theirs = np.asarray(first.schema.names), np.asarray(second.schema.names)
+    return first.shape[1] == second.shape[1] and np.array_equal(ours, theirs)

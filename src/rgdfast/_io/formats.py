@@ -4,7 +4,7 @@ import glob
 import importlib
 import os
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
@@ -75,7 +75,7 @@ FORMATS = (
 SUFFIXES = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
 
 
-def natural_order(path: str) -> list[Any]:
+def natural_order(path: str) -> list[str | tuple[int, str]]:
     return [
         (int(run), run) if index % 2 else run
         for index, run in enumerate(re.split(r"([0-9]+)", path))

@@ -5,19 +5,36 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.blocks import Block, Packed, empty_packed, to_dense
+from rgdfast._data.blocks import Block, Compressed, Packed, across, empty_packed, lines_of, to_dense
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.packed import PackedTable
 from rgdfast._data.sparse import SparseTable, joined_lines
-from rgdfast._data.table import Table
+from rgdfast._data.table import PACKED_LINE_TABLE_BYTES, Access, Table
 from rgdfast._data.views import held, standing_for
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
 SMALL_FILES = 32 << 20  # bytes that are simply loaded, whatever their format
+SMALL_SHARE = 1 / 8  # of the memory, the most that is loaded only because it is small
+COSTLY = 1.5  # times the work of a plain read
 HELD_SHARE = 1 / 3  # of the memory: CCA holds two views, and the solver needs the rest
 SPARSE_COPIES = 2  # while sparse blocks are being joined
 WORK_TO_OPEN_A_FILE = 5e6  # multiply-adds, or about 0.1 ms
+
+
+class PackedTable(Table):
+    """Genotype calls held in memory as PLINK packs them."""
+
+    def __init__(self, original: Table, lines: Packed) -> None:
+        """`lines` are all of the original's, along its cheap axis."""
+        access = Access(original.stored, original.access.axis, is_packed=True)
+        super().__init__(original.schema, access)
+        self.origin, self._lines = original, lines
+
+    def read(self, axis: int, start: int, stop: int) -> Block:
+        return (lines_of if axis == self.access.axis else across)(self._lines, start, stop)
+
+    def line_bytes(self, axis: int) -> float:
+        return PACKED_LINE_TABLE_BYTES if axis == self.access.axis else super().line_bytes(axis)
 
 
 def _value_bytes(table: Table) -> float:
@@ -39,11 +56,11 @@ def held_if_costly(
     size = table.stored * value_bytes
     opening = WORK_TO_OPEN_A_FILE * len(table.schema.paths) / max(table.stored, 1)
     work = table.access.read_work + opening
-    if size <= min(SMALL_FILES, context.memory / 8):
+    if size <= min(SMALL_FILES, SMALL_SHARE * context.memory):
         is_plain = table.access.read_work <= costs.WORK_TO_READ_A_BYTE * value_bytes
         is_one_read = is_plain and len(table.schema.paths) == 1 and not table.access.is_packed
         return held(table) if is_one_read else _decoded(table, work, context.aside())
-    is_costly |= work > 1.5 * costs.WORK_TO_READ_A_BYTE * value_bytes  # well above a plain read
+    is_costly |= work > COSTLY * costs.WORK_TO_READ_A_BYTE * value_bytes
     is_costly |= table.access.is_packed  # whose passes are so quick that a plain read counts
     if is_read_once or not (is_costly and fits_in_memory(table, context)):
         return table
@@ -77,7 +94,7 @@ class _Copying(NamedTuple):
 
 
 class _Gathering(NamedTuple):
-    blocks: dict[int, Block]
+    blocks: dict[int, Compressed]
     work_per_value: float
     sums_bytes: int = 0
 
@@ -85,4 +102,5 @@ class _Gathering(NamedTuple):
         return []
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        assert isinstance(block, Compressed)
         self.blocks[first] = block

@@ -1,7 +1,7 @@
 """Rows are paired by position, so tables whose rows may not line up are refused."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def _hashed(labels: Array) -> Array:
     return np.fromiter(map(hash, labels), np.int64, len(labels))
 
 
-def _label_at(table: Table, row: int) -> Any:
+def _label_at(table: Table, row: int) -> str | int:
     for labels in filter(None, _labels_by_file(table)):
         if row < len(labels.values):
             return labels.at(slice(row, row + 1)).keys().item()

@@ -19,7 +19,7 @@ from rgdfast._data.blocks import (
     gathered_across,
     length,
 )
-from rgdfast._data.joined import crossing_step, nearest_start
+from rgdfast._data.joined import CROSSING_SHARE, crossing_step, nearest_start
 from rgdfast._data.table import Access, Labels, Schema, Table, in_steps, schema_of, spans
 from rgdfast._data.views import View
 from rgdfast._errors import InputError, Place
@@ -55,7 +55,7 @@ class Shard(View):
         if table.access.buffer_bytes > SLIGHT_BYTES:
             context.require(table.access.buffer_bytes, f"Reading {path}", SMALLER_PARTS)
         self.path, self._signature = path, opened_as
-        self._block_bytes, self._spare_bytes = context.block_bytes, context.memory / 8
+        self._block_bytes, self._spare_bytes = context.block_bytes, CROSSING_SHARE * context.memory
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         is_direct = self.access.crosses or axis == self.access.axis

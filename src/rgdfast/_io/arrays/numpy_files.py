@@ -7,12 +7,12 @@ import os
 import threading
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from rgdfast._checks import Array
+from rgdfast._checks import Array, Dtype
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table, spans
 from rgdfast._data.views import table_of
@@ -28,29 +28,39 @@ LONGEST_HEADER = 1 << 16  # bytes; NumPy refuses far shorter ones
 SPARSE_ENTRY_BYTES = 12  # in CSR
 # NumPy parses headers with `ast`, which in some releases of Python fails on two threads at once.
 _PARSING = threading.Lock()
+if hasattr(os, "register_at_fork"):  # so that no child inherits it held
+    os.register_at_fork(
+        before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
+    )
 
 
-def _header_of(file: Any) -> tuple[Any, ...]:
-    """The shape, order and dtype, and where the values start."""
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: Dtype
+    offset: int  # bytes before the values
+
+
+def _header_of(file: IO[bytes]) -> Header:
     is_first = np.lib.format.read_magic(file) == (1, 0)
     length = file.read(2 if is_first else 4)
     text = file.read(min(int.from_bytes(length, "little"), LONGEST_HEADER))
-    return *_parsed(is_first, length + text), file.tell()
+    return _parsed(is_first, length + text)
 
 
 @functools.lru_cache(256)
-def _parsed(is_first: bool, header: bytes) -> tuple[Any, ...]:
+def _parsed(is_first: bool, header: bytes) -> Header:
     """Shards mostly share one header, and parsing it takes as long as reading a megabyte."""
     formats = np.lib.format
     read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
     with _PARSING:
-        return read(io.BytesIO(header))
+        return Header(*read(io.BytesIO(header)), formats.MAGIC_LEN + len(header))
 
 
 class StoredArray:
     """An open .npy stream, sliced as a flat vector."""
 
-    def __init__(self, file: Any, header: tuple[Any, ...] | None = None) -> None:
+    def __init__(self, file: Any, header: Header | None = None) -> None:
         header = header or _header_of(file)
         self.shape, self.is_fortran, self.dtype, self.offset = self.header = header
         self.file, self.size = file, math.prod(self.shape)
@@ -70,7 +80,7 @@ class NpyTable(Table):
     """An array's bytes in a file. Without a `header`, it has NumPy's."""
 
     def __init__(
-        self, path: str, byte_work: float, header: tuple[Any, ...] | None = None, **access: Any
+        self, path: str, byte_work: float, header: Header | None = None, **access: Any
     ) -> None:
         self.path, self._header = path, header
         with self._open() as array:
@@ -141,7 +151,7 @@ class NpzTable(NpyTable):
         self._name = name
         super().__init__(path, costs.WORK_TO_DECODE_A_BYTE, crosses=False, starts=(0,))
 
-    def _open(self) -> Any:
+    def _open(self) -> AbstractContextManager[StoredArray]:  # type: ignore[override]
         return _member(self.path, self._name)
 
 
@@ -155,7 +165,7 @@ class SparseNpzTable(StoredSparse):
         super().__init__(schema, layout, _whole(path, "indptr"), stored, byte_work, starts=(0,))
 
     @contextmanager
-    def arrays(self) -> Iterator[tuple[Any, Any]]:
+    def arrays(self) -> Iterator[tuple[StoredArray, StoredArray]]:
         with _member(self.path, "data") as values, _member(self.path, "indices") as indices:
             yield values, indices
 

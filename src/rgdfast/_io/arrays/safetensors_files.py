@@ -12,7 +12,7 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.tensors import Bfloat16
 from rgdfast._errors import InputError
-from rgdfast._io.arrays.numpy_files import NpyTable
+from rgdfast._io.arrays.numpy_files import Header, NpyTable
 from rgdfast._io.keys import chosen_key
 from rgdfast._io.paths import open_path, size_of
 from rgdfast._io.request import Files
@@ -46,7 +46,7 @@ def open_safetensors(path: str, options: Files, wanted: Array | None) -> Table:
     kind, (first, last) = tensors[key]["dtype"], tensors[key]["data_offsets"]
     if kind not in DTYPES:
         raise InputError(f"{key!r} holds {kind} values", "Save it in 16 bits or more.")
-    header = tuple(tensors[key]["shape"]), False, np.dtype(DTYPES[kind]), start + first
+    header = Header(tuple(tensors[key]["shape"]), False, np.dtype(DTYPES[kind]), start + first)
     table = NpyTable(path, costs.WORK_TO_READ_A_BYTE, header)
     if table.file_bytes != start + last or table.file_bytes > size_of(path):
         raise InputError(f"it is truncated or corrupt: {key!r} does not fit its shape")

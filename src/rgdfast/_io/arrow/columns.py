@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection
-from typing import Any
 
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ INDEX_PLACES = 3  # an index without a telling name is looked for among the firs
 WRITTEN_VECTOR = re.compile(r"\s*[\[({]\s*(-?\d*\.\d*(e[-+]?\d+)?[,\s]+){2}", re.IGNORECASE)
 
 
-def candidates(schema: Any, exclude: Collection[str] = ()) -> dict[str, Any]:
+def candidates(schema: pa.Schema, exclude: Collection[str] = ()) -> dict[str, pa.DataType]:
     """The type of each column that is neither excluded nor pandas' index."""
     kinds = dict(zip(schema.names, schema.types, strict=True))
     index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -30,7 +29,7 @@ def candidates(schema: Any, exclude: Collection[str] = ()) -> dict[str, Any]:
     return kinds
 
 
-def scalar_columns(kinds: dict[str, Any]) -> list[str]:
+def scalar_columns(kinds: dict[str, pa.DataType]) -> list[str]:
     """The columns of numbers, but for whole numbers that are named like an index."""
     return [
         name
@@ -40,7 +39,7 @@ def scalar_columns(kinds: dict[str, Any]) -> list[str]:
     ]
 
 
-def vector_column(kinds: dict[str, Any], width_of: Callable[[str], int]) -> str | None:
+def vector_column(kinds: dict[str, pa.DataType], width_of: Callable[[str], int]) -> str | None:
     """The one column of vectors, if the columns of numbers are plainly notes about it."""
     nested = {name: kind for name, kind in kinds.items() if not pa.types.is_primitive(kind)}
     dtypes = {name: d for name, kind in nested.items() if (d := vector_dtype(kind)) is not None}
@@ -60,7 +59,7 @@ def vector_column(kinds: dict[str, Any], width_of: Callable[[str], int]) -> str 
     raise InputError(cause, Wording("Say which, with {columns}.", columns=...), "ambiguous")
 
 
-def _may_be_data(kind: Any) -> bool:
+def _may_be_data(kind: pa.DataType) -> bool:
     """Whether a nested type holds a list of floats, or is a record of nothing but floats."""
     kind = plain_type(kind)
     dtype = vector_dtype(kind)
@@ -71,7 +70,9 @@ def _may_be_data(kind: Any) -> bool:
     return is_all_floats or any(map(_may_be_data, inner))
 
 
-def inspect_columns(kinds: dict[str, Any], head_of: Callable[[list[str]], Any]) -> None:
+def inspect_columns(
+    kinds: dict[str, pa.DataType], head_of: Callable[[list[str]], pa.RecordBatch]
+) -> None:
     """Refuses data that would be left out for its type, and an index that would be fitted."""
     suspects = [
         name

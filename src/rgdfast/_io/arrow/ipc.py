@@ -6,7 +6,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, TypeAlias
 
 import pyarrow as pa
 
@@ -20,10 +20,11 @@ from rgdfast._io.paths import is_url, open_path
 from rgdfast._io.request import Files
 from rgdfast._runtime import costs
 
+Reader: TypeAlias = pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader
 END_OF_STREAM = b"\0\0\0\0"  # the length of a message that does not follow
 
 
-def open_source(path: str) -> Any:
+def open_source(path: str) -> IO[bytes] | pa.NativeFile:
     """Arrow reads a local file without Python's lock."""
     return open_path(path) if is_url(path) else pa.OSFile(path)
 
@@ -31,7 +32,7 @@ def open_source(path: str) -> Any:
 class ArrowFile(ArrowTable):
     """A file in parts, each of which can be read by itself."""
 
-    def __init__(self, fields: Any, counts: list[int]) -> None:
+    def __init__(self, fields: pa.Schema, counts: list[int]) -> None:
         self._starts = [0, *itertools.accumulate(counts)]
         super().__init__(fields, self._starts[-1])
 
@@ -51,10 +52,12 @@ class ArrowFile(ArrowTable):
         return scalar_columns(kinds)
 
     @abstractmethod
-    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[Any]:
+    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[pa.RecordBatch]:
         """Record batches that have at least these columns, of `step` rows if that saves memory."""
 
-    def batches(self, columns: list[str], start: int, stop: int, step: int) -> Iterator[Any]:
+    def batches(
+        self, columns: list[str], start: int, stop: int, step: int
+    ) -> Iterator[pa.RecordBatch]:
         if start == stop:
             return
         parts = range(
@@ -106,7 +109,7 @@ class IpcTable(ArrowFile):
         )
 
     @contextmanager
-    def _open(self, places: list[int] | None = None, is_mapped: bool = False) -> Iterator[Any]:
+    def _open(self, places: list[int] | None = None, is_mapped: bool = False) -> Iterator[Reader]:
         """A mapped file gives the lengths of its batches without their values being read."""
         settings = pa.ipc.IpcReadOptions(use_threads=False, included_fields=places)
         with pa.memory_map(self.path) if is_mapped else open_source(self.path) as source:
@@ -114,12 +117,12 @@ class IpcTable(ArrowFile):
                 source, options=settings
             )
 
-    def _stored_batches(self, reader: Any, first: int) -> Iterator[Any]:
+    def _stored_batches(self, reader: Reader, first: int) -> Iterator[pa.RecordBatch]:
         if self._is_stream:
             return iter(reader)
         return map(reader.get_batch, range(first, reader.num_record_batches))
 
-    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[Any]:
+    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[pa.RecordBatch]:
         places = sorted(map(self.fields.get_field_index, columns))
         with self._open(places if len(places) < len(self.fields) else None) as reader:
             yield from self._stored_batches(reader, parts.start)

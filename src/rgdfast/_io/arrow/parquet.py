@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +29,7 @@ PAGED_BYTES = 2 << 20  # its dictionary and one of its pages, from these writers
 PAGING_WRITERS = ("parquet-cpp", "parquet-mr", "parquet-rs", "Polars")
 
 # When that is too much, a stripe of rows is filled a few columns at a time.
+COLUMNS_SHARE = 3 / 4  # of the memory, the most that all columns' readers may hold
 STRIPE_SHARE = 1 / 4  # of the memory, for the stripe, and as much for those columns
 MOST_STRIPES = 32  # in a row group, since each decodes the group from its start
 
@@ -71,7 +71,9 @@ class ParquetTable(ArrowFile):
             self.rows_together = min(ROWS_TOGETHER, fitting, self.shape[0])
             stripe_rows = max(int(STRIPE_SHARE * memory / row_bytes), 1)
             stripes = math.ceil(group_rows / stripe_rows)
-            is_too_much = column_bytes * len(self.columns) > max(memory * 3 / 4, SLIGHT_BYTES)
+            is_too_much = column_bytes * len(self.columns) > max(
+                COLUMNS_SHARE * memory, SLIGHT_BYTES
+            )
             if is_too_much and stripes <= MOST_STRIPES:
                 self._columns_together = max(int(STRIPE_SHARE * memory / column_bytes), 1)
                 self.rows_together = min(stripe_rows, group_rows)
@@ -81,7 +83,7 @@ class ParquetTable(ArrowFile):
         self.access = self.access._replace(read_work=read_work, buffer_bytes=buffer_bytes)
 
     @contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _open(self) -> Iterator[parquet.ParquetFile]:
         with open_source(self.path) as source:
             yield parquet.ParquetFile(
                 source,
@@ -91,7 +93,7 @@ class ParquetTable(ArrowFile):
                 page_checksum_verification=True,
             )
 
-    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[Any]:
+    def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[pa.RecordBatch]:
         if self._kept is not None:
             yield from self._kept[self._starts[parts.start] :].to_batches()
             return

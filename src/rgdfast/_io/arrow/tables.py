@@ -24,6 +24,7 @@ from rgdfast._data.table import (
 from rgdfast._errors import InputError
 from rgdfast._io.arrow import values
 
+DENSE_SHARE = 0.5  # of Spark's cells that are stored, from which an index for each costs more
 LABEL_ROWS = 1 << 16  # at a time
 
 
@@ -32,12 +33,14 @@ class ArrowTable(Table):
 
     rows_together = 1  # the fewest that are worth decoding at once
 
-    def __init__(self, fields: Any, rows: int) -> None:
+    def __init__(self, fields: pa.Schema, rows: int) -> None:
         self.fields, self._rows = fields, rows
         self._cell_shapes: dict[str, tuple[int, ...]] = {}
 
     @abstractmethod
-    def batches(self, columns: list[str], start: int, stop: int, step: int) -> Iterator[Any]:
+    def batches(
+        self, columns: list[str], start: int, stop: int, step: int
+    ) -> Iterator[pa.RecordBatch]:
         """These columns of rows start..stop, at most `step` rows at a time."""
 
     def settle(self, columns: list[str], byte_work: float, **access: Any) -> None:
@@ -60,12 +63,12 @@ class ArrowTable(Table):
         stored, is_sparse = math.prod(schema.shape), False
         if self._is_spark and stored:  # a guess, for the choice of route alone
             share = values.spark_sizes(self._first_cells(columns[0]))[1].mean() / schema.shape[1]
-            if is_sparse := bool(share < 0.5):
+            if is_sparse := bool(share < DENSE_SHARE):
                 stored = 1 + int(stored * share)
         read_work = byte_work * schema.dtype.itemsize
         super().__init__(schema, Access(stored, 0, is_sparse, read_work, **access))
 
-    def _scalar_schema(self, kinds: list[Any]) -> Schema:
+    def _scalar_schema(self, kinds: list[pa.DataType]) -> Schema:
         dtypes = []
         for name, kind in zip(self.columns, kinds, strict=True):
             dtype = FLOAT32 if pa.types.is_null(kind) else values.number_dtype(kind)
@@ -80,11 +83,11 @@ class ArrowTable(Table):
         """Of all that `batches` can give."""
         return self.fields.names
 
-    def head(self, columns: list[str]) -> Any:
+    def head(self, columns: list[str]) -> pa.RecordBatch:
         batches = self.batches(columns, 0, min(HEAD_ROWS, self._rows), HEAD_ROWS)
         return next(batches, pa.record_batch({}))
 
-    def _first_cells(self, column: str) -> Any:
+    def _first_cells(self, column: str) -> pa.Array:
         """The first few that are not null."""
         for batch in self.batches([column], 0, self._rows, HEAD_ROWS):
             if batch.column(0).null_count < len(batch):
@@ -112,7 +115,7 @@ class ArrowTable(Table):
             yield from in_steps(self._matrix(batch, start), step)
             start += len(batch)
 
-    def _matrix(self, batch: Any, first: int) -> Block:
+    def _matrix(self, batch: pa.RecordBatch, first: int) -> Block:
         if self._is_spark:
             block = values.spark_vectors(batch.column(0), self.shape[1], first)
             return block if self.is_sparse else to_dense(block)

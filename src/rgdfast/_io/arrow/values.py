@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ LIST_TYPES = (
 SPARK_FIELDS = ["type", "size", "indices", "values"]
 
 
-def plain_type(kind: Any) -> Any:
+def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type of the values, however they are encoded."""
     if isinstance(kind, pa.BaseExtensionType):
         return plain_type(kind.storage_type)
@@ -31,7 +30,7 @@ def plain_type(kind: Any) -> Any:
     return kind
 
 
-def decoded(array: Any) -> Any:
+def decoded(array: pa.Array) -> pa.Array:
     """The array in its plain type."""
     if isinstance(array.type, pa.BaseExtensionType):
         return decoded(array.storage)
@@ -43,23 +42,23 @@ def decoded(array: Any) -> Any:
 
 
 @functools.lru_cache(256)
-def _number_dtype(kind: Any) -> Dtype | None:
+def _number_dtype(kind: pa.DataType) -> Dtype | None:
     if pa.types.is_decimal(kind):
         return FLOAT64
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     return pa.array([], kind).to_numpy(zero_copy_only=False).dtype if is_number else None
 
 
-def number_dtype(kind: Any) -> Dtype | None:
+def number_dtype(kind: pa.DataType) -> Dtype | None:
     """None unless each cell is one number. An extension, such as pandas' Period, is no number."""
     return None if isinstance(kind, pa.BaseExtensionType) else _number_dtype(plain_type(kind))
 
 
-def is_spark_vector(kind: Any) -> bool:
+def is_spark_vector(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) and [field.name for field in kind] == SPARK_FIELDS
 
 
-def vector_dtype(kind: Any) -> Dtype | None:
+def vector_dtype(kind: pa.DataType) -> Dtype | None:
     """None unless each cell is a list of numbers, at any depth, or one of Spark's vectors."""
     kind = plain_type(kind)
     if is_spark_vector(kind):
@@ -70,7 +69,7 @@ def vector_dtype(kind: Any) -> Dtype | None:
     return vector_dtype(kind.value_type) if dtype is None else dtype
 
 
-def fixed_shape(kind: Any) -> tuple[int, ...] | None:
+def fixed_shape(kind: pa.DataType) -> tuple[int, ...] | None:
     """The shape of every cell, if the type settles it."""
     kind = plain_type(kind)
     if isinstance(kind, pa.FixedSizeListType):
@@ -79,7 +78,7 @@ def fixed_shape(kind: Any) -> tuple[int, ...] | None:
     return None if pa.types.is_nested(kind) else ()
 
 
-def first_shape(lists: Any) -> tuple[int, ...]:
+def first_shape(lists: pa.Array) -> tuple[int, ...]:
     """The shape of the first cell that is not null."""
     cell = decoded(lists).drop_null()[:1]
     shape = []
@@ -90,7 +89,7 @@ def first_shape(lists: Any) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def numbers(array: Any) -> Array:
+def numbers(array: pa.Array) -> Array:
     """Nulls become NaN."""
     array = decoded(array)
     if array.null_count == len(array):
@@ -101,7 +100,7 @@ def numbers(array: Any) -> Array:
     return array.to_numpy(zero_copy_only=False)
 
 
-def vectors(lists: Any, shape: tuple[int, ...], first: int) -> Array:
+def vectors(lists: pa.Array, shape: tuple[int, ...], first: int) -> Array:
     """A row for each cell, in the order of storage. A null cell is a row of NaN."""
     lists = decoded(lists)
     present = np.arange(len(lists))
@@ -123,23 +122,23 @@ def vectors(lists: Any, shape: tuple[int, ...], first: int) -> Array:
     return rows
 
 
-def _lengths(lists: Any) -> Array:
+def _lengths(lists: pa.Array) -> Array:
     lengths = compute.list_value_length(lists)
     return (lengths.fill_null(0) if lengths.null_count else lengths).to_numpy()
 
 
-def spark_sizes(cells: Any) -> tuple[Array, Array]:
+def spark_sizes(cells: pa.Array) -> tuple[Array, Array]:
     """Each vector's length, and how many values it stores. Only a sparse one states a size."""
     _, sizes, _, values = cells.flatten()
     counts = _lengths(values)
     return np.where(_is_dense(cells), counts, sizes.fill_null(0).to_numpy()), counts
 
 
-def _is_dense(cells: Any) -> Array:
+def _is_dense(cells: pa.Array) -> Array:
     return cells.flatten()[0].fill_null(1).to_numpy() == 1
 
 
-def spark_vectors(cells: Any, width: int, first: int) -> Compressed:
+def spark_vectors(cells: pa.Array, width: int, first: int) -> Compressed:
     """Spark stores each row as dense or as sparse, whichever is shorter."""
     sizes, counts = spark_sizes(cells)
     if (odd := np.flatnonzero(sizes != width)).size:

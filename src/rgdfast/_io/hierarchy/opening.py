@@ -19,6 +19,7 @@ from rgdfast._io.shard import SLIGHT_BYTES, dense_access, dense_schema
 
 LARGEST_STRIPE = 256 << 20  # bytes of whole chunks that are worth reading at once
 STRIPE_SHARE = 1 / 4  # of the memory
+QUICK_SHARE = 1 / 4  # of the largest stripe, below which an axis is read without a second thought
 CHUNKS_AT_ONCE = 10  # that Zarr decodes, by default
 DEEPEST_GROUP = 8  # since links may go round in a circle
 
@@ -31,8 +32,9 @@ class ChunkedTable(Table):
         line_bytes = [max(size, 1) * schema.dtype.itemsize for size in schema.shape[::-1]]
         stripes = [lines * size for lines, size in zip(chunks, line_bytes, strict=True)]
         largest = min(LARGEST_STRIPE, max(STRIPE_SHARE * memory, SLIGHT_BYTES))
-        axis = int(stripes[0] > max(largest / 4, stripes[1]))
-        crosses = stripes[1 - axis] <= largest / 4 or not is_chunked
+        quick = QUICK_SHARE * largest
+        axis = int(stripes[0] > max(quick, stripes[1]))
+        crosses = stripes[1 - axis] <= quick or not is_chunked
 
         # Whole chunks at a time, or each would be decompressed again and again.
         self._lines_together, buffer_bytes = [1, 1], 0

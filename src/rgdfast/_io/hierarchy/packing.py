@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast._checks import Array
+from rgdfast._checks import Array, Dtype
 from rgdfast._data.blocks import Block, to_dense
 from rgdfast._data.table import Table, spacing_of, with_room_for_nan
 from rgdfast._data.views import View
@@ -15,7 +15,9 @@ from rgdfast._io.hierarchy.sparse_groups import text_attribute
 
 
 class _Unpacked(View):
-    def __init__(self, base: Table, gaps: Array, scale: Array, offset: Array, stored: Any) -> None:
+    def __init__(
+        self, base: Table, gaps: Array, scale: Array, offset: Array, stored: Dtype
+    ) -> None:
         """`scale` and `offset` hold one number or none. `stored` is the dtype that is meant."""
         self._gaps, self._scale, self._offset, self._stored = gaps, scale, offset, stored
         factors = (with_room_for_nan(part.dtype) for part in (scale, offset) if part.size)
