@@ -107,6 +107,14 @@ class Table:
     def row_labels(self) -> Labels | None:
         return None if self.origin is None else self.origin.row_labels()
 
+    def label_blocks(self, step: int) -> Iterator[Labels]:
+        """`row_labels`, about `step` rows at a time, so that a reader need not hold them all."""
+        has_own_labels = type(self).row_labels is not Table.row_labels
+        if self.origin is not None and not has_own_labels:
+            yield from self.origin.label_blocks(step)
+        elif labels := self.row_labels():
+            yield from map(labels.at, spans(0, self.shape[0], step))
+
     def annotation(self, axis: int, name: str) -> Array | None:
         """The annotation of the rows (0) or columns (1) that has this name, if any."""
         return None if self.origin is None else self.origin.annotation(axis, name)

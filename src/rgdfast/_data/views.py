@@ -147,6 +147,17 @@ class Selection(View):
         labels = self.base.row_labels()
         return labels and labels.at(self._chosen[0])
 
+    def label_blocks(self, step: int) -> Iterator[Labels]:
+        rows, first = self.positions(0), 0
+        if (np.diff(rows) <= 0).any():
+            yield from super().label_blocks(step)
+            return
+        for labels in self.base.label_blocks(step):
+            low, high = rows.searchsorted([first, first + len(labels.values)])
+            if high > low:
+                yield labels.at(rows[low:high] - first)
+            first += len(labels.values)
+
     def annotation(self, axis: int, name: str) -> Array | None:
         values = self.base.annotation(axis, name)
         return None if values is None else values[self._chosen[axis]]

@@ -22,7 +22,7 @@ from rgdfast._data.blocks import (
 from rgdfast._data.joined import CROSSING_SHARE, crossing_step, nearest_start
 from rgdfast._data.table import Access, Labels, Schema, Table, in_steps, schema_of, spans
 from rgdfast._data.views import View
-from rgdfast._errors import InputError, Place
+from rgdfast._errors import NO_ROOM, InputError, Place
 from rgdfast._io.columns import NotNames
 from rgdfast._io.paths import exists, signature
 from rgdfast._runtime.context import Context
@@ -41,6 +41,8 @@ def reading(path: str) -> Iterator[None]:
     except InputError as error:
         raise error.in_file(path) from error
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise
         cause = str(error).strip().rstrip(".") or type(error).__name__
         cause = f"it is truncated, corrupt or of another format ({cause})"
         raise InputError(cause, path=path) from error
@@ -85,6 +87,10 @@ class Shard(View):
     def row_labels(self) -> Labels | None:
         with reading(self.path):
             return self.base.row_labels()
+
+    def label_blocks(self, step: int) -> Iterator[Labels]:
+        with reading(self.path):
+            yield from self.base.label_blocks(step)
 
     def locate(self, row: int, column: int) -> Place:
         return self.base.locate(row, column)._replace(label=self.path)

@@ -1,13 +1,22 @@
 """AnnData's layout in HDF5 or Zarr, as any version of it, or another program, has written it."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from rgdfast._checks import Array, optional
-from rgdfast._data.annotated import FrameAnnotations, annotated, as_names
-from rgdfast._data.table import Table
+from rgdfast._data.annotated import (
+    NAMES_AT_ONCE,
+    Annotations,
+    FrameAnnotations,
+    Names,
+    annotated,
+    as_names,
+)
+from rgdfast._data.table import Table, spans
+from rgdfast._data.views import ALL
 from rgdfast._errors import InputError, choose_a_key
 from rgdfast._io.cells import cell_ranger
 from rgdfast._io.cells.anndata_objects import frames_for
@@ -47,18 +56,26 @@ def _open_anndata(path: str, root: Any, options: Files) -> Table:
     return annotated(table_at(Node(path, key), options.limit), obs, var)
 
 
-class _StoredFrame:
+class _StoredFrame(Annotations):
     """obs or var. Plain arrays are read here, since importing anndata takes as long as a fit."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
 
-    def names(self) -> Array:
+    def name_blocks(self, step: int) -> Iterator[Array]:
         with self._node.open() as frame:
-            if _is_record_array(frame):
-                return as_names(_values(frame[frame.dtype.names[0]]))
-            index = frame[text_attribute(frame, "_index") or "_index"]
-            return as_names(_values(index)) if _is_plain(index) else _decoded(frame).names()
+            index = _plain_index(frame)
+            if index is None or isinstance(index, np.ndarray):
+                whole = _decoded(frame).names() if index is None else _values(index)
+                yield from Names(whole).name_blocks(step)
+                return
+            count, chunks = index.shape[0], index.chunks
+        if chunks:  # or each would be decompressed again and again
+            step = max(step, min(chunks[0], NAMES_AT_ONCE))
+        for rows in spans(0, count, step):
+            with self._node.open() as frame:
+                names = _values(_plain_index(frame), rows)
+            yield names if names.dtype == object else as_names(names)
 
     def column(self, name: str) -> Array | None:
         with self._node.open() as frame:
@@ -68,6 +85,16 @@ class _StoredFrame:
                 return None
             column = frame[name]
             return _values(column) if _is_plain(column) else _decoded(frame).column(name)
+
+
+def _plain_index(frame: Any) -> Any:
+    """The array of the names, or None if it takes anndata to decode them."""
+    if _is_record_array(frame):
+        return frame[frame.dtype.names[0]]
+    index = frame[text_attribute(frame, "_index") or "_index"]
+    if text_attribute(index, "encoding-type") == "nullable-string-array":
+        return index["values"]  # in which a name that is absent is empty
+    return index if _is_plain(index) else None
 
 
 def _is_record_array(frame: Any) -> bool:
@@ -87,10 +114,10 @@ def _is_plain(column: Any) -> bool:
     return hasattr(column, "dtype") and "categories" not in getattr(column, "attrs", ())
 
 
-def _values(array: Any) -> Array:
-    values = np.asarray(readable(array)[:])
+def _values(array: Any, rows: slice = ALL) -> Array:
+    values = np.asarray(readable(array)[rows])
     if values.dtype == object and len(values) and isinstance(values[0], bytes):
-        values = values.astype(bytes)
+        return np.array([value.decode() for value in values.tolist()], object)
     return as_names(values) if values.dtype.kind in "SUT" else values
 
 
