@@ -3,17 +3,19 @@
 import csv
 import gc
 import hashlib
+import io
 import json
 import multiprocessing
 import os
 import re
 import signal
 import sys
+import tempfile
 import threading
 import warnings
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -26,11 +28,13 @@ from rgdfast._api.loading import load_with_stamp
 from rgdfast._cli import display, flags
 from rgdfast._cli.display import Exit
 from rgdfast._cli.flags import Flag, estimator
+from rgdfast._data.table import spans
 from rgdfast._errors import NO_ROOM
 from rgdfast._io.formats import expand, sources_of
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._io.paths import identity, signature
-from rgdfast._io.write.atomic import SCORE_SUFFIXES, as_text, atomically
+from rgdfast._io.write.formulas import as_text
+from rgdfast._io.write.outputs import SCORE_SUFFIXES, Outputs
 from rgdfast._persist.saving import write
 from rgdfast._runtime.context import Context
 
@@ -45,7 +49,7 @@ FLAGS = {
     "reading": flags.READING,
     "running": flags.SOLVING + flags.RUNNING,
 }
-NOT_IN_THE_ANSWER = ("inputs", "out_dir", "n_threads", "memory", "json")
+NOT_IN_THE_ANSWER = ("inputs", "files_read", "out_dir", "n_threads", "memory", "json")
 OWN_OUTPUT = re.compile(r"\.?[\w-]*-[0-9a-f]{12}\.(npz|scores\.\w+)(\.\w+\.partial)?")
 LOCK = ".rgdfast.lock"
 MOST_FILES_IN_A_TASK = 32  # enough to hide the cost of sending a task
@@ -94,6 +98,7 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
         if model is None:
             model = estimator(rf.PCA, arguments)
             context = Context(arguments.n_threads, arguments.memory)
+            context.note_inputs(*arguments.files_read)
             X = flags.data(path, arguments)
             table = open_table(to_be_scored(X, scores) if scores else X, context)
             with warnings.catch_warnings(action="ignore", category=rf.ConvergenceWarning):
@@ -103,9 +108,9 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
             for other in {f"{stem}.scores{suffix}" for suffix in SCORE_SUFFIXES} - {scores}:
                 if os.access(other, os.F_OK):  # an earlier run's, which no longer match the model
                     os.unlink(other)
-            # The model goes last, and vouches for the scores. Its checksums stand in for a sync.
+            # The model goes last, and vouches for the scores.
             left_out = ", ".join(table.schema.left_out)
-            write(model.as_saved(), stem + ".npz", [stamp(state), left_out], durable=False)
+            write(model.as_saved(), stem + ".npz", context.inputs, [stamp(state), left_out])
     except (ValueError, MemoryError, ImportError, OSError) as error:
         if isinstance(error, OSError) and error.errno in NO_ROOM:  # the next would fail too
             raise
@@ -125,16 +130,20 @@ def _fit_file(arguments: Namespace, settings: str, path: str) -> Outcome:
     )
 
 
-def _end_with_parent() -> None:
+def _start_worker(scratch: str) -> None:
+    """It ends at once on a signal, or with its parent. The parent clears up after it."""
+
     def wait() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
+    tempfile.tempdir = scratch
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=wait, daemon=True).start()
 
 
-def _outcomes(arguments: Namespace, paths: list[str]) -> Iterator[Outcome]:
+def _outcomes(arguments: Namespace, paths: list[str]) -> Generator[Outcome, None, None]:
     context = Context(arguments.n_threads, arguments.memory)
     workers = min(context.threads(), len(paths))
     options = {
@@ -174,12 +183,26 @@ def _until_a_kill(
     fit: Callable[[str], Outcome], paths: list[str], workers: int, task_size: int
 ) -> Iterator[Outcome]:
     starter = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
-    pool = ProcessPoolExecutor(workers, starter, _end_with_parent)
-    try:
-        with suppress(BrokenExecutor):
-            yield from pool.map(fit, paths, chunksize=task_size)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    others = set(multiprocessing.active_children())
+    with (
+        tempfile.TemporaryDirectory(prefix="rgdfast-") as scratch,
+        ProcessPoolExecutor(workers, starter, _start_worker, (scratch,)) as pool,
+    ):
+        try:
+            with suppress(BrokenExecutor):
+                tasks = [
+                    pool.submit(_each, fit, paths[own]) for own in spans(0, len(paths), task_size)
+                ]
+                for task in tasks:
+                    yield from task.result()
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()  # rather than wait for its files
+            raise
+
+
+def _each(fit: Callable[[str], Outcome], paths: list[str]) -> list[Outcome]:
+    return list(map(fit, paths))
 
 
 def _inputs(patterns: list[str], folder: str) -> list[str]:
@@ -218,7 +241,7 @@ def _alone_in(folder: str) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        print(display.printable(f"Waiting for another batch in {folder}"), file=sys.stderr)
+        display.complain(f"Waiting for another batch in {folder}")
         lock.acquire()
     try:
         yield
@@ -256,29 +279,33 @@ def _fit_all(arguments: Namespace) -> int:
                     f"{summary} is not a batch's summary, and will not be overwritten."
                 )
         os.unlink(summary)  # it is there only when a run has finished
-    progress: Iterable[Outcome] = _outcomes(arguments, paths)
+    running = _outcomes(arguments, paths)
+    progress: Iterable[Outcome] = running
     if sys.stderr.isatty():
         from tqdm import tqdm
 
         progress = tqdm(progress, total=len(paths), unit="file", leave=False)
-    outcomes: list[Outcome] = list(progress)
-    _remove_partial_files(arguments.out_dir)
-    with atomically(summary, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(Outcome._fields)
-        writer.writerows(
-            [as_text(cell) if isinstance(cell, str) else cell for cell in outcome]
-            for outcome in outcomes
-        )
+    try:
+        outcomes = list(progress)
+    finally:
+        running.close()  # which ends the workers
+        _remove_partial_files(arguments.out_dir)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(Outcome._fields)
+    for outcome in outcomes:
+        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in outcome)
+    with Outputs(arguments.files_read).create(summary) as file:
+        file.write(text.getvalue().encode(errors="backslashreplace"))
 
     counts = Counter(outcome.status for outcome in outcomes)
     if arguments.json:
         display.print_json({"summary": summary, "counts": dict(counts), "files": outcomes})
     else:
         for outcome in [outcome for outcome in outcomes if outcome.error][:MOST_ERRORS_SHOWN]:
-            print(display.printable(f"{outcome.input}: {outcome.error}"), file=sys.stderr)
+            display.complain(f"{outcome.input}: {outcome.error}")
         tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-        print(
+        display.say(
             f"{len(outcomes)} files: {tally}; {sum(o.reused for o in outcomes)} already done. See {summary}"
         )
     if counts["failed"]:

@@ -12,7 +12,7 @@ from rgdfast._io.formats import expand, format_of
 from rgdfast._io.opening import open_table
 from rgdfast._io.pairing import require_paired
 from rgdfast._io.request import Files
-from rgdfast._io.write.atomic import SCORE_SUFFIXES
+from rgdfast._io.write.outputs import SCORE_SUFFIXES
 from rgdfast._runtime.context import Context
 from rgdfast._stats.significance import Significance
 
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> int:
         model.transform(X, Y, out=arguments.scores, confounds=confounds)
     if arguments.plot:
         scores = model.transform(X, confounds=confounds)
-        figure.draw(arguments.plot, model, scores, figure.groups(x))
+        figure.draw(arguments.plot, model, scores, figure.groups(x), context.inputs)
     left_out = [name for own in (x, y, table) if own for name in own.schema.left_out]
     tests = _permutation_test(model, paths, arguments)
     if arguments.json:

@@ -1,6 +1,7 @@
 """What the command prints, and its exit codes."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
@@ -28,6 +29,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     NOT_CONVERGED = 3
     INTERRUPTED = 130  # 128 and the signal's number, as a shell gives
+    TERMINATED = 143
 
 
 def exit_code(report: "Report") -> Exit:
@@ -50,6 +52,14 @@ def printable(text: str) -> str:
         if text.isprintable()
         else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     )
+
+
+def say(line: str) -> None:
+    print(printable(line))
+
+
+def complain(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def plain(value: Any) -> Any:
@@ -91,7 +101,7 @@ def print_names(heading: str, names: Sequence[str] | None) -> None:
     if names is not None and len(names):
         hidden = len(names) - MOST_NAMES_SHOWN
         more = f", and {hidden} more" if hidden > 0 else ""
-        print(printable(f"{heading}: {', '.join(names[:MOST_NAMES_SHOWN])}{more}"))
+        say(f"{heading}: {', '.join(names[:MOST_NAMES_SHOWN])}{more}")
 
 
 def formatted(values: Array, style: str) -> list[str]:
@@ -104,7 +114,7 @@ def print_solution(columns: Mapping[str, Sequence[object]], report: "Report") ->
     failure = "unchecked" if report.estimated else "NOT converged"
     verdict = "converged" if report.converged else failure
     passes = "1 pass" if report.passes == 1 else f"{report.passes:g} passes"
-    print(f"{report.solver}, {passes}, {verdict} at tol {report.tol:g}")
+    say(f"{report.solver}, {passes}, {verdict} at tol {report.tol:g}")
 
 
 def print_pca(model: "PrincipalComponents", left_out: Sequence[str] = ()) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from rgdfast._api.eigh import eigh
 from rgdfast._cli import display, flags
 from rgdfast._cli.flags import Flag
-from rgdfast._io.write.atomic import atomically
+from rgdfast._io.write.outputs import Outputs
 
 WANTED = (
     Flag("-k", "how many pairs", type=int, required=True),
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
     A, B = flags.data(arguments.a, arguments), arguments.b and flags.data(arguments.b, arguments)
     result = eigh(A, B=B, **flags.options(WANTED + flags.SOLVING + flags.RUNNING, arguments))
     if arguments.output:
-        with atomically(arguments.output) as file:
+        with Outputs(arguments.files_read).create(arguments.output) as file:
             np.savez(file, values=result.values, vectors=result.vectors)
     if arguments.json:
         display.print_json(result._asdict())

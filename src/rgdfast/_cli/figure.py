@@ -1,11 +1,12 @@
 """The four panels that --plot draws."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import rgdfast as rf
 from rgdfast._checks import Array, optional
 from rgdfast._data.table import Table
-from rgdfast._io.write.atomic import atomically
+from rgdfast._io.write.outputs import Outputs
 
 if TYPE_CHECKING:
     from rgdfast._api.cca import CCA
@@ -16,7 +17,9 @@ MOST_LABELS_READ = 10**6  # only to see whether they name groups
 FEWEST_CHECKS_DRAWN = 3  # fewer residuals make no curve
 
 
-def draw(path: str, model: "PCA | CCA", scores: Array, colors: Array | None) -> None:
+def draw(
+    path: str, model: "PCA | CCA", scores: Array, colors: Array | None, inputs: Collection[str]
+) -> None:
     figure = optional("matplotlib.figure", "plot").Figure((10, 7.5), layout="constrained")
     axes = [panel.subplots() for panel in figure.subfigures(2, 2).ravel()]
     rf.plot.scree(model, axes[0])
@@ -27,7 +30,7 @@ def draw(path: str, model: "PCA | CCA", scores: Array, colors: Array | None) -> 
         rf.plot.loadings(model, axes[3], component=1)
     else:
         rf.plot.convergence(model, axes[3])
-    with atomically(path) as file:
+    with Outputs(inputs).create(path) as file:
         figure.savefig(file, format=path.rpartition(".")[2].lower(), dpi=110)
 
 

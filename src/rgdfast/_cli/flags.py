@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from rgdfast._io.request import Files, open_data
-from rgdfast._io.write.atomic import SCORE_SUFFIXES
+from rgdfast._io.write.outputs import SCORE_SUFFIXES
 from rgdfast._runtime.context import Context
 
 if TYPE_CHECKING:
@@ -227,4 +227,6 @@ def estimator(kind: type[Model], arguments: Namespace) -> Model:
 
 
 def context_for(arguments: Namespace) -> Context:
-    return Context(arguments.n_threads, arguments.memory, "auto")
+    context = Context(arguments.n_threads, arguments.memory, "auto")
+    context.note_inputs(*arguments.files_read)
+    return context

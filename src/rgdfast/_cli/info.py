@@ -26,7 +26,7 @@ def _describe_model(path: str, as_json: bool) -> None:
         described = {"estimator": type(model).__name__, "parameters": model.get_params()}
         display.print_json(described | display.attributes(model))
         return
-    print(repr(model))
+    display.say(repr(model))
     if hasattr(model, "correlations_"):
         display.print_cca(model)
     else:

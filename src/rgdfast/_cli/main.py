@@ -1,7 +1,7 @@
 """From arguments to a command, and from its errors to one line and an exit code.
 
 A command is the module of its name. It has `FLAGS`, by the headings of its help, and
-`run(arguments)`, which returns the exit code.
+`run(arguments)`, which returns the exit code. `arguments.files_read` has what its flags name.
 """
 
 import argparse
@@ -17,10 +17,11 @@ from typing import NoReturn
 
 from rgdfast import __version__
 from rgdfast._checks import optional
-from rgdfast._cli.display import Exit, describe_error
+from rgdfast._cli.display import Exit, complain, describe_error
 from rgdfast._cli.flags import PLOT_SUFFIXES, Flag, ListFile, listed
 from rgdfast._io.formats import expand
-from rgdfast._io.write.atomic import SCORE_SUFFIXES, names_a_folder, refuse_overwriting
+from rgdfast._io.write.outputs import SCORE_SUFFIXES, Outputs, names_a_folder
+from rgdfast._io.write.termination import Terminated, unwinding_on_sigterm
 
 COMMANDS = {
     "pca": "the principal components of the files' rows, taken together",
@@ -38,24 +39,34 @@ USERS_FAULTS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.E
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(Exit.BAD_INPUT, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+        complain(f"{self.prog}: error: {message}. See {self.prog} --help.")
+        self.exit(Exit.BAD_INPUT)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
     arguments = _parsed(sys.argv[1:] if argv is None else argv)
+    with unwinding_on_sigterm():
+        return _run(arguments)
+
+
+def _run(arguments: Namespace) -> int:
     command = importlib.import_module(f"rgdfast._cli.{arguments.command}")
     flags = listed(command.FLAGS)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            _check_outputs(flags, arguments, _inputs(flags, arguments))
+            arguments.files_read = _files_read(flags, arguments)
+            _check_outputs(flags, arguments)
             code: int = command.run(arguments)
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.SYSTEM_FAILED
+    except Terminated:
+        _say("error", "terminated")
+        return Exit.TERMINATED
     except KeyboardInterrupt:
         _say("error", "interrupted")
         return Exit.INTERRUPTED
@@ -86,7 +97,7 @@ def _parsed(words: Sequence[str]) -> Namespace:
     return top.parse_args(words)
 
 
-def _inputs(flags: list[Flag], arguments: Namespace) -> list[str]:
+def _files_read(flags: list[Flag], arguments: Namespace) -> list[str]:
     """The files that the flags name. Each @FILE is read, and gives way to its lines."""
     patterns = (path for flag in flags if flag.reads for path in flag.paths(arguments))
     paths = expand(tuple(patterns))
@@ -97,12 +108,12 @@ def _inputs(flags: list[Flag], arguments: Namespace) -> list[str]:
     return paths
 
 
-def _check_outputs(flags: list[Flag], arguments: Namespace, inputs: list[str]) -> None:
+def _check_outputs(flags: list[Flag], arguments: Namespace) -> None:
     """Before any work is done, so that none is lost."""
-    seen = set()
-    for flag in flags:
-        for path in flag.paths(arguments) if flag.writes else ():
-            refuse_overwriting(path, tuple(inputs))
+    outputs, seen = Outputs(arguments.files_read), set()
+    for flag in [flag for flag in flags if flag.writes]:
+        for path in map(os.path.expanduser, flag.paths(arguments)):
+            outputs.check(path)
             real = os.path.realpath(path)
             is_folder = flag.writes == SCORE_SUFFIXES and names_a_folder(path)
             if not (is_folder or path.lower().endswith(flag.writes)):
@@ -126,4 +137,4 @@ def _prepare_streams() -> None:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"rgdfast: {kind}: {message}", file=sys.stderr)
+    complain(f"rgdfast: {kind}: {message}".replace("\n", " "))

@@ -9,7 +9,7 @@ from rgdfast._cli import display, figure, flags, plink
 from rgdfast._cli.flags import SCORE_TARGETS, Flag, share
 from rgdfast._data.annotated import row_annotation
 from rgdfast._io.opening import to_be_scored
-from rgdfast._io.write.atomic import SCORE_SUFFIXES
+from rgdfast._io.write.outputs import SCORE_SUFFIXES
 
 FLAGS = {
     "inputs": (Flag("inputs", "files or globs", nargs="+", metavar="INPUT", reads=True),),
@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> int:
             )
         if arguments.plot:
             colors = figure.groups(table) if colors is None else colors
-            figure.draw(arguments.plot, model, _first_two_scores(fitted), colors)
+            figure.draw(arguments.plot, model, _first_two_scores(fitted), colors, context.inputs)
     if arguments.json:
         display.print_json(display.attributes(model) | {"columns_left_out": table.schema.left_out})
     else:

@@ -6,7 +6,7 @@ from rgdfast._api.loading import load
 from rgdfast._api.model import PrincipalComponents
 from rgdfast._cli import display, flags
 from rgdfast._cli.flags import SCORE_TARGETS, Flag, switch
-from rgdfast._io.write.atomic import SCORE_SUFFIXES
+from rgdfast._io.write.outputs import SCORE_SUFFIXES
 
 FLAGS = {
     "inputs": (
@@ -33,6 +33,7 @@ def run(arguments: Namespace) -> int:
         if arguments.confounds:
             raise ValueError(f"--confounds is for CCA, and {arguments.model} is a PCA.")
         table, projection, context, match, _ = model.scoring(X, arguments.least_squares)
+        context.note_inputs(*arguments.files_read)
         projection.scores(table, context, arguments.output, arguments.carry, arguments.dtype)
         counts = match.counts() if match else {"matched": table.shape[1], "flipped": 0, "absent": 0}
     elif arguments.least_squares or arguments.carry or arguments.dtype:
@@ -48,5 +49,5 @@ def run(arguments: Namespace) -> int:
         display.print_names("Columns", getattr(model, "feature_names_in_", None))
         if counts and hasattr(model, "feature_names_in_"):
             print(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
-        print(f"Wrote {model.n_components_} scores for each row to {arguments.output}")
+        display.say(f"Wrote {model.n_components_} scores for each row to {arguments.output}")
     return display.Exit.DONE

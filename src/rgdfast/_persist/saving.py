@@ -1,41 +1,67 @@
 """Models as .npz files: arrays under their attributes' names, and the rest as JSON. No pickle."""
 
+import functools
 import io
 import os
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from rgdfast._io.write.atomic import atomically
+from rgdfast._checks import Array, Dtype
+from rgdfast._io.write.outputs import Outputs, Path
 from rgdfast._persist.description import FORMAT as FORMAT
 from rgdfast._persist.description import Saved as Saved
 from rgdfast._persist.description import as_arrays, from_arrays
-from rgdfast._runtime.limits import BLOCK_BYTES
+from rgdfast._runtime.limits import format_bytes
+
+SMALL_BYTES = 1 << 20  # up to which copying the arrays costs less than the calls that it saves
+# `write` compresses nothing. Zipped again, a model of 2,000 in 60,000 genes shrinks 30 times.
+MOST_INFLATION = 100
+HARMLESS_BYTES = 64 << 20  # which a file may inflate to, however small it is
 
 
-def write(saved: Saved, path: Any, stamp: Any = None, durable: bool = True) -> None:
-    """`stamp` is any JSON that `opened` should give back."""
-    arrays: dict[str, Any] = as_arrays(saved, stamp)
-    is_small = sum(array.nbytes for array in arrays.values()) < BLOCK_BYTES
-    arrays["rgdfast_format"] = FORMAT
-    with atomically(path, durable=durable) as file:
-        if is_small:  # on a real file, seeking back to each member's header takes longer
-            whole = io.BytesIO()
-            np.savez(whole, **arrays)
-            file.write(whole.getbuffer())
+def write(saved: Saved, path: Path, inputs: Collection[str] = (), stamp: object = None) -> None:
+    """`inputs` are the files not to replace, and `stamp` is any JSON that `opened` should give back."""
+    arrays = as_arrays(saved, stamp) | {"rgdfast_format": np.array(FORMAT)}
+    # A new file needs no sync, since its checksums would tell if a power cut had damaged it.
+    with Outputs(inputs).create(path, sync=False) as file:
+        if sum(array.nbytes for array in arrays.values()) < SMALL_BYTES:
+            file.write(_archive(arrays))
         else:
             np.savez(file, **arrays)
 
 
+def _archive(arrays: dict[str, Array]) -> bytes:
+    """What `np.savez` writes, without its seeks and its working out of each header."""
+    whole = io.BytesIO()
+    with zipfile.ZipFile(whole, "w") as archive:
+        for name, array in arrays.items():
+            is_fortran = array.flags.fnc
+            header = _header(array.dtype, is_fortran, array.shape)
+            content = array.tobytes("F" if is_fortran else "C")
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), header + content)
+    return whole.getvalue()
+
+
+@functools.lru_cache
+def _header(dtype: Dtype, is_fortran: bool, shape: tuple[int, ...]) -> bytes:
+    header, descr = io.BytesIO(), np.lib.format.dtype_to_descr(dtype)
+    fields = {"descr": descr, "fortran_order": is_fortran, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
 @contextmanager
-def opened(path: Any) -> Iterator[tuple[Saved, Any]]:
+def opened(path: Path) -> Iterator[tuple[Saved, Any]]:
     """A file's model and stamp. An error in the `with` block, too, means that it is damaged."""
     name = os.fspath(path)
     with open(os.path.expanduser(path), "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
+                _refuse_inflation(archive.zip, os.fstat(file.fileno()).st_size)
                 version = int(archive["rgdfast_format"]) if "rgdfast_format" in archive else 0
                 if 1 <= version <= FORMAT:
                     yield from_arrays(dict(archive), version)
@@ -49,3 +75,9 @@ def opened(path: Any) -> Iterator[tuple[Saved, Any]]:
     raise ValueError(
         f"{name} has format {version}, and this rgdfast reads format {FORMAT}. Upgrade rgdfast."
     )
+
+
+def _refuse_inflation(archive: zipfile.ZipFile, size: int) -> None:
+    inflated = sum(member.file_size for member in archive.infolist())
+    if inflated > max(MOST_INFLATION * size, HARMLESS_BYTES):
+        raise ValueError(f"its {format_bytes(size)} would inflate to {format_bytes(inflated)}")

@@ -151,8 +151,3 @@ def _chosen(batches: Iterator[Any], rows: Array) -> Iterator[Any]:
         low, high = rows.searchsorted([first, first + len(batch)])
         yield batch if high - low == len(batch) else batch.take(rows[low:high] - first)
         first += len(batch)
-
-
-def has_family_labels(table: Table) -> bool:
-    labels = table.row_labels() if _source_of(table) is None else None
-    return labels is not None and labels.within is not None

@@ -1,0 +1,45 @@
+"""Scores in their own dtype, in a binary file."""
+
+import os
+import tempfile
+from typing import IO
+
+import numpy as np
+
+from rgdfast._checks import Array, Dtype
+from rgdfast._errors import InputError, Wording
+
+
+def narrowed(scores: Array, dtype: Dtype) -> Array:
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            return np.ascontiguousarray(scores, dtype)
+    except FloatingPointError:
+        cause = f"A score of {np.abs(scores).max():.3g} is too large for {dtype}."
+        raise InputError(cause, Wording("Choose a wider {dtype}.", dtype=...), "setting") from None
+
+
+def temporary_beside(path: str) -> IO[bytes]:
+    """On the same disk, and without a name, so that no kill leaves it behind."""
+    return tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path)))
+
+
+class StoredRows:
+    """Rows of a binary matrix in a file, which any thread may set in any order."""
+
+    def __init__(self, file: IO[bytes], columns: int, dtype: Dtype) -> None:
+        file.flush()
+        self._file, self._offset = file, file.tell()
+        self._columns, self._dtype, self.row_bytes = columns, dtype, columns * dtype.itemsize
+
+    def __setitem__(self, rows: slice, values: Array) -> None:
+        rest = narrowed(values, self._dtype).reshape(-1).view(np.uint8)
+        place = self._offset + rows.start * self.row_bytes
+        while len(rest):
+            written = os.pwrite(self._file.fileno(), rest.data, place)
+            rest, place = rest[written:], place + written
+
+    def __getitem__(self, rows: slice) -> Array:
+        self._file.seek(self._offset + rows.start * self.row_bytes)
+        content = self._file.read((rows.stop - rows.start) * self.row_bytes)
+        return np.frombuffer(content, self._dtype).reshape(-1, self._columns)
