@@ -53,7 +53,7 @@ modules = [
   'dense/basis', 'dense/linalg', 'dense/permuted', 'dense/reduction', 'dense/secular',
   'factor/cholesky',
   'gradient/steps',
-  'many/batch', 'many/gaps', 'many/sliding', 'many/small', 'many/top_pairs',
+  'many/batch', 'many/gaps', 'many/small', 'many/top_pairs',
   'runtime/base',
   'tiles/calls', 'tiles/decimals', 'tiles/sparse', 'tiles/thin', 'tiles/tiles', 'tiles/transform',
 ]

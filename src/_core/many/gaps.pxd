@@ -20,7 +20,6 @@ cdef class WeightedProblems:
     cdef Spread spread
     cdef Scratch summary, factors, values, vectors
 
-    cdef Index space(self) noexcept
     cdef bint is_wanted(self, Index index, Index rows) noexcept nogil
     cdef bint measure(self, Index index, const Matrix *X, const double *summed) noexcept nogil
     cdef double iterate(self, Columns A, bint is_factor, double *V) noexcept nogil

@@ -42,17 +42,13 @@ cdef class WeightedProblems:
         self.k, self.d, self.pitch = answers.k, answers.d, square_pitch(answers.d)
         self.most_rows, self.fewest = len(roots), fewest
         if not ((problems.count, problems.cols, pairs.k) == (answers.count, self.d, self.k)
-                and pairs.d == self.space() and pairs.largest >= self.most_rows):
+                and pairs.d == self.d and pairs.largest >= self.most_rows):
             raise ValueError("the problems do not match the answers")
         self.roots = <const double *>packed(roots, 8, self.most_rows)
         self.weights = <const double *>packed(weights, 8, answers.count, 2)
         self.center, self.scale, self.tol = center, scale, tol
         self.summary, self.factors = Scratch(8 * SUMMARY * self.pitch), Scratch(8 * self.d)
         self.values, self.vectors = Scratch(8 * self.k), Scratch(8 * self.k * self.d)
-
-    cdef Index space(self) noexcept:
-        """The length of the vectors that are iterated on."""
-        return self.d
 
     cdef bint is_wanted(self, Index index, Index rows) noexcept nogil:
         return not self.answers.solved[index] and max(2, self.k + self.center) <= rows <= self.most_rows

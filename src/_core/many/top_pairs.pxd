@@ -16,7 +16,6 @@ cdef class TopPairs:
 
     cdef bint decompose(self, double *A, Index size, double *values, double *V) noexcept nogil
     cdef void begin_run(self) noexcept nogil
-    cdef void shift_start(self, Index by) noexcept nogil
     cdef double iterate(self, Columns A, bint is_factor, double tol, double *values, double *V) noexcept nogil
     cdef void multiply(self, const double *v, double *image) noexcept nogil
     cdef void project_out(self, Index m, double *v) noexcept nogil

@@ -6,7 +6,7 @@ that is repeated or new, so a random probe then searches the rest of the space.
 
 cimport cython
 from libc.math cimport INFINITY, fabs, log10, sqrt
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, active, packed
 from .blas cimport check_blas_size, gemm, scipy_cblas_daxpy, scipy_cblas_ddot, scipy_cblas_dscal
@@ -77,12 +77,6 @@ cdef class TopPairs:
         """Forgets the matrices so far."""
         self.gave_up, self.first_check = False, self.k
         memcpy(self.start.data, self.randoms, 8 * self.d)
-
-    cdef void shift_start(self, Index by) noexcept nogil:
-        """For a next matrix that has lost its first rows and columns, and gained as many."""
-        cdef double *start = <double *>self.start.data
-        memmove(start, start + by, 8 * (self.d - by))
-        memset(start + self.d - by, 0, 8 * by)
 
     cdef double iterate(self, Columns A, bint is_factor, double tol, double *values,
                         double *V) noexcept nogil:

@@ -92,11 +92,6 @@ typedef struct {
     Index fewest;
 } Gaps;
 
-/* Over the values of a column with gaps. `count` and `sizes`, the sum of magnitudes, are not weighted. */
-typedef struct {
-    double count, weight, total, squares, sizes;
-} PresentSums;
-
 /* A tile as integers. Its rows are 32-bit words. `starts` is room for WORD_RUNS words a column. */
 typedef struct {
     Tile words;
@@ -218,13 +213,6 @@ typedef struct {
     double (*secular_vector)(const Secular *, Index root, double *out);
     void (*centre_present)(const Tile *, const double *root, const Gaps *, int center, double *summary,
                            Index pitch);
-    PresentSums (*present_sums)(const double *column, const double *root, Index rows);
-    void (*add_present)(const double *column, Index rows, double slope, double offset, double *out);
-    void (*fill_gaps)(const double *column, const double *root, Index rows, double shift, double added,
-                      double *out);
-    void (*present_dots)(const double *const columns[2], const double shifts[2], const Columns *U, double *out);
-    void (*fold_strip)(double *strip, Index top, const Columns *K, const double *c, const double *root,
-                       double *G, Index pitch);
     void (*add_through)(const Columns *A, const double *v, double weight, double *out);
 
     double (*short_dot)(const double *, const double *, Index);

@@ -63,9 +63,6 @@ cdef extern from "kernels.h" nogil:
         void *data
         Index rows, cols, row_step, panel_step
 
-    ctypedef struct PresentSums:
-        double count, weight, total, squares, sizes
-
     ctypedef struct Gaps:
         bint has_code
         double code
@@ -168,12 +165,6 @@ cdef extern from "kernels.h" nogil:
         void (*secular_weights)(const Secular *, Index, Index) noexcept nogil
         double (*secular_vector)(const Secular *, Index, double *) noexcept nogil
         void (*centre_present)(const Tile *, const double *, const Gaps *, bint, double *,
-            Index) noexcept nogil
-        PresentSums (*present_sums)(const double *, const double *, Index) noexcept nogil
-        void (*add_present)(const double *, Index, double, double, double *) noexcept nogil
-        void (*fill_gaps)(const double *, const double *, Index, double, double, double *) noexcept nogil
-        void (*present_dots)(const double **, const double *, const Columns *, double *) noexcept nogil
-        void (*fold_strip)(double *, Index, const Columns *, const double *, const double *, double *,
             Index) noexcept nogil
         void (*add_through)(const Columns *, const double *, double, double *) noexcept nogil
         double (*short_dot)(const double *, const double *, Index) noexcept nogil

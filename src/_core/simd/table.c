@@ -18,7 +18,7 @@
 #include "across.h"
 #include "secular.h"
 #include "present.h"
-#include "sliding.h"
+#include "lanczos.h"
 #include "samples.h"
 #endif
 
@@ -61,11 +61,6 @@ const Kernels TABLE = {
     .secular_weights = secular_weights,
     .secular_vector = secular_vector,
     .centre_present = centre_present,
-    .present_sums = present_sums,
-    .add_present = add_present,
-    .fill_gaps = fill_gaps,
-    .present_dots = present_dots,
-    .fold_strip = fold_strip,
     .add_through = add_through,
     .short_dot = short_dot,
     .short_axpy = short_axpy,

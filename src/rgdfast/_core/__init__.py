@@ -20,7 +20,6 @@ with private_blas():
     from .records import *
     from .reduction import *
     from .secular import *
-    from .sliding import *
     from .small import *
     from .sparse import *
     from .steps import *

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,6 @@ from rgdfast._runtime.team import in_ranges
 
 MOST_COLUMNS_TO_SLIDE = 200  # beyond them, starting from the last window beats decomposing its sums
 GROUP_BYTES = 32 << 20
-RUN_SHARE = 0.25  # of a window, the rows that a run adds; more leave it fewer columns to share
-LONGEST_RUN = 64  # windows; by then, what they share costs little
 
 
 class Windows(NamedTuple):
@@ -50,8 +47,6 @@ def solve_windows(batch: Batch, windows: Windows) -> None:
         if batch.size <= MOST_COLUMNS_TO_SLIDE and batch.suits_sums(windows.first):
             _slide(batch, windows)
             batch.solve_by_sums(windows.first)
-        else:
-            _share_row_products(batch, windows)
         batch.solve_afresh(np.full(len(batch.ok), windows.first), windows.step < windows.first)
     batch.solve_one_by_one()
 
@@ -68,24 +63,6 @@ def _slide(batch: Batch, windows: Windows) -> None:
     if group > 1:
         work = costs.small_problem_work(2 * window / group + 4 * step, batch.size)
         batch.share_out(work, slide, group)
-
-
-def _share_row_products(batch: Batch, windows: Windows) -> None:
-    """Scales would change every product between rows from one window to the next."""
-    series, window, step, _ = windows
-    size, k = batch.size, batch.settings.k
-    run = min(1 + int(RUN_SHARE * window / step), LONGEST_RUN, len(batch.ok))
-    memory = costs.row_products_bytes(window + run * step, size)
-    if batch.settings.scale or memory > batch.context.memory / 2:
-        return
-    if not costs.suits_row_products(window, size, k, run):
-        return
-    steps = costs.warm_steps(costs.lapack_work(window, k), window, window, k)
-    lengths = np.full(len(batch.ok), window)
-    kind = partial(_core.SlidingWindows, series, step, run)
-    kernel = batch.weighted_kernels(kind, lengths, window, window, steps)
-    work = costs.compiled_fit_work(window, size, k)  # at most, where every column has many gaps
-    batch.share_out(work, lambda start, stop: kernel().solve(start, stop), run, memory)
 
 
 def _grow(batch: Batch, stops: Array) -> None:
