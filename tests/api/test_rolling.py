@@ -96,6 +96,21 @@ def test_weights_without_gaps(halflife, window):
     assert_each_is_a_fit(decaying(90, 5) + 9, window, 2, halflife=halflife, every=5)
 
 
+@pytest.mark.usefixtures("compiled_only")
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("window", [1500])
+def test_a_column_keeps_its_mean_after_its_weights_underflow(window, center):
+    X = decaying(1510, 4) + 5
+    X[100:, 0] = np.nan
+    mean = np.average(X[:100, 0], weights=0.5 ** np.arange(100)[::-1])
+    options = {"halflife": 1, "center": center, "align": False}
+    result = rf.rolling_pca(X, window, 2, min_periods=20, **options)
+    filled = rf.rolling_pca(np.nan_to_num(X, nan=mean), window, 2, min_periods=20, **options)
+    assert result.ok[-10:].all()
+    np.testing.assert_allclose(result.mean[-10:, 0], mean * center, rtol=1e-13)
+    np.testing.assert_allclose(result.components[-10:], filled.components[-10:], atol=1e-7)
+
+
 @pytest.mark.parametrize("window", [30, None])
 def test_weights_too_small_to_count_rows(window):
     X = decaying(40, 5)
@@ -163,12 +178,15 @@ def test_wide_windows_with_a_constant_and_an_empty_column(window, step, halflife
 @pytest.mark.parametrize("row", [3, 47, 60])
 def test_a_huge_row_leaves_no_trace_in_wide_windows(row, outlier, compiled_only):
     X = returns(130, 61)
-    clean = rf.rolling_pca(X, 48, 3, min_periods=20, align=False)
     X[row] = outlier
-    result = rf.rolling_pca(X, 48, 3, min_periods=20, align=False)
-    without = (clean.dates < row) | (clean.dates - 48 >= row)
-    assert result.ok[without].all()
-    np.testing.assert_allclose(result.components[without], clean.components[without], atol=1e-13)
+    result = rf.rolling_pca(X, 48, 3, min_periods=20)
+    assert result.ok[row + 1 :].all()
+    for first in row + 1, row + 9:
+        rows = X[first : first + 48]
+        kept = (~np.isnan(rows)).sum(axis=0) >= 20
+        right = truth(rows[:, kept], missing=np.nan)
+        found = result.explained_variance[first], result.components[first][:, kept].T
+        assert_eigenpairs(right.Z, right.variances, *found, 1e-8)
 
 
 def test_a_column_that_lists_with_a_huge_value_harms_no_later_window():

@@ -15,7 +15,8 @@ enum { PACKED_SLAB = 128, WIDE_PRODUCT = 128 }; /* `forward` packs so many rows 
 enum { MISSING_CALL = -127 }; /* what a genotype's allele count is, where it has none */
 enum { HALF_ROUNDS = 14, ALL_ROUNDS = 27 }; /* of multisection, for float32 and for float64 */
 enum { SUM, SQUARES, MAGNITUDE, STORED, MOMENTS }; /* what is summed for each feature */
-enum { COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_KEPT, SUMMARY }; /* of a column with gaps */
+enum { COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_WEIGHT, COLUMN_KEPT, SUMMARY }; /* of a column with gaps */
+#define FADED_WEIGHT 1e-150 /* below it, a weight times a value may underflow */
 typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
 
 /* How a Gram matrix is multiplied: in floating point; rounded at random to 16 bits; rounded to

@@ -8,7 +8,7 @@ cdef extern from "kernels.h" nogil:
     enum: SPARSE_LINES, HALF_ROUNDS, ALL_ROUNDS
     enum: MISSING_CALL
     enum: SUM, SQUARES, MAGNITUDE, STORED, MOMENTS
-    enum: COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_KEPT, SUMMARY
+    enum: COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_WEIGHT, COLUMN_KEPT, SUMMARY
     ctypedef enum Dtype:
         BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE
     ctypedef enum Arithmetic:
@@ -62,6 +62,8 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Tile:
         void *data
         Index rows, cols, row_step, panel_step
+
+    const double FADED_WEIGHT
 
     ctypedef struct Gaps:
         bint has_code
