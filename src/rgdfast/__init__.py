@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rgdfast._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from rgdfast import plot, reference, scanpy, solvers, theory
+    from rgdfast import plot, reference, scanpy, select, solvers, theory
     from rgdfast._api.batch import BatchResult, batch_pca
     from rgdfast._api.cca import CCA
     from rgdfast._api.eigh import eigh
@@ -38,6 +38,7 @@ __all__ = [
     "reference",
     "rolling_pca",
     "scanpy",
+    "select",
     "show_config",
     "solvers",
     "svd",

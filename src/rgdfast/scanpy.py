@@ -126,4 +126,4 @@ def _total_variance(fitted: Scoring) -> float:
     """About the means, which an uncentred fit does not report. It takes a pass."""
     options = Options(missing=fitted.projection.missing)
     columns = Standardised(fitted.table, options, FLOAT64, fitted.context).measure()
-    return float(np.square(columns.deviation / fitted.projection.scale).sum())
+    return float(np.square(columns.deviation / fitted.projection.scaling.scale).sum())

@@ -13,7 +13,7 @@ from genotypes import write_bed
 from oracle import assert_fits, decaying, gaussian, truth
 
 import rgdfast as rf
-from rgdfast._api.model import Fit
+from rgdfast._api import streaming_pca
 from rgdfast._io.shard import Shard
 from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._runtime.team import Team
@@ -277,7 +277,7 @@ def test_an_interrupted_solve_leaves_nothing_stale(monkeypatch):
     X = gaussian(300, 4)
     model = rf.StreamingPCA(3).partial_fit(X[:5])
     with monkeypatch.context() as patch:
-        patch.setattr(Fit, "of", lambda *_: 1 / 0)
+        patch.setattr(streaming_pca, "component_attributes", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             model.transform(X)
     assert model.partial_fit(X[5:100]).n_samples_ == 100
@@ -285,10 +285,14 @@ def test_an_interrupted_solve_leaves_nothing_stale(monkeypatch):
 
 
 def test_a_batch_that_arrives_during_a_solve_is_not_missed(monkeypatch):
-    X, finish = gaussian(300, 4), Fit.of
+    X, finish = gaussian(300, 4), streaming_pca.component_attributes
     model = rf.StreamingPCA(3).partial_fit(X[:100])
     with monkeypatch.context() as patch:
-        patch.setattr(Fit, "of", lambda *parts: model.partial_fit(X[100:]) and finish(*parts))
+        patch.setattr(
+            streaming_pca,
+            "component_attributes",
+            lambda *parts, **named: model.partial_fit(X[100:]) and finish(*parts, **named),
+        )
         assert model.n_samples_ == 100
     assert_fits(model, X)
 

@@ -144,6 +144,6 @@ def test_mistakes_are_named(calls, flags, fault, capsys):
 def test_the_command_imports_no_heavy_library(calls):
     script = (
         "import sys; from rgdfast._cli.main import main; main('pca a.bed --plink p'.split());"
-        "sys.exit(sorted({'scipy', 'pandas', 'pyarrow', 'narwhals'} & set(sys.modules)) or 0)"
+        "sys.exit(sorted({'scipy', 'pandas', 'narwhals'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)

@@ -56,6 +56,10 @@ MODELS = {
     "stream-huge-row": lambda: in_flight(
         rf.StreamingPCA(2, solver="krasulina").fit(np.vstack([ROWS[:300], 1e3 * ROWS[:1]]))
     ),
+    # Since format 3.
+    "pca-stages": lambda: rf.PCA(
+        2, normalize="l2", log1p=True, features=rf.select.CommonVariants(geno=0.1), missing=np.nan
+    ).fit(np.where((STEPS % 5 == 0) & (np.arange(5) == 1), np.nan, np.abs(ROWS))),
 }
 
 
@@ -76,7 +80,7 @@ def scores(model):
 
 
 if __name__ == "__main__":
-    from rgdfast._persist.saving import FORMAT
+    from rgdfast._persist.description import FORMAT
 
     folder = Path(__file__).parent / f"format{FORMAT}"
     folder.mkdir()  # an existing format's files are never rewritten

@@ -1,4 +1,3 @@
-import inspect
 import json
 import pickle
 from pathlib import Path
@@ -11,12 +10,13 @@ from saved.models import MODELS, ROWS, scores
 
 import rgdfast as rf
 from rgdfast._cli.display import attributes, plain
-from rgdfast._persist.records import RECORDS
-from rgdfast._persist.saving import FORMAT
-from rgdfast._persist.schema import ESTIMATORS
-from rgdfast._persist.stream_records import STREAM_RECORDS
+from rgdfast._persist.description import FORMAT
+from rgdfast._persist.records import records_for
+from rgdfast._persist.values import fields_of
 
-FIXTURES = sorted(Path(__file__).parent.glob("format*"))
+FIXTURES = sorted(Path(__file__).parent.glob("format*/"))
+PINNED = Path(__file__).with_name("fields.json")
+RECORDS = records_for("streaming_pca")
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -40,12 +40,14 @@ def test_every_released_format_opens(path):
         np.testing.assert_allclose(scores(rf.load(path)), expected[path.stem], atol=1e-8)
 
 
-def test_the_present_format_has_fixtures_of_every_stream_record():
+def test_the_models_hold_every_record_of_a_stream_or_a_stage(tmp_path):
     text = ""
-    for path in (FIXTURES[0].parent / f"format{FORMAT}").glob("stream-*"):
-        with np.load(path) as archive:
+    for build in MODELS.values():
+        build().save(tmp_path / "model.npz")
+        with np.load(tmp_path / "model.npz") as archive:
             text += archive["description"].tobytes().decode()
-    assert [name for name in STREAM_RECORDS if f'{{"{name}": {{' not in text] == []
+    lacking = {name for name in RECORDS if f'{{"{name}": {{' not in text}
+    assert lacking <= {"davidson", "krasulina", "rgd", "irsrg"}  # settings, like "oja" and "krylov"
 
 
 def test_a_stream_of_one_row(tmp_path):
@@ -120,32 +122,73 @@ def test_what_cannot_be_saved_or_loaded(tmp_path):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_schema_has_every_parameter_and_attribute(name):
-    """If this fails, add the missing name to _persist/schema.py."""
+def test_everything_that_a_fit_sets_is_saved(name):
+    """If this fails, annotate the attribute in its class."""
     model = MODELS[name]()
     saved = model.as_saved()
-    fields = ESTIMATORS[saved.estimator]
-    assert set(fields.parameters) == model.get_params().keys()
-    annotated = {name for kind in type(model).__mro__ for name in inspect.get_annotations(kind)}
-    held = saved.state.keys() - fields.parameters - {"_started_with"}  # which loading rebuilds
-    assert held | {name for name in annotated if name.endswith("_")} <= fields.attributes.keys()
+    held = vars(model).keys() - saved.parameters.keys() - {"_started_with"}  # loading rebuilds it
+    assert {name.strip("_") for name in held} == saved.attributes.keys()
 
 
-@pytest.mark.parametrize("name", RECORDS | STREAM_RECORDS)
-def test_the_schema_has_every_field_of_a_record(name):
-    kind, fields = (RECORDS | STREAM_RECORDS)[name]
-    assert set(fields.values()) == inspect.signature(kind).parameters.keys()
+def saved_fields():
+    estimators = rf.PCA, rf.PrivatePCA, rf.StreamingPCA, rf.CCA, rf.StreamingCCA
+    return {
+        "format": FORMAT,
+        "parameters": {kind._saved_as: " ".join(sorted(kind._defaults())) for kind in estimators},
+        "attributes": {
+            kind._saved_as: " ".join(sorted(name.strip("_") for name in kind._fitted_fields()))
+            for kind in estimators
+        },
+        "records": {name: " ".join(sorted(fields_of(kind))) for name, kind in RECORDS.items()},
+    }
 
 
-def test_what_a_file_lacks_gets_its_default(tmp_path, monkeypatch):
-    fields = ESTIMATORS["pca"]
-    older = fields._replace(parameters=tuple(set(fields.parameters) - {"whiten"}))
-    monkeypatch.setitem(ESTIMATORS, "pca", older)
-    rf.PCA(2, whiten=True).fit(ROWS).save(tmp_path / "model.npz")
-    newer = fields._replace(attributes=fields.attributes | {"added_": 7})
-    monkeypatch.setitem(ESTIMATORS, "pca", newer)
-    loaded = rf.load(tmp_path / "model.npz")
-    assert (loaded.whiten, loaded.added_) == (False, 7)
+def test_the_saved_format_is_pinned():
+    """Add a new name to fields.json. To rename or drop a released one takes a migration too."""
+    assert saved_fields() == json.loads(PINNED.read_text())
+
+
+def test_what_a_file_lacks_gets_its_default_if_it_has_one():
+    saved = rf.PCA(2, whiten=True, features=[0, 1]).fit(ROWS).as_saved()
+    del saved.parameters["whiten"], saved.attributes["empty_columns"]
+    loaded = rf.PCA.from_saved(saved)
+    assert (loaded.whiten, loaded.empty_columns_) == (False, None)
+    del saved.attributes["fill"]
+    with pytest.raises(ValueError, match="fill_ is missing"):
+        rf.PCA.from_saved(saved)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES[1].glob("[!e]*.npz")), ids=lambda path: path.stem)
+def test_a_model_of_format_2_is_whole_when_saved_again(path, tmp_path):
+    rf.load(path).save(tmp_path / "again.npz")
+    with np.load(path.with_name("expected.npz")) as expected:
+        found = scores(rf.load(tmp_path / "again.npz"))
+        np.testing.assert_allclose(found, expected[path.stem], atol=1e-8)
+
+
+def test_format_2_gets_its_stages_from_its_parameters(tmp_path):
+    X = np.abs(ROWS)
+    model = rf.PCA(2, normalize=9, log1p=True, features=[0, 2, 3], scale=True, clip=1).fit(X)
+    model.save(tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as archive:
+        arrays = {key: array for key, array in archive.items() if not key.startswith("stages")}
+    attributes = json.loads(arrays["description"].tobytes())["attributes"]
+    del attributes["stages"], attributes["empty_columns"]
+    described(attributes=attributes)(arrays)
+    np.savez(tmp_path / "older.npz", **arrays | {"rgdfast_format": 2})
+    np.testing.assert_allclose(rf.load(tmp_path / "older.npz").transform(X), model.transform(X))
+
+
+def test_a_subclass_is_saved_as_ours(tmp_path):
+    class Tagged(rf.PCA):
+        tag_: str
+
+        def __init__(self, tag=""):
+            super().__init__(2)
+            self.tag = self.tag_ = tag
+
+    Tagged("a").fit(ROWS).save(tmp_path / "model.npz")
+    assert repr(rf.load(tmp_path / "model.npz")) == "PCA(n_components=2)"
 
 
 def test_one_long_name_does_not_widen_the_others(tmp_path):

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any, Self
@@ -14,7 +13,12 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 
 if TYPE_CHECKING:
-    from rgdfast._persist.saving import Saved
+    from rgdfast._persist.description import Saved
+
+# Annotated like the fields of a fit, but not saved.
+UNSAVED = "_saved_as", "_inputs", "_started_with"
+# Fields with no default, that a fitted model may go without.
+OPTIONAL = "feature_names_in_", "target_names_in_", "_sklearn_output_config"
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -28,9 +32,14 @@ def not_fitted(message: str) -> Exception:
 
 
 class Estimator:
-    """Parameters are the arguments of `__init__`, stored unchanged and checked by `fit`."""
+    """Parameters are the arguments of `__init__`, stored unchanged and checked by `fit`.
 
-    _saved_as: str  # its table in the saved format
+    A fit's fields are the annotated attributes with an underscore at either end. Those are what is
+    saved. A file that lacks a parameter or a field gets its default, so adding one with a default
+    needs no new format; renaming or redefining one does.
+    """
+
+    _saved_as: str  # its name in a file
     _takes_two_views = False
     _inputs: frozenset[str] = frozenset()  # the fitted files, which `save` must not replace
 
@@ -38,12 +47,20 @@ class Estimator:
     n_components_: int
     feature_names_in_: Array
     missing_marks_in_: tuple[str, ...] = ()  # of the fitted text tables, and so of later ones
+    _sklearn_output_config: dict[str, str]  # the name that scikit-learn's clone copies
 
     @classmethod
     @functools.cache
     def _defaults(cls) -> dict[str, Any]:
         parameters = inspect.signature(cls).parameters
         return {name: parameter.default for name, parameter in parameters.items()}
+
+    @classmethod
+    @functools.cache
+    def _fitted_fields(cls) -> tuple[str, ...]:
+        declared = (name for kind in cls.__mro__ for name in inspect.get_annotations(kind))
+        fields = (name for name in dict.fromkeys(declared) if name != name.strip("_"))
+        return tuple(name for name in fields if name not in UNSAVED)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, by name."""
@@ -124,8 +141,11 @@ class Estimator:
             setattr(self, attribute, marks)
 
     def _note_inputs(self, *tables: Table) -> None:
-        if paths := [path for table in tables for path in table.schema.paths]:
-            self._inputs = self._inputs.union(map(os.path.abspath, paths))
+        for table in tables:
+            if paths := table.schema.paths + table.schema.empty_paths:
+                from rgdfast._io.write.outputs import on_disk
+
+                self._inputs = self._inputs.union(map(on_disk, paths))
 
     def _check_features(self, table: Table) -> None:
         check_features(self, table, self.n_features_in_, vars(self).get("feature_names_in_"))
@@ -147,18 +167,40 @@ class Estimator:
 
     def save(self, path: Any) -> None:
         """Writes the fitted model to an .npz file, which `rgdfast.load` opens."""
-        from rgdfast._io.write.atomic import refuse_overwriting
         from rgdfast._persist.saving import write
 
-        refuse_overwriting(os.path.expanduser(path), tuple(self._inputs))
-        write(self.as_saved(), path)
+        write(self.as_saved(), path, self._inputs)
 
     def as_saved(self) -> "Saved":
         """What `save` writes, for the library's own callers."""
-        from rgdfast._persist.saving import Saved
+        from rgdfast._persist.description import Saved
 
         self._require_fitted()
-        return Saved(self._saved_as, self._state_to_save())
+        # A user's subclass is saved as our class.
+        kind: Any = next(kind for kind in type(self).__mro__ if "_saved_as" in vars(kind))
+        state = self._state_to_save()
+        parameters = {name: state[name] for name in kind._defaults()}
+        fields = {name.strip("_"): state[name] for name in kind._fitted_fields() if name in state}
+        return Saved(self._saved_as, parameters, fields)
+
+    @classmethod
+    def from_saved(cls, saved: "Saved") -> Self:
+        """The reverse of `as_saved`."""
+        names = {name.strip("_"): name for name in cls._fitted_fields()}
+        if unknown := saved.parameters.keys() - cls._defaults().keys():
+            raise ValueError(f"unknown parameter {min(unknown)!r}")
+        if unknown := saved.attributes.keys() - names.keys():
+            raise ValueError(f"unknown attribute {min(unknown)!r}")
+        model = cls(**saved.parameters)
+        vars(model).update({names[key]: value for key, value in saved.attributes.items()})
+        for name in names.values():
+            if name not in vars(model) and not model._may_lack(name):
+                raise ValueError(f"{name} is missing")
+        model._after_loading()
+        return model
+
+    def _may_lack(self, name: str) -> bool:
+        return name in OPTIONAL or hasattr(type(self), name)
 
     def _state_to_save(self) -> dict[str, Any]:
         return vars(self)
@@ -170,7 +212,7 @@ class Estimator:
         """Makes `transform` return a "pandas" or "polars" frame, or an array ("default")."""
         if transform is not None:
             _checks.choice("transform", transform, ("default", "pandas", "polars"))
-            self._sklearn_output_config = {"transform": transform}  # the name that clone copies
+            self._sklearn_output_config = {"transform": transform}
         return self
 
     def _as_output(self, scores: Any, like: Any) -> Any:

@@ -4,10 +4,10 @@ import importlib
 from typing import Any
 
 from rgdfast._api.base import Estimator
-from rgdfast._persist.saving import Saved, opened
-from rgdfast._persist.schema import ESTIMATORS
+from rgdfast._persist.description import Saved
+from rgdfast._persist.saving import opened
 
-# For each of the format's tables, a module and its class. Only the one in use is imported.
+# For each name in a file, a module and its class. Only the one in use is imported.
 CLASSES = {
     "pca": ("pca", "PCA"),
     "private_pca": ("private_pca", "PrivatePCA"),
@@ -18,13 +18,11 @@ CLASSES = {
 
 
 def _restored(saved: Saved) -> Estimator:
+    if saved.estimator not in CLASSES:
+        raise ValueError(f"unknown estimator {saved.estimator!r}")
     module, name = CLASSES[saved.estimator]
-    kind = getattr(importlib.import_module(f"rgdfast._api.{module}"), name)
-    parameters = saved.state.keys() & ESTIMATORS[saved.estimator].parameters
-    model: Estimator = kind(**{name: saved.state[name] for name in parameters})
-    vars(model).update(saved.state)
-    model._after_loading()
-    return model
+    kind: type[Estimator] = getattr(importlib.import_module(f"rgdfast._api.{module}"), name)
+    return kind.from_saved(saved)
 
 
 def load_with_stamp(path: Any) -> tuple[Any, Any]:

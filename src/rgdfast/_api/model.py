@@ -7,71 +7,59 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._api.base import Estimator, require_shapes
-from rgdfast._api.matching import Match, is_matched_by_name, match_columns
-from rgdfast._api.transforming import FittedTransforms
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype, flag
 from rgdfast._data.table import Table
 from rgdfast._io.opening import open_table
 from rgdfast._methods.verdict import Estimate, Report
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.counts import require_counts
-from rgdfast._prepare.options import missing_code
-from rgdfast._prepare.transforms import Transforms
+from rgdfast._prepare import pipeline
+from rgdfast._prepare.clip import Bounds
+from rgdfast._prepare.match import Match, is_matched_by_name, match_columns
+from rgdfast._prepare.options import Options, missing_code
+from rgdfast._prepare.pipeline import Pipeline
+from rgdfast._prepare.scaling import Scaling
+from rgdfast._prepare.stage import NO_STEPS, Staged
+from rgdfast._prepare.sweep import chosen, widened
 from rgdfast._rounding import TINY, precision_to_store, sign_slack
 from rgdfast._runtime.context import Context
 
 
-class Fit(NamedTuple):
-    """Everything that a fit finds, under the names of its attributes."""
+def component_attributes(
+    found: Estimate,
+    report: Report,
+    scaling: Scaling,
+    *,
+    total: float,
+    rows: int,
+    count: float,
+    precision: Dtype,
+    features: Array | None = None,
+) -> dict[str, Any]:
+    """From shares of the `total` variance, of `rows` that stand for `count` samples.
 
-    components_: Array
-    explained_variance_: Array
-    explained_variance_ratio_: Array
-    singular_values_: Array
-    noise_variance_: float
-    mean_: Array
-    scale_: Array
-    fill_: Array
-    n_components_: int
-    n_samples_: int
-    rank_: int
-    report_: Report
-
-    @classmethod
-    def of(
-        cls,
-        found: Estimate,
-        report: Report,
-        total: float,
-        rows: int,
-        count: float,
-        columns: tuple[Array, Array, Array],
-        precision: Dtype,
-    ) -> "Fit":
-        """From shares of the `total` variance, of `rows` that stand for `count` samples.
-
-        `columns` are the means, the scales and the fills.
-        """
-        precision = precision_to_store(found.values, found.vectors, precision)
-        components = _core.transposed(found.vectors, precision)
-        _core.orient(components, sign_slack(report.tol))
-        shares, (k, size) = found.values.tolist(), components.shape
-        variances, left_out = found.values * total, min(rows, size) - k
-        rest = max(0.0, 1 - math.fsum(shares)) * total if shares[-1] else 0.0
-        spectrum = variances, found.values, np.sqrt(variances) * math.sqrt(count - 1)
-        noise = rest / left_out if left_out > 0 else 0.0
-        return cls(components, *spectrum, noise, *columns, k, rows, k - shares.count(0), report)
-
-    def widened(self, steps: Transforms, columns: int) -> "Fit":
-        """From the chosen features to all columns. The others get no loadings."""
-        if steps.features is None:
-            return self
-        return self._replace(
-            components_=steps.widened(self.components_, columns),
-            mean_=steps.widened(self.mean_, columns),
-            scale_=steps.widened(self.scale_, columns, 1),
-            fill_=steps.widened(self.fill_, columns),
-        )
+    The scaling has every column. If the vectors have only `features`, the others get no loadings.
+    """
+    precision = precision_to_store(found.values, found.vectors, precision)
+    components = _core.transposed(found.vectors, precision)
+    _core.orient(components, sign_slack(report.tol))
+    shares, (k, size) = found.values.tolist(), components.shape
+    variances, left_out = found.values * total, min(rows, size) - k
+    rest = max(0.0, 1 - math.fsum(shares)) * total if shares[-1] else 0.0
+    return {
+        "components_": widened(components, features, len(scaling.mean)),
+        "explained_variance_": variances,
+        "explained_variance_ratio_": found.values,
+        "singular_values_": np.sqrt(variances) * math.sqrt(count - 1),
+        "noise_variance_": rest / left_out if left_out > 0 else 0.0,
+        "mean_": scaling.mean,
+        "scale_": scaling.scale,
+        "fill_": scaling.fill,
+        "n_components_": k,
+        "n_samples_": rows,
+        "rank_": k - shares.count(0),
+        "report_": report,
+    }
 
 
 class Scoring(NamedTuple):
@@ -89,8 +77,6 @@ class PrincipalComponents(Estimator):
     n_threads: int | None
     memory: int | str | None = None
     missing: float | None = None
-    normalize: str | float | None = None
-    log1p: bool = False
 
     components_: Array
     explained_variance_: Array
@@ -105,6 +91,8 @@ class PrincipalComponents(Estimator):
     report_: Report
     features_: Array | None = None
     clip_bounds_: Array | None = None
+    empty_columns_: Array | None = None
+    _stages: Pipeline = ()
 
     def _after_loading(self) -> None:
         k, d = self.n_components_, self.n_features_in_
@@ -120,10 +108,9 @@ class PrincipalComponents(Estimator):
         context = Context(self.n_threads, self.memory)
         names = vars(self).get("feature_names_in_")
         table = open_table(X, context, names=names, scoring=True, marks=self.missing_marks_in_)
-        steps = FittedTransforms(self.normalize, self.log1p, self.features_, self.clip_bounds_)
-        match = None
+        stages, match = self._stages, None
         if least_squares or is_matched_by_name(X):
-            match = match_columns(names, table, steps.needed(self.n_features_in_))
+            match = match_columns(names, table, pipeline.needed_columns(stages) if stages else None)
         if match is None:
             self._check_features(table)
         elif not (least_squares and len(match.given)):
@@ -134,30 +121,37 @@ class PrincipalComponents(Estimator):
             missing = math.nan if may_hold_nan else projection.missing
             projection = projection._replace(missing=missing, least_squares=True)
         if match is not None:
-            table, projection = match.table(table), match.projection(projection)
-            steps = steps.matched(match)
-        if vars(self).get("scale") == "binomial":
-            counts, unclipped = steps._replace(bounds=None).applied(table, projection, context)
-            require_counts(counts, unclipped.missing, context)
-        return Scoring(*steps.applied(table, projection, context), context, match)
+            stages = tuple(stage.for_columns(match) for stage in stages)
+            scaling, axes = projection.scaling.for_columns(match), projection.axes[:, match.fitted]
+            table, projection = match.table(table), projection._replace(scaling=scaling, axes=axes)
+        is_binomial = vars(self).get("scale") == "binomial"
+        if not (stages or is_binomial):
+            return Scoring(table, projection, context, match)
+
+        raw = Staged(table, Options(missing=projection.missing), context)
+        if is_binomial:
+            unclipped = tuple(stage for stage in stages if not isinstance(stage, Bounds))
+            counts = pipeline.applied(unclipped, raw)
+            require_counts(counts.table, counts.options.missing, context)
+        return self._scoring_of(pipeline.applied(stages, raw), projection)._replace(match=match)
+
+    def _scoring_of(self, data: Staged, whole: Projection) -> Scoring:
+        """From a projection of the raw columns, one of what the stages have made of them."""
+        if data.taken is NO_STEPS:
+            return Scoring(data.base, whole, data.context, None)
+        scaling, axes = whole.scaling.after(data.taken), chosen(whole.axes, data.taken.features)
+        projection = whole._replace(scaling=scaling, axes=axes, missing=data.options.missing)
+        return Scoring(data.table, projection, data.context, None)
 
     def projection(self, table: Table | None = None) -> Projection:
-        """For the fitted columns, transformed already. Built anew, to follow changed attributes."""
+        """The last stage and the axes. Built anew, to follow changed attributes."""
         variances, gains = self.explained_variance_, None
         if self.whiten:
             gains = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
         missing = None if table is None else missing_code(table, self.missing)
-        fill = None if missing is None else self.fill_
-        return Projection(
-            self.mean_,
-            self.scale_,
-            self.components_,
-            variances,
-            gains,
-            missing,
-            fill,
-            self.get_feature_names_out,
-        )
+        scaling, names = Scaling(self.mean_, self.scale_, self.fill_), self.get_feature_names_out
+        model = self.components_, self.mean_, self.scale_, gains
+        return Projection(scaling, self.components_, variances, gains, missing, names, model=model)
 
     def transform(
         self,
@@ -194,6 +188,7 @@ class PrincipalComponents(Estimator):
         """The rows, in the original units, that have the scores X.
 
         `log1p` is undone. `normalize` and `clip` cannot be, so the rows are normalised and clipped.
+        A column that had no value in the fit is NaN.
         """
         self._require_all_columns("inverse_transform")
         context = Context(self.n_threads, self.memory)
@@ -203,7 +198,11 @@ class PrincipalComponents(Estimator):
                 f"X has {scores.shape[1]} columns, for {len(self.components_)} components."
             )
         rows = self.projection().reconstruct(scores, context)
-        return np.expm1(rows, out=rows) if self.log1p else rows
+        for stage in reversed(self._stages):
+            rows = stage.undone(rows)
+        if self.empty_columns_ is not None:
+            rows[:, self.empty_columns_] = np.nan
+        return rows
 
     def _require_all_columns(self, method: str) -> None:
         self._require_fitted()

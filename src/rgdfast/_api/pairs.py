@@ -7,7 +7,6 @@ import numpy as np
 
 from rgdfast import _checks, _core
 from rgdfast._api.base import Estimator, check_features, require_shapes
-from rgdfast._api.matching import as_fitted
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
@@ -19,7 +18,9 @@ from rgdfast._methods.verdict import Report
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import LowRank
+from rgdfast._prepare.match import as_fitted
 from rgdfast._prepare.options import missing_code
+from rgdfast._prepare.scaling import Scaling
 from rgdfast._problems.cca.canonical import FittedPair
 from rgdfast._rounding import sign_slack
 from rgdfast._runtime.context import Context
@@ -155,7 +156,7 @@ class CanonicalPairs(Estimator):
     confound_mean_: Array | None = None
     confound_names_in_: Array | None = None
     confound_marks_in_: tuple[str, ...] = ()
-    confound_rank_ = 0
+    confound_rank_: int = 0
     x_confound_effects_: Array | None = None
     y_confound_effects_: Array | None = None
 
@@ -222,9 +223,17 @@ class CanonicalPairs(Estimator):
                 refuse_non_finite(confounds, None, context)
             explained = LowRank(values - self.confound_mean_, effects.T)
         missing, ones = missing_code(table, self.missing), np.ones(weights.shape[1])
-        names = self.get_feature_names_out
-        projection = Projection(mean, scale, weights.T, ones, None, missing, mean, names, True)
-        return projection._replace(explained=explained).scores(table, context, out)
+        projection = Projection(
+            Scaling(mean, scale, mean),
+            weights.T,
+            ones,
+            missing=missing,
+            names=self.get_feature_names_out,
+            is_delicate=True,
+            explained=explained,
+            model=(weights, mean, scale),
+        )
+        return projection.scores(table, context, out)
 
     def transform(
         self, X: Any, y: Any = None, out: Any = None, *, confounds: Any = None, Y: Any = None

@@ -2,16 +2,21 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from rgdfast import _checks
-from rgdfast._api.model import Fit, PrincipalComponents, Scoring
-from rgdfast._api.transforming import checked_transforms, projection_after
+from rgdfast._api.model import PrincipalComponents, Scoring, component_attributes
 from rgdfast._checks import Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._methods.driver import Run
+from rgdfast._prepare import pipeline
 from rgdfast._prepare.options import checked_options, require_possible
-from rgdfast._prepare.preparing import Prepared, prepared, require_samples
+from rgdfast._prepare.scaling import Scaling
+from rgdfast._prepare.stage import NO_STEPS, Staged
+from rgdfast._prepare.standardised import Columns
+from rgdfast._prepare.sweep import chosen
 from rgdfast._problems.pca.problem import Problem
 from rgdfast._problems.pca.routes import ExactGram, Route
 from rgdfast._problems.pca.share import solve_for_share
@@ -21,6 +26,7 @@ from rgdfast._runtime.context import Context
 if TYPE_CHECKING:
     from rgdfast.solvers import Solver
 
+FIRST_FOR_A_SHARE = 64  # components that a plan is made for, until the share shows how many
 SOLVER_CLASSES = {
     "krylov": "Krylov",
     "davidson": "Davidson",
@@ -50,7 +56,7 @@ class PCA(PrincipalComponents):
         First, each row is scaled to length 1, or to this sum. A row of zeros stays zero.
     log1p : bool
         Then each value x becomes log(1 + x).
-    features : names, positions or a mask, optional
+    features : names, positions, a mask or a rule from `rgdfast.select`, optional
         Then only these columns are kept, and the others get zero loadings. One name may also be
         that of a true/false column of an AnnData's var, such as "highly_variable".
     clip : number, optional
@@ -83,6 +89,8 @@ class PCA(PrincipalComponents):
         The positions of `features`. The other columns have mean 0 and scale 1.
     clip_bounds_ : ndarray, 2 x d, or None
         What `clip` cuts each column to, before `mean_` is subtracted.
+    empty_columns_ : ndarray of int, or None
+        The positions of any columns in which every value was missing.
     noise_variance_ : float
         The mean variance of the components left out.
     n_components_, n_samples_, n_features_in_ : int
@@ -161,47 +169,73 @@ class PCA(PrincipalComponents):
 
     def fit_table(self, table: Table, context: Context, sample_weight: Any = None) -> Scoring:
         """`fit`, for the library's own callers. Its result scores the rows from what was held."""
-        ready, left_vectors = self._fit(table, context, sample_weight)
-        projection = projection_after(ready.steps, self.projection(table))
-        return Scoring(ready.table, projection, context, None, left_vectors)
+        data, left_vectors = self._fit(table, context, sample_weight)
+        return self._scoring_of(data, self.projection(table))._replace(left_vectors=left_vectors)
 
-    def _fit(
-        self, raw: Table, context: Context, sample_weight: Any
-    ) -> tuple[Prepared, Array | None]:
+    def _fit(self, raw: Table, context: Context, sample_weight: Any) -> tuple[Staged, Array | None]:
+        """Gives the table that was solved, and the left vectors if they were found on the way."""
         _checks.flag("whiten", self.whiten)
         options = checked_options(raw, self.center, self.scale, self.missing, sample_weight)
         require_possible(self.missing, raw)
-        steps = checked_transforms(raw, self.normalize, self.log1p, self.features, options.missing)
-        clip = None if self.clip is None else _checks.number("clip", self.clip)
-        k, share = _wanted(self.n_components, steps.shape_after(raw), context)
+        stages = pipeline.stages_for(
+            raw, normalize=self.normalize, log1p=self.log1p, features=self.features, clip=self.clip
+        )
         route = _route_for(self.solver)
         run = Run(context, precision_for(raw.dtype), self.tol, self.max_passes, self.random_state)
 
-        ready = prepared(raw, steps, options, clip, run.precision, context)
-        fit, left_vectors = _solved(ready, route, k, share, run)
-        attributes = fit.widened(steps, raw.shape[1])._asdict()
-        attributes.update(features_=steps.features, clip_bounds_=ready.bounds(raw.shape[1]))
-        self._publish(attributes, raw)
-        return ready, left_vectors
+        data, attributes = Staged(raw, options, context), {}
+        if stages:
+            _wanted(self.n_components, raw.shape)  # so that a mistake costs no pass
+            stages, data = pipeline.fitted(stages, data)
+            data, attributes = data.held(), pipeline.attributes(stages)
+        found, left_vectors = _solved(data, self.n_components, route, run)
+        self._publish(
+            {"_stages": stages, "features_": None, "clip_bounds_": None, **attributes, **found}, raw
+        )
+        return data, left_vectors
 
 
 def _solved(
-    ready: Prepared, route: Route | None, k: int, share: float | None, run: Run
-) -> tuple[Fit, Array | None]:
-    table, options, problem = ready.table, ready.options, None
+    data: Staged, n_components: object, route: Route | None, run: Run
+) -> tuple[dict[str, Any], Array | None]:
+    table, options, taken, problem = data.base, data.options, data.taken, None
+    (rows, size), (k, share) = table.shape, _wanted(n_components, table.shape)
+    if share is None:
+        purpose = f"Holding {k} components of {size} features"
+        run.context.require(16 * k * size, purpose, "Ask for fewer components.")
     if route is None and (small := solve_small(table, options, k, share, run)):
         found, total, mean, scale = small
-        fill, count = mean.copy(), float(table.shape[0])
+        scaling, count, columns = Scaling(mean, scale, mean.copy()), float(rows), data.uncut
     else:
         problem = Problem(route, table, options, k, run)
-        data, count = problem.data, problem.data.count
-        require_samples(data)
+        statistics, count = problem.data, problem.data.count
+        statistics.require_samples()
         found = problem.solve(k) if share is None else solve_for_share(problem, share)
-        total, fill = data.total_variance(count - 1), data.measure().mean
-        mean, scale = data.centre, data.scale
-    columns, precision = ready.columns(mean, scale, fill), precision_for(table.dtype)
-    fit = Fit.of(found, run.report(found), total, table.shape[0], count, columns, precision)
-    return fit, problem.left_vectors(found, fit.components_) if problem else None
+        total, columns = statistics.total_variance(count - 1), data.uncut or statistics.measure()
+        scaling = Scaling(statistics.centre, statistics.scale, statistics.measure().mean)
+
+    attributes = component_attributes(
+        found,
+        run.report(found),
+        scaling if taken is NO_STEPS else scaling.before(taken, data.raw.shape[1]),
+        total=total,
+        rows=rows,
+        count=count,
+        precision=precision_for(table.dtype),
+        features=taken.features,
+    )
+    attributes["empty_columns_"] = columns and _empty_columns(columns, taken.features)
+    if problem is None:
+        return attributes, None
+    return attributes, problem.left_vectors(
+        found, chosen(attributes["components_"], taken.features)
+    )
+
+
+def _empty_columns(columns: Columns, features: Array | None) -> Array | None:
+    if isinstance(columns.gaps, float) or not (empty := np.flatnonzero(columns.gaps == 1)).size:
+        return None
+    return empty if features is None else features[empty]
 
 
 def _route_for(solver: Any) -> Route | None:
@@ -215,9 +249,7 @@ def _route_for(solver: Any) -> Route | None:
     return getattr(solvers, SOLVER_CLASSES[solver])().route
 
 
-def _wanted(
-    n_components: Any, shape: tuple[int, int], context: Context
-) -> tuple[int, float | None]:
+def _wanted(n_components: Any, shape: tuple[int, int]) -> tuple[int, float | None]:
     """How many components at most, and the share of the variance to stop at."""
     (rows, columns), most = shape, min(shape)
     is_count = _checks.is_integer(n_components) and n_components > 0
@@ -226,12 +258,9 @@ def _wanted(
         wording = Wording(cause, most, rows, columns, n_components=int(n_components))
         raise InputError(wording, kind="setting")
     if is_count or n_components is None:
-        k = int(n_components or most)
-        purpose = f"Holding {k} components of {columns} features"
-        context.require(16 * k * columns, purpose, "Ask for fewer components.")
-        return k, None
+        return int(n_components or most), None
     if _checks.is_number(n_components) and 0 < n_components < 1:
-        return min(most, 64), float(n_components)
+        return min(most, FIRST_FOR_A_SHARE), float(n_components)
     cause = (
         "{n_components} must be None, a positive integer, or a share of the variance between 0 "
         "and 1, not {!r}."

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._api.model import Fit, PrincipalComponents
+from rgdfast._api.model import PrincipalComponents, component_attributes
 from rgdfast._checks import FLOAT64
 from rgdfast._data.table import RemoteTable, Table
 from rgdfast._io.opening import is_path, open_table
@@ -13,6 +13,7 @@ from rgdfast._io.request import Files, open_data
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate, Report
 from rgdfast._prepare.preprocess import Preprocess
+from rgdfast._prepare.scaling import Scaling
 from rgdfast._problems.private import (
     Budget,
     ByShapeAlone,
@@ -24,7 +25,7 @@ from rgdfast._problems.private import (
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.costs import gram_bytes
 
-LARGEST_COVARIANCE = 4096
+LARGEST_COVARIANCE = 4096  # columns; beyond, decomposing the d x d matrix takes too long
 
 
 class PrivatePCA(PrincipalComponents):
@@ -57,6 +58,8 @@ class PrivatePCA(PrincipalComponents):
     """
 
     _saved_as = "private_pca"
+
+    privacy_: Privacy
 
     def __init__(
         self,
@@ -122,13 +125,16 @@ class PrivatePCA(PrincipalComponents):
         trace = max(found.trace, float(values.sum())) or 1.0
         shares = Estimate(values / trace, found.vectors, np.full(k, np.nan), is_measured=False)
         report = Report(False, shares.errors, context.passes, mechanism, (), np.nan, True)
-        columns = found.mean * radius, np.ones(size), np.zeros(size)
-        fit = Fit.of(shares, report, trace * radius**2 / (rows - 1), rows, rows, columns, FLOAT64)
+        scaling = Scaling(found.mean * radius, np.ones(size), np.zeros(size))
+        total = trace * radius**2 / (rows - 1)
+        attributes = component_attributes(
+            shares, report, scaling, total=total, rows=rows, count=rows, precision=FLOAT64
+        )
         neighbours, releases = "one row replaced", tuple(budget.releases)
         privacy = Privacy(
             epsilon, delta, radius, neighbours, mechanism, budget.multiplier, releases
         )
-        self._publish(fit._asdict() | {"privacy_": privacy}, table)
+        self._publish(attributes | {"privacy_": privacy}, table)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:

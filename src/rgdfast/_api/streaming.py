@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -14,8 +13,7 @@ from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._io.opening import all_marks, is_path
 from rgdfast._methods.driver import Run
-from rgdfast._passes.counts import tallies
-from rgdfast._prepare.filled import filled
+from rgdfast._prepare.filled import filled_and_gaps
 from rgdfast._problems.streams.stream import Stream, aged
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
@@ -43,8 +41,7 @@ class Streaming(Estimator):
     @classmethod
     @functools.cache
     def _result_names(cls) -> frozenset[str]:
-        declared = (name for kind in cls.__mro__ for name in inspect.get_annotations(kind))
-        return frozenset(name for name in declared if _is_result(name))
+        return frozenset(filter(_is_result, cls._fitted_fields()))
 
     def __getattr__(self, name: str) -> Any:
         """Solves, if a result is asked for.
@@ -72,6 +69,10 @@ class Streaming(Estimator):
             self.report_  # noqa: B018
         return vars(self)
 
+    def _may_lack(self, name: str) -> bool:
+        """A stream with too few rows is saved without its results."""
+        return super()._may_lack(name) or (_is_result(name) and not self._solved)
+
     def _after_loading(self) -> None:
         self._started_with = self._settings()
         if self._solved:
@@ -96,9 +97,8 @@ class Streaming(Estimator):
         if table.schema.missing is None or not table.shape[0]:
             return table, False
         weights = aged(weights, table.shape[0], self._forget())
-        has_gaps = bool(tallies(table, context)[1].any())
         is_weighted = weights is not None and weights.any()
-        return filled(table, context, weights if is_weighted else None), has_gaps
+        return filled_and_gaps(table, context, weights if is_weighted else None)
 
     def _require_same_settings(self, other: "Streaming", advice: str) -> None:
         for name, started in self._started_with.items():
@@ -194,7 +194,7 @@ def _is_result(name: str) -> bool:
 
 
 def _is_fitted_state(name: str) -> bool:
-    private = "_stream", "_started_with", "_is_narrow", "_solved", "_inputs"
+    private = "_stream", "_started_with", "_is_narrow", "_solved", "_inputs", "_stages"
     return name.endswith("_") or name in private
 
 

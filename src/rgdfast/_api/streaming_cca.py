@@ -28,8 +28,8 @@ from rgdfast._operators.gram import Gram
 from rgdfast._operators.views import GramPencil
 from rgdfast._prepare.rank import Rounding
 from rgdfast._problems.cca.canonical import Canonical, FittedPair, from_covariance
+from rgdfast._problems.streams.kept_rows import KeptRows
 from rgdfast._problems.streams.moments import no_moments
-from rgdfast._problems.streams.rows import KeptRows
 from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._problems.streams.stream import Stream
 from rgdfast._problems.streams.summary import Summary
@@ -180,7 +180,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         split = self.n_features_in_
         x, y = kept.table(slice(split)), kept.table(slice(split, None))
         exact = CCA(self.n_components, ridge=self.ridge, scale=self.scale)
-        exact.fit_tables(x, y.described(label="Y"), run.context, kept.row_weights)
+        exact.fit_tables(x, y.described(label="Y"), run.context, kept.rows.row_weights)
         found = vars(exact)
         vars(self).update({name: found[name] for name in self._result_names() & found.keys()})
         passes, residual = self._stream.passes, float(exact.report_.residuals.max())

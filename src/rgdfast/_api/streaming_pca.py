@@ -6,21 +6,23 @@ from typing import Any, Self
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._api.model import Fit, PrincipalComponents
+from rgdfast._api.model import PrincipalComponents, component_attributes
 from rgdfast._api.streaming import Streaming, batches_in
-from rgdfast._api.transforming import checked_transforms
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._gradient.averaging import Segment, joined
 from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
-from rgdfast._prepare.options import checked_weights
-from rgdfast._prepare.transformed import transformed
-from rgdfast._prepare.transforms import Transforms
+from rgdfast._prepare import pipeline
+from rgdfast._prepare.options import Options, checked_weights
+from rgdfast._prepare.pipeline import Pipeline
+from rgdfast._prepare.scaling import Scaling
+from rgdfast._prepare.stage import Staged
+from rgdfast._prepare.sweep import Sweep, widened
 from rgdfast._problems.streams.history import History
+from rgdfast._problems.streams.kept_rows import KeptRows
 from rgdfast._problems.streams.moments import no_moments
 from rgdfast._problems.streams.oja import OjaSummary
-from rgdfast._problems.streams.rows import KeptRows
 from rgdfast._problems.streams.scatter import Scatter
 from rgdfast._problems.streams.sketch import Sketch
 from rgdfast._problems.streams.stream import Stream
@@ -100,9 +102,10 @@ class StreamingPCA(Streaming, PrincipalComponents):
         if not is_first:
             self._require_same_settings(self, "Call fit to start afresh.")
             self._check_features(raw)
-        features = self.features if is_first else self.features_
-        steps = checked_transforms(raw, self.normalize, self.log1p, features, raw.schema.missing)
-        table = transformed(raw, steps, context)
+        stages, table = self._stages_for(raw) if is_first else self._stages, raw
+        if stages:
+            data = Staged(raw, Options(missing=raw.schema.missing), context)
+            table = pipeline.applied(stages, data).table
         context.count_reads_of(table)
         table, has_gaps = self._filled(table, weights, context)
         if is_first:
@@ -112,7 +115,9 @@ class StreamingPCA(Streaming, PrincipalComponents):
         is_narrow = precision_for(table.dtype) == FLOAT32 or not table.shape[0]
         self._advance(stream.with_batch(table, weights, has_gaps, context), is_narrow)
         if is_first:
-            self._publish({"features_": steps.features}, raw)
+            self._publish(
+                {"_stages": stages, "features_": None, **pipeline.attributes(stages)}, raw
+            )
         self._note_inputs(raw)
         self._note_marks("missing_marks_in_", raw.schema.missing_marks)
         return self
@@ -147,10 +152,10 @@ class StreamingPCA(Streaming, PrincipalComponents):
             raise ValueError("Intervals need solver='oja' or 'krasulina', with averaging.")
         run, state = Run(self._context(), FLOAT64), summary.state
         segments, first = state.after_burn_in(), self.components_[0]
-        steps = Transforms(features=self.features_)
 
         def first_vector(segment: Segment) -> Array:
-            return steps.widened(state.eigenpairs(segment, run)[1][:, 0], self.n_features_in_)
+            vector = state.eigenpairs(segment, run)[1][:, 0]
+            return widened(vector, self.features_, self.n_features_in_)
 
         if summary.huge is None:
             return first_vector_intervals(first, segments, first_vector, level)
@@ -160,6 +165,18 @@ class StreamingPCA(Streaming, PrincipalComponents):
         lower, upper = first_vector_intervals(without, segments, first_vector, level)
         moved = first - without
         return (lower + moved.clip(max=0), upper + moved.clip(min=0))
+
+    def _stages_for(self, table: Table) -> Pipeline:
+        stages = pipeline.stages_for(
+            table, normalize=self.normalize, log1p=self.log1p, features=self.features
+        )
+        for stage in stages:
+            if stage.learns:
+                raise ValueError(
+                    f"{stage!r} depends on all of the rows, which a stream does not know in time. "
+                    "PCA takes it, and reads files in blocks."
+                )
+        return stages
 
     def _empty_summary(self, table: Table, context: Context) -> Summary:
         size, solver = table.shape[1], self.solver
@@ -201,8 +218,15 @@ class StreamingPCA(Streaming, PrincipalComponents):
 
         mean, (scales, factors) = moments.columns.mean, moments.scales(settings.scale)
         total = moments.trace(settings.center, factors) / moments.divisor
-        columns = mean.copy() if settings.center else np.zeros(len(mean)), scales, mean
-        found = found._replace(vectors=found.vectors.copy())
-        fit = Fit.of(found, report, total, rows, moments.count, columns, run.precision)
-        fit = fit.widened(Transforms(features=self.features_), self.n_features_in_)
-        vars(self).update(fit._asdict())
+        scaling = Scaling(mean.copy() if settings.center else np.zeros(len(mean)), scales, mean)
+        attributes = component_attributes(
+            found._replace(vectors=found.vectors.copy()),
+            report,
+            scaling.before(Sweep(features=self.features_), self.n_features_in_),
+            total=total,
+            rows=rows,
+            count=moments.count,
+            precision=run.precision,
+            features=self.features_,
+        )
+        vars(self).update(attributes)

@@ -6,34 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast import _core
 from rgdfast._api.model import Scoring
-from rgdfast._checks import FLOAT32, Array
+from rgdfast._api.pca import PCA
+from rgdfast._checks import Array
 from rgdfast._data.table import Table, spans
-from rgdfast._data.variants import CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE, PLOIDY
+from rgdfast._data.variants import CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE
 from rgdfast._data.views import ALL, select
 from rgdfast._io.genotypes.sets import autosomes
 from rgdfast._io.holding import held_if_costly
 from rgdfast._io.opening import open_table
 from rgdfast._io.request import Files
-from rgdfast._io.write.atomic import atomically
-from rgdfast._passes.counts import tallies
+from rgdfast._io.selecting import positions
+from rgdfast._io.write.outputs import Outputs
+from rgdfast._prepare.options import Options
+from rgdfast._prepare.stage import Staged
 from rgdfast._runtime.context import Context
+from rgdfast.select import CommonVariants
 
 FILTERS = "keep", "extract", "geno", "maf"
 SUFFIXES = ".eigenval", ".eigenvec", ".eigenvec.allele"
 DEFAULT_COMPONENTS = 10  # plink2's
-OTHER_MODELS = "center", "normalize", "log1p", "features", "clip"  # options that plink2's PCA lacks
-THRESHOLD_SLACK = 1e-12  # so that a frequency equal to a threshold passes, however it was rounded
 VALUES_AT_ONCE = 1 << 18  # that are turned into text
 
 
-def output_paths(prefix: str | None) -> list[str]:
-    return [prefix + suffix for suffix in SUFFIXES] if prefix else []
+def open_filtered(
+    request: Files, arguments: Namespace, context: Context, model: PCA | None = None
+) -> Table:
+    """In PLINK's order, so that call rates and frequencies are those of the people who are kept.
 
-
-def open_filtered(request: Files, arguments: Namespace, context: Context) -> Table:
-    """In PLINK's order, so that call rates and frequencies are those of the people who are kept."""
+    --geno and --maf become the model's `features`.
+    """
     filters = [name for name in FILTERS if getattr(arguments, name) is not None]
     table = open_table(request, context, scoring=bool(filters))  # held only once it is filtered
     if table.schema.variants is None and (filters or arguments.plink):
@@ -48,16 +50,16 @@ def open_filtered(request: Files, arguments: Namespace, context: Context) -> Tab
         table = select(table, ALL, _passing(is_named, "variants", "--extract"))
     if request.selection[1] is None:
         table = autosomes(table)
-    is_good = np.ones(table.shape[1], bool)
-    if arguments.geno is not None:
-        is_good &= (
-            tallies(table, context.aside())[1]
-            <= (arguments.geno + THRESHOLD_SLACK) * table.shape[0]
-        )
-    if arguments.maf is not None:
-        is_good &= _minor_frequencies(table, context) >= arguments.maf - THRESHOLD_SLACK
-    table = select(table, ALL, _passing(is_good, "variants", "--geno and --maf"))
-    return held_if_costly(table, context)
+    if arguments.geno is None and arguments.maf is None:
+        return held_if_costly(table, context)
+    rule = CommonVariants(maf=arguments.maf, geno=arguments.geno)
+    if model is None:
+        kept = rule.fitted(Staged(table, Options(missing=table.schema.missing), context))
+        return held_if_costly(select(table, ALL, kept.positions), context)
+    if model.features is not None:  # the rule takes their place
+        table = select(table, ALL, positions(table, 1, model.features, "features"))
+    model.features = rule
+    return table
 
 
 def _passing(mask: Array, noun: str, flags: str) -> Array | slice:
@@ -85,30 +87,19 @@ def _is_extracted(table: Table, path: str) -> Array:
     return np.fromiter(map(set(_read(path).split()).__contains__, variants[:, ID]), bool)
 
 
-def _minor_frequencies(table: Table, context: Context) -> Array:
-    """Among the founders. Where none of them has a call, PLINK takes it to be a half."""
-    is_founder: Any = table.annotation(0, "founders")
-    if not is_founder.any():
-        raise ValueError("--maf counts founders, but the .fam gives everyone a parent.")
-    founders = table if is_founder.all() else select(table, np.flatnonzero(is_founder))
-    copies, gaps = tallies(founders, context.aside())
-    alleles = PLOIDY * (founders.shape[0] - gaps)
-    frequencies = np.divide(copies, alleles, out=np.full(len(copies), 0.5), where=alleles > 0)
-    return np.minimum(frequencies, 1 - frequencies)
-
-
-def set_plink_options(model: Any, table: Table) -> None:
-    usual = type(model)().get_params()
-    if model.scale is True or any(getattr(model, name) != usual[name] for name in OTHER_MODELS):
+def set_plink_options(model: PCA, table: Table) -> None:
+    changes_values = model.normalize is not None or model.log1p or model.clip is not None
+    names_features = not isinstance(model.features, CommonVariants | None)
+    if model.scale is True or not model.center or changes_values or names_features:
         raise ValueError("--plink centres and scales as plink2 does, and takes no other transform.")
     model.scale = "binomial"
     if model.n_components is None:
         model.n_components = min(DEFAULT_COMPONENTS, *table.shape)
 
 
-def write_outputs(prefix: str, model: Any, fitted: Scoring) -> None:
+def write_outputs(prefix: str, model: PCA, fitted: Scoring) -> None:
     """The eigenpairs of Z Z' / m, for m variants, and the weights of both alleles."""
-    table, m, k = fitted.table, model.n_features_in_, model.n_components_
+    table, m, k = fitted.table, fitted.table.shape[1], model.n_components_
     singular_values = model.singular_values_
     values = "".join(f"{value:.6g}\n" for value in singular_values**2 / m)
 
@@ -124,10 +115,11 @@ def write_outputs(prefix: str, model: Any, fitted: Scoring) -> None:
     texts = (
         iter([values.encode()]),
         _as_text(["#FID", "IID", *components], rows),
-        _as_text(["#CHROM", "ID", "REF", "ALT", "A1", *components], _allele_rows(model, table)),
+        _as_text(["#CHROM", "ID", "REF", "ALT", "A1", *components], _allele_rows(fitted)),
     )
-    for path, text in zip(output_paths(prefix), texts, strict=True):
-        with atomically(path, durable=False) as file:
+    outputs = Outputs(fitted.context.inputs)
+    for suffix, text in zip(SUFFIXES, texts, strict=True):
+        with outputs.create(prefix + suffix, sync=False) as file:
             file.writelines(text)
 
 
@@ -135,25 +127,26 @@ def _pieces(rows: int, columns: int) -> Iterator[slice]:
     return spans(0, rows, 1 + VALUES_AT_ONCE // columns)
 
 
-def _allele_rows(model: Any, table: Table) -> Iterator[tuple[Array, Array]]:
+def _allele_rows(fitted: Scoring) -> Iterator[tuple[Array, Array]]:
     """Two lines for each variant. plink2 gives REF v sqrt(m) / 2, where v is ALT's loading."""
-    variants: Any = table.schema.variants
+    variants, axes = fitted.table.schema.variants, fitted.projection.axes
+    assert variants is not None
     site = [CHROMOSOME, ID, OTHER_ALLELE, COUNTED_ALLELE]
-    for own in _pieces(len(variants), 2 * model.n_components_):
+    for own in _pieces(len(variants), 2 * len(axes)):
         fields = variants[own].copy()
         alleles = fields[:, COUNTED_ALLELE:]
         alleles[alleles == "0"] = "."  # as plink2 spells an unseen allele
-        weights = model.components_[:, own].T * (len(variants) ** 0.5 / 2)
+        weights = axes[:, own].T * (len(variants) ** 0.5 / 2)
         yield (
             fields[:, [*site, OTHER_ALLELE, *site, COUNTED_ALLELE]].reshape(-1, len(site) + 1),
-            np.hstack([weights, -weights]).reshape(-1, model.n_components_),
+            np.hstack([weights, -weights]).reshape(-1, len(axes)),
         )
 
 
 def _as_text(headings: list[str], pieces: Iterator[tuple[Array, Array]]) -> Iterator[bytes]:
     """From pieces of a table: its columns of text, and its columns of numbers."""
+    from rgdfast._io.write.numbers_as_text import tabulated  # which imports pyarrow
+
     yield "\t".join(headings).encode() + b"\n"
     for words, numbers in pieces:
-        line = "\t".join(["%s"] * words.shape[1]) + "\n"
-        labels = line * len(words) % tuple(words.ravel().tolist())
-        yield _core.tabulate(labels.encode(), np.ascontiguousarray(numbers, FLOAT32))
+        yield tabulated(words, numbers)

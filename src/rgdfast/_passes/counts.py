@@ -1,18 +1,16 @@
-"""Allele counts: their tallies, and the check that binomial scaling is given nothing else."""
+"""The check that a table holds nothing but counts of alleles."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from rgdfast._checks import FLOAT64, Array
+from rgdfast._checks import Array
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table
 from rgdfast._data.variants import PLOIDY
 from rgdfast._errors import InputError, Wording
-from rgdfast._passes import sums
 from rgdfast._passes.faults import first_bad_cell, values_of
-from rgdfast._passes.loader import Recipe
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
@@ -37,7 +35,9 @@ class _Outside(NamedTuple):
             sums[0] += np.count_nonzero(_is_outside(piece, self.missing))
 
 
-def require_counts(table: Table, missing: float | None, context: Context) -> None:
+def require_counts(
+    table: Table, missing: float | None, context: Context, purpose: str = "Binomial scaling"
+) -> None:
     """Takes a pass, unless the storage can hold nothing else."""
     if table.access.is_packed or table.dtype.kind == "b":
         return
@@ -47,18 +47,8 @@ def require_counts(table: Table, missing: float | None, context: Context) -> Non
     if found := first_bad_cell(table, partial(_is_outside, missing=missing), context):
         value, place = found
         raise InputError(
-            f"Binomial scaling is for counts from 0 to 2, but {place.label} holds {value:g} at {place}.",
+            f"{purpose} is for counts from 0 to 2, but {place.label} holds {value:g} at {place}.",
             Wording("If that marks a missing value, pass {missing}.", missing=...),
             "setting",
             place,
         )
-
-
-def tallies(table: Table, context: Context) -> tuple[Array, Array]:
-    """For each variant, the copies of its counted allele, and its missing calls."""
-    zeros, missing = np.zeros(table.shape[1]), table.schema.missing
-    assert missing is not None
-    copies = Recipe(FLOAT64, fill=zeros, missing=missing)
-    gaps = Recipe(FLOAT64, factor=zeros, fill=zeros + 1, missing=missing)
-    first, second = sums.moments(table, [copies, gaps], context)
-    return first[:, sums.SUM], second[:, sums.SUM]

@@ -3,6 +3,8 @@
 Anything but a scalar is {kind: content}, where the kind is a container or a record's name.
 """
 
+import functools
+import inspect
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -10,26 +12,30 @@ from typing import Any
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._persist.records import Record
 
 
 def as_json_bytes(value: Any) -> Array:
     return np.frombuffer(json.dumps(value, default=str).encode(), np.uint8)
 
 
+@functools.cache
+def fields_of(record: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(record).parameters)
+
+
 class Encoder:
-    def __init__(self, records: dict[str, Record]) -> None:
+    def __init__(self, records: dict[str, type]) -> None:
         self.arrays: dict[str, Any] = {}
-        self._records = {record.kind: (name, record.fields) for name, record in records.items()}
+        self._names = {record: name for name, record in records.items()}
 
     def encode(self, value: Any, key: str) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if type(value) in self._records:
-            name, fields = self._records[type(value)]
-            content = {field: getattr(value, attribute) for field, attribute in fields.items()}
+        record: type = type(value)
+        if name := self._names.get(record):
+            content = {field: getattr(value, field) for field in fields_of(record)}
             return {name: self.encode_each(content, f"{key}.")}
         if isinstance(value, dict):
             return {"dict": self.encode_each(value, f"{key}.")}
@@ -60,7 +66,7 @@ class Encoder:
 
 
 class Decoder:
-    def __init__(self, records: dict[str, Record], arrays: Mapping[str, Array]) -> None:
+    def __init__(self, records: dict[str, type], arrays: Mapping[str, Array]) -> None:
         self._records, self._arrays = records, arrays
 
     def decode(self, node: Any) -> Any:
@@ -82,8 +88,7 @@ class Decoder:
                 return self.decode_each(content)
             case "csr":
                 return _checked_csr(*self.decode(content))
-        record, values = self._records[kind], self.decode_each(content)
-        return record.kind(**{record.fields[key]: value for key, value in values.items()})
+        return self._records[kind](**self.decode_each(content))
 
     def decode_each(self, nodes: dict[str, Any]) -> dict[str, Any]:
         return {name: self.decode(node) for name, node in nodes.items()}

@@ -24,6 +24,7 @@ POOR_PIVOT = 64  # (mean - pivot)^2 / variance, beyond which the moments have lo
 POOR_PIVOT_FOR_A_SCALE = 2  # in float32, since a scale's error moves every component
 MOST_MEASURINGS = 8  # each moves a factor by up to 2^64, or a pivot by all the digits it has
 GUESS_VALUES = 1 << 15
+SHARE_ROUNDING = 1e-9  # the most that summing in float64 takes off a share of the weights
 
 
 class Columns(NamedTuple):
@@ -32,6 +33,7 @@ class Columns(NamedTuple):
     origin: Array  # the mean is origin + shift, kept apart so that a large mean loses no digits
     shift: Array
     deviation: Array  # root mean square about the mean
+    gaps: Array | float = 0.0  # the share of the rows' weight that is missing: 1 if all of it is
 
     @property
     def mean(self) -> Array:
@@ -79,6 +81,10 @@ class Standardised:
         """Whether the moments come from counts of genotypes, and so are exact about any pivot."""
         is_plain = self.options.in_use() <= {"center", "scale", "missing"}
         return self.table.access.is_packed and self.table.access.axis == 1 and is_plain
+
+    def require_samples(self) -> None:
+        if self.count <= 1:
+            raise ValueError("A variance needs more than 1 sample, but X has 1.")
 
     def recipe(self, precision: Dtype) -> Recipe:
         if precision not in self._recipes:
@@ -153,8 +159,9 @@ class Standardised:
                 self.learn(recipe, sums.moments(self.table, [recipe], self.context)[0])
                 continue
             # A second recipe loads 1 for a missing value and 0 for any other, and so counts them.
-            ones = np.ones(self.features, recipe.precision)
-            recipes = [recipe, recipe._replace(factor=0 * ones, fill=ones)]
+            counting = recipe if self.options.weights is None else self.recipe(FLOAT64)
+            ones = np.ones(self.features, counting.precision)
+            recipes = [recipe, counting._replace(factor=0 * ones, fill=ones)]
             moments, counts = sums.moments(self.table, recipes, self.context)
             self.learn(recipe, moments, counts[:, sums.SUM])
         raise ValueError(f"{self.table.label} holds values too large to sum in float64.")
@@ -177,7 +184,7 @@ class Standardised:
         present = self.rows if absent is None else np.maximum(self.rows - absent, 1e-6)
         shift = totals / present
         variance = np.maximum(squares - totals * shift, 0) / self.rows
-        columns = Columns(origin, shift / factor, np.sqrt(variance) / factor)
+        columns = Columns(origin, shift / factor, np.sqrt(variance) / factor, self._gaps(absent))
         sizes = magnitudes / self.rows
         if not _is_safe(sizes if self.options.scale else sizes.max(keepdims=True), 64):
             self._fit_factor(sizes / factor)
@@ -193,6 +200,14 @@ class Standardised:
                 return False
         self._settle(columns)
         return True
+
+    def _gaps(self, absent: Array | None) -> Array | float:
+        if absent is None:
+            return 0.0
+        shares = absent / self.rows
+        if self.options.weights is not None:
+            shares[shares > 1 - SHARE_ROUNDING] = 1
+        return shares
 
     def _is_full(self, stored: Array) -> Array:
         """Whether each sparse column stores a value in every row that has weight."""

@@ -11,6 +11,7 @@ from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._errors import InputError
 from rgdfast._io.opening import open_table
 from rgdfast._operators.projection import Projection
+from rgdfast._prepare.scaling import Scaling
 from rgdfast._runtime.context import Context
 
 theirs = _checks.optional("sklearn.decomposition", "sklearn")
@@ -59,5 +60,7 @@ def scores(estimator: Any, X: Any) -> Array:
         if estimator.whiten:
             gains = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
     context = Context()
-    projection = Projection(mean, np.ones(size), np.ascontiguousarray(axes), variances, gains)
+    projection = Projection(
+        Scaling(mean, np.ones(size), mean), np.ascontiguousarray(axes), variances, gains
+    )
     return projection.scores(open_table(X, context), context)

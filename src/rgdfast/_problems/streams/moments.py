@@ -132,7 +132,7 @@ def trace_of(batch: Standardised) -> float:
 
 
 def moments_of(batch: Standardised) -> Moments:
-    origin, shift, deviation = batch.measure()
+    origin, shift, deviation, _ = batch.measure()
     squares = np.square(deviation) * batch.count if trace_of(batch) else np.zeros(len(origin))
     rounding = np.broadcast_to(batch.table.schema.spacing, len(origin)).copy()
     weights, concentration = batch.options.weights, 1 / batch.rows

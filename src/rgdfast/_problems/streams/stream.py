@@ -9,8 +9,7 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import select, table_of
 from rgdfast._passes.faults import refuse_non_finite
-from rgdfast._problems.streams.moments import all_rows
-from rgdfast._problems.streams.rows import all_weights, bytes_of, copy_of
+from rgdfast._problems.streams.rows import NO_ROWS, Rows, bytes_of, copy_of
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
 
@@ -39,10 +38,8 @@ class Stream:
     summary: Summary
     forget: float | None
     rows: int = 0  # those still waiting included
-    waiting: tuple[Any, ...] = ()  # copies, all dense or all sparse, of one dtype
-    weights: tuple[Array | None, ...] = ()
-    waiting_rows: int = 0
-    rounding: Any = 0.0  # the coarsest relative spacing that they have arrived in
+    waiting: Rows = NO_ROWS  # all dense or all sparse, of one dtype
+    rounding: float | Array = 0.0  # the coarsest relative spacing that they have arrived in
     reread: float = 0.0  # rows, counted once for each reading after the first
     has_gaps: bool = False  # whether missing calls took these rows' means, so no more can follow
 
@@ -64,14 +61,14 @@ class Stream:
     def _with_rows(self, table: Table, weights: Array | None, context: Context) -> Self:
         count = table.shape[0]
         row_bytes = bytes_of(table) / count
-        self.summary.require_room(row_bytes * (self.waiting_rows + count), context)
+        self.summary.require_room(row_bytes * (self.waiting.length + count), context)
         room = self.summary.batch_rows(int(WAITING_BLOCKS * context.block_bytes / row_bytes))
         if 2 * count <= room and not table.access.is_remote:
-            piece = copy_of(all_rows(table))
+            piece = copy_of(table)
             context.count(1)
             if self._is_safe(piece, weights):
                 stream = self._with_waiting(piece, weights, table.schema.spacing, context)
-                return stream.flushed(context) if stream.waiting_rows >= room else stream
+                return stream.flushed(context) if stream.waiting.length >= room else stream
         stream = self.flushed(context)._absorbed(table, weights, context)
         return replace(stream, rows=self.rows + count, reread=self._reread_after(count, context))
 
@@ -81,38 +78,39 @@ class Stream:
     def _is_safe(self, piece: Any, weights: Array | None) -> bool:
         if weights is not None and weights.max() > LARGEST_SAFE_WEIGHT:
             return False
-        if not self.waiting and np.abs(self.summary.moments.origin).max() > LARGEST_SAFE_VALUE:
+        if (
+            not self.waiting.pieces
+            and np.abs(self.summary.moments.origin).max() > LARGEST_SAFE_VALUE
+        ):
             return False
         values = piece if isinstance(piece, np.ndarray) else piece.data
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
         return -LARGEST_SAFE_VALUE < low <= high < LARGEST_SAFE_VALUE
 
     def _with_waiting(
-        self, piece: Any, weights: Array | None, spacing: Any, context: Context
+        self, piece: Any, weights: Array | None, spacing: float | Array, context: Context
     ) -> Self:
-        stream, count = self, piece.shape[0]
-        if self.waiting and _kind(piece) != _kind(self.waiting[0]):
+        stream, count, pieces = self, piece.shape[0], self.waiting.pieces
+        if pieces and _kind(piece) != _kind(pieces[0]):
             stream = self.flushed(context)
-        elif len(self.waiting) >= MOST_WAITING:
-            own = all_weights(self.waiting, self.weights)
-            stream = replace(self, waiting=(_joined(self.waiting),), weights=(own,))
+        elif len(pieces) >= MOST_WAITING:
+            joined = NO_ROWS.with_piece(self.waiting.stacked(), self.waiting.row_weights)
+            stream = replace(self, waiting=joined)
         return type(self)(  # `replace` would cost as much as copying a small batch does
             summary=stream.summary,
             forget=self.forget,
             rows=self.rows + count,
-            waiting=(*stream.waiting, piece),
-            weights=(*stream.weights, weights),
-            waiting_rows=stream.waiting_rows + count,
-            rounding=np.maximum(stream.rounding, spacing) if stream.waiting else spacing,
+            waiting=stream.waiting.with_piece(piece, weights),
+            rounding=np.maximum(stream.rounding, spacing) if stream.waiting.pieces else spacing,
             reread=self._reread_after(count, context),
         )
 
     def flushed(self, context: Context) -> Self:
-        if not self.waiting:
+        if not self.waiting.pieces:
             return self
-        table = table_of(_joined(self.waiting)).described(spacing=self.rounding)
-        stream = self._absorbed(table, all_weights(self.waiting, self.weights), context.aside())
-        return replace(stream, waiting=(), weights=(), waiting_rows=0)
+        table = table_of(self.waiting.stacked()).described(spacing=self.rounding)
+        stream = self._absorbed(table, self.waiting.row_weights, context.aside())
+        return replace(stream, waiting=NO_ROWS)
 
     def _absorbed(self, table: Table, weights: Array | None, context: Context) -> Self:
         summary, count = self.summary, table.shape[0]
@@ -142,11 +140,3 @@ class Stream:
 
 def _kind(piece: Any) -> tuple[type, Any]:
     return type(piece), piece.dtype
-
-
-def _joined(pieces: tuple[Any, ...]) -> Any:
-    if isinstance(pieces[0], np.ndarray):
-        return np.concatenate(pieces)
-    from scipy.sparse import vstack
-
-    return vstack(pieces, format="csr")

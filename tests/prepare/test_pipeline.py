@@ -323,3 +323,45 @@ def test_scores_of_dask_chunks_are_a_dask_array(holding, tmp_path):
 def test_files_that_workers_read(storage, tmp_path):
     X = raw()
     check(rf.open_data(FILES[storage](X, tmp_path), client="synchronous"), X, **WORKFLOW)
+
+
+def test_adjacent_stages_run_as_one_sweep():
+    X = raw()
+    table = rf.PCA(3, **WORKFLOW).fit(X).scoring(X).table
+    assert table.sweep.steps == ["normalize", "log1p", "features", "cut"]
+    assert table.base.array is X
+
+
+def test_a_model_keeps_its_steps_when_its_parameters_change():
+    X = raw()
+    model = rf.PCA(3, **WORKFLOW).fit(X)
+    scores = model.transform(X)
+    np.testing.assert_array_equal(model.set_params(log1p=False, normalize=1).transform(X), scores)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_a_clipped_constant_column_keeps_its_mean(layout):
+    X = raw(dtype=float)
+    X[:, 0] = 7
+    assert check(layout(X), X, scale=True, clip=3).mean_[0] == pytest.approx(7)
+
+
+def test_least_squares_on_workers_in_runs_of_rows(tmp_path):
+    X = raw(dtype=float)
+    model = rf.PCA(3, **WORKFLOW).fit(X)
+    np.save(tmp_path / "x.npy", X)
+    remote = rf.open_data(tmp_path / "x.npy", client="synchronous")
+    scores = model.set_params(memory=400_000).transform(remote, least_squares=True)
+    np.testing.assert_allclose(scores, model.transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("options", [{}, {"scale": True, "clip": 2}, {"log1p": True}], ids=str)
+def test_a_column_without_values_comes_back_as_nan(options, is_weighted):
+    X = raw()[:, :6]
+    X[:, 2] = X[1:, 4] = np.nan
+    weights = 1 + np.arange(len(X)) % 3 / 7 if is_weighted else None
+    model = rf.PCA(2, missing=np.nan, **options).fit(X, sample_weight=weights)
+    rows = model.inverse_transform(model.transform(X))
+    assert np.array_equal(np.isnan(rows), np.broadcast_to(np.arange(6) == 2, X.shape))
+    assert rf.PCA(2, missing=np.nan, features=[1, 2, 4]).fit(X).empty_columns_.tolist() == [2]

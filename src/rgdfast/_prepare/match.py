@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from rgdfast._data.variants import (
 from rgdfast._data.views import ALL, View, select
 from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.request import Files
-from rgdfast._operators.projection import Projection
 
 ABSENT, REPEATED = -1, -2  # in place of a position
 FIT_THE_REST = Wording("{least_squares} fits the scores to the others.", least_squares=True)
@@ -37,21 +36,6 @@ class Match(NamedTuple):
 
     def table(self, whole: Table) -> Table:
         return whole if len(self.given) == whole.shape[1] else select(whole, ALL, self.given)
-
-    def projection(self, whole: Projection) -> Projection:
-        """For `table`. With x' = 2 - x, the term (x - mean) axis is (x' - (2 - mean)) (-axis)."""
-
-        def recounted(counts: Array) -> Array:
-            return np.where(self.flipped, PLOIDY - counts[self.fitted], counts[self.fitted])
-
-        axes = whole.axes[:, self.fitted]
-        axes[:, self.flipped] *= -1
-        return whole._replace(
-            mean=recounted(whole.mean),
-            scale=whole.scale[self.fitted],
-            axes=axes,
-            fill=None if whole.fill is None else recounted(whole.fill),
-        )
 
     def counts(self) -> dict[str, int]:
         flipped = int(self.flipped.sum())
@@ -88,7 +72,7 @@ class _Recounted(View):
         return Table.line_bytes(self, axis)
 
 
-def as_fitted(table: Table, names: Array | None, X: Any) -> Table:
+def as_fitted(table: Table, names: Array | None, X: object) -> Table:
     """The table opened from X, rearranged to suit a model that is not to be rearranged itself."""
     match = match_columns(names, table) if is_matched_by_name(X) else None
     if match is None or names is None:
@@ -101,19 +85,19 @@ def as_fitted(table: Table, names: Array | None, X: Any) -> Table:
     return table.described(names=names)
 
 
-def is_matched_by_name(X: Any) -> bool:
+def is_matched_by_name(X: object) -> bool:
     """A data frame's columns have to be the fitted ones in order, as scikit-learn has it."""
     return isinstance(X, Files) or not hasattr(X, "columns")
 
 
 def match_columns(names: Array | None, table: Table, needed: Array | None = None) -> Match | None:
-    """None if either has no names, or if they are the same. `needed` is a mask over `names`."""
+    """None if either has no names, or if they are the same. `needed` are positions in `names`."""
     given = table.schema.names
     if names is None or given is None or np.array_equal(names, given):
         return None
-    fitted = np.arange(len(names)) if needed is None else np.flatnonzero(needed)
+    fitted = np.arange(len(names)) if needed is None else needed
     names = names[fitted]
-    places, flipped = _places_in_order(names, table), np.zeros(len(names), bool)
+    places, flipped = _places_in_order(names, given, table), np.zeros(len(names), bool)
     if places is None:
         places = _places(names, given)
         if table.schema.variants is not None:
@@ -124,9 +108,8 @@ def match_columns(names: Array | None, table: Table, needed: Array | None = None
     return Match(places[found], fitted[found], flipped[found], names[places < 0])
 
 
-def _places_in_order(names: Array, table: Table) -> Array | None:
+def _places_in_order(names: Array, given: Array, table: Table) -> Array | None:
     """Where the table has just these names among others, order tells repeated ones apart."""
-    given: Any = table.schema.names
     is_wanted = np.fromiter(map(set(names).__contains__, given), bool, len(given))
     if table.schema.variants is not None and is_wanted.sum() > len(names):
         is_wanted &= is_autosomal(table.schema.variants)

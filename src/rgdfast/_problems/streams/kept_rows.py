@@ -1,0 +1,150 @@
+"""The rows themselves: the smallest exact summary while they are fewer than the columns."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from rgdfast._checks import Array
+from rgdfast._data.joined import Joined
+from rgdfast._data.table import Table
+from rgdfast._data.views import table_of
+from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate
+from rgdfast._prepare.options import Options, as_frequencies
+from rgdfast._problems.pca.problem import Problem
+from rgdfast._problems.streams.moments import (
+    Moments,
+    centred,
+    moments_of,
+    weighted_blocks,
+)
+from rgdfast._problems.streams.rows import NO_ROWS, Rows, bytes_of, copy_of, numbers_in
+from rgdfast._problems.streams.scatter import Scatter, rows_for_a_gram, scatter_bytes
+from rgdfast._problems.streams.sketch import Sketch, least_sketch_bytes
+from rgdfast._problems.streams.summary import PCASettings, Summary
+from rgdfast._runtime.context import Context
+from rgdfast._runtime.limits import format_bytes
+
+SHARE_OF_MEMORY = 0.5  # the rest is for solving, or for the summary that takes over
+
+
+@dataclass(frozen=True)
+class KeptRows(Summary):
+    """It gives way to the scatter matrix once that is smaller, or to a sketch if neither fits."""
+
+    settings: PCASettings | None  # None for CCA
+    moments: Moments
+    may_sketch: bool
+    rows: Rows = NO_ROWS
+    numbers: int = 0  # in all of the pieces
+    size: int = 0  # in bytes
+
+    name = "exact"
+
+    @classmethod
+    def like(cls, scatter: Scatter) -> Self:
+        """Weighted rows with the same count, mean and covariance: the mean, plus and minus a root."""
+        moments, root = replace(scatter.moments, rounding=scatter.spacing), scatter.square_root()
+        root *= math.sqrt(len(root) / moments.weight)
+        rows = moments.columns.mean + np.vstack([root, -root])
+        weights = np.full(len(rows), moments.count / len(rows))
+        return cls(
+            scatter.settings,
+            moments,
+            False,
+            NO_ROWS.with_piece(rows, weights),
+            rows.size,
+            rows.nbytes,
+        )
+
+    @property
+    def columns(self) -> int:
+        return len(self.moments.origin)
+
+    def table(self, columns: slice = slice(None)) -> Table:
+        """All of the rows, read where they lie."""
+        is_whole = columns == slice(None)
+        parts = [table_of(piece if is_whole else piece[:, columns]) for piece in self.rows.pieces]
+        table = parts[0] if len(parts) == 1 else Joined(parts, 0)
+        return table.described(spacing=self.moments.rounding[columns])
+
+    def batch_rows(self, affordable: int) -> int:
+        """Fewer than usual, since the rows that are kept may be about to fill their share."""
+        return min(rows_for_a_gram(self.columns), affordable // 2)
+
+    def _sketch_bytes(self) -> float:
+        if self.settings is None or not self.may_sketch:
+            return math.inf
+        return least_sketch_bytes(self.settings.k, self.columns)
+
+    def _sketch_fits(self, context: Context) -> bool:
+        return self._sketch_bytes() <= context.memory
+
+    def _holds(self, size: float, context: Context) -> bool:
+        """Whether this many more bytes of rows leave room for what comes after them."""
+        reserved = (1 - SHARE_OF_MEMORY) * context.memory
+        if self._sketch_fits(context):
+            reserved = max(reserved, self._sketch_bytes())
+        return self.size + size + reserved <= context.memory
+
+    def require_room(self, size: float, context: Context) -> None:
+        needed = scatter_bytes(self.columns)
+        if needed <= context.memory or self._holds(size, context) or self._sketch_fits(context):
+            return
+        if self.settings is None:
+            advice = "solver='quotient' or 'ssgd' estimates one pair of shuffled rows in far less"
+        elif self.may_sketch:
+            advice = "ask for fewer components, which can be summarised in less"
+        else:
+            advice = "solver='auto' gives an approximate answer, with a bound on its error, in less"
+        raise MemoryError(
+            f"The rows so far fill the memory limit of {format_bytes(context.memory)}, and their "
+            f"{self.columns} x {self.columns} scatter matrix needs {format_bytes(needed)}. "
+            f"Raise memory; or {advice}."
+        )
+
+    def absorbed(self, table: Table, weights: Array | None, context: Context) -> Summary:
+        is_matrix_smaller = self.numbers + numbers_in(table) >= self.columns**2
+        is_full = not self._holds(bytes_of(table), context)
+        larger: Summary
+        if (is_matrix_smaller or is_full) and scatter_bytes(self.columns) <= context.memory:
+            larger = Scatter.empty(self.settings, self.columns)
+        elif is_full and self.settings is not None and self._sketch_fits(context):
+            larger = Sketch.widest(self.settings, self.columns, context)
+        else:
+            return self._keeping(table, weights, context)
+        return self.merged(larger, context).absorbed(table, weights, context)
+
+    def _keeping(self, table: Table, weights: Array | None, context: Context) -> Self:
+        kept = self
+        for piece, own in weighted_blocks(table, weights, context):
+            kept = replace(
+                kept,
+                moments=kept.moments.merged(moments_of(centred(piece, own, context.aside())))[0],
+                rows=kept.rows.with_piece(copy_of(piece), own),
+                numbers=kept.numbers + numbers_in(piece),
+                size=kept.size + bytes_of(piece),
+            )
+        return kept
+
+    def decayed(self, factor: float) -> Self:
+        return replace(self, moments=self.moments.decayed(factor), rows=self.rows.decayed(factor))
+
+    def merged(self, other: Summary, context: Context) -> Summary:
+        if not self.moments.weight:
+            return other
+        other.require_room(self.size, context)
+        return other.absorbed(self.table(), self.rows.row_weights, context.aside())
+
+    def answer(self, settings: PCASettings, rows: int, run: Run) -> Estimate:
+        """`PCA`'s own, in shares of the trace."""
+        weights = self.rows.row_weights
+        if weights is not None:
+            weights = as_frequencies(weights)
+        options = Options(center=settings.center, scale=settings.scale, weights=weights)
+        own = Run(run.context.aside(), run.precision, random_state=settings.seed)
+        found = Problem(None, self.table(), options, settings.k, own).solve(settings.k)
+        run.advice = own.advice if own.advice != Run.advice else run.advice
+        return found
