@@ -1,4 +1,5 @@
 import io
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -53,3 +54,16 @@ def test_convergence(ax):
     np.testing.assert_array_equal(
         rf.plot.convergence(result, ax).lines[0].get_xydata(), result.report.history
     )
+
+
+def test_names_are_drawn_as_text(ax):
+    names = ["\x1b[1mbold\x00", "_under", "two\nlines \xa0$"]
+    drawn = [r"\x1b[1mbold\x00", "_under", "two\nlines \xa0\\$"]
+    frame = pd.DataFrame(gaussian(30, 3) * [1, 3, 9], columns=names)
+    model = rf.PCA(2).fit(frame)
+    rf.plot.loadings(model, ax)
+    assert sorted(label.get_text() for label in ax.get_yticklabels()) == sorted(drawn)
+    rf.plot.scores(model, frame, ax, color=["_a", "\x07b"] * 15)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [r"\x07b", "_a"]
+    ax.figure.savefig(picture := io.BytesIO(), format="svg")
+    assert ElementTree.fromstring(picture.getvalue()).tag.endswith("svg")

@@ -3,40 +3,54 @@
 Components are numbered from 0, as in `components_` and in the scores' names: pca0, pca1 and so on.
 """
 
-from typing import Any
+import re
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rgdfast._checks import Array, integer, optional
 from rgdfast._data.annotated import row_annotation
+from rgdfast._data.table import spans
 from rgdfast._io.opening import open_table
 from rgdfast._runtime.context import Context
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
 MOST_POINTS = 20_000  # beyond them, scores are drawn as a density
+MOST_COLOURED_POINTS = 100_000  # beyond them, a sample is drawn
+MOST_VECTOR_POINTS = 5000  # beyond them, a PDF or SVG is slow to open unless they are an image
 MOST_BARS = 30
+MOST_MARKERS = 40  # on a line, before they run together
+MOST_CATEGORIES = 12  # numbers with more values than this are coloured on a scale
+LONGEST_NAME = 30  # characters, which leave room for the bars
 BINS = 300
+ROWS_BINNED_AT_ONCE = 1 << 20  # so that the work arrays stay small
+LEAST_RESIDUAL = 1e-17  # below float64's rounding; zero has no place on a log scale
+# Control characters but the line feed, and what else XML forbids.
+UNDRAWABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def _axes(ax: Any) -> Any:
-    return (
-        optional("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-        if ax is None
-        else ax
-    )
+def _axes(ax: "Axes | None") -> "Axes":
+    if ax is not None:
+        return ax
+    return optional("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
-def _whole_numbers(axis: Any) -> None:
+def _whole_numbers(axis: "Axis") -> None:
     axis.set_major_locator(
         optional("matplotlib.ticker", "plot").MaxNLocator(integer=True, min_n_ticks=1)
     )
 
 
 def _literally(text: object) -> str:
-    """Dollar signs would start mathematics."""
-    return str(text).replace("$", r"\$")
+    """A dollar sign would start mathematics, and a control character would break an SVG."""
+    escaped = UNDRAWABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return escaped.replace("$", r"\$")
 
 
-def scree(model: Any, ax: Any = None) -> Any:
+def scree(model: Any, ax: "Axes | None" = None) -> "Axes":
     """Each component's share of the variance, and their running total; or a CCA's correlations."""
     ax = _axes(ax)
     numbers = np.arange(model.n_components_)
@@ -64,12 +78,12 @@ def scree(model: Any, ax: Any = None) -> Any:
 def scores(
     model: Any,
     X: Any = None,
-    ax: Any = None,
+    ax: "Axes | None" = None,
     *,
     components: tuple[int, int] = (0, 1),
     color: Any = None,
     shares: Any = None,
-) -> Any:
+) -> "Axes":
     """Two components' scores: of X under a model, or given directly as ``scores(array)``.
 
     `color` has a number or a category for each row, or names a column of the obs of an AnnData
@@ -109,7 +123,7 @@ def _annotation(X: Any, name: str) -> Array:
     return row_annotation(open_table(X, Context(), scoring=True), name)
 
 
-def _density(ax: Any, x: Array, y: Array) -> None:
+def _density(ax: "Axes", x: Array, y: Array) -> None:
     is_finite = np.isfinite(x) & np.isfinite(y)
     x, y = x[is_finite], y[is_finite]
     bins = int(min(BINS, np.sqrt(len(x)) / 2))
@@ -118,19 +132,14 @@ def _density(ax: Any, x: Array, y: Array) -> None:
         for v in (x, y)
     ]
     counts = np.zeros(bins * bins)
-    for first in range(0, len(x), 1 << 20):
-        column, row = (
-            np.minimum(
-                (v[first : first + (1 << 20)] - low) * (bins / (high - low)), bins - 1
-            ).astype(np.intp)
-            for v, (low, high) in zip((x, y), edges, strict=True)
-        )
+    for rows in spans(0, len(x), ROWS_BINNED_AT_ONCE):
+        column, row = _bin_of(x[rows], *edges[0], bins), _bin_of(y[rows], *edges[1], bins)
         counts += np.bincount(row * bins + column, minlength=bins * bins)
     image = np.ma.masked_equal(counts.reshape(bins, bins), 0)
     drawn = ax.imshow(
         image,
         origin="lower",
-        extent=np.ravel(edges),
+        extent=(*edges[0], *edges[1]),
         aspect="auto",
         norm="log",
         interpolation="nearest",
@@ -138,25 +147,29 @@ def _density(ax: Any, x: Array, y: Array) -> None:
     ax.figure.colorbar(drawn, ax=ax, label="Rows")
 
 
-def _points(ax: Any, x: Array, y: Array, color: Array | None) -> None:
+def _bin_of(values: Array, low: float, high: float, bins: int) -> Array:
+    return np.minimum((values - low) * (bins / (high - low)), bins - 1).astype(np.intp)
+
+
+def _points(ax: "Axes", x: Array, y: Array, color: Array | None) -> None:
     if color is not None and color.shape != x.shape:
         raise ValueError(f"color must have one entry for each of the {len(x)} rows.")
-    if len(x) > 5 * MOST_POINTS:
-        chosen = np.random.default_rng(0).choice(len(x), 5 * MOST_POINTS, replace=False)
+    if len(x) > MOST_COLOURED_POINTS:
+        chosen = np.random.default_rng(0).choice(len(x), MOST_COLOURED_POINTS, replace=False)
         ax.set_title(f"{len(chosen):,} of {len(x):,} rows", loc="right", fontsize="small")
         x, y, color = x[chosen], y[chosen], None if color is None else color[chosen]
-    style = {
+    style: dict[str, Any] = {
         "s": np.clip(8000 / len(x), 1, 25),
         "linewidths": 0,
         "alpha": 0.8,
-        "rasterized": len(x) > 5000,
+        "rasterized": len(x) > MOST_VECTOR_POINTS,
     }
     if color is None:
         ax.scatter(x, y, **style)
         return
     is_number = color.dtype.kind in "fiu"
     groups, members = np.unique(color if is_number else color.astype(str), return_inverse=True)
-    if is_number and len(groups) > 12:
+    if is_number and len(groups) > MOST_CATEGORIES:
         ax.figure.colorbar(ax.scatter(x, y, c=color, **style), ax=ax)
         return
     palette = np.array(
@@ -165,17 +178,20 @@ def _points(ax: Any, x: Array, y: Array, color: Array | None) -> None:
     ax.scatter(x, y, c=palette[members % len(palette)], **style)
     if len(groups) <= len(palette):
         handles = [ax.scatter([], [], color=shade, s=25) for shade in palette[: len(groups)]]
-        ax.legend(
+        # The names are set afterwards, since some versions drop one that starts with an underscore.
+        legend = ax.legend(
             handles,
-            list(map(_literally, groups)),
+            [""] * len(groups),
             fontsize="small",
+            frameon=False,
             loc="upper left",
             bbox_to_anchor=(1, 1),
-            frameon=False,
         )
+        for text, group in zip(legend.get_texts(), groups, strict=True):
+            text.set(text=_literally(group), usetex=False)
 
 
-def loadings(model: Any, ax: Any = None, *, component: int = 0, top: int = 15) -> Any:
+def loadings(model: Any, ax: "Axes | None" = None, *, component: int = 0, top: int = 15) -> "Axes":
     """A component's entries: the `top` largest by name or, for many unnamed columns, all as a line.
 
     For a CCA, they are X's loadings.
@@ -197,20 +213,21 @@ def loadings(model: Any, ax: Any = None, *, component: int = 0, top: int = 15) -
         return ax
     shown = np.argsort(np.abs(values), kind="stable")[-integer("top", top) :]
     ticks = [
-        f"column {index}" if names is None else _literally(names[index][:30]) for index in shown
+        f"column {index}" if names is None else _literally(names[index][:LONGEST_NAME])
+        for index in shown
     ]
     ax.barh(
         range(len(shown)),
         values[shown],
         color=np.where(values[shown] < 0, "C3", "C0"),
-        tick_label=ticks,
     )
+    ax.set_yticks(range(len(shown)), ticks, usetex=False)
     ax.axvline(0, color="black", linewidth=0.5)
     ax.set(xlabel=label)
     return ax
 
 
-def convergence(fitted: Any, ax: Any = None) -> Any:
+def convergence(fitted: Any, ax: "Axes | None" = None) -> "Axes":
     """The largest residual against passes over the data, for a model, a result or a report."""
     report, ax = getattr(fitted, "report_", getattr(fitted, "report", fitted)), _axes(ax)
     if not report.history:
@@ -218,10 +235,10 @@ def convergence(fitted: Any, ax: Any = None) -> Any:
     passes, residuals = np.array(report.history).T
     ax.semilogy(
         passes,
-        np.maximum(residuals, 1e-17),
-        "o-" if len(passes) <= 40 else "-",
+        np.maximum(residuals, LEAST_RESIDUAL),
+        "o-" if len(passes) <= MOST_MARKERS else "-",
         markersize=4,
-        label=report.solver,
+        label=_literally(report.solver),
     )
     if not any(line.get_label() == "tol" for line in ax.lines):
         ax.axhline(report.tol, color="gray", linestyle="--", linewidth=1, label="tol")
