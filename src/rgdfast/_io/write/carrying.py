@@ -1,8 +1,7 @@
 """The columns that are written beside the scores, and the shards that the rows came from."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,38 +9,23 @@ import pyarrow as pa
 from rgdfast._checks import Array
 from rgdfast._data.frames import FrameTable
 from rgdfast._data.joined import Joined
-from rgdfast._data.table import Labels, Table, spans
-from rgdfast._data.views import Selection, Transposed, View, select
+from rgdfast._data.table import Table
+from rgdfast._data.views import Selection, Transposed, select
 from rgdfast._errors import InputError, Wording, listed
-from rgdfast._io.arrow.frame_pieces import ArrowFrame, arrow_piece
+from rgdfast._io.arrow.frame_pieces import ArrowFrame
 from rgdfast._io.arrow.tables import ArrowTable
 from rgdfast._io.shard import Shard, reading
 
 BATCH_ROWS = 2048  # few, since a cell may hold a whole document
 
 
-class _Labelled(View):
-    """Reads the labels only once, since that may take a pass over a file."""
-
-    def __init__(self, base: Table) -> None:
-        super().__init__(base, base.schema, base.access)
-        self._labels = base.row_labels()
-
-    def row_labels(self) -> Labels | None:
-        return self._labels
-
-
 def shards_of(table: Table) -> list[Table]:
     """Tables of one file each, whose rows make up this one's. Itself, if its rows are mixed."""
-    return [_Labelled(shard) if _source_of(shard) is None else shard for shard in _split(table)]
-
-
-def _split(table: Table) -> list[Table]:
     if isinstance(table, Joined) and table.axis == 0:
-        return [shard for part in table.parts for shard in _split(part)]
+        return [shard for part in table.parts for shard in shards_of(part)]
     if len(table.schema.paths) < 2 or table.origin is None or isinstance(table, Transposed):
         return [table]
-    shards = _split(table.origin)
+    shards = shards_of(table.origin)
     if not isinstance(table, Selection):
         return shards if len(shards) > 1 else [table]
     rows = table.positions(0)
@@ -70,26 +54,22 @@ def _source_of(table: Table | None) -> ArrowTable | FrameTable | None:
 
 
 def _available(table: Table) -> list[str]:
-    source = _source_of(table)
-    if source is None:
-        labels = table.row_labels()
-        return list(labels.columns()) if labels else []
-    if isinstance(source, FrameTable | ArrowFrame) and hasattr(source.frame, "iloc"):
-        index = [name for name in source.frame.index.names if name is not None]
-        return [str(name) for name in (*index, *source.frame.columns)]
-    return list(source.frame.columns if isinstance(source, FrameTable) else source.fields.names)
+    if source := _source_of(table):
+        return source.column_names()
+    labels = next(table.label_blocks(BATCH_ROWS), None)
+    return list(labels.columns()) if labels else []
 
 
 def _usual(table: Table) -> list[str]:
     source = _source_of(table)
     if source is None:
         return _available(table)
-    if isinstance(source, FrameTable | ArrowFrame) or source.label_column is None:
+    if isinstance(source, ArrowFrame) or source.label_column is None:
         return []
     return [source.label_column]
 
 
-def names_to_carry(shards: list[Table], carry: Any) -> list[str]:
+def names_to_carry(shards: list[Table], carry: str | Collection[str] | None) -> list[str]:
     """By default, the labels of the rows in a file, if every shard has the same ones."""
     if carry is None:
         usual = _usual(shards[0])
@@ -105,22 +85,18 @@ def names_to_carry(shards: list[Table], carry: Any) -> list[str]:
     return names
 
 
-def carried(table: Table, names: list[str]) -> Iterator[Any]:
+def carried(table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
     """Record batches of these columns, with a row for each of the table's."""
     if isinstance(table, Joined) and table.axis == 0:
         for part in table.parts:
             yield from carried(part, names)
     elif _source_of(table) is None:
-        labels: Any = table.row_labels()
-        columns = labels.columns()
-        for rows in spans(0, table.shape[0], BATCH_ROWS):
-            yield pa.record_batch({name: columns[name][rows] for name in names})
-    elif isinstance(table, ArrowTable):
+        for labels in table.label_blocks(BATCH_ROWS):
+            columns = labels.columns()
+            yield pa.record_batch({name: columns[name] for name in names})
+    elif isinstance(table, ArrowTable | FrameTable):
         for batch in table.batches(names, 0, table.shape[0], BATCH_ROWS):
             yield pa.record_batch(list(map(_copied, batch.columns)), names)
-    elif isinstance(table, FrameTable):
-        for rows in spans(0, table.shape[0], BATCH_ROWS):
-            yield from arrow_piece(table.frame, names, rows).to_batches()
     elif isinstance(table, Selection):
         yield from _chosen(carried(table.base, names), table.positions(0))
     elif isinstance(table, Shard):
@@ -130,7 +106,7 @@ def carried(table: Table, names: list[str]) -> Iterator[Any]:
         yield from carried(table.origin, names)
 
 
-def _copied(cells: Any) -> Any:
+def _copied(cells: pa.Array) -> pa.Array:
     """A view would keep all of a file's batch alive, and Arrow can do little with Polars' text."""
     if pa.types.is_dictionary(cells.type):
         parts = _copied(cells.indices), _copied(cells.dictionary)
@@ -140,7 +116,7 @@ def _copied(cells: Any) -> Any:
     return pa.concat_arrays([cells])
 
 
-def _chosen(batches: Iterator[Any], rows: Array) -> Iterator[Any]:
+def _chosen(batches: Iterator[pa.RecordBatch], rows: Array) -> Iterator[pa.RecordBatch]:
     if not _is_ascending(rows):
         tables = [pa.table(batch) for batch in batches]
         whole = pa.concat_tables(tables, promote_options="permissive")
