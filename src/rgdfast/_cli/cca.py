@@ -1,6 +1,7 @@
 """rgdfast cca."""
 
 from argparse import Namespace
+from typing import TypeAlias
 
 from rgdfast._api.cca import CCA
 from rgdfast._api.pairs import open_confounds
@@ -15,6 +16,8 @@ from rgdfast._io.request import Files
 from rgdfast._io.write.outputs import SCORE_SUFFIXES
 from rgdfast._runtime.context import Context
 from rgdfast._stats.significance import Significance
+
+Inputs: TypeAlias = tuple[Files, Files, Files | None]  # X, Y and any confounds
 
 FLAGS = {
     "inputs": (
@@ -65,7 +68,7 @@ def run(arguments: Namespace) -> int:
         scores = model.transform(X, confounds=confounds)
         figure.draw(arguments.plot, model, scores, figure.groups(x), context.inputs)
     left_out = [name for own in (x, y, table) if own for name in own.schema.left_out]
-    tests = _permutation_test(model, paths, arguments)
+    tests = _permutation_test(model, (X, Y, confounds), arguments)
     if arguments.json:
         fields = display.attributes(model) | {"columns_left_out": left_out}
         display.print_json(fields if tests is None else fields | {"significance": tests})
@@ -74,8 +77,7 @@ def run(arguments: Namespace) -> int:
     return display.exit_code(model.report_)
 
 
-def _inputs(paths: list[str], arguments: Namespace) -> tuple[Files, Files, Files | None]:
-    """X, Y and any confounds."""
+def _inputs(paths: list[str], arguments: Namespace) -> Inputs:
     X = flags.data(paths[0], arguments)
     if arguments.groups and _has_columns(X):
         X = X._replace(exclude=(*X.exclude, arguments.groups))
@@ -91,10 +93,10 @@ def _has_columns(X: Files) -> bool:
     return kind is not None and kind.has_columns
 
 
-def _permutation_test(model: CCA, paths: list[str], arguments: Namespace) -> Significance | None:
+def _permutation_test(model: CCA, fitted: Inputs, arguments: Namespace) -> Significance | None:
     if arguments.permutations is None and not (arguments.groups or arguments.held_out):
         return None
-    X, Y, confounds = _inputs(arguments.held_out or paths, arguments)
+    X, Y, confounds = _inputs(arguments.held_out, arguments) if arguments.held_out else fitted
     groups = None
     if arguments.groups:
         groups = _related_rows(X, arguments.groups, flags.context_for(arguments))

@@ -118,7 +118,10 @@ def print_solution(columns: Mapping[str, Sequence[object]], report: "Report") ->
 
 
 def print_pca(model: "PrincipalComponents", left_out: Sequence[str] = ()) -> None:
-    print(f"{type(model).__name__} of {model.n_samples_:,} rows x {model.n_features_in_:,} columns")
+    size = f"{model.n_features_in_:,}"
+    if model.features_ is not None:
+        size = f"{len(model.features_):,} of {size}"
+    print(f"{type(model).__name__} of {model.n_samples_:,} rows x {size} columns")
     print_names("Columns", getattr(model, "feature_names_in_", None))
     print_names("Left out", left_out)
     shares = model.explained_variance_ratio_

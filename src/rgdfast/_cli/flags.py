@@ -68,18 +68,27 @@ def listed(sections: Mapping[str, Iterable[Flag]]) -> list[Flag]:
 def as_flag(flags: Iterable[Flag], name: str, value: object) -> str:
     """An option of the library, as a command spells it. A value of `...` is left to the user."""
     spelling = "--" + name.replace("_", "-")
-    for flag in flags:
-        if flag.name != name:
-            continue
-        if "const" in flag.grammar:
-            if flag.grammar["const"] == value:
-                return flag.spellings[-1]
-        elif flag.grammar.get("action") is argparse.BooleanOptionalAction:
+    for flag in [flag for flag in flags if flag.name == name]:
+        if flag.grammar.get("action") is argparse.BooleanOptionalAction:
             negated = f"--no-{spelling[2:]}"
-            return f"{spelling} or {negated}" if value is ... else spelling if value else negated
-        else:
+            if value is ...:
+                return f"{spelling} or {negated}"
+            return spelling if value else negated
+        if "const" not in flag.grammar:
             spelling = flag.spellings[-1]
-    return spelling if value is ... or value is True else f"{spelling} {value}"
+        elif flag.grammar["const"] == value:
+            return flag.spellings[-1]
+    return spelling if value is ... or value is True else f"{spelling} {_as_word(value)}"
+
+
+def _as_word(value: object) -> str:
+    """As a flag's type reads it, and quoted for a shell if it has to be."""
+    import shlex
+
+    if isinstance(value, range):
+        return f"{value[0]}-{value[-1]}" if len(value) > 1 else str(value[0])
+    items = value if isinstance(value, list | tuple) else [value]
+    return shlex.quote(",".join(map(str, items)))
 
 
 # The types of values. argparse names them in its errors.
@@ -176,7 +185,14 @@ PCA_MODEL = (
         const="binomial",
         dest="scale",
     ),
-    Flag("--no-center", "a truncated SVD", action="store_false", dest="center"),
+    Flag(
+        "--no-center",
+        "a truncated SVD",
+        action="store_const",
+        const=False,
+        default=True,
+        dest="center",
+    ),
     switch("--whiten", "give the scores unit variance"),
     Flag("--normalize", "scale each row to length 1, or a sum", type=l2_or_sum, metavar="l2|SUM"),
     switch("--log1p", "then take log(1 + x)"),
@@ -210,7 +226,7 @@ def options(flags: Iterable[Flag], arguments: Namespace) -> dict[str, Any]:
     return {flag.name: getattr(arguments, flag.name) for flag in flags}
 
 
-def data(paths: str | list[str], arguments: Namespace, **changes: object) -> Files:
+def data(paths: str | list[str], arguments: Namespace, **changes: Any) -> Files:
     return open_data(paths, **options(READING, arguments) | changes)
 
 

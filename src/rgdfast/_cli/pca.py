@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
     if arguments.scores:
         X = to_be_scored(X, arguments.scores)
     with flags.context_for(arguments) as context:
-        table = plink.open_filtered(X, arguments, context)
+        table = plink.open_filtered(X, arguments, context, model)
         if arguments.plink:
             plink.set_plink_options(model, table)
         colors = row_annotation(table, arguments.color) if arguments.color else None
