@@ -12,9 +12,7 @@ import numpy as np
 
 from rgdfast._checks import Array, Dtype
 from rgdfast._io.write.outputs import Outputs, Path
-from rgdfast._persist.description import FORMAT as FORMAT
-from rgdfast._persist.description import Saved as Saved
-from rgdfast._persist.description import as_arrays, from_arrays
+from rgdfast._persist.description import FORMAT, Saved, as_arrays, from_arrays
 from rgdfast._runtime.limits import format_bytes
 
 SMALL_BYTES = 1 << 20  # up to which copying the arrays costs less than the calls that it saves
@@ -23,9 +21,9 @@ MOST_INFLATION = 100
 HARMLESS_BYTES = 64 << 20  # which a file may inflate to, however small it is
 
 
-def write(saved: Saved, path: Path, inputs: Collection[str] = (), stamp: object = None) -> None:
+def write(saved: Saved, path: Path, inputs: Collection[str], stamp: object = None) -> None:
     """`inputs` are the files not to replace, and `stamp` is any JSON that `opened` should give back."""
-    arrays = as_arrays(saved, stamp) | {"rgdfast_format": np.array(FORMAT)}
+    arrays: dict[str, Any] = as_arrays(saved, stamp) | {"rgdfast_format": np.array(FORMAT)}
     # A new file needs no sync, since its checksums would tell if a power cut had damaged it.
     with Outputs(inputs).create(path, sync=False) as file:
         if sum(array.nbytes for array in arrays.values()) < SMALL_BYTES:
@@ -61,7 +59,7 @@ def opened(path: Path) -> Iterator[tuple[Saved, Any]]:
     with open(os.path.expanduser(path), "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
-                _refuse_inflation(archive.zip, os.fstat(file.fileno()).st_size)
+                _refuse_inflation(archive.zip, os.fstat(file.fileno()).st_size)  # type: ignore[arg-type]
                 version = int(archive["rgdfast_format"]) if "rgdfast_format" in archive else 0
                 if 1 <= version <= FORMAT:
                     yield from_arrays(dict(archive), version)

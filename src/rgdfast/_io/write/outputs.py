@@ -26,7 +26,7 @@ def names_a_folder(path: str) -> bool:
 def on_disk(path: str) -> str:
     """The absolute path of what holds an input's bytes, or its URL if that is not on this machine."""
     if path in STANDARD_INPUT:
-        return "/dev/stdin"  # a link to the file, if the shell redirected one
+        return "/dev/fd/0"  # a link to the file, if the shell redirected one
     if is_url(path):  # the last of a chain, such as zip://x.csv::file://x.zip, is the storage
         path = LOCAL_PROTOCOL.sub("", path.rpartition("::")[2])
     return path if is_url(path) else os.path.abspath(os.path.expanduser(path))

@@ -1,17 +1,17 @@
 """Where scores go: one file, or a folder with a file for each shard."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sized
+from collections.abc import Collection, Iterator, Sized
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rgdfast._checks import Array, Dtype
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.paths import is_url
 from rgdfast._io.write.outputs import SCORE_SUFFIXES, Outputs, Path, names_a_folder
+from rgdfast._io.write.stored_rows import Layout as Layout
 from rgdfast._io.write.stored_rows import StoredRows, temporary_beside
 from rgdfast._io.write.termination import unwinding_on_sigterm
 
@@ -19,20 +19,9 @@ if TYPE_CHECKING:
     from rgdfast._io.write.score_folders import ScoreFolder
 
 
-class Layout(NamedTuple):
-    """What is written for each row."""
-
-    names: Callable[[], Array]  # of the scores
-    width: int
-    dtype: Dtype
-    carry: str | Collection[str] | None
-    group_bytes: float  # encoded at a time
-    model: tuple[Array | None, ...] = ()  # the fitted arrays, which tell one model from another
-
-
 @contextmanager
 def score_file(
-    out: Path, table: Table, layout: Layout, inputs: Collection[str] = ()
+    out: Path, table: Table, layout: Layout, inputs: Collection[str]
 ) -> Iterator["StoredRows | ScoreFolder"]:
     """Something whose rows can be set. `inputs` are the context's, which it will not replace.
 

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,7 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table, overlaps
 from rgdfast._io.write.outputs import Outputs
 from rgdfast._io.write.score_tables import MODEL, SCORES, ScoreTables
-from rgdfast._io.write.stored_rows import StoredRows, temporary_beside
-
-if TYPE_CHECKING:
-    from rgdfast._io.write.score_files import Layout
+from rgdfast._io.write.stored_rows import Layout, StoredRows, temporary_beside
 
 ONLY_PART = "part-0.parquet"  # for rows that come from no one file
 
@@ -89,7 +86,7 @@ class ScoreFolder:
     """The thread that sets a shard's last row writes its file."""
 
     def __init__(
-        self, folder: str, table: Table, layout: "Layout", outputs: Outputs, files: ExitStack
+        self, folder: str, table: Table, layout: Layout, outputs: Outputs, files: ExitStack
     ) -> None:
         self._tables = ScoreTables(table, layout)
         self._shards = self._tables.shards

@@ -4,7 +4,7 @@ import csv
 import hashlib
 import io
 from collections.abc import Iterator, Sequence
-from typing import IO, TYPE_CHECKING, TypeAlias
+from typing import IO, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,7 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.write.carrying import BATCH_ROWS, carried, names_to_carry, shards_of
 from rgdfast._io.write.formulas import FORMULA_START, as_text
 from rgdfast._io.write.numbers_as_text import columns_of
-from rgdfast._io.write.stored_rows import StoredRows
-
-if TYPE_CHECKING:
-    from rgdfast._io.write.score_files import Layout
+from rgdfast._io.write.stored_rows import Layout, StoredRows
 
 SCORES = "scores"  # Parquet's column, of one list for each row
 MODEL = b"rgdfast.model"  # the key, in a Parquet file's metadata, of its model's digest
@@ -30,7 +27,7 @@ Groups: TypeAlias = Iterator[tuple[pa.Table, Array]]  # of rows: their carried c
 class ScoreTables:
     """Writes the scores of a table's shards, together or apart."""
 
-    def __init__(self, table: Table, layout: "Layout") -> None:
+    def __init__(self, table: Table, layout: Layout) -> None:
         self.shards, self.model, self._layout = shards_of(table), _digest(layout.model), layout
         self._carried = names_to_carry(self.shards, layout.carry)
         if SCORES in self._carried:

@@ -1,13 +1,25 @@
-"""Scores in their own dtype, in a binary file."""
+"""The form of the scores that are written, and a binary file of them."""
 
 import os
 import tempfile
-from typing import IO
+from collections.abc import Callable, Collection
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from rgdfast._checks import Array, Dtype
 from rgdfast._errors import InputError, Wording
+
+
+class Layout(NamedTuple):
+    """What is written for each row."""
+
+    names: Callable[[], Array]  # of the scores
+    width: int
+    dtype: Dtype
+    carry: str | Collection[str] | None
+    group_bytes: float  # encoded at a time
+    model: tuple[Array | None, ...]  # the fitted arrays, which tell one model from another
 
 
 def narrowed(scores: Array, dtype: Dtype) -> Array:
