@@ -40,7 +40,7 @@ def is_index_name(name: str) -> bool:
     return INDEX_NAME.fullmatch(name) is not None
 
 
-def may_be_counts(name: str, cells: list[str], is_first: bool) -> bool:
+def may_be_counts(name: str, cells: Sequence[str], is_first: bool) -> bool:
     """Whether whole numbers that are named like an index could as well be data."""
     if not DOUBTFUL_INDEX_NAME.fullmatch(name):
         return False
@@ -49,7 +49,7 @@ def may_be_counts(name: str, cells: list[str], is_first: bool) -> bool:
     return not (is_in_order or (is_first and len(set(numbers)) == len(numbers)))
 
 
-def looks_like_an_index(cells: list[str]) -> bool:
+def looks_like_an_index(cells: Sequence[str]) -> bool:
     """Whole numbers that count up."""
     if len(cells) < FEWEST_IN_AN_INDEX or not all(map(str.isdecimal, cells)):
         return False
@@ -70,7 +70,7 @@ def looks_numeric(text: str) -> bool:
 
 
 def named_columns(
-    available: Sequence[str], options: Files, wanted: Array | None
+    available: Sequence[str], options: Files, wanted: Array | None, if_repeated: Wording | str = ""
 ) -> list[str] | None:
     """The columns that the user, or else a fitted model, asks for. None leaves it to the table."""
     counts = Counter(available)
@@ -82,5 +82,5 @@ def named_columns(
             raise InputError(f"it has no column {name!r}. It has {listed(available)}")
     for name in names or counts:
         if counts[name] > 1 and name and name not in options.exclude:
-            raise InputError(f"{counts[name]} of its columns are named {name!r}")
+            raise InputError(f"{counts[name]} of its columns are named {name!r}", if_repeated)
     return None if names is None else [name for name in names if name not in options.exclude]

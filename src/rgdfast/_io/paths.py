@@ -65,7 +65,9 @@ def open_path(path: str, copies: Copies | None = None) -> IO[bytes]:
         system, inner = located(path)
         if "memory" in system.protocol:  # whose files share one position among all their readers
             return io.BytesIO(system.cat_file(inner))
-        return system.open(inner, "rb")
+        remote = system.open(inner, "rb")
+        remote.system = system  # an archive's is closed once nothing refers to it
+        return remote
     if copies and path in copies:
         return open(copies[path].name, "rb")
     file = open(path, "rb")  # noqa: SIM115

@@ -60,7 +60,7 @@ def written(values, labels, dialect):
     words=st.lists(LABELS, max_size=5),
     dialect=DIALECTS,
     read_bytes=st.sampled_from([37, 1 << 18]),
-    worth_arrow=st.sampled_from([0, 1 << 18]),
+    worth_arrow=st.sampled_from([0, float("inf")]),
     memory=st.sampled_from([3000, "1GB"]),
 )
 def test_round_trip(tmp_path, shape, seed, words, dialect, read_bytes, worth_arrow, memory):

@@ -20,8 +20,8 @@ def with_first_column(cells):
 
 @pytest.fixture(autouse=True, params=["by Python", "by Arrow"])
 def either_reader(request, monkeypatch):
-    if request.param == "by Arrow":
-        monkeypatch.setattr("rgdfast._io.text.body.WORTH_ARROW", 0)
+    worth = 0 if request.param == "by Arrow" else float("inf")
+    monkeypatch.setattr("rgdfast._io.text.body.WORTH_ARROW", worth)
 
 
 def read(text, folder, name="table.csv", **options):
@@ -144,7 +144,7 @@ SUMMED = "who,a,b,c\np,1.5,20,-3\nq,2.25,17,0.5\nr,0.125,31,4\ns,7.5,12,1000.5\n
         (CLEAN.replace("c", "a"), "2 of its columns are named 'a'", {"exclude": "a"}),
         ("a,b,c\nkg,m,s\n" + BODY, "2 rows of headings, at lines 1 and 2", {"skip_lines": 2}),
         (CLEAN.replace("a", "é").encode("cp1252"), "not utf-8 text", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16-le"), "not utf-8 text", {"encoding": "utf-16-le"}),
+        (CLEAN.encode("utf-16-le"), "a NUL byte", {"encoding": "utf-16-le"}),
         (CLEAN.replace(",", ":"), "no columns of numbers", {"sep": ":"}),
     ],
 )

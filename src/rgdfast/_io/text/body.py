@@ -1,165 +1,344 @@
-"""From pieces of a text table to numbers. Arrow's reader takes those that are large and regular."""
+"""From pieces of a text table to numbers. Arrow's reader takes those that are regular."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
-from rgdfast._io.text.columns import not_a_number
-from rgdfast._io.text.layout import Layout, is_comment
-from rgdfast._io.text.numbers import Notation, decimal_mark
-from rgdfast._io.text.stream import SPACES, Piece, Row, rows_of
+from rgdfast._io.text.columns import CELLS_JUDGED, numbers_among_marks
+from rgdfast._io.text.layout import Layout, is_remark
+from rgdfast._io.text.numbers import Notation, count_numbers, decimal_mark
+from rgdfast._io.text.separators import is_comment
+from rgdfast._io.text.stream import SPACES, Piece, Row, as_lines, refuse_swallowed_rows, rows_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Texts: TypeAlias = "list[str] | pa.ChunkedArray"  # the cells of a column
 
 WORTH_ARROW = 200_000  # bytes of text that Python reads in less time than Arrow takes to import
+# Arrow holds this much for each column, and more for each mark of an absent cell that it knows.
+ARROW_COLUMN_BYTES, ARROW_MARK_BYTES = 2500, 500
+NO_MARK = "\x01"  # as Arrow's decimal point, it lets only whole numbers through
+LONGEST_SHOWN = 40  # characters of a cell, in a message
+SHORT_NAME = 2  # digits; whole numbers no longer than this may well recur as a row of counts
+
+
+class Columns(NamedTuple):
+    """What to read, and how."""
+
+    numbers: Sequence[int] = ()
+    texts: Sequence[int] = ()
+    mark: str | None = "."  # of decimals; None if the head has no fractions to show it
+    signs: Mapping[int, str] = {}  # the columns whose numbers are not plain, with any sign on them
+    watched: Sequence[int] = ()  # left out for a word or two, which may only stand for gaps
+
+
+class Totals(NamedTuple):
+    """Of each column's values that are present."""
+
+    sums: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, values: Array) -> Totals:
+        with np.errstate(all="ignore"):
+            sums, counts = values.sum(axis=0), np.full(values.shape[1], len(values))
+            if np.isnan(sums).any():
+                is_present = ~np.isnan(values)
+                sums, counts = values.sum(axis=0, where=is_present), is_present.sum(axis=0)
+        return cls(sums, counts)
 
 
 class Rows(NamedTuple):
     values: Array
-    texts: list[Any]  # for each column of text: a list, or an Arrow array
-    lines: Sequence[int]
+    totals: Totals
+    texts: list[Texts]
+    line_of: Callable[[int], int]  # a row's line in the file
     skipped_line: int | None = None  # the first row of empty cells that was left out
 
 
-def as_list(texts: Any) -> list[str]:
+class LateMark(Exception):
+    """A piece shows the decimal mark that the head did not, so the table has to be read with it."""
+
+    def __init__(self, mark: str) -> None:
+        self.mark = mark
+
+
+class Interruption(Exception):
+    """A title or a row of headings below the first rows of data."""
+
+    def __init__(self, line: int, cells: list[str]) -> None:
+        self.line, self.text = line, _shown(", ".join(filter(None, cells)))
+
+    def refusal(self, last_line: int) -> InputError:
+        hint = "To read the rows above it, give {skip_lines}."
+        if last_line > self.line:
+            hint += " If the rows below it belong with them, skip only the lines of words."
+        return InputError(
+            f"line {self.line} ({self.text!r}) is a note, or the start of another table",
+            Wording(hint, skip_lines=as_lines(range(self.line, last_line + 1))),
+            "ambiguous",
+        )
+
+
+def as_list(texts: Texts) -> list[str]:
     return texts if isinstance(texts, list) else [text.strip() for text in texts.to_pylist()]
 
 
-class Body:
-    """Reads the `numbers` columns as numbers, and the `texts` columns as they are."""
+def _shown(text: str) -> str:
+    return text if len(text) <= LONGEST_SHOWN else text[:LONGEST_SHOWN] + "..."
 
-    def __init__(
-        self,
-        layout: Layout,
-        options: Files,
-        numbers: Sequence[int] = (),
-        texts: Sequence[int] = (),
-        mark: str | None = None,
-        signs: dict[int, str] | None = None,
-    ) -> None:
-        """`signs` has the columns whose numbers are not plain, each with any sign that they carry."""
-        self._layout, self._numbers, self._texts = layout, list(numbers), list(texts)
-        self._mark, self._signs = mark, signs or {}
+
+class Body:
+    """Reads pieces, and holds each to what was decided from the head."""
+
+    bytes_read = 0  # by this process, so that many small files are worth Arrow too
+
+    def __init__(self, layout: Layout, columns: Columns, options: Files) -> None:
+        self._layout, self._columns = layout, columns
         self._absent = options.absent_cells
         self._keeps_empty_rows = options.keeps_every_row
-        self._worth_arrow = WORTH_ARROW / options.file_count
         self._cells = len(layout.rows[-1].cells) if layout.rows else layout.width
         # A mark like -999 stands for -999.0 too.
-        codes = map(Notation(mark or ".", absent=frozenset()).value, options.missing_marks)
+        notation = Notation(columns.mark or ".", absent=frozenset())
+        codes = map(notation.value, options.missing_marks)
         self._codes = [code for code in codes if code is not None]
+        self._heading = self._heading_values(notation)
+        # Arrow builds a table of marks for every column, so at first it gets only the head's.
+        head = itertools.chain.from_iterable(row.cells for row in layout.rows)
+        self._marks = self._absent.intersection(head) | {""}
+        self._bytes_for_a_column = options.memory / (2 * options.threads * self._cells)
 
-    def read(self, piece: Piece) -> Rows:
-        is_large = piece.line > 1 or len(piece.text) >= self._worth_arrow
-        if (above := self._layout.first_line - piece.line) > 0:
-            text = b"".join(piece.text.split(b"\n", above)[above:])
+    def _heading_values(self, notation: Notation) -> list[float] | None:
+        """Headings that are numbers would pass for a row, if they came again."""
+        layout, numbers = self._layout, self._columns.numbers
+        if not (layout.names and layout.rows and numbers):
+            return None
+        if notation.value(layout.names[numbers[0]]) is None:
+            return None
+        names, row = [layout.names[j] for j in numbers], layout.rows[-1].cells
+        has_counts = all(row[j].isdecimal() for j in numbers)
+        if has_counts and max(map(len, names)) <= SHORT_NAME:
+            return None
+        return notation.values(names)
+
+    def read(self, whole: Piece) -> Rows:
+        piece = whole
+        if (above := self._layout.first_line - whole.line) > 0:
+            text = b"".join(whole.text.split(b"\n", above)[above:])
             piece = Piece(text, self._layout.first_line)
-        rows = self._by_arrow(piece) if is_large else None
-        if rows is None:
-            rows = self._cell_by_cell(piece)
-        if not self._codes:
-            return rows
-        is_code = np.isin(rows.values, self._codes)
-        return rows._replace(values=np.where(is_code, np.nan, rows.values))
+        Body.bytes_read += len(piece.text)
+        rows = self._by_arrow(piece) if Body.bytes_read >= WORTH_ARROW else None
+        has_a_row_on_each_line = rows is not None and len(rows.values) == whole.line_count
+        if not has_a_row_on_each_line and b'"' in whole.text:
+            refuse_swallowed_rows(whole, self._layout.sep, self._looks_like_a_row)
+        return self._cell_by_cell(piece) if rows is None else rows
+
+    def _without_codes(self, values: Array) -> tuple[Array, Totals]:
+        if self._codes:
+            values = np.where(np.isin(values, self._codes), np.nan, values)
+        return values, Totals.of(values)
+
+    def _looks_like_a_row(self, cells: list[str]) -> bool:
+        """Of a line that is split without regard to quotes."""
+        if len(cells) < self._layout.width:
+            return False
+        own = (cells[j].strip(' "') for j in self._layout.numeric)
+        present = [cell for cell in own if cell not in self._absent]
+        return count_numbers(present) == len(present)
+
+    # In Python, which reads what people write, and says where it cannot.
 
     def _cell_by_cell(self, piece: Piece) -> Rows:
-        """Reads what people write, and says where it cannot."""
-        rows, skipped_line = [], None
+        rows: list[Row] = []
+        skipped_line = None
         for row in rows_of(piece, self._layout.sep):
             if self._is_a_row(row):
                 rows.append(row)
             elif not any(row.cells) and len(row.cells) >= self._layout.width:
                 skipped_line = skipped_line or row.line
-        lines = [row.line for row in rows]
-        columns = {j: [row.cells[j] for row in rows] for j in {*self._numbers, *self._texts}}
-        cells = (cell for j in self._numbers for cell in columns[j])
-        mark = self._mark or decimal_mark(cells, self._layout.sep) or "."
-        values = np.empty((len(rows), len(self._numbers)))
-        for place, j in enumerate(self._numbers):
-            values[:, place] = self._values(columns[j], j, lines, mark)
-        return Rows(values, [columns[j] for j in self._texts], lines, skipped_line)
+        cells = list(zip(*(row.cells for row in rows), strict=False)) or [()] * self._layout.width
+        numbers = self._columns.numbers
+        if self._columns.mark is None:
+            present = [[c for c in cells[j] if c not in self._absent] for j in numbers]
+            if mark := decimal_mark(present, self._layout.sep):
+                raise LateMark(mark)
+        values = np.empty((len(rows), len(numbers)))
+        for place, j in enumerate(numbers):
+            if (column := self._notation(j).values(cells[j])) is None:
+                raise self._not_a_number(rows, j)
+            values[:, place] = column
+        if repeats := self._heading_rows(values):
+            raise self._interruption(rows, repeats[0])
+        for j in self._columns.watched:
+            if found := numbers_among_marks(cells[j], self._absent):
+                raise self._late_number(next(row for row in rows if row.cells[j] in found), j)
+        texts: list[Texts] = [list(cells[j]) for j in self._columns.texts]
+        return Rows(
+            *self._without_codes(values),
+            texts,
+            [row.line for row in rows].__getitem__,
+            skipped_line,
+        )
 
     def _is_a_row(self, row: Row) -> bool:
-        count, width = len(row.cells), self._layout.width
-        if not any(row.cells):
-            return self._keeps_empty_rows and count >= width
-        fits = count >= width and not any(row.cells[width:])
-        if is_comment(row.cells) and not (fits and any(row.cells[1:])):
+        cells, width = row.cells, self._layout.width
+        if not any(cells):
+            return self._keeps_empty_rows and len(cells) >= width
+        fits = len(cells) >= width and not any(cells[width:])
+        if is_comment(cells) and self._is_a_comment(cells, fits):
             return False
-        if not fits:
-            hint = "Mend it, give the {sep}, or leave it out with {skip_lines}."
-            raise InputError(
-                f"line {row.line} has {count} cells, but the table has {width} columns",
-                Wording(hint, sep=..., skip_lines=row.line),
-            )
-        return True
+        if fits:
+            return True
+        if not count_numbers(cells) and row.line > self._layout.first_line:
+            raise Interruption(row.line, cells)
+        hint = "Mend it, give the {sep}, or leave it out with {skip_lines}."
+        raise InputError(
+            f"line {row.line} has {len(cells)} cells, but the table has {width} columns",
+            Wording(hint, sep=..., skip_lines=row.line),
+        )
 
-    def _values(self, cells: list[str], column: int, lines: Sequence[int], mark: str) -> list[Any]:
-        values = list(map(Notation(mark, self._signs.get(column, ""), self._absent).value, cells))
-        if None in values:
-            row, names = values.index(None), self._layout.names
-            raise not_a_number(cells[row], lines[row], names[column] if names else str(column + 1))
-        return values
+    def _is_a_comment(self, cells: list[str], fits: bool) -> bool:
+        """Of a line that starts with #, as a row's label may too."""
+        is_prose = cells[0].split()[0].strip("#") == ""  # "# note", and not "#17"
+        if not fits:
+            return is_prose or is_remark(cells)
+        could_be_a_label = 0 not in self._layout.numeric and not is_prose
+        return not any(cells[1:]) or not (could_be_a_label or count_numbers(cells[1:]))
+
+    def _notation(self, column: int) -> Notation:
+        sign = self._columns.signs.get(column, "")
+        return Notation(self._columns.mark or ".", sign, self._absent)
+
+    def _heading_rows(self, values: Array) -> list[int]:
+        """Those that repeat the header."""
+        if self._heading is None:
+            return []
+        places = np.flatnonzero(values[:, 0] == self._heading[0])
+        return places[(values[places] == self._heading).all(axis=1)].tolist()
+
+    def _not_a_number(self, rows: list[Row], column: int) -> Exception:
+        readings = [self._notation(column).value(row.cells[column]) for row in rows]
+        place = readings.index(None)
+        row, name = rows[place], self._layout.name(column)
+        own = [row.cells[j] for j in self._layout.numeric]
+        # Headings differ from each other, where marks like ND repeat.
+        is_words = not count_numbers(own) and len(set(own) - self._absent) > 1
+        if (is_words or row.cells[column] == name) and row.line > self._layout.first_line:
+            return self._interruption(rows, place)
+        cell = _shown(row.cells[column])
+        hint = "Mend it, or use {exclude}, {missing_marks} or {skip_lines}."
+        return InputError(
+            f"line {row.line} has {cell!r} in column {name!r}, where a number should be",
+            Wording(hint, exclude=..., missing_marks=..., skip_lines=row.line),
+        )
+
+    def _interruption(self, rows: list[Row], place: int) -> Interruption:
+        """From any titles above it, which a spreadsheet has padded with empty cells."""
+        while place > 1 and not any(rows[place - 1].cells[1:]) and self._layout.width > 1:
+            place -= 1
+        return Interruption(rows[place].line, rows[place].cells)
+
+    def _late_number(self, row: Row, column: int) -> InputError:
+        name, cell = self._layout.name(column), _shown(row.cells[column])
+        hint = "If the words stand for gaps, give them as {missing_marks}. If not, {exclude} it."
+        return InputError(
+            f"column {name!r} starts with words, but has {cell!r} at line {row.line}",
+            Wording(hint, missing_marks=..., exclude=...),
+            "ambiguous",
+        )
+
+    # By Arrow, which gives up at whatever Python has to look at.
 
     def _by_arrow(self, piece: Piece) -> Rows | None:
-        """None if a row is irregular, or a cell is more than a plain number."""
-        import pyarrow as pa
-        from pyarrow import csv
-
-        text = _single_spaced(piece.text) if self._layout.sep == SPACES else piece.text
-        if not text:
+        sep, columns = self._layout.sep, self._columns
+        text = _single_spaced(piece.text) if sep == SPACES else piece.text
+        if not text or (b'"' in text and sep.encode() + b' "' in text):  # Arrow keeps such quotes
             return None
-        names, parsing, conversion = self._arrow_options
-        reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
-        try:
-            table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
-        except pa.ArrowInvalid:
+        marks = self._marks
+        table = self._parsed(text, marks)
+        if table is None and marks != self._absent:
+            table = self._parsed(text, self._absent)
+            if table is not None:
+                self._marks = self._absent
+        if table is None or not table.num_rows or (values := self._values(table)) is None:
             return None
-        if not table.num_rows:
-            return None
-        lines = _Lines(piece, self._layout.sep, table.num_rows)
-        plain = [place for place, j in enumerate(self._numbers) if j not in self._signs]
-        values = np.empty((table.num_rows, 0))
-        if plain:
-            (batch,) = table.select(range(len(plain))).combine_chunks().to_batches()
-            values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        if self._signs:
-            values, plain_values = np.empty((table.num_rows, len(self._numbers))), values
-            values[:, plain] = plain_values
-            for place, j in enumerate(self._numbers):
-                if j in self._signs:
-                    cells = as_list(table[str(j)])
-                    values[:, place] = self._values(cells, j, lines, self._mark or ".")
         without_first = values[np.isnan(values[:, :1]).any(axis=1)]
         if np.isnan(without_first).all(axis=1).any() and self._has_rows_to_drop(text):
             return None
-        return Rows(values, [table[str(j)] for j in self._texts], lines)
+        if self._heading_rows(values):
+            return None
+        for j in columns.watched:
+            distinct = table[str(j)].chunk(0).dictionary[:CELLS_JUDGED]
+            if numbers_among_marks(as_list(distinct), self._absent):
+                return None
+
+        def line_of(row: int) -> int:
+            return next(itertools.islice(rows_of(piece, sep), row, None)).line
+
+        return Rows(*self._without_codes(values), [table[str(j)] for j in columns.texts], line_of)
+
+    def _parsed(self, text: bytes, marks: frozenset[str]) -> pa.Table | None:
+        """Its columns of plain numbers come first."""
+        if ARROW_COLUMN_BYTES + ARROW_MARK_BYTES * len(marks) > self._bytes_for_a_column:
+            return None
+        import pyarrow as pa
+        from pyarrow import csv
+
+        layout, columns = self._layout, self._columns
+        names, number = list(map(str, range(self._cells))), pa.float64()
+        kinds = {names[j]: number for j in columns.numbers if j not in columns.signs}
+        kinds |= {names[j]: pa.string() for j in [*columns.signs, *columns.texts]}
+        kinds |= {names[j]: pa.dictionary(pa.int32(), pa.string()) for j in columns.watched}
+        kinds |= {name: pa.null() for name in names[layout.width :]}
+        conversion = csv.ConvertOptions(
+            check_utf8=False,
+            column_types=kinds,
+            include_columns=list(kinds),
+            null_values=[space + mark for mark in marks for space in ("", " ")],
+            # Between semicolons, even a point may mark thousands.
+            decimal_point=columns.mark or (NO_MARK if layout.sep == ";" else "."),
+        )
+        parsing = csv.ParseOptions(delimiter=layout.sep, newlines_in_values=True)
+        reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
+        try:
+            return csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
+        except pa.ArrowInvalid:
+            return None
+
+    def _values(self, table: pa.Table) -> Array | None:
+        numbers, signs = self._columns.numbers, self._columns.signs
+        plain = [place for place, j in enumerate(numbers) if j not in signs]
+        plain_values = np.empty((table.num_rows, 0))
+        if plain:
+            (batch,) = table.select(range(len(plain))).combine_chunks().to_batches()
+            plain_values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        if not signs:
+            return plain_values
+        values = np.empty((table.num_rows, len(numbers)))
+        values[:, plain] = plain_values
+        for place, j in enumerate(numbers):
+            if j not in signs:
+                continue
+            cells = as_list(table[str(j)])
+            is_first_mark = self._columns.mark is None and not set(".,").isdisjoint("".join(cells))
+            if is_first_mark or (column := self._notation(j).values(cells)) is None:
+                return None
+            values[:, place] = column
+        return values
 
     def _has_rows_to_drop(self, text: bytes) -> bool:
         """Lines of separators alone, or comments that a spreadsheet has padded with them."""
         filler = self._layout.sep.encode() + b' "'
         lines = (line for line in text.split(b"\n") if line)
-        return any(line.startswith(b"#") or not line.strip(filler) for line in lines)
-
-    @functools.cached_property
-    def _arrow_options(self) -> tuple[list[str], Any, Any]:
-        import pyarrow as pa
-        from pyarrow import csv
-
-        kinds = {str(j): pa.float64() for j in self._numbers if j not in self._signs}
-        kinds |= {str(j): pa.string() for j in [*self._signs, *self._texts]}
-        kinds |= {str(j): pa.null() for j in range(self._layout.width, self._cells)}
-        conversion = csv.ConvertOptions(
-            check_utf8=False,
-            column_types=kinds,
-            include_columns=list(kinds),
-            null_values=[space + mark for mark in self._absent for space in ("", " ")],
-            decimal_point=self._mark or ".",
-        )
-        parsing = csv.ParseOptions(delimiter=self._layout.sep, newlines_in_values=True)
-        return list(map(str, range(self._cells))), parsing, conversion
+        return any(line.startswith((b"#", b'"#')) or not line.strip(filler) for line in lines)
 
 
 def _single_spaced(text: bytes) -> bytes | None:
@@ -169,16 +348,3 @@ def _single_spaced(text: bytes) -> bytes | None:
     if b'"' in text:
         return None
     return b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
-
-
-class _Lines(Sequence[int]):
-    """The line of each of a piece's rows, worked out only for a message."""
-
-    def __init__(self, piece: Piece, sep: str, count: int) -> None:
-        self._piece, self._sep, self._count = piece, sep, count
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, row: Any) -> Any:
-        return [own.line for own in rows_of(self._piece, self._sep, strict=False)][row]

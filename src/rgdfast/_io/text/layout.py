@@ -1,22 +1,19 @@
-"""From the first rows of a text table: its separator, its header, and where its data starts."""
+"""From the first rows of a text table: its header, and where its data starts."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rgdfast._errors import InputError, Wording
+from rgdfast._io.columns import looks_like_an_index
 from rgdfast._io.request import Files
-from rgdfast._io.text.number_headings import names_the_columns
-from rgdfast._io.text.numbers import is_number
-from rgdfast._io.text.stream import SPACES, Piece, Row, rows_of
+from rgdfast._io.text.number_headings import ROWS_COMPARED, names_the_columns
+from rgdfast._io.text.numbers import count_numbers, is_number
+from rgdfast._io.text.separators import is_comment, past_titles, usual_width
+from rgdfast._io.text.stream import Row, as_lines
 
-SEPARATORS = "\t;|," + SPACES
-HEAD_CELLS = 10_000  # that are looked at in Python, within these bounds on the rows:
-FEWEST_HEAD_ROWS, MOST_HEAD_ROWS = 12, 1000
-CELLS_TRIED = 30  # of each row, to tell whether a separator leaves numbers
-SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 NO_NUMBERS = Wording("If it has, give its {sep} or its {columns}.", sep=..., columns=...)
+LINES_NAMED = 5  # in a message
 
 
 class Layout(NamedTuple):
@@ -27,150 +24,97 @@ class Layout(NamedTuple):
     first_line: int  # of the data
     numeric: list[int]  # the columns that hold mostly numbers
 
-
-def head_of(rows: Iterable[Row]) -> list[Row]:
-    head: list[Row] = []
-    cells = widest = wide_rows = 0
-    for row in rows:
-        head.append(row)
-        cells += len(row.cells)
-        wide_rows = 1 if len(row.cells) > 2 * widest else wide_rows + 1  # titles do not count
-        widest = max(widest, len(row.cells))
-        if len(head) == MOST_HEAD_ROWS or (cells >= HEAD_CELLS and wide_rows >= FEWEST_HEAD_ROWS):
-            break
-    return head
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else str(column + 1)
 
 
-def separator_of(text: bytes, decimal: str | None) -> str:
-    """The one that gives most rows the same width; of equals, the one that leaves most numbers."""
-    if declared := re.match(rb'"?sep=([ -~\t])', text):
-        return declared[1].decode()
-    candidates = [sep for sep in SEPARATORS if sep.encode() in text]
-    if decimal == "," and b'"' not in text:  # so no comma is in a number and between cells too
-        candidates = [sep for sep in candidates if sep != ","]
-    if len(candidates) == 1 and candidates != [SPACES]:
-        return candidates[0]
-    merits = {sep: merit for sep in candidates if (merit := _merit(text, sep))}
-    tabs, spaces = merits.get("\t"), merits.get(SPACES)
-    # Spaces also split a label like "Patient 17", which gains a number but explains no word.
-    is_as_regular = tabs and spaces and tabs.rank[:2] >= spaces.rank[:2]
-    if is_as_regular and merits["\t"].words <= merits[SPACES].words:
-        del merits[SPACES]
-    return max(merits, key=lambda sep: merits[sep].rank, default="\t")
-
-
-class _Merit(NamedTuple):
-    agreement: float  # the share of rows that have the usual width
-    numbers: float  # in a typical row
-    words: float  # its other cells
-
-    @property
-    def rank(self) -> tuple[bool, float, float]:
-        return (
-            self.numbers > 0,
-            self.agreement,
-            round(self.numbers / (self.numbers + self.words), 9),
-        )
-
-
-def _merit(text: bytes, sep: str) -> _Merit | None:
-    """None if the separator does not split most rows."""
-    head = [row.cells for row in head_of(rows_of(Piece(text, 1), sep, strict=False))]
-    rows = [cells for cells in head if not is_comment(cells)] or head
-    width = _usual_width(rows) if rows else 0
-    if width < 2:
-        return None
-    agreeing = [cells for cells in rows if len(cells) == width]
-    above = rows[: rows.index(agreeing[0])]
-    # R leaves the row names' column out of the header.
-    has_short_header = bool(above) and width > 2 and len(above[-1]) == width - 1
-    last = agreeing[1:][-FEWEST_HEAD_ROWS:] or agreeing  # past any header
-    tried = [cell for cells in last for cell in cells[-CELLS_TRIED:]]
-    numbers = sum(map(is_number, tried))
-    agreement = round((len(agreeing) + has_short_header) / len(rows), 3)
-    return _Merit(agreement, numbers / len(last), (len(tried) - numbers) / len(last))
-
-
-def _usual_width(rows: list[list[str]]) -> int:
-    """Past any titles. Of widths that are as common, the largest."""
-    counts = Counter(map(len, rows[len(rows) // 3 :]))
-    return max(counts, key=lambda width: (counts[width], width))
-
-
-def is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(cells[0])
-
-
-def layout_of(head: list[Row], sep: str, options: Files) -> Layout:
-    rows = [row for row in head if any(row.cells) and not row.cells[0].startswith("sep=")]
+def layout_of(head: list[Row], sep: str, has_quotes: bool, options: Files) -> Layout:
+    rows = [row for row in head if any(row.cells) and row.cells[0][:4] != "sep="]
     if not rows:
         raise InputError("it is empty")
-    plain = [row.cells for row in rows if not _is_remark(row.cells)] or [rows[-1].cells]
-    usual = _usual_width(plain)
-    body = [cells for cells in plain[len(plain) // 3 :] if len(cells) == usual]
-    width = max(map(_filled_width, body))
+    plain = [row.cells for row in rows if not is_remark(row.cells)] or [rows[-1].cells]
+    usual = usual_width(plain)
+    body = [cells for cells in past_titles(plain) if len(cells) == usual]
+    width = usual if body[-1][-1] else max(map(_filled_width, body))
     absent = options.absent_cells
     numeric = _numeric_columns(body[1:] or body, width, absent)
 
-    def holds_data(cells: list[str]) -> bool:
-        filled = [cells[j] for j in numeric if j < len(cells) and cells[j] not in absent]
-        is_remark = is_comment(cells) and (0 in numeric or not filled)
-        return not is_remark and 2 * sum(map(is_number, filled)) >= len(filled)
-
-    spanning = [row for row in rows if not _is_title(row.cells, width)]
-    if not spanning:
-        raise InputError("it has no columns of numbers", NO_NUMBERS)
-    is_one_name = len(rows[0].cells) == 1 and not is_comment(rows[0].cells)
-    if sep == "," and is_one_name and _may_be_decimals(body):
-        raise InputError(
-            f"{','.join(body[0])!r} under one name could be one number or two",
-            Wording(
-                "Give {decimal} for one, or {skip_lines} for two.",
-                decimal=",",
-                skip_lines=rows[0].line,
-            ),
-            "ambiguous",
-        )
-    first = next((i for i, row in enumerate(spanning) if holds_data(row.cells)), len(spanning))
-    if not numeric:  # a header alone, or text alone
-        first = 1
-    header = _header(spanning[:first], width)
-    if options.header is False and header and not is_comment(header.cells):
-        first, header = spanning.index(header), None
-    elif options.header is False:
+    above, first = _start_of_data(rows, width, numeric, absent)
+    if sep == ",":
+        _refuse_split_decimals(rows[0], body)
+    header = _header(above, first, width)
+    if options.header is False:
+        if header and not is_comment(header.cells):
+            first = header
         header = None
-    elif header is None and first < len(spanning):
-        below = [row.cells for row in spanning[first + 1 :] if len(row.cells) >= width]
-        if options.header or names_the_columns(spanning[first].cells, below, numeric, absent):
-            header = spanning[first]
+    elif header is None and first is not None:
+        below = [row.cells for row in rows if row.line > first.line and len(row.cells) >= width]
+        cells = first.cells
+        is_as_in_r = has_quotes or (0 not in numeric and is_number(cells[0]))
+        if len(cells) == width - 1 and is_as_in_r:
+            cells = ["", *cells]
+        if options.header or names_the_columns(cells, below, numeric, absent):
+            header = first
 
     if header is None:
-        names, first_line = None, spanning[min(first, len(spanning) - 1)].line
+        names, first_line = None, (first or above[-1]).line
     else:  # nothing below a header is a title
         names = _names(header, width)
-        first_line = header.line + 1 + sum(cell.count("\n") for cell in header.cells)
-        first_line = next((row.line for row in head if row.line > header.line), first_line)
+        if len(names) < width:
+            _require_row_names(header, body, numeric, has_quotes)
+            names.insert(0, "")
+        first_line = next((row.line for row in head if row.line > header.line), _end_of(header))
         width = len(names)
     data = [row for row in rows if row.line >= first_line and len(row.cells) >= width]
     return Layout(sep, names, width, data, first_line, numeric)
 
 
-def _may_be_decimals(body: list[list[str]]) -> bool:
-    return all(re.fullmatch(r"-?\d+,\d+", ",".join(cells)) for cells in body) and len(body[0]) == 2
+def present_cells(rows: list[list[str]], width: int, absent: frozenset[str]) -> list[Sequence[str]]:
+    """Those of each column that are not absent."""
+    columns = list(zip(*rows, strict=False))[:width] or [()] * width
+    return [
+        cells if absent.isdisjoint(cells) else [cell for cell in cells if cell not in absent]
+        for cells in columns
+    ]
 
 
-def _is_remark(cells: list[str]) -> bool:
+def is_remark(cells: list[str]) -> bool:
     """A comment, and not a row whose label starts with #."""
     return is_comment(cells) and (cells[0] == "#" or not any(map(is_number, cells[1:])))
 
 
 def _numeric_columns(body: list[list[str]], width: int, absent: frozenset[str]) -> list[int]:
-    filled = ([cells[j] for cells in body[-50:] if cells[j] not in absent] for j in range(width))
-    return [j for j, own in enumerate(filled) if own and 2 * sum(map(is_number, own)) >= len(own)]
+    columns = enumerate(present_cells(body[-ROWS_COMPARED:], width, absent))
+    return [j for j, cells in columns if cells and 2 * count_numbers(cells) >= len(cells)]
 
 
 def _filled_width(cells: list[str]) -> int:
     return next((j + 1 for j in reversed(range(len(cells))) if cells[j]), 0)
+
+
+def _end_of(row: Row) -> int:
+    """The line after it."""
+    return row.line + 1 + "".join(row.cells).count("\n")
+
+
+def _start_of_data(
+    rows: list[Row], width: int, numeric: list[int], absent: frozenset[str]
+) -> tuple[list[Row], Row | None]:
+    """The rows of words that span the table, and the first row of data below them."""
+    above: list[Row] = []
+    for row in rows:
+        cells = row.cells
+        if _is_title(cells, width):
+            continue
+        filled = [cells[j] for j in numeric if j < len(cells) and cells[j] not in absent]
+        is_note = is_comment(cells) and (0 in numeric or not filled)
+        is_header_of_text = not numeric and not above
+        if not (is_note or is_header_of_text) and 2 * count_numbers(filled) >= len(filled):
+            return above, row
+        above.append(row)
+    if not above:
+        raise InputError("it has no columns of numbers", NO_NUMBERS)
+    return above, None
 
 
 def _is_title(cells: list[str], width: int) -> bool:
@@ -186,37 +130,76 @@ def _is_title(cells: list[str], width: int) -> bool:
     return is_short or (len(filled) == 2 and width > 2 and cells[0].endswith(":"))
 
 
-def _header(above: list[Row], width: int) -> Row | None:
+def _refuse_split_decimals(top: Row, body: list[list[str]]) -> None:
+    """One name above rows like 1,5."""
+    if len(top.cells) != 1 or is_comment(top.cells) or len(body[0]) != 2:
+        return
+    if all(re.fullmatch(r"-?\d+,\d+", ",".join(cells)) for cells in body):
+        hint = "Give {decimal} for one, or {skip_lines} for two."
+        raise InputError(
+            f"{','.join(body[0])!r} under one name could be one number or two",
+            Wording(hint, decimal=",", skip_lines=top.line),
+            "ambiguous",
+        )
+
+
+def _header(above: list[Row], first: Row | None, width: int) -> Row | None:
     """Of the rows above the data, the last. A comment serves only if nothing else does."""
     rows = [row for row in above if not is_comment(row.cells)]
     if not rows:
         return above[-1] if above else None
-    full = [row for row in rows[:-1] if sum(map(bool, row.cells[1:])) >= max(width - 1, 1)]
-    if full and all(row.cells != rows[-1].cells for row in full):
-        lines = " and ".join(str(row.line) for row in [*full, rows[-1]][:5])
-        raise InputError(
-            f"it has {len(full) + 1} rows of headings, at lines {lines}",
-            Wording("Leave out all but one, with {skip_lines}.", skip_lines=...),
-            "ambiguous",
-        )
-    return rows[-1]
+    *upper, last = rows
+    full = [row for row in upper if sum(map(bool, row.cells[1:])) >= max(width - 1, 1)]
+    if not full or any(row.cells == last.cells for row in full):
+        return last
+    levels = [*full, last]
+    lines = range(rows[0].line, first.line if first else _end_of(last))
+    kept = next((row for row in levels if len(set(row.cells[1:])) == len(row.cells[1:])), None)
+    if kept is None:
+        hint = "None names each column once. Give {skip_lines}, and the columns are numbered."
+        skipped = list(lines)
+    else:
+        hint = f"To name the columns by line {kept.line}, give {{skip_lines}}."
+        skipped = [line for line in lines if not kept.line <= line < _end_of(kept)]
+    named = " and ".join(str(row.line) for row in levels[:LINES_NAMED])
+    raise InputError(
+        f"it has {len(levels)} rows of headings, at lines {named}",
+        Wording(hint, skip_lines=as_lines(skipped)),
+        "ambiguous",
+    )
 
 
 def _names(header: Row, width: int) -> list[str]:
+    """One may be lacking."""
     names = list(header.cells)
     if names[0] == "#" and _filled_width(names) > width:
         del names[0]
     elif names[0] != "#":
         names[0] = names[0].removeprefix("#").strip()
-    if len(names) == width - 1:  # R leaves out the name of the row names
-        names.insert(0, "")
-    if len(names) < width:
-        raise InputError(
-            f"its header, line {header.line}, has {len(names)} names, but its rows have {width} cells",
-            Wording(
-                "Give its {sep}, or leave it out with {skip_lines}.",
-                sep=...,
-                skip_lines=header.line,
-            ),
-        )
+    if len(names) < width - 1:
+        raise _too_few_names(header, width)
     return names[: max(width, _filled_width(names))]
+
+
+def _require_row_names(
+    header: Row, body: list[list[str]], numeric: list[int], has_quotes: bool
+) -> None:
+    """R gives its row names no heading. But it may be a last column of notes that has none."""
+    width = len(header.cells) + 1
+    rows = [cells for cells in body if len(cells) >= width]
+    labels = [cells[0] for cells in rows]
+    is_distinct = len(set(labels)) == len(labels)
+    is_like_names = 0 not in numeric or all(map(str.isdecimal, labels))
+    ends_in_numbers = width - 1 in numeric
+    is_as_in_r = has_quotes or looks_like_an_index(labels) or (is_like_names and ends_in_numbers)
+    if not (is_distinct and is_as_in_r):
+        raise _too_few_names(header, width)
+
+
+def _too_few_names(header: Row, width: int) -> InputError:
+    count = len(header.cells)
+    hint = "Add the names that it lacks, give the {sep}, or leave it out with {skip_lines}."
+    return InputError(
+        f"its header, line {header.line}, has {count} names, but its rows have {width} cells",
+        Wording(hint, sep=..., skip_lines=as_lines(range(header.line, _end_of(header)))),
+    )

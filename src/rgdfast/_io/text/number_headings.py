@@ -1,32 +1,47 @@
-"""Whether a first row of numbers, such as years or wavelengths, names a table's columns."""
+"""Whether a leading row of numbers, such as years or wavelengths, is headings and not data."""
 
+import itertools
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.text.numbers import is_number, number
+from rgdfast._io.columns import is_index_name
+from rgdfast._io.text.numbers import is_number, number, plain_values
 
 # A clue that ordinary data often gives by chance is weak.
 WEAK, STRONG, CONCLUSIVE = 1, 2, 4
 ROWS_COMPARED = 50
 COLUMNS_COMPARED = 200
+# n values fall in order by chance 2 times in n!: 1 in 3, in 360 and in 2 million, for these.
+IN_ORDER_IS_WEAK, IN_ORDER_IS_STRONG, IN_ORDER_IS_CONCLUSIVE = 3, 6, 10
+SURELY_A_NUMBERING = 5  # values 0, 1, 2, ..., even above other whole numbers
+WHOLE_AMONG_FRACTIONS = 0.25  # the most of a column of fractions that is whole by chance
+# How far outside the others' range is far, in ranges: 2 + 20 / n, as few rows span too little.
+FAR, FAR_FOR_ONE_ROW = 2, 20
+LARGEST_COMPARED = 1e150  # so that nothing overflows
+DIGITS = re.compile(r"\d+")
 
 
 def names_the_columns(
     row: list[str], below: list[list[str]], numeric: list[int], absent: frozenset[str]
 ) -> bool:
-    """Two strong clues decide that it does. With one, the user is asked."""
-    if not below or len(row) <= max(numeric):
+    """Of a table's first row. Two strong clues decide that it does. With one, the user is asked."""
+    if not below or not numeric or len(row) <= max(numeric):
         return False
-    below, numeric = below[:ROWS_COMPARED], numeric[:COLUMNS_COMPARED]
-    words = [j for j in numeric if row[j] not in absent and not is_number(row[j])]
-    columns = [j for j in numeric if row[j] not in absent and j not in words]
-    weight = STRONG * bool(words) + _corner_clue(row[0], [cells[0] for cells in below])
-    own, others = [row[j] for j in columns], [[cells[j] for j in columns] for cells in below]
+    filled = [j for j in numeric[:COLUMNS_COMPARED] if row[j] not in absent]
+    columns = [j for j in filled if is_number(row[j])]
+    weight = _corner_clue(row, below) + (STRONG if len(columns) < len(filled) else 0)
+    own = [row[j] for j in columns]
     if own and len(set(own)) == len(own):  # names do not repeat
-        weight += _value_clues(own, others, has_labels=0 not in numeric)
+        others = _cells_below(below, columns)
+        order = _order_clue(own, others)
+        weight += order + _whole_clue(own, others) + _far_clue(own, others)
+        # A table that labels its rows mostly names its columns too.
+        is_like_names = order >= STRONG or (weight > 0 and _are_whole(own))
+        weight += WEAK if 0 not in numeric and is_like_names else 0
     if STRONG <= weight < CONCLUSIVE:
         raise InputError(
             f"its first row ({', '.join(row[:4])}, ...) could be names or data",
@@ -36,57 +51,100 @@ def names_the_columns(
     return weight >= CONCLUSIVE
 
 
-def _corner_clue(corner: str, labels: list[str]) -> int:
-    """An empty cell above the rows' labels, or a word unlike them."""
-    is_text = not any(map(is_number, labels))
-    is_index = all(map(str.isdecimal, labels)) and len(set(labels)) == len(labels)
-    if not corner and all(labels) and (is_text or is_index):
-        is_counting = is_index and int(labels[-1]) - int(labels[0]) == len(labels) - 1
-        return CONCLUSIVE if is_text or is_counting else STRONG
-    forms = {re.sub(r"\d+", "0", label) for label in labels}
-    is_one_pattern = len(forms) == 1 and len(set(labels)) > 1  # as in s1, s2, s3
-    is_unlike = is_one_pattern and re.sub(r"\d+", "0", corner) not in forms
-    return WEAK if is_text and is_unlike else 0
+def may_be_headings(
+    row: list[str], below: list[list[str]], used: list[int], absent: frozenset[str]
+) -> bool:
+    """Of the row under a header. That is mostly data, so one strong clue is not enough."""
+    columns = [j for j in used[:COLUMNS_COMPARED] if row[j] not in absent]
+    own = [row[j] for j in columns]
+    if not below or len(set(own)) < 2:  # codes may repeat, but a row of zeros is data
+        return False
+    others = _cells_below(below, columns)
+    weight = _order_clue(own, others) + _whole_clue(own, others)
+    if 0 not in used:
+        weight += _corner_clue(row, below)
+    return weight > 0 and weight + _far_clue(own, others) > STRONG
 
 
-def _value_clues(own: list[str], others: list[list[str]], has_labels: bool) -> int:
-    values = np.array([[_value(cell) for cell in cells] for cells in [own, *others]])
-    is_whole = np.array([[cell.isdecimal() for cell in cells] for cells in [own, *others]])
-    is_numbering = len(own) > 1 and own == list(map(str, range(len(own))))
-    if is_numbering and (len(own) > 4 or not is_whole[1:].all()):
-        return CONCLUSIVE  # as pandas names columns
-    is_whole_above_fractions = is_whole[0].all() and (is_whole[1:].mean(axis=0) < 0.25).all()
-    order = _order_clue(values)
-    weight = order + STRONG * _is_far_outside(values[0], values[1:])
-    weight += STRONG if len(own) > 1 and is_whole_above_fractions else 0
-    # A table that labels its rows mostly names its columns too.
-    is_like_a_scale = order >= STRONG or (weight > 0 and is_whole[0].all())
-    return weight + (WEAK if has_labels and is_like_a_scale else 0)
+def _cells_below(below: list[list[str]], columns: list[int]) -> list[tuple[str, ...]]:
+    """For each column."""
+    cells = list(itertools.islice(zip(*below[:ROWS_COMPARED], strict=False), max(columns) + 1))
+    return [cells[j] for j in columns]
+
+
+def _are_whole(cells: Sequence[str]) -> bool:
+    return all(map(str.isdecimal, cells))
+
+
+def _values(cells: Sequence[str]) -> list[float]:
+    return plain_values(cells) or list(map(_value, cells))
 
 
 def _value(cell: str) -> float:
     readings = number(cell, "."), number(cell, ",")
-    value = next((reading for reading in readings if reading is not None), np.nan)
-    return value if abs(value) < 1e150 else np.nan
+    return next((reading for reading in readings if reading is not None), np.nan)
 
 
-def _order_clue(values: Array) -> int:
-    """The first row rises or falls throughout, as a scale does, and the others do not."""
-    steps = np.diff(values, axis=1)
-    count = values.shape[1]
-    is_in_order = (np.sign(steps) == np.sign(steps[:1, :1])).all(axis=1)
-    if count < 3 or not is_in_order[0] or is_in_order[1:].mean() > 0.5:
+def _array(columns: Sequence[Sequence[str]]) -> Array:
+    values = np.array(list(map(_values, columns)))
+    return np.where(abs(values) < LARGEST_COMPARED, values, np.nan)
+
+
+def _corner_clue(row: list[str], below: list[list[str]]) -> int:
+    """Above the rows' labels: an empty cell, a name like gene_id, or a word unlike them."""
+    corner, labels = row[0], [cells[0] for cells in below[:ROWS_COMPARED]]
+    is_text = not any(map(is_number, labels))
+    is_index = _are_whole(labels) and len(set(labels)) == len(labels)
+    if not corner and all(labels) and (is_text or is_index):
+        is_counting = is_index and int(labels[-1]) - int(labels[0]) == len(labels) - 1
+        return CONCLUSIVE if is_text or is_counting else STRONG
+    if not is_text:
         return 0
-    # n values fall in order by chance 2 times in n!: 1 in 360 for 6, and 1 in 2 million for 10.
-    if count >= 10:
+    if corner and is_index_name(corner) and not any(map(is_index_name, labels)):
+        return STRONG
+    corner_form, *forms = DIGITS.sub("0", "\0".join([corner, *labels])).split("\0")
+    is_one_pattern = len(set(forms)) == 1 and len(set(labels)) > 1  # as in s1, s2, s3
+    return WEAK if is_one_pattern and corner_form != forms[0] else 0
+
+
+def _whole_clue(own: list[str], others: list[tuple[str, ...]]) -> int:
+    """Whole numbers above fractions; or 0, 1, 2, ..., as pandas names columns."""
+    if len(own) < 2 or not _are_whole(own):
+        return 0
+    shares = [sum(map(str.isdecimal, cells)) / len(cells) for cells in others]
+    is_numbering = own == list(map(str, range(len(own))))
+    if is_numbering and (len(own) >= SURELY_A_NUMBERING or min(shares) < 1):
         return CONCLUSIVE
-    is_evenly_spaced = np.allclose(steps[0], steps[0, 0], rtol=1e-6, atol=0)
-    return STRONG if count >= 6 or is_evenly_spaced else WEAK
+    fractional = sum(share < WHOLE_AMONG_FRACTIONS for share in shares)
+    return STRONG if 2 * fractional > len(own) else 0
 
 
-def _is_far_outside(first: Array, others: Array) -> bool:
-    """In most columns, by several times the others' range: by more, if there are few of them."""
-    low, high = np.fmin.reduce(others), np.fmax.reduce(others)
-    reach = (high - low) * (2 + 20 / len(others))
-    is_far = (first < low - reach) | (first > high + reach)
-    return len(others) > 1 and bool((is_far & (high > low)).mean() > 0.5)
+def _order_clue(own: list[str], others: list[tuple[str, ...]]) -> int:
+    """The row rises or falls throughout, as a scale does, and most of the others do not."""
+    values = _values(own)
+    is_sorted = sorted(values) in (values, values[::-1])
+    if len(own) < IN_ORDER_IS_WEAK or not is_sorted:
+        return 0
+    steps = np.diff(_array([own])[0])
+    direction = np.sign(steps[0])
+    if not (direction * steps > 0).all():
+        return 0
+    share_in_order = (direction * np.diff(_array(others), axis=0) > 0).all(axis=0).mean()
+    if share_in_order > 0.5:
+        return 0
+    if len(own) >= IN_ORDER_IS_CONCLUSIVE and not share_in_order:
+        return CONCLUSIVE
+    is_evenly_spaced = np.allclose(steps, steps[0], rtol=1e-6, atol=0)
+    return STRONG if len(own) >= IN_ORDER_IS_STRONG or is_evenly_spaced else WEAK
+
+
+def _far_clue(own: list[str], others: list[tuple[str, ...]]) -> int:
+    """The row lies far outside the others, in most columns."""
+    count = len(others[0])
+    if count < 2:
+        return 0
+    first, values = _array([own])[0], _array(others)
+    low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    reach = (high - low) * (FAR + FAR_FOR_ONE_ROW / count)
+    is_far = ((first < low - reach) | (first > high + reach)) & (high > low)
+    return STRONG if 2 * np.count_nonzero(is_far) > len(own) else 0

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rgdfast._errors import InputError, Wording
@@ -33,7 +33,15 @@ class Notation(NamedTuple):
         value = number(cell.replace(self.sign, "", 1).strip(), self.mark)
         if self.sign != "%" or value is None:
             return value
-        return value / 100 if "%" in cell or not value else None
+        has_no_sign = "%" not in cell and value != 0  # so it could be a fraction already
+        return None if has_no_sign else value / 100
+
+    def values(self, cells: Sequence[str]) -> list[float] | None:
+        """None if any cell holds no number."""
+        if self.mark == "." and not self.sign and (plain := plain_values(cells)) is not None:
+            return plain
+        values = [value for value in map(self.value, cells) if value is not None]
+        return values if len(values) == len(cells) else None
 
 
 def number(cell: str, mark: str) -> float | None:
@@ -52,40 +60,61 @@ def _plain(cell: str) -> float | None:
         return None
 
 
+def plain_values(cells: Sequence[str]) -> list[float] | None:
+    """None unless they are all as a program writes numbers."""
+    try:
+        return None if "_" in "".join(cells) else list(map(float, cells))
+    except ValueError:
+        return None
+
+
 def is_number(cell: str) -> bool:
     """In any notation."""
+    if cell[:1].isalpha() and cell[0] not in "iInN":  # as in inf and nan
+        return False
     if _plain(cell) is not None:
         return True
     bare = cell.strip(SIGNS + " \u00a0").replace("-$", "-")
     return number(bare, ".") is not None or number(bare, ",") is not None
 
 
-def is_plain(cells: list[str], mark: str | None) -> bool:
-    """Whether they are as a program writes numbers, with no grouping and no sign like %."""
+def count_numbers(cells: Sequence[str]) -> int:
+    return len(cells) if plain_values(cells) else sum(map(is_number, cells))
+
+
+def is_plain(cells: Sequence[str], mark: str | None) -> bool:
+    """Whether they have no thousands marks, and no sign like %."""
     if mark == ",":
-        return all("." not in c and _plain(c.replace(",", ".")) is not None for c in cells)
-    return None not in map(_plain, cells)
+        if "." in "".join(cells):
+            return False
+        cells = [cell.replace(",", ".") for cell in cells]
+    return plain_values(cells) is not None
 
 
-def common_sign(cells: list[str]) -> str:
+def common_sign(cells: Sequence[str]) -> str:
     return next((sign for sign in SIGNS if cells and all(sign in cell for cell in cells)), "")
 
 
-def decimal_mark(cells: Iterable[str], sep: str) -> str | None:
+def decimal_mark(columns: Sequence[Sequence[str]], sep: str) -> str | None:
     """The one that more cells can only be read with. None if no cell has either mark."""
-    marked = [cell.strip(SIGNS + " \u00a0") for cell in cells if "." in cell or "," in cell]
+    text = "".join(map("".join, columns))
+    if "," not in text and "." not in text:
+        return None
     # Semicolons are what spreadsheets write where a point marks thousands.
-    doubtful = [cell for cell in marked if "," in cell or sep == ";"]
-    if not doubtful:
-        return "." if marked else None
-    readable = [(number(cell, ",") is not None, number(cell, ".") is not None) for cell in marked]
-    votes = sum(with_comma - with_point for with_comma, with_point in readable)
-    if not votes and (True, True) in readable:
-        cell = marked[readable.index((True, True))]
-        if cell in doubtful:
+    if "," not in text and sep != ";":
+        return "."
+    cells = (cell.strip(SIGNS + " \u00a0") for column in columns for cell in column)
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    with_comma = [cell for cell in marked if number(cell, ",") is not None]
+    with_point = [cell for cell in marked if number(cell, ".") is not None]
+    if len(with_comma) != len(with_point):
+        return "," if len(with_comma) > len(with_point) else "."
+    for cell in with_comma:
+        if number(cell, ".") is not None and ("," in cell or sep == ";"):
+            mark = "comma" if "," in cell else "point"
             raise InputError(
-                f"the {'comma' if ',' in cell else 'point'} in {cell!r} could mark decimals or thousands",
+                f"the {mark} in {cell!r} could mark decimals or thousands",
                 Wording("Say which mark its decimals have, with {decimal}.", decimal=...),
                 "ambiguous",
             )
-    return "," if votes > 0 else "."
+    return "."

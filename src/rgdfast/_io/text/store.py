@@ -5,17 +5,18 @@ import pickle
 import shutil
 import tempfile
 import weakref
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.table import Labels, Table
+from rgdfast._data.table import Labels, Table, spans
 from rgdfast._data.views import View
+from rgdfast._errors import temporary_space
 from rgdfast._io.arrays.numpy_files import open_npy
 from rgdfast._io.request import Files
-from rgdfast._io.text.body import as_list
+from rgdfast._io.text.body import Texts, as_list
 
 BYTES_OF_A_STRING = 64  # in Python, beside its characters
 
@@ -26,11 +27,11 @@ class Store:
     def __init__(self, columns: int, options: Files) -> None:
         self.rows, self._columns, self._room = 0, columns, options.room
         self._blocks: list[Array] = []
-        self._labels: list[Any] = []
+        self._labels: list[Texts] = []
         self._size = 0
         self._folder: str | None = None
 
-    def add(self, values: Array, labels: Any) -> None:
+    def add(self, values: Array, labels: Texts) -> None:
         self.rows += len(values)
         self._blocks.append(values)
         self._labels.append(labels)
@@ -39,7 +40,8 @@ class Store:
         else:
             self._size += values.nbytes + labels.nbytes
         if self._size > self._room:
-            self._spill()
+            with temporary_space():
+                self._spill()
 
     def _spill(self) -> None:
         if self._folder is None:
@@ -77,13 +79,13 @@ class Store:
         table.store, table.heading = self, heading
         return table
 
-    def labels(self) -> Array:
-        blocks = list(self._labels)
+    def labels(self) -> Iterator[Texts]:
+        """Those of each block. Once one has been spilled, all are."""
+        yield from self._labels
         if self._folder is not None:
             with open(self._path("labels"), "rb") as file:
                 while file.peek(1):
-                    blocks += pickle.load(file)
-        return np.array([label for block in blocks for label in as_list(block)], object)
+                    yield from pickle.load(file)
 
 
 def _remove(folder: str, owner: int) -> None:
@@ -96,7 +98,17 @@ class _Labelled(Table):
     heading: str | None
 
     def row_labels(self) -> Labels | None:
-        return None if self.heading is None else Labels(self.heading, self.store.labels())
+        if self.heading is None:
+            return None
+        labels = [label for block in self.store.labels() for label in as_list(block)]
+        return Labels(self.heading, np.array(labels, object))
+
+    def label_blocks(self, step: int) -> Iterator[Labels]:
+        if self.heading is None:
+            return
+        for block in self.store.labels():
+            for rows in spans(0, len(block), step):
+                yield Labels(self.heading, np.array(as_list(block[rows]), object))
 
 
 class _InMemory(_Labelled, ArrayTable):

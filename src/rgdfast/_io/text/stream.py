@@ -5,8 +5,9 @@ import functools
 import importlib.util
 import io
 import re
-from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import ModuleType
+from typing import IO, NamedTuple
 
 import numpy as np
 import webencodings
@@ -17,13 +18,16 @@ from rgdfast._io.request import Files
 
 READ_BYTES = 1 << 18  # at a time: what the processor's cache holds while it is decoded
 SHORT_ROW = 1 << 20  # bytes that are never refused, however little memory there is
+# While it is read: its text three times, its cells' places, and their values twice.
+COPIES_OF_A_PIECE = 16
 SPACES = " "  # as a separator, it stands for any run of spaces and tabs
 SKIP_IT = "Mend it, or leave it out with {skip_lines}."
 
 
 class Piece(NamedTuple):
     text: bytes  # UTF-8, with \n for every line ending
-    line: int  # of the file, at which it starts
+    line: int = 1  # of the file, at which it starts
+    line_count: int = 0
 
 
 class Row(NamedTuple):
@@ -31,35 +35,46 @@ class Row(NamedTuple):
     line: int
 
 
+def as_lines(lines: Sequence[int]) -> int | range | tuple[int, ...]:
+    """Lines in order, as a hint gives them to `skip_lines`."""
+    if len(lines) == 1:
+        return lines[0]
+    run = range(lines[0], lines[-1] + 1)
+    return run if len(run) == len(lines) else tuple(lines)
+
+
 def decoded(file: IO[bytes], options: Files) -> Iterator[bytes]:
-    """The file as UTF-8, in chunks that may end anywhere. The lines to skip are left blank."""
+    """The file as whole lines of UTF-8, in chunks that may end anywhere. Skipped lines are blank."""
     name = options.encoding or "utf-8"
     try:
         encoding = webencodings.Encoding(name, codecs.lookup(name))
     except LookupError:
         raise InputError(f"there is no encoding {name!r}", kind="setting") from None
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    skipped, line = set(options.skip_lines), 1
+    skipped, line, text = set(options.skip_lines), 1, ""
     last_skipped = max(skipped, default=0)
     try:
         chunks = iter(functools.partial(file.read, READ_BYTES), b"")
         for chunk in webencodings.iter_decode(chunks, encoding, errors="strict")[0]:
             text = newlines.decode(chunk)
             if "\0" in text:
-                raise UnicodeError
+                hint = "It is damaged, or not text. If it is UTF-16, give {encoding}."
+                raise InputError("it has a NUL byte", Wording(hint, encoding="utf-16-le"))
             if line <= last_skipped:
                 lines = text.split("\n")
                 text = "\n".join("" if n in skipped else own for n, own in enumerate(lines, line))
                 line += len(lines) - 1
             yield text.encode()
     except UnicodeError:
-        hint = Wording("Save it as UTF-8, or give its {encoding}, such as cp1252.", encoding=...)
-        raise InputError(f"it is not {name.removesuffix('-sig')} text", hint) from None
-    yield b"\n"
+        hint = "Save it as UTF-8, or give its {encoding}, such as cp1252."
+        cause = f"it is not {name.removesuffix('-sig')} text"
+        raise InputError(cause, Wording(hint, encoding=...)) from None
+    if not text.endswith("\n"):
+        yield b"\n"
 
 
 def longest_row(options: Files) -> int:
-    return min(LONGEST_LINE, max(options.memory // 16, SHORT_ROW))
+    return min(LONGEST_LINE, max(options.memory // COPIES_OF_A_PIECE, SHORT_ROW))
 
 
 def too_long(line: int, options: Files) -> InputError:
@@ -81,8 +96,9 @@ def pieces(chunks: Iterable[bytes], sep: str, size: int, options: Files) -> Iter
         text = b"".join(waiting)
         end = _end_of_rows(text, sep)
         if end:
-            yield Piece(text[:end], line)
-            line += int(np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord("\n")))
+            piece = _piece(text[:end], line)
+            line += piece.line_count
+            yield piece
         waiting, count = [text[end:]], len(text) - end
         if count > longest_row(options):
             raise too_long(line, options)
@@ -93,7 +109,12 @@ def pieces(chunks: Iterable[bytes], sep: str, size: int, options: Files) -> Iter
         line += text.count(b"\n", 0, end)
         cause = f"line {line} opens a quote that is never closed"
         raise InputError(cause, Wording(SKIP_IT, skip_lines=line))
-    yield Piece(text, line)
+    if text:
+        yield _piece(text, line)
+
+
+def _piece(text: bytes, line: int) -> Piece:
+    return Piece(text, line, int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))))
 
 
 def _end_of_rows(text: bytes, sep: str) -> int:
@@ -109,9 +130,26 @@ def _end_of_rows(text: bytes, sep: str) -> int:
     return whole_rows.end() if whole_rows else 0
 
 
-def _private_csv() -> Any:
+def refuse_swallowed_rows(piece: Piece, sep: str, is_row: Callable[[list[str]], bool]) -> None:
+    """A cell in quotes may span lines, but not two that are each a row of the table."""
+    text, splitter = piece.text, None if sep == SPACES else sep
+    within = b"[^\\s" + re.escape(sep.encode()) + b"]"
+    for cell in re.finditer(b'"(?<!' + within + b'")(?:[^"]++|"")*+"?', text):
+        if b"\n" not in cell[0]:
+            continue
+        start, stop = text.rfind(b"\n", 0, cell.start()) + 1, text.find(b"\n", cell.end() - 1)
+        lines = text[start:stop].decode().split("\n")
+        if sum(is_row(line.split(splitter)) for line in lines) > 1:
+            first = piece.line + text.count(b"\n", 0, start)
+            cause = f"line {first} opens a quote that swallows the rows after it"
+            raise InputError(cause, Wording(SKIP_IT, skip_lines=first))
+
+
+def _private_csv() -> ModuleType:
     """Python's CSV parser, loaded again: its limit on a cell's size belongs to the whole module."""
-    spec: Any = importlib.util.find_spec("_csv")
+    spec = importlib.util.find_spec("_csv")
+    if spec is None or spec.loader is None:
+        raise ImportError("This Python has no _csv module.")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     module.field_size_limit(LONGEST_LINE)
@@ -121,12 +159,12 @@ def _private_csv() -> Any:
 csv = _private_csv()
 
 
-def rows_of(piece: Piece, sep: str, strict: bool = True) -> Iterator[Row]:
+def rows_of(piece: Piece, sep: str) -> Iterator[Row]:
     """The cells of each line that is not blank, without the spaces around them."""
-    lines: Iterable[str] = (line.decode(errors="replace") for line in io.BytesIO(piece.text))
+    lines: Iterable[str] = map(bytes.decode, io.BytesIO(piece.text))
     if sep == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     line = piece.line
     try:
         for cells in reader:

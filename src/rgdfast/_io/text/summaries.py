@@ -1,87 +1,124 @@
 """Rows at either end of a table that sum up the others, such as Total, or Mean and SD."""
 
+import functools
+import itertools
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast._checks import Array
+from rgdfast._io.text.body import Rows, Totals, as_list
 
 END_ROWS = 8  # the most that pandas' describe() or a spreadsheet adds
 FEWEST_OTHERS = 3
-MOST_DECIMALS = 12
+POWERS_OF_TEN = 10.0 ** np.arange(13)  # for each number of decimals that is told apart
 BY_CHANCE = 1e-6  # a match that is less likely needs no label to bear it out
+BY_CHANCE_IF_NAMED = 0.05
+HALF_A_DIGIT = 0.51  # how far rounding moves a mean, in its last digit, with a little to spare
+SUMMING_ERROR = 1e-9  # relative, of ours and of whatever wrote the file
+# A few columns rule out most rows. The rest are taken in blocks, to bound the memory.
+FIRST_COLUMNS, COLUMNS_AT_ONCE = 4, 1000
 SUMMARY_LABEL = re.compile(
     r"(grand |sub)?(totals?|sum|summe|gesamt|all|mean|average|avg):?|", re.IGNORECASE
 )
 
 
-class Totals(NamedTuple):
-    """Of each column's values that are present."""
+class Ends:
+    """The first and last rows of a table, and its totals, from its blocks in order."""
 
-    sums: Array
-    counts: Array
+    def __init__(self, columns: int) -> None:
+        self.totals = Totals(np.zeros(columns), np.zeros(columns, int))
+        self.values = np.empty((0, columns))
+        self.labels: list[str] = []  # if the rows have any
+        self.skipped_line: int | None = None
+        self._places: list[tuple[Callable[[int], int], int]] = []
 
-    @classmethod
-    def of(cls, values: Array) -> "Totals":
+    def add(self, rows: Rows) -> None:
+        self.skipped_line = self.skipped_line or rows.skipped_line
         with np.errstate(all="ignore"):
-            sums, counts = values.sum(axis=0), np.full(values.shape[1], len(values))
-            if np.isnan(sums).any():
-                is_present = ~np.isnan(values)
-                sums, counts = values.sum(axis=0, where=is_present), is_present.sum(axis=0)
-        return cls(sums, counts)
+            self.totals = Totals(*map(np.add, self.totals, rows.totals))
+        count = len(rows.values)
+        first, last = slice(END_ROWS), slice(max(END_ROWS, count - END_ROWS), None)
+        values = np.concatenate([self.values, rows.values[first], rows.values[last]])
+        for part in first, last:
+            self._places += [(rows.line_of, row) for row in range(count)[part]]
+            self.labels += as_list(rows.texts[0][part]) if rows.texts else []
+        between = slice(END_ROWS, -END_ROWS)
+        self.values = np.delete(values, between, axis=0)
+        del self._places[between], self.labels[between]
 
-    def plus(self, other: "Totals", sign: int = 1) -> "Totals":
-        with np.errstate(all="ignore"):
-            return Totals(self.sums + sign * other.sums, self.counts + sign * other.counts)
+    def line(self, row: int) -> int:
+        line_of, place = self._places[row]
+        return line_of(place)
+
+    def summary(self) -> slice | None:
+        """The first row, or the last few, if one of them is the sum or mean of all the others."""
+        count, width = self.values.shape
+        if count <= FEWEST_OTHERS:
+            return None
+        groups = _groups(count)
+        labels = self.labels or ["-"] * count
+        is_named = np.array([bool(SUMMARY_LABEL.fullmatch(label)) for label in labels])[groups.row]
+        matches, telling, chance = np.zeros(()), np.zeros(()), np.ones(())
+        cuts = [0, *range(FIRST_COLUMNS, width, COLUMNS_AT_ONCE), width]
+        for block in itertools.starmap(slice, itertools.pairwise(cuts)):
+            totals = Totals(self.totals.sums[block], self.totals.counts[block])
+            with np.errstate(all="ignore"):
+                is_match, is_telling, odds = _compared(self.values[:, block], totals, groups)
+            matches, telling = matches + is_match.sum(axis=2), telling + is_telling.sum(axis=1)
+            chance = chance * odds.prod(axis=2, where=is_match)
+            if not (is_named | (matches == telling)).any():
+                return None
+        is_proven = (matches == telling) & (chance < BY_CHANCE)
+        is_borne_out = is_named & (2 * matches > telling) & (chance < BY_CHANCE_IF_NAMED)
+        found = groups.group[(is_proven | is_borne_out).any(axis=0)]
+        return groups.slices[found[0]] if len(found) else None
 
 
-def summary_rows(ends: Array, labels: list[str] | None, totals: Totals) -> slice | None:
-    """Which of `ends`, the table's first and last rows in order, are a summary.
+class _Groups(NamedTuple):
+    """The runs of end rows that could be a summary. Each row of each is a candidate."""
 
-    They are the first row, or the last few, if one of them is the sum or mean of all the others.
-    """
-    count = len(ends)
-    if count <= FEWEST_OTHERS:
-        return None
+    slices: list[slice]
+    has_row: Array  # (groups, rows, 1)
+    group: Array  # of each candidate
+    row: Array
+
+
+@functools.cache
+def _groups(count: int) -> _Groups:
     lengths = range(1, min(END_ROWS, count - FEWEST_OTHERS) + 1)
-    groups = [*(slice(count - length, count) for length in lengths), slice(0, 1)]
-    is_named = np.array([bool(SUMMARY_LABEL.fullmatch(label)) for label in labels or ["-"] * count])
-    units = _last_digits(ends)
-    for group in groups:
-        others = totals.plus(Totals.of(ends[group]), -1)
-        sample = np.delete(ends, group, axis=0)
-        with np.errstate(all="ignore"):
-            if _summarises(ends[group], units[group], is_named[group], others, sample):
-                return group
-    return None
+    slices = [*(slice(count - length, count) for length in lengths), slice(0, 1)]
+    has_row = np.array([[own.start <= row < own.stop for row in range(count)] for own in slices])
+    return _Groups(slices, has_row[:, :, None], *np.nonzero(has_row))
+
+
+def _compared(ends: Array, totals: Totals, groups: _Groups) -> tuple[Array, Array, Array]:
+    """Each candidate against the sum, half the sum (beside subtotals) and the mean of the others.
+
+    Gives where it matches, (3, candidates, columns); where that tells anything; and how likely an
+    ordinary value is to come as near.
+    """
+    is_own = groups.has_row & ~np.isnan(ends)
+    sums = (totals.sums - np.where(is_own, ends, 0).sum(axis=1))[groups.group]
+    counts = (totals.counts - is_own.sum(axis=1))[groups.group]
+    others = np.where(groups.has_row, np.nan, ends)
+    spread = (np.fmax.reduce(others, axis=1) - np.fmin.reduce(others, axis=1))[groups.group]
+    rows, units, mean = ends[groups.row], _last_digits(ends)[groups.row], sums / counts
+
+    is_telling = ~np.isnan(rows) & (spread > 0)  # a constant column equals its mean in every row
+    # The roundings of n terms add up to about sqrt(n) of them. Whole numbers have none.
+    sum_units = np.where(units < 1, units * np.sqrt(counts), 0.5)
+    expected = np.array([sums, sums / 2, mean])
+    allowed = np.array([sum_units, sum_units, HALF_A_DIGIT * units]) + SUMMING_ERROR * abs(expected)
+    odds = np.minimum(2 * allowed / np.fmax(spread, abs(expected - mean)), 1)
+    return is_telling & (abs(rows - expected) <= allowed), is_telling, odds
 
 
 def _last_digits(values: Array) -> Array:
     """The place of each value's last decimal: 0.01 for 2.25."""
-    units = np.full(values.shape, 10.0**-MOST_DECIMALS)
-    with np.errstate(all="ignore"):
-        for decimals in reversed(range(MOST_DECIMALS)):
-            units[np.round(values, decimals) == values] = 10.0**-decimals
-    return units
-
-
-def _summarises(rows: Array, units: Array, is_named: Array, others: Totals, sample: Array) -> bool:
-    mean = others.sums / others.counts
-    spread = np.fmax.reduce(sample) - np.fmin.reduce(sample)
-    is_telling = ~np.isnan(rows) & (spread > 0)  # a constant column equals its mean in every row
-    telling = is_telling.sum(axis=1)
-    # The roundings of n terms add up to about sqrt(n) of them. Whole numbers have none.
-    sum_units = np.where(units < 1, units * np.sqrt(others.counts), 0.5)
-    beside_subtotals = others.sums / 2, sum_units
-    for expected, allowed in (others.sums, sum_units), beside_subtotals, (mean, 0.51 * units):
-        allowed = allowed + 1e-9 * abs(expected)
-        is_match = is_telling & (abs(rows - expected) <= allowed)
-        matches = is_match.sum(axis=1)
-        # How likely an ordinary value is to come this near, in every column at once.
-        odds = np.minimum(2 * allowed / np.fmax(spread, abs(expected - mean)), 1)
-        chance = np.where(is_match, odds, 1).prod(axis=1)
-        is_proven = (matches == telling) & (chance < BY_CHANCE)
-        if (is_proven | (is_named & (2 * matches > telling) & (chance < 0.05))).any():
-            return True
-    return False
+    values = values[:, :, None]
+    is_exact = np.rint(values * POWERS_OF_TEN) / POWERS_OF_TEN == values
+    is_exact[:, :, -1] = True
+    return 1 / POWERS_OF_TEN[is_exact.argmax(axis=2)]

@@ -1,7 +1,7 @@
 """CSV, TSV and the like, as people save them. Where a file could mean two things, it is refused."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, suppress
 
 import numpy as np
 
@@ -13,160 +13,188 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import numbers_the_rows
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
-from rgdfast._io.text.body import Body, Rows, as_list
-from rgdfast._io.text.columns import CELLS_JUDGED, asked_for, index_refusal, is_data
-from rgdfast._io.text.layout import NO_NUMBERS
+from rgdfast._io.text.body import Body, Columns, LateMark, Rows, as_list
+from rgdfast._io.text.columns import CELLS_JUDGED, MOST_MARKS, asked_for, index_refusal, is_data
+from rgdfast._io.text.layout import NO_NUMBERS, Layout, present_cells
+from rgdfast._io.text.number_headings import may_be_headings
 from rgdfast._io.text.numbers import common_sign, decimal_mark, is_plain
 from rgdfast._io.text.source import Source
 from rgdfast._io.text.store import Store
-from rgdfast._io.text.summaries import END_ROWS, Totals, summary_rows
+from rgdfast._io.text.summaries import Ends
+
+CELLS_AT_ONCE = 1 << 16  # where the stored values are read again
+KEEP_ROWS = "Say whether such rows are data, with {keep_rows}."
 
 
 def open_text(path: str, options: Files, wanted: Array | None) -> Table:
-    return read_text(Source(lambda: open_decompressed(path, options.copies), options), options, wanted)
+    with ExitStack() as files:
+        source = Source(
+            lambda: files.enter_context(open_decompressed(path, options.copies)), options
+        )
+        return read_text(source, options, wanted)
 
 
 def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
     layout = source.layout
     names = layout.names or [str(j + 1) for j in range(layout.width)]
-    absent = options.absent_cells
-    samples = [
-        [row.cells[j] for row in layout.rows if row.cells[j] not in absent]
-        for j in range(layout.width)
-    ]
-    asked = asked_for(names, layout.numeric, options, wanted if layout.names else None)
-    used = _data_columns(source, names, samples, options) if asked is None else asked
+    samples = present_cells([row.cells for row in layout.rows], layout.width, options.absent_cells)
+    asked = asked_for(names, layout, options, wanted)
+    allowed = [j for j, name in enumerate(names) if name not in options.exclude]
+    if asked is None and (layout.rows or layout.numeric):
+        _look_further(source, [j for j in allowed if not samples[j]], samples, options)
+    plain = {j for j, cells in enumerate(samples) if is_plain(cells, ".")}
+    used = _data_columns(layout, allowed, samples, plain, options) if asked is None else asked
     if not used:
         raise InputError("it has no columns of numbers", NO_NUMBERS)
+
+    numbers = list(dict.fromkeys(used))
     unused = sorted(set(range(layout.width)) - set(used))
-    others = [j for j in unused if samples[j] or (layout.names and names[j])]
-    labelling = [j for j in others if names[j] == options.label_column][:1]
-    labelling = labelling or [j for j in others if samples[j]][:1]
+    left_out = [j for j in unused if samples[j] or (layout.names and names[j])]
+    labelling = [j for j in left_out if names[j] == options.label_column][:1]
+    labelling = labelling or [j for j in left_out if samples[j]][:1]
+    guessed = set(unused).intersection(allowed) - plain if asked is None else set()
+    watched = [j for j in sorted(guessed) if len(set(samples[j])) <= MOST_MARKS]
 
-    distinct = list(dict.fromkeys(used))
-    mark = options.decimal or decimal_mark((c for j in used for c in samples[j]), layout.sep)
-    signs = {j: common_sign(samples[j]) for j in distinct if not is_plain(samples[j], mark)}
-    body = Body(layout, options, distinct, labelling, mark, signs)
-    store, ends = Store(len(distinct), options), _Ends(len(distinct))
+    def read_with(mark: str | None) -> tuple[Store, Ends]:
+        doubtful = numbers if mark == "," else [j for j in numbers if j not in plain]
+        signs = {j: common_sign(samples[j]) for j in doubtful if not is_plain(samples[j], mark)}
+        return _read(source, Columns(numbers, labelling, mark, signs, watched), options)
 
-    def keep(rows: Rows, totals: Totals) -> None:
-        store.add(rows.values, rows.texts[0] if labelling else [])
-        ends.add(rows, totals)
+    try:
+        mark = options.decimal or decimal_mark([samples[j] for j in numbers], layout.sep)
+        store, ends = read_with(mark)
+    except LateMark as late:
+        store, ends = read_with(late.mark)
 
-    source.in_order(body, keep)
     shift = _shift_error(ends, options)
     goes_by_place = options.matched_by == "place" or (options.matched_by and not labelling)
     if shift and goes_by_place:
         raise shift
-    heading = (names[labelling[0]] if layout.names else "") if labelling else None
+    heading = None
+    if labelling:
+        heading = names[labelling[0]] if layout.names else ""
     table = store.table(heading).described(
-        names=np.array([names[j] for j in distinct], object) if layout.names else None,
-        left_out=tuple(names[j] or f"column {j + 1}" for j in others),
+        names=np.array([names[j] for j in numbers], object) if layout.names else None,
+        left_out=tuple(names[j] or f"column {j + 1}" for j in left_out),
         shift=shift,
     )
     if asked is None and used[0] == 0:
         _refuse_row_numbers(table, names[0], samples[0])
-    if len(distinct) < len(used):
-        table = select(table, columns=np.array([distinct.index(j) for j in used]))
-    return _without_summary(table, ends, options)
+    if len(numbers) < len(used):
+        table = select(table, columns=np.array([numbers.index(j) for j in used]))
+    if options.keeps_every_row:
+        return table
+    summary = ends.summary()
+    if summary is None or summary.start > 0:
+        _refuse_more_headings(layout, numbers, options)
+    return table if summary is None else _without(summary, table, ends, options)
+
+
+def _read(source: Source, columns: Columns, options: Files) -> tuple[Store, Ends]:
+    store, ends = Store(len(columns.numbers), options), Ends(len(columns.numbers))
+
+    def keep(rows: Rows) -> None:
+        store.add(rows.values, rows.texts[0] if rows.texts else [])
+        ends.add(rows)
+
+    source.read(Body(source.layout, columns, options), keep)
+    return store, ends
 
 
 def _data_columns(
-    source: Source, names: list[str], samples: list[list[str]], options: Files
+    layout: Layout,
+    allowed: list[int],
+    samples: list[Sequence[str]],
+    plain: set[int],
+    options: Files,
 ) -> list[int]:
-    layout = source.layout
-    columns = [j for j, name in enumerate(names) if name not in options.exclude]
     if not layout.rows and not layout.numeric:
-        return columns  # a shard with only its header
-    _look_further(source, [j for j in columns if not samples[j]], samples, options)
-    # One shard's empty column is likely to be filled in the others.
-    keeps_empty = options.file_count > 1 and layout.names is not None
-    return [
-        j
-        for j in columns
-        if (
-            is_data(layout.names[j] if layout.names else None, j, samples[j])
-            if samples[j]
-            else keeps_empty and names[j]
-        )
-    ]
+        return allowed  # a shard with only its header
+
+    def is_used(column: int) -> bool:
+        name = layout.names[column] if layout.names else None
+        if samples[column]:
+            return is_data(name, column, samples[column], column in plain)
+        # One shard's empty column is likely to be filled in the others.
+        return options.file_count > 1 and bool(name)
+
+    return list(filter(is_used, allowed))
+
+
+class _AllFound(Exception):
+    """There is no need to read on."""
 
 
 def _look_further(
-    source: Source, columns: list[int], samples: list[list[str]], options: Files
+    source: Source, columns: list[int], samples: list[Sequence[str]], options: Files
 ) -> None:
     """Fills the samples of columns that are empty in the head, from the rest of the file."""
     if not columns:
         return
-    body, absent = Body(source.layout, options, texts=columns), options.absent_cells
-    with closing(source.pieces()) as pieces:
-        for piece in pieces:
-            for j, cells in zip(columns, body.read(piece).texts, strict=True):
-                if len(samples[j]) < CELLS_JUDGED:
-                    samples[j] += [c for c in as_list(cells) if c not in absent][:CELLS_JUDGED]
-            if all(samples[j] for j in columns):
-                return
+    absent = options.absent_cells
+
+    def keep(rows: Rows) -> None:
+        for j, cells in zip(columns, rows.texts, strict=True):
+            if len(samples[j]) < CELLS_JUDGED:
+                present = [cell for cell in as_list(cells) if cell not in absent]
+                samples[j] = [*samples[j], *present[:CELLS_JUDGED]]
+        if all(samples[j] for j in columns):
+            raise _AllFound
+
+    with suppress(_AllFound):
+        source.read(Body(source.layout, Columns(texts=columns), options), keep)
 
 
-def _refuse_row_numbers(table: Table, name: str, sample: list[str]) -> None:
+def _refuse_row_numbers(table: Table, name: str, sample: Sequence[str]) -> None:
     """A first column that numbers the rows in some other order shows only in the whole of it."""
     if not sample or not all(map(str.isdecimal, sample)) or len(set(sample)) < len(sample):
         return
-    blocks = table.blocks(0, 0, table.shape[0], 1 + (1 << 16) // table.shape[1])
+    blocks = table.blocks(0, 0, table.shape[0], 1 + CELLS_AT_ONCE // table.shape[1])
     if numbers_the_rows(np.concatenate([to_dense(block)[:, 0].copy() for block in blocks])):
         raise index_refusal(name, sample)
 
 
-class _Ends:
-    """The first and last rows of a table, and its totals."""
-
-    def __init__(self, columns: int) -> None:
-        self.totals = Totals.of(np.empty((0, columns)))
-        self.rows: list[tuple[Array, str | None, Sequence[int], int]] = []
-        self.skipped_line: int | None = None
-
-    def add(self, rows: Rows, totals: Totals) -> None:
-        self.totals, count = self.totals.plus(totals), len(rows.values)
-        self.skipped_line = self.skipped_line or rows.skipped_line
-        for row in sorted({*range(min(END_ROWS, count)), *range(count)[-END_ROWS:]}):
-            label = as_list(rows.texts[0][row : row + 1])[0] if rows.texts else None
-            self.rows.append((rows.values[row].copy(), label, rows.lines, row))
-        del self.rows[END_ROWS:-END_ROWS]
+def _refuse_more_headings(layout: Layout, numbers: list[int], options: Files) -> None:
+    if not (layout.names and layout.rows):
+        return
+    first, *below = (row.cells for row in layout.rows)
+    if may_be_headings(first, below, numbers, options.absent_cells):
+        line = layout.rows[0].line
+        hint = "Give {skip_lines} if it is headings, or {keep_rows} if it is data."
+        raise InputError(
+            f"line {line} ({', '.join(first[:4])}, ...) could be more headings, or data",
+            Wording(hint, skip_lines=line, keep_rows=True),
+            "ambiguous",
+        )
 
 
-def _shift_error(ends: _Ends, options: Files) -> InputError | None:
+def _shift_error(ends: Ends, options: Files) -> InputError | None:
     """Skipping a row moves those after it, in this file or the next."""
-    if ends.skipped_line is None or options.keep_rows is not None or not ends.rows:
+    if ends.skipped_line is None or options.keep_rows is not None or not len(ends.values):
         return None
-    *_, lines, place = ends.rows[-1]
-    if options.file_count == 1 and ends.skipped_line >= lines[place]:
+    if options.file_count == 1 and ends.skipped_line >= ends.line(-1):
         return None
     return InputError(
         f"line {ends.skipped_line} has only empty cells, and skipping it would shift the "
         "rows after it",
-        Wording("Say whether such rows are data, with {keep_rows}.", keep_rows=...),
+        Wording(KEEP_ROWS, keep_rows=...),
         "ambiguous",
     )
 
 
-def _without_summary(table: Table, ends: _Ends, options: Files) -> Table:
-    if options.keeps_every_row or not ends.rows:
-        return table
-    values, labels, lines, places = zip(*ends.rows, strict=True)
-    group = summary_rows(np.array(values), None if None in labels else list(labels), ends.totals)
-    if group is None:
-        return table
+def _without(summary: slice, table: Table, ends: Ends, options: Files) -> Table:
+    """`summary` is among the end rows. It is refused, unless the user has said to drop it."""
+    first, count = summary.start, summary.stop - summary.start
     if options.keep_rows is False:
-        count = group.stop - group.start
-        return select(table, slice(None, -count) if group.start else slice(count, None))
-    first = group.start
-    named = f", {labels[first]!r}," if labels[first] else ""
-    onward = " with those after it" if group.stop - first > 1 else ""
-    hint = "Say whether such rows are data, with {keep_rows}."
-    if labels[first] in (() if table.schema.names is None else table.schema.names):
+        return select(table, slice(None, -count) if first else slice(count, None))
+    label = ends.labels[first] if ends.labels else None
+    named = f", {label!r}," if label else ""
+    onward = " with those after it" if count > 1 else ""
+    hint = KEEP_ROWS
+    if table.schema.names is not None and label in table.schema.names:
         hint += " Name the column of that name in {exclude}."
     raise InputError(
-        f"line {lines[first][places[first]]}{named}{onward} looks like a summary of the other rows",
+        f"line {ends.line(first)}{named}{onward} looks like a summary of the other rows",
         Wording(hint, keep_rows=..., exclude=...),
         "ambiguous",
     )
