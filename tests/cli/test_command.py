@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -140,6 +141,21 @@ def test_a_disk_that_fills_leaves_the_old_file(output, folder):
 
     assert output.split()[1] in run_apart(f"pca X.npy {output}", 1, preexec_fn=little_room).stderr
     assert [path.read_text() for path in folder.iterdir() if path.name != "X.npy"] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "room", [50_000, 100_000]
+)  # too little for the scores, or for their labels
+def test_a_disk_that_fills_under_a_folder_is_named(room):
+    frame = pd.DataFrame(decaying(5000, 2), columns=["a", "b"])
+    frame.assign(name=[os.urandom(20).hex() for _ in range(5000)]).to_parquet("X.parquet")
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    message = run_apart("pca X.parquet --scores out/", 1, preexec_fn=little_room).stderr
+    assert re.fullmatch(r"rgdfast: error: out/(X.parquet)?: File too large\n", message)
+    assert os.listdir("out") == []
 
 
 def killed_when(line, is_time):

@@ -65,6 +65,22 @@ def test_a_run_that_stops_leaves_one_models_shards(models, monkeypatch):
         assert_holds("out", left)
 
 
+def test_a_run_stops_when_another_model_takes_its_folder(models, monkeypatch):
+    first, second = models
+    monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
+    write, calls = pq.ParquetWriter.write_table, []
+
+    def overtaken(*arguments):
+        calls.append(write(*arguments))
+        if len(calls) == 2:
+            first.transform(SHARDS, "out/")
+
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", overtaken)
+    with pytest.raises(ValueError, match="Another job is writing"):
+        second.transform(SHARDS, "out/")
+    assert_holds("out", first.transform(X))
+
+
 def test_shards_that_name_no_model_are_another_models(models):
     pq.write_table(pq.read_table("out/b.parquet").replace_schema_metadata(), "out/b.parquet")
     with pytest.raises(ValueError, match="another model"):

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import IO, TypeAlias
 
+from rgdfast._errors import NO_ROOM
 from rgdfast._io.formats import sources_of
 from rgdfast._io.paths import STANDARD_INPUT, identity, is_url
 from rgdfast._io.write.termination import unwinding_on_sigterm
@@ -30,6 +31,17 @@ def on_disk(path: str) -> str:
     if is_url(path):  # the last of a chain, such as zip://x.csv::file://x.zip, is the storage
         path = LOCAL_PROTOCOL.sub("", path.rpartition("::")[2])
     return path if is_url(path) else os.path.abspath(os.path.expanduser(path))
+
+
+@contextmanager
+def naming_a_full_disk(path: str) -> Iterator[None]:
+    """A write that fails does not say to which file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM and error.filename is None:
+            error.filename = path
+        raise
 
 
 class Outputs:

@@ -10,7 +10,13 @@ import numpy as np
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.paths import is_url
-from rgdfast._io.write.outputs import SCORE_SUFFIXES, Outputs, Path, names_a_folder
+from rgdfast._io.write.outputs import (
+    SCORE_SUFFIXES,
+    Outputs,
+    Path,
+    names_a_folder,
+    naming_a_full_disk,
+)
 from rgdfast._io.write.stored_rows import Layout as Layout
 from rgdfast._io.write.stored_rows import StoredRows, temporary_beside
 from rgdfast._io.write.termination import unwinding_on_sigterm
@@ -39,7 +45,7 @@ def score_file(
     if names_a_folder(path):
         from rgdfast._io.write.score_folders import ScoreFolder
 
-        with unwinding_on_sigterm(), ExitStack() as files:
+        with unwinding_on_sigterm(), naming_a_full_disk(path), ExitStack() as files:
             folder = ScoreFolder(path, table, layout, outputs, files)
             yield folder
             folder.publish_empty_shards()

@@ -5,7 +5,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -94,13 +94,13 @@ class ScoreFolder:
         self._targets = _targets(folder, self._shards, inputs)
         for target in self._targets:
             outputs.check(target)
-        model = self._tables.model
-        _refuse_another_model(folder, self._targets, model)
-        self._stale = [path for path in self._targets if _model_of(path) not in (None, model)]
+        _refuse_another_model(folder, self._targets, self._tables.model)  # before any work
         for parent in set(map(os.path.dirname, self._targets)):
             os.makedirs(parent, exist_ok=True)
         self._layout, self._outputs, self._files = layout, outputs, files
-        self._lock = threading.Lock()
+        self._folder, self._lock = folder, threading.Lock()
+        self._publishing = threading.Lock()
+        self._first_published: str | None = None
         self._unset = [shard.shape[0] for shard in self._shards]
         self._bounds = [0, *itertools.accumulate(self._unset)]
         self._waiting: dict[int, _Waiting] = {}
@@ -129,16 +129,31 @@ class ScoreFolder:
     def publish_empty_shards(self) -> None:
         """So that a set named like part-00003-of-00010 is whole, and no earlier run's rows stay."""
         for target in self._targets[len(self._shards) :]:
-            with self._outputs.create(target) as file:
+            with self._creating(target) as file:
                 parquet.write_table(parquet.read_schema(self._targets[0]).empty_table(), file)
 
     def _publish(self, index: int, complete: _Waiting) -> None:
-        with complete.file, self._outputs.create(self._targets[index]) as file:
+        with complete.file, self._creating(self._targets[index]) as file:
             self._tables.write(file, ".parquet", [self._shards[index]], complete.scores)
-            self._remove_stale()
 
-    def _remove_stale(self) -> None:
-        """Just before the first new shard appears, so that no kill can leave some of each."""
-        with self._lock:
-            while self._stale:
-                os.unlink(os.path.realpath(self._stale.pop()))
+    @contextmanager
+    def _creating(self, target: str) -> Iterator[IO[bytes]]:
+        """A shard is written at leisure, but appears only once the folder is known to be its model's."""
+        with ExitStack() as turn:
+            with self._outputs.create(target) as file:
+                yield file
+                if self._first_published is None:
+                    turn.enter_context(self._publishing)
+                self._claim_folder()
+            self._first_published = self._first_published or target
+
+    def _claim_folder(self) -> None:
+        """Another model's shards go before the first new one appears, so no kill leaves some of each."""
+        model = self._tables.model
+        if self._first_published is None:
+            _refuse_another_model(self._folder, self._targets, model)
+            for path in self._targets:
+                if _model_of(path) not in (None, model):
+                    os.unlink(os.path.realpath(path))
+        elif _model_of(self._first_published) != model:
+            raise ValueError(f"Another job is writing another model's scores to {self._folder}.")
