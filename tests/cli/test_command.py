@@ -107,6 +107,7 @@ def test_cca_and_eigh():
         ("pca X.npy -k 9", "-k 9 is more than"),
         ("pca X.npy -k two", "invalid"),
         ("pca X.npy --scores X.npy", "is an input"),
+        ("cca X.npy X.npy --scores a.csv ./a.csv", "named for two outputs"),
         ("pca X.npy -o no/model.npz", "folder does not exist"),
         ("pca X.npy --plot out.doc", "must end in .png"),
         ("pca nan.npy", "nan.npy holds NaN at row 0, column 0. PCA and CCA take --missing nan"),

@@ -110,21 +110,20 @@ def _files_read(flags: list[Flag], arguments: Namespace) -> list[str]:
 
 def _check_outputs(flags: list[Flag], arguments: Namespace) -> None:
     """Before any work is done, so that none is lost."""
-    outputs, seen = Outputs(arguments.files_read), set()
-    for flag in [flag for flag in flags if flag.writes]:
-        for path in map(os.path.expanduser, flag.paths(arguments)):
-            outputs.check(path)
-            real = os.path.realpath(path)
-            is_folder = flag.writes == SCORE_SUFFIXES and names_a_folder(path)
-            if not (is_folder or path.lower().endswith(flag.writes)):
-                raise ValueError(f"{path} must end in {' or '.join(flag.writes)}.")
-            if not os.path.isdir(os.path.dirname(real)):
-                raise ValueError(f"Cannot write {path}: its folder does not exist.")
-            if real in seen:
-                raise ValueError(f"{path} is named for two outputs.")
-            if flag.writes == PLOT_SUFFIXES:
-                optional("matplotlib", "plot")
-            seen.add(real)
+    outputs = [
+        (path, flag.writes) for flag in flags if flag.writes for path in flag.paths(arguments)
+    ]
+    if outputs:
+        Outputs(arguments.files_read).check(*(path for path, _ in outputs))
+    for path, suffixes in outputs:
+        expanded = os.path.expanduser(path)
+        is_folder = suffixes == SCORE_SUFFIXES and names_a_folder(expanded)
+        if not (is_folder or path.lower().endswith(suffixes)):
+            raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
+        if not os.path.isdir(os.path.dirname(os.path.realpath(expanded))):
+            raise ValueError(f"Cannot write {path}: its folder does not exist.")
+        if suffixes == PLOT_SUFFIXES:
+            optional("matplotlib", "plot")
 
 
 def _prepare_streams() -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -59,13 +60,19 @@ class Outputs:
         sources = (source for path in self._inputs for source in sources_of(path))
         return {identity(source) for source in sources if os.path.exists(source)}
 
-    def check(self, path: Path) -> None:
-        """Refuses an input, by any name or link, and any place within a folder that is one."""
-        is_input = bool(self._inputs) and os.path.exists(path)
-        if is_input and identity(os.path.abspath(path)) in self._identities:
-            raise ValueError(f"{path} is an input, and will not be overwritten.")
-        if self._folders and os.path.realpath(path).startswith(self._folders):
-            raise ValueError(f"{path} is in a folder that is an input. Write it elsewhere.")
+    def check(self, *paths: Path) -> None:
+        """Refuses an input, by any name or link; a place within a folder that is one; and a repeat."""
+        for path in map(os.path.expanduser, paths):
+            is_there = bool(self._inputs) and os.path.exists(path)
+            if is_there and identity(os.path.abspath(path)) in self._identities:
+                raise ValueError(f"{path} is an input, and will not be overwritten.")
+            if self._folders and os.path.realpath(path).startswith(self._folders):
+                raise ValueError(f"{path} is in a folder that is an input. Write it elsewhere.")
+        if len(paths) > 1:
+            places = Counter(os.path.realpath(os.path.expanduser(path)) for path in paths)
+            place, count = places.most_common(1)[0]
+            if count > 1:
+                raise ValueError(f"{place} is named for two outputs.")
 
     @contextmanager
     def create(self, path: Path, sync: bool = True) -> Iterator[IO[bytes]]:

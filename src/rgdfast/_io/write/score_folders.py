@@ -92,8 +92,7 @@ class ScoreFolder:
         self._shards = self._tables.shards
         inputs = table.schema.paths + table.schema.empty_paths
         self._targets = _targets(folder, self._shards, inputs)
-        for target in self._targets:
-            outputs.check(target)
+        outputs.check(*self._targets)
         _refuse_another_model(folder, self._targets, self._tables.model)  # before any work
         for parent in set(map(os.path.dirname, self._targets)):
             os.makedirs(parent, exist_ok=True)
