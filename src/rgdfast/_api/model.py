@@ -62,6 +62,14 @@ def component_attributes(
     }
 
 
+def projection_after(data: Staged, whole: Projection) -> Projection:
+    """From a projection of the raw columns, one of what the stages have made of them."""
+    if data.taken is NO_STEPS:
+        return whole
+    scaling, axes = whole.scaling.after(data.taken), chosen(whole.axes, data.taken.features)
+    return whole._replace(scaling=scaling, axes=axes, missing=data.options.missing)
+
+
 class Scoring(NamedTuple):
     """A table to be scored, and the model as it applies to that table's columns."""
 
@@ -133,15 +141,8 @@ class PrincipalComponents(Estimator):
             unclipped = tuple(stage for stage in stages if not isinstance(stage, Bounds))
             counts = pipeline.applied(unclipped, raw)
             require_counts(counts.table, counts.options.missing, context)
-        return self._scoring_of(pipeline.applied(stages, raw), projection)._replace(match=match)
-
-    def _scoring_of(self, data: Staged, whole: Projection) -> Scoring:
-        """From a projection of the raw columns, one of what the stages have made of them."""
-        if data.taken is NO_STEPS:
-            return Scoring(data.base, whole, data.context, None)
-        scaling, axes = whole.scaling.after(data.taken), chosen(whole.axes, data.taken.features)
-        projection = whole._replace(scaling=scaling, axes=axes, missing=data.options.missing)
-        return Scoring(data.table, projection, data.context, None)
+        data = pipeline.applied(stages, raw)
+        return Scoring(data.table, projection_after(data, projection), context, match)
 
     def projection(self, table: Table | None = None) -> Projection:
         """The last stage and the axes. Built anew, to follow changed attributes."""

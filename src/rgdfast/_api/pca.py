@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._api.model import PrincipalComponents, Scoring, component_attributes
+from rgdfast._api.model import PrincipalComponents, Scoring, component_attributes, projection_after
 from rgdfast._checks import Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
@@ -170,7 +170,8 @@ class PCA(PrincipalComponents):
     def fit_table(self, table: Table, context: Context, sample_weight: Any = None) -> Scoring:
         """`fit`, for the library's own callers. Its result scores the rows from what was held."""
         data, left_vectors = self._fit(table, context, sample_weight)
-        return self._scoring_of(data, self.projection(table))._replace(left_vectors=left_vectors)
+        projection = projection_after(data, self.projection(table))
+        return Scoring(data.table, projection, context, None, left_vectors)
 
     def _fit(self, raw: Table, context: Context, sample_weight: Any) -> tuple[Staged, Array | None]:
         """Gives the table that was solved, and the left vectors if they were found on the way."""

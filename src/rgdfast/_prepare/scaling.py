@@ -11,7 +11,7 @@ from rgdfast._checks import Array, Dtype
 from rgdfast._data.variants import PLOIDY
 from rgdfast._prepare.match import Match
 from rgdfast._prepare.preprocess import Preprocess
-from rgdfast._prepare.sweep import Sweep, chosen, widened
+from rgdfast._prepare.sweep import Sweep, widened
 
 
 class Scaling(NamedTuple):
@@ -33,10 +33,12 @@ class Scaling(NamedTuple):
 
     def after(self, taken: Sweep) -> "Scaling":
         """From all columns in their own units, to the columns and units that these steps give."""
-        mean, scale, fill = (chosen(vector, taken.features) for vector in self)
+        mean, scale, fill = self
+        if (features := taken.features) is not None:
+            mean, scale, fill = mean[features], scale[features], fill[features]
         if (cut := taken.cut) is None:
             return Scaling(mean, scale, fill)
-        fill = np.clip(fill, cut.lower, cut.upper)
+        fill = np.minimum(np.maximum(fill, cut.lower), cut.upper)
         mean, fill = (mean - cut.pivot) / cut.scale, (fill - cut.pivot) / cut.scale
         return Scaling(mean, scale / cut.scale, fill)
 

@@ -1,6 +1,5 @@
 """What a stage is, and the table that is handed from one stage to the next."""
 
-from functools import cached_property
 from typing import Any, ClassVar
 
 from rgdfast._checks import Array
@@ -15,6 +14,7 @@ from rgdfast._prepare.sweep import Sweep
 from rgdfast._runtime.context import Context
 
 NO_STEPS = Sweep()
+PLACES = {step: place for place, step in enumerate(Sweep._fields)}
 
 
 class Stage:
@@ -68,6 +68,9 @@ class Staged:
     taken = NO_STEPS  # from the raw table
     uncut: Columns | None = None  # if a fit has clipped the columns: their statistics before that
     _factors: Array | None = None  # of the base's rows, once a pass has found them all
+    _last_place = -1  # of the steps that wait
+    _table: Table | None = None
+    _statistics: Standardised | None = None
 
     def __init__(self, raw: Table, options: Options, context: Context) -> None:
         self.raw = self.base = raw
@@ -78,36 +81,43 @@ class Staged:
     def changed(self, **fields: Any) -> "Staged":
         """A copy, with no view or statistics cached."""
         other = object.__new__(Staged)
-        vars(other).update(vars(self), **fields)
-        vars(other).pop("table", None)
-        vars(other).pop("statistics", None)
+        other.__dict__ = self.__dict__ | {"_table": None, "_statistics": None} | fields
         return other
 
     def then(self, **steps: Any) -> "Staged":
-        """With more of `Sweep`'s steps. They join the waiting ones, if the kernel's order allows."""
-        data = self if all(map(self.sweep.can_end_with, steps)) else self.over(self.table)
-        sweep, taken = data.sweep._replace(**steps), data.taken._replace(**steps)
-        options = data.options._replace(missing=sweep.missing_after(data._missing))
-        return data.changed(sweep=sweep, taken=taken, options=options)
+        """With more of `Sweep`'s steps, in its order. If they can, they join those that wait."""
+        places = [PLACES[step] for step in steps]
+        data = self if places[0] > self._last_place else self.over(self.table)
+        sweep, options = data.sweep._replace(**steps), data.options
+        taken = sweep if data.taken is data.sweep else data.taken._replace(**steps)
+        if options.missing is not None:
+            options = options._replace(missing=sweep.missing_after(options.missing))
+        return data.changed(sweep=sweep, taken=taken, options=options, _last_place=places[-1])
 
     def over(self, table: Table, **steps: Any) -> "Staged":
         """With `table` in place of `self.table`: a copy of it, or a view that takes these steps."""
         taken, missing = self.taken._replace(**steps), self.options.missing
         return self.changed(
-            base=table, sweep=NO_STEPS, taken=taken, _missing=missing, _factors=None
+            base=table, sweep=NO_STEPS, taken=taken, _missing=missing, _factors=None, _last_place=-1
         )
 
-    @cached_property
+    @property
     def table(self) -> Table:
         """A lazy view, to be read along its cheap axis."""
         if self.sweep is NO_STEPS:
             return self.base
-        return self.sweep.over(self.base, self._missing, self._row_factors(both_axes=False))
+        if self._table is None:
+            factors = self._row_factors(both_axes=False)
+            self._table = self.sweep.over(self.base, self._missing, factors)
+        return self._table
 
-    @cached_property
+    @property
     def statistics(self) -> Standardised:
         """Its `measure()` gives the columns' moments and gaps, from one pass for all who ask."""
-        return Standardised(self.table, self.options, precision_for(self.raw.dtype), self.context)
+        if self._statistics is None:
+            precision = precision_for(self.raw.dtype)
+            self._statistics = Standardised(self.table, self.options, precision, self.context)
+        return self._statistics
 
     def held(self) -> "Staged":
         """To be read many times, and along either axis: in memory, if that is worth it."""

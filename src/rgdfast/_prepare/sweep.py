@@ -50,9 +50,6 @@ class Sweep(NamedTuple):
     def steps(self) -> list[str]:
         return [name for name, step in zip(self._fields, self, strict=True) if step is not None]
 
-    def can_end_with(self, step: str) -> bool:
-        return all(later is None for later in self[self._fields.index(step) :])
-
     def missing_after(self, missing: float | None) -> float | None:
         return None if missing is None or self.fill is not None else math.nan
 
@@ -118,8 +115,9 @@ class SweptTable(Table):
         self.base, self.sweep, self._missing, self._factors = base, sweep, missing, factors
         self._limits = sweep.limits(self.shape[1])
         self.origin = self._columns = select(base, ALL, ALL if features is None else features)
-        self._places = np.full(base.shape[1], -1, np.int32)  # of the base's columns, among ours
-        self._places[ALL if features is None else features] = np.arange(self.shape[1])
+        if features is not None and self.is_sparse:
+            self._places = np.full(base.shape[1], -1, np.int32)  # of the base's columns, among ours
+            self._places[features] = np.arange(len(features))
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
         source = self._columns if axis else self.base
