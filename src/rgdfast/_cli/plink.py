@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from rgdfast._api.model import Scoring
 from rgdfast._api.pca import PCA
 from rgdfast._checks import Array
-from rgdfast._data.table import Table, spans
+from rgdfast._data.table import Labels, Table, spans
 from rgdfast._data.variants import CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE
 from rgdfast._data.views import ALL, select
 from rgdfast._io.genotypes.sets import autosomes
@@ -18,8 +17,6 @@ from rgdfast._io.opening import open_table
 from rgdfast._io.request import Files
 from rgdfast._io.selecting import positions
 from rgdfast._io.write.outputs import Outputs
-from rgdfast._prepare.options import Options
-from rgdfast._prepare.stage import Staged
 from rgdfast._runtime.context import Context
 from rgdfast.select import CommonVariants
 
@@ -29,9 +26,7 @@ DEFAULT_COMPONENTS = 10  # plink2's
 VALUES_AT_ONCE = 1 << 18  # that are turned into text
 
 
-def open_filtered(
-    request: Files, arguments: Namespace, context: Context, model: PCA | None = None
-) -> Table:
+def open_filtered(request: Files, arguments: Namespace, context: Context, model: PCA) -> Table:
     """In PLINK's order, so that call rates and frequencies are those of the people who are kept.
 
     --geno and --maf become the model's `features`.
@@ -52,13 +47,9 @@ def open_filtered(
         table = autosomes(table)
     if arguments.geno is None and arguments.maf is None:
         return held_if_costly(table, context)
-    rule = CommonVariants(maf=arguments.maf, geno=arguments.geno)
-    if model is None:
-        kept = rule.fitted(Staged(table, Options(missing=table.schema.missing), context))
-        return held_if_costly(select(table, ALL, kept.positions), context)
     if model.features is not None:  # the rule takes their place
         table = select(table, ALL, positions(table, 1, model.features, "features"))
-    model.features = rule
+    model.features = CommonVariants(maf=arguments.maf, geno=arguments.geno)
     return table
 
 
@@ -66,6 +57,17 @@ def _passing(mask: Array, noun: str, flags: str) -> Array | slice:
     if not mask.any():
         raise ValueError(f"No {noun} are left after {flags}.")
     return ALL if mask.all() else np.flatnonzero(mask)
+
+
+def _people(table: Table) -> Labels:
+    labels = table.row_labels()
+    assert labels is not None
+    return labels
+
+
+def _variants(table: Table) -> Array:
+    assert table.schema.variants is not None
+    return table.schema.variants
 
 
 def _read(path: str) -> str:
@@ -78,13 +80,12 @@ def _is_kept(table: Table, path: str) -> Array:
     lines = [words for line in _read(path).splitlines() if (words := line.split())]
     has_families = not (lines and lines[0][0] == "#IID")
     keys = {" ".join(w[:2]) if has_families and len(w) > 1 else f"0 {w[0]}" for w in lines}
-    labels: Any = table.row_labels()
-    return np.fromiter(map(keys.__contains__, labels.keys()), bool)
+    return np.fromiter(map(keys.__contains__, _people(table).keys()), bool)
 
 
 def _is_extracted(table: Table, path: str) -> Array:
-    variants: Any = table.schema.variants
-    return np.fromiter(map(set(_read(path).split()).__contains__, variants[:, ID]), bool)
+    ids = set(_read(path).split())
+    return np.fromiter(map(ids.__contains__, _variants(table)[:, ID]), bool)
 
 
 def set_plink_options(model: PCA, table: Table) -> None:
@@ -107,8 +108,7 @@ def write_outputs(prefix: str, model: PCA, fitted: Scoring) -> None:
     if vectors is None:  # u = Z v / s
         inverses = 1 / np.where(singular_values > 0, singular_values, np.inf)
         vectors = fitted.projection._replace(gains=inverses).scores(table, fitted.context)
-    labels: Any = table.row_labels()
-    people = np.stack(list(labels.columns().values()), axis=1)
+    people = np.stack(list(_people(table).columns().values()), axis=1)
     rows = ((people[own], vectors[own]) for own in _pieces(len(people), k))
 
     components = [f"PC{number}" for number in range(1, k + 1)]
@@ -129,8 +129,7 @@ def _pieces(rows: int, columns: int) -> Iterator[slice]:
 
 def _allele_rows(fitted: Scoring) -> Iterator[tuple[Array, Array]]:
     """Two lines for each variant. plink2 gives REF v sqrt(m) / 2, where v is ALT's loading."""
-    variants, axes = fitted.table.schema.variants, fitted.projection.axes
-    assert variants is not None
+    variants, axes = _variants(fitted.table), fitted.projection.axes
     site = [CHROMOSOME, ID, OTHER_ALLELE, COUNTED_ALLELE]
     for own in _pieces(len(variants), 2 * len(axes)):
         fields = variants[own].copy()

@@ -3,7 +3,7 @@
 import math
 from itertools import compress
 from operator import is_not
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,9 @@ class Options(NamedTuple):
         return set(compress(self._fields, map(is_not, self, self._field_defaults.values())))
 
 
-def checked_options(table: Table, center: Any, scale: Any, missing: Any, weights: Any) -> Options:
+def checked_options(
+    table: Table, center: bool, scale: bool | str, missing: float | None, weights: object
+) -> Options:
     _checks.choice("scale", scale, (False, True, "binomial"))
     weights = checked_weights(weights, table.shape[0])
     if weights is not None:
@@ -33,13 +35,13 @@ def checked_options(table: Table, center: Any, scale: Any, missing: Any, weights
     return Options(_checks.flag("center", center), scale, missing_code(table, missing), weights)
 
 
-def require_possible(missing: Any, *tables: Table) -> None:
+def require_possible(missing: float | None, *tables: Table) -> None:
     """A code that no table's dtype can hold is a mistake, such as -1 for what is stored as 255."""
     if missing is not None and not any(_can_hold(table, missing) for table in tables):
         raise ValueError(f"missing={missing!r} cannot occur in data of dtype {tables[0].dtype}.")
 
 
-def _can_hold(table: Table, missing: Any) -> bool:
+def _can_hold(table: Table, missing: float | None) -> bool:
     code = missing_code(table, missing)
     if code is None or math.isnan(code) or table.dtype.kind not in "iu":
         return True
@@ -47,7 +49,7 @@ def _can_hold(table: Table, missing: Any) -> bool:
     return limits.min <= code <= limits.max and code == int(code)
 
 
-def missing_code(table: Table, missing: Any) -> float | None:
+def missing_code(table: Table, missing: float | None) -> float | None:
     """The code as the table stores it."""
     if table.schema.missing is not None or missing is None:
         return table.schema.missing
@@ -60,7 +62,7 @@ def missing_code(table: Table, missing: Any) -> float | None:
     return float(missing)
 
 
-def checked_weights(given: Any, rows: int) -> Array | None:
+def checked_weights(given: object, rows: int) -> Array | None:
     if given is None:
         return None
     weights = np.asarray(given, FLOAT64)

@@ -23,7 +23,13 @@ SAFE_SIZE = 2.0**24  # values between this and its inverse can be squared and su
 POOR_PIVOT = 64  # (mean - pivot)^2 / variance, beyond which the moments have lost digits
 POOR_PIVOT_FOR_A_SCALE = 2  # in float32, since a scale's error moves every component
 MOST_MEASURINGS = 8  # each moves a factor by up to 2^64, or a pivot by all the digits it has
-GUESS_VALUES = 1 << 15
+GUESS_VALUES = 1 << 15  # that the first pivot and factor are guessed from
+GUESS_ROWS = 6, 64  # the fewest and the most
+MEASURED_SLACK = 64  # a guess may miss the safe sizes by this much, and its pass still counts
+FLOAT32_FACTOR = 2.0**100  # beyond this or its inverse, a factor nears the ends of float32
+LARGEST_EXPONENT = 1020  # of a factor, so that it and its inverse are normal in float64
+OVERFLOW_STEP = 2.0**-64  # a factor shrinks by this when even the magnitudes overflow
+CANCELLED_MEAN = 1e-5  # a mean below this share of the old pivot may be that pivot's rounding
 SHARE_ROUNDING = 1e-9  # the most that summing in float64 takes off a share of the weights
 
 
@@ -116,18 +122,19 @@ class Standardised:
 
     def _set_factor(self, factor: Array | None) -> None:
         self._change(factor=factor)
-        if factor is not None and not 2.0**-100 < factor.max() < 2.0**100:
+        if factor is not None and not 1 / FLOAT32_FACTOR < factor.max() < FLOAT32_FACTOR:
             self.precision = FLOAT64
 
     def _fit_factor(self, sizes: Array) -> None:
         """Powers of two that bring these sizes near 1: one for all, unless columns are scaled."""
         if not self.options.scale:
             sizes = np.full(self.features, sizes.max())
-        exponents = np.frexp(sizes)[1].clip(-1020, 1020)
+        exponents = np.frexp(sizes)[1].clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
         self._set_factor(None if _is_safe(sizes) else np.ldexp(1.0, -exponents))
 
     def _guess(self) -> None:
-        sample = self.table.sample(max(6, min(64, GUESS_VALUES // self.features)))
+        fewest, most = GUESS_ROWS
+        sample = self.table.sample(max(fewest, min(most, GUESS_VALUES // self.features)))
         if self.options.missing is not None:
             sample = np.where(sample == self.options.missing, np.nan, sample)
         pivot, spread = _core.guess_columns(sample)
@@ -143,7 +150,7 @@ class Standardised:
 
     def _move_pivot(self, far: Array, mean: Array) -> bool:
         old = self.pivot
-        mean = np.where(np.abs(mean) < 1e-5 * np.abs(old), 0, mean)  # what is left may be rounding
+        mean = np.where(np.abs(mean) < CANCELLED_MEAN * np.abs(old), 0, mean)
         self._set_pivot(np.where(far, mean, old))
         return not np.array_equal(old, self.pivot)
 
@@ -179,14 +186,14 @@ class Standardised:
             if np.isfinite(magnitudes).all():
                 self._fit_factor(magnitudes / self.rows / factor)
             else:
-                self._set_factor(np.full(self.features, 2.0**-64) * factor)
+                self._set_factor(np.full(self.features, OVERFLOW_STEP) * factor)
             return False
         present = self.rows if absent is None else np.maximum(self.rows - absent, 1e-6)
         shift = totals / present
         variance = np.maximum(squares - totals * shift, 0) / self.rows
         columns = Columns(origin, shift / factor, np.sqrt(variance) / factor, self._gaps(absent))
         sizes = magnitudes / self.rows
-        if not _is_safe(sizes if self.options.scale else sizes.max(keepdims=True), 64):
+        if not _is_safe(sizes if self.options.scale else sizes.max(keepdims=True), MEASURED_SLACK):
             self._fit_factor(sizes / factor)
             return False
         if self._is_counted:

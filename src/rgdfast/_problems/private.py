@@ -85,7 +85,7 @@ def noise_multiplier(epsilon: float, delta: float) -> float:
 class Budget:
     """The only way from the data to the answer. Gaussian releases compose by adding their shares."""
 
-    def __init__(self, multiplier: float, rng: Any) -> None:
+    def __init__(self, multiplier: float, rng: "np.random.Generator") -> None:
         self.multiplier, self._rng, self.releases = multiplier, rng, list[Release]()
 
     @property
@@ -135,7 +135,13 @@ def by_covariance(
 
 
 def by_rgd(
-    table: Table, recipe: Recipe, k: int, center: bool, budget: Budget, rng: Any, context: Context
+    table: Table,
+    recipe: Recipe,
+    k: int,
+    center: bool,
+    budget: Budget,
+    rng: "np.random.Generator",
+    context: Context,
 ) -> Scatter:
     """Noisy Riemannian gradient descent with the step (W'A W)^-1, so that W <- qr(A W + noise).
 

@@ -3,7 +3,6 @@
 import shlex
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -45,9 +44,8 @@ def genotype_axis(shards: Sequence[Shard]) -> int:
     if not others:
         _refuse_repeated_variants(shards)
         return 1
-    names: Any = first.schema.names
     for shard in shards[1:]:
-        if not np.array_equal(shard.schema.names, names):  # type: ignore[arg-type]
+        if not np.array_equal(shard.schema.names, first.schema.names):  # type: ignore[arg-type]
             raise InputError(
                 f"The files list neither the same people nor the same variants, in the same order: "
                 f"{others[0].path} differs from {first.path} in its people, and {shard.path} in its "
@@ -57,9 +55,10 @@ def genotype_axis(shards: Sequence[Shard]) -> int:
     return 0
 
 
-def _people(shard: Shard) -> Any:
+def _people(shard: Shard) -> Array:
     labels = shard.row_labels()
-    return labels and labels.keys()
+    assert labels is not None
+    return labels.keys()
 
 
 def _refuse_repeated_variants(shards: Sequence[Shard]) -> None:
