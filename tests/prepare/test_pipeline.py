@@ -365,3 +365,17 @@ def test_a_column_without_values_comes_back_as_nan(options, is_weighted):
     rows = model.inverse_transform(model.transform(X))
     assert np.array_equal(np.isnan(rows), np.broadcast_to(np.arange(6) == 2, X.shape))
     assert rf.PCA(2, missing=np.nan, features=[1, 2, 4]).fit(X).empty_columns_.tolist() == [2]
+
+
+@pytest.mark.parametrize("client", [None, "synchronous"])
+def test_cca_and_streams_fill_missing_calls_with_the_means(client, tmp_path):
+    calls, traits = raw()[:, :12].clip(0, 2), gaussian(700, 3)
+    calls[::7, ::5] = np.nan
+    X = rf.open_data(write_bed(tmp_path / "a.bed", calls), client=client)
+    whole = np.where(np.isnan(calls), np.nanmean(calls, axis=0, dtype=float), calls)
+    right = rf.CCA(2).fit(whole, traits).correlations_
+    for kind in rf.CCA, rf.StreamingCCA:
+        np.testing.assert_allclose(kind(2).fit(X, traits).correlations_, right, rtol=1e-4)
+    stream = rf.StreamingPCA(2, features=slice(1, 9)).fit(X)
+    right = rf.PCA(2).fit(whole[:, 1:9]).explained_variance_
+    np.testing.assert_allclose(stream.explained_variance_, right, rtol=1e-4)
