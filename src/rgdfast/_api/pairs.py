@@ -1,5 +1,6 @@
 """What a fitted CCA can do, however it was fitted."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -254,6 +255,10 @@ class CanonicalPairs(Estimator):
         x_out, y_out = out or (None, None)
         x, y = self._open_fitted_views(to_be_scored(X, x_out), to_be_scored(Y, y_out), context)
         confounds = self._open_fitted_confounds(confounds, context, x, y)
+        if paths := [path for path in out or () if isinstance(path, str | os.PathLike)]:
+            from rgdfast._io.write.outputs import Outputs
+
+            Outputs(context.inputs).check(*paths)  # both, before either is written
         first = self._scores("x", x, confounds, context, x_out)
         second = self._scores("y", y, confounds, context, y_out)
         return (first, second) if out else (self._as_output(first, X), self._as_output(second, Y))
