@@ -1,7 +1,9 @@
 """A folder of scores is of one model."""
 
+import itertools
 import os
 import shutil
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -48,34 +50,30 @@ def test_one_model_adds_to_its_folder_shard_by_shard(models):
     assert_holds("new", models[1].transform(X[:60]))
 
 
-def test_a_run_that_stops_leaves_one_models_shards(models, monkeypatch):
-    first, second = models
+def after_each_shard(monkeypatch, action):
+    """Calls it with the count of shards so far, once each is encoded and before it appears."""
     monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
-    write, calls = pq.ParquetWriter.write_table, []
+    write, counts = pq.ParquetWriter.write_table, itertools.count(1)
 
-    def stopping(*arguments):
-        calls.append(write(*arguments))
-        if len(calls) in (1, 3):
-            raise KeyboardInterrupt
+    def write_and_act(*arguments):
+        write(*arguments)
+        action(next(counts))
 
-    monkeypatch.setattr(pq.ParquetWriter, "write_table", stopping)
-    for left in first.transform(X), second.transform(X[:30]):
-        with pytest.raises(KeyboardInterrupt):
-            second.transform(SHARDS, "out/")
-        assert_holds("out", left)
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", write_and_act)
+
+
+@pytest.mark.parametrize("last", [1, 2])
+def test_a_run_that_stops_leaves_one_models_shards(models, monkeypatch, last):
+    first, second = models
+    after_each_shard(monkeypatch, lambda count: count == last and sys.exit())
+    with pytest.raises(SystemExit):
+        second.transform(SHARDS, "out/")
+    assert_holds("out", first.transform(X) if last == 1 else second.transform(X[:30]))
 
 
 def test_a_run_stops_when_another_model_takes_its_folder(models, monkeypatch):
     first, second = models
-    monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
-    write, calls = pq.ParquetWriter.write_table, []
-
-    def overtaken(*arguments):
-        calls.append(write(*arguments))
-        if len(calls) == 2:
-            first.transform(SHARDS, "out/")
-
-    monkeypatch.setattr(pq.ParquetWriter, "write_table", overtaken)
+    after_each_shard(monkeypatch, lambda count: count == 2 and first.transform(SHARDS, "out/"))
     with pytest.raises(ValueError, match="Another job is writing"):
         second.transform(SHARDS, "out/")
     assert_holds("out", first.transform(X))
