@@ -3,7 +3,7 @@
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 
 DEFAULT_TOL = {FLOAT32: 1e-4, FLOAT64: 1e-8}
 TIGHTEST_FLOAT32_TOL = 1e-5  # about a hundred roundings, which float32 products can still meet
@@ -13,6 +13,12 @@ TINY = 1e-300  # a floor for divisors, which keeps 0 / 0 at 0
 # A product A v errs by at most this many times eps |A| |v|. Sums are added in short runs, so their
 # error does not grow with their length.
 PRODUCT_ROUNDINGS = 16
+
+# The same in float64, as a share of |A| |v|.
+ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
+
+# No method is asked to resolve less than this share of a value. A tighter tol is left to the verdict.
+FINEST_RESOLUTION = 1e-12
 
 # A sparse column's float32 sum is as long as the column, where a dense one ends with its tile.
 LONG_SUM_FACTOR = 64
@@ -101,3 +107,8 @@ def precision_to_store(values: Array, vectors: Array, precision: Dtype) -> Dtype
 def sign_slack(tol: float) -> float:
     """Entries this close to the largest, in proportion, cannot be told from it."""
     return min(4 * tol, 1e-2) if tol > 0 else 0.0
+
+
+def orient(rows: Array, tol: float) -> None:
+    """The sign rule, in place: each row's largest entry is positive, or the first of those that tie."""
+    _core.orient(rows, sign_slack(tol))

@@ -81,15 +81,12 @@ def test_against_the_svd(stores, dtype, options, solver):
 @pytest.mark.parametrize("options", [{}, {"ridge": 0.3}, {"ridge": (0, 2), "scale": True}], ids=str)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("shape", [(12, 3, 3), (700, 3, 8), (4000, 30, 5)], ids=str)
-def test_small_views_in_one_call(shape, dtype, options, monkeypatch):
+def test_small_views_take_one_pass(shape, dtype, options):
     X, Y = ((view * np.arange(1, view.shape[1] + 1)).astype(dtype) for view in two_views(*shape))
-    general = rf.CCA(3, solver="exact", **options).fit(X, Y)
-    monkeypatch.delattr("rgdfast._api.cca.PairProblem")
     model = rf.CCA(3, **options).fit(X, Y)
     assert_canonical(model, X, Y)
-    assert model.ranks_ == general.ranks_
-    for name in "all_correlations_", "x_mean_", "y_scale_", "direction_", "y_weights_":
-        np.testing.assert_allclose(getattr(model, name), getattr(general, name), atol=1e-4)
+    assert model.ranks_ == shape[1:]
+    assert model.report_.passes == 1
 
 
 @pytest.mark.parametrize("rows", [300, 40_000])

@@ -12,6 +12,10 @@ from rgdfast.solvers import SSGD
 pytestmark = pytest.mark.filterwarnings("ignore::rgdfast.ConvergenceWarning")
 
 
+def signed(vector, dx):
+    return vector * np.sign(vector[np.abs(vector[:dx]).argmax()])
+
+
 def sine_squared(a, b):
     return 1 - (a @ b) ** 2 / (a @ a) / (b @ b)
 
@@ -32,13 +36,13 @@ def test_step_for_step(b, dx, dy, store):
     atol = 1e-6 if store is np.float32 else 1e-11
     np.testing.assert_allclose(
         solver.solve((store(X), store(Y)), start=start, **options).vectors[:, 0],
-        expected,
+        signed(expected, dx),
         atol=atol,
     )
     start = reference.retraction(start[:dx])
     expected = reference.ssgd_pencil(zip(x, z, strict=True), start, 1e-3)
     result = solver.solve(store(X), store(other), pencil=True, start=start, **options)
-    np.testing.assert_allclose(result.vectors[:, 0], expected, atol=atol)
+    np.testing.assert_allclose(result.vectors[:, 0], signed(expected, dx), atol=atol)
 
 
 def test_defaults_are_free_of_each_column_s_units():

@@ -1,13 +1,15 @@
 """The verdict, and the loops that act on it, with made-up methods."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import rgdfast as rf
 from rgdfast._checks import FLOAT64
-from rgdfast._methods.driver import Iteration, Run, drive, first_converged
+from rgdfast._methods.driver import Iteration, Run, drive
+from rgdfast._methods.routes import Goal, Known, first_converged
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._runtime.context import Context
 
@@ -54,15 +56,49 @@ def test_max_passes_lifts_the_default_patience():
     assert is_converged(drive(falling(0.9995, run), 1, run), run.tol)
 
 
-def test_a_failed_route_gives_way_and_the_best_failure_is_kept():
+def test_only_a_method_that_stops_short_has_given_up():
     run = new_run()
-    good, fair, bad = (estimate(error) for error in (1e-4, 1e-2, 1.0))
-    assert first_converged([lambda: bad, lambda: good, pytest.fail], run) is good
-    assert first_converged([lambda: fair, lambda: bad], run) is fair
+    assert not drive(falling(0.5, run), 1, run).has_given_up
+    assert drive(falling(0.9, run), 1, run, patience=6).has_given_up
+
+
+def test_a_derived_run_leaves_its_parent_as_it_was():
+    run = new_run(10)
+    search, aside = run.reserving(2).reserving(1), run.reserving(2).aside(1e-6)
+    run.context.count(4)
+    assert (run.spare_passes, search.spare_passes, aside.spare_passes) == (6, 3, 4)
+    assert (run.tol, search.tol, aside.tol) == (1e-3, 1e-3, 1e-6)
+    assert run.rng is search.rng is aside.rng
+    search.record(estimate(0.5))
+    aside.record(estimate(0.25))
+    assert run.history == [(4, 0.5)]
+
+
+def route(find):
+    return SimpleNamespace(solver="made up", find=lambda matrix, goal, run: find(goal))
+
+
+def known(name, error):
+    return Known(estimate(error, solver=name, advice=f"{name}'s advice"))
+
+
+def test_a_failed_route_gives_way_and_the_best_failure_is_kept():
+    good, fair, bad = known("good", 1e-4), known("fair", 1e-2), known("bad", 1.0)
+    run = new_run()
+    assert first_converged([bad, good, route(pytest.fail)], None, Goal(1), run).solver == "good"
+    with pytest.warns(rf.ConvergenceWarning, match="^fair stopped.*fair's advice$"):
+        run.report(first_converged([fair, bad], None, Goal(1), run))
+
+
+def test_a_route_starts_from_the_last_answer_or_declines():
+    improve = route(lambda goal: estimate(goal.earlier.errors[0] / 10))
+    routes = [known("first", 0.05), improve, route(lambda goal: None), improve]
+    found = first_converged(routes, None, Goal(1), new_run())
+    assert (found.solver, found.errors[0]) == ("made up", pytest.approx(5e-4))
 
 
 def test_the_advice_names_the_limit_that_kept_the_next_route_out():
     run = new_run()
-    routes = [lambda: estimate(1.0), lambda: run.context.require(1e30, "It", "")]
+    routes = [known("bad", 1.0), route(lambda goal: run.context.require(1e30, "It", ""))]
     with pytest.warns(rf.ConvergenceWarning, match="raise memory"):
-        run.report(first_converged(routes, run))
+        run.report(first_converged(routes, None, Goal(1), run))

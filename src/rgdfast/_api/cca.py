@@ -25,8 +25,8 @@ from rgdfast._prepare.filled import filled
 from rgdfast._prepare.options import Options, checked_options, require_possible
 from rgdfast._problems.cca import permutation_tests as cca_tests
 from rgdfast._problems.cca.confounds import confounds_in
-from rgdfast._problems.cca.routes import PairProblem, TwoTables
-from rgdfast._problems.cca.small import solve_small_pair
+from rgdfast._problems.cca.plan import solve_pairs
+from rgdfast._problems.cca.routes import TwoTables
 from rgdfast._runtime.context import Context
 from rgdfast._stats.permutations import Design
 from rgdfast._stats.significance import Significance, held_out_tests
@@ -129,10 +129,8 @@ class CCA(CanonicalPairs):
         k, precision = checked_pair_count(self.n_components, x, y), precision_for(x.dtype, y.dtype)
         run = Run(context, precision, self.tol, self.max_passes, self.random_state)
         context.count_reads_of(x, y)
-        tables, fitted = self._two_tables(x, y, weights, confounds, run), None
-        if self.solver == "auto" and confounds is None:
-            fitted = solve_small_pair(tables, k, run)
-        fitted = fitted or PairProblem(tables, k, run).solve(self.solver)
+        tables = self._two_tables(x, y, weights, confounds, run)
+        fitted = solve_pairs(tables, k, self.solver, run)
         attributes = pair_attributes(fitted, x.shape[1], precision, run)
         attributes["n_samples_"] = x.shape[0]
         if confounds and tables.confounds and fitted.effects is not None:
@@ -157,7 +155,7 @@ class CCA(CanonicalPairs):
         options = Options(True, _checks.flag("scale", self.scale), self.missing, weights)
         x, y = filled(x, run.context, weights), filled(y, run.context, weights)
         span = None if confounds is None else confounds_in(confounds, weights, run)
-        return TwoTables(x, y, options, checked_ridges(self.ridge), span)
+        return TwoTables(x, y, options, checked_ridges(self.ridge), run.context, span)
 
     def significance(
         self,
@@ -195,8 +193,8 @@ class CCA(CanonicalPairs):
         removed = np.zeros((x.shape[0], 0)) if tables.confounds is None else tables.confounds.basis
         design = Design(permutations, removed, groups, run.rng, context)
         if not held_out:
-            return cca_tests.permutation_tests(tables, self._fit(), design, run)
-        if cca_tests.are_fitted_rows(self._fit(), tables.views(context)):
+            return cca_tests.permutation_tests(tables, self._fitted_rows(), design, run)
+        if cca_tests.are_fitted_rows(self._fitted_rows(), tables.views):
             raise InputError(
                 "These are the rows that were fitted, so their scores are bound to correlate.",
                 Wording("Leave out {held_out}.", held_out=...),
@@ -205,11 +203,11 @@ class CCA(CanonicalPairs):
         U, V = self._scores("x", x, confounds, context), self._scores("y", y, confounds, context)
         return held_out_tests(U, V, design)
 
-    def _fit(self) -> cca_tests.Fit:
+    def _fitted_rows(self) -> cca_tests.FittedRows:
         x = cca_tests.FittedView(self.x_mean_, self.x_scale_, self.x_weights_)
         y = cca_tests.FittedView(self.y_mean_, self.y_scale_, self.y_weights_)
         sizes = self.n_samples_, self.total_weight_
-        return cca_tests.Fit((x, y), self.correlations_, *sizes, self.report_.tol)
+        return cca_tests.FittedRows((x, y), self.correlations_, *sizes, self.report_.tol)
 
 
 def _group_numbers(groups: Any, context: Context, *views: Table) -> Array:

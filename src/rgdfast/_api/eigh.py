@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast import _checks, _core
+from rgdfast import _checks
 from rgdfast._checks import FLOAT64, Array, checked_start
 from rgdfast._data.table import precision_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Result
 from rgdfast._operators.matrices import SymmetricMatrix
-from rgdfast._problems.eigh.ends import Ends
-from rgdfast._rounding import sign_slack
+from rgdfast._problems.eigh.problem import PencilProblem
+from rgdfast._rounding import orient
 from rgdfast._runtime.context import Context
 
 
@@ -80,18 +80,20 @@ def eigh(
     B_unit = 1.0 if metric is None else metric.unit
     unit = matrix.unit / B_unit  # of the values
 
-    ends = Ends(matrix, metric, _as_function(preconditioner, matrix.size), precision, run)
+    problem = PencilProblem(matrix, metric, _as_function(preconditioner, matrix.size), precision)
     if sigma is not None:
-        pairs = ends.nearest(k, sigma / unit)
+        pairs = problem.nearest(k, sigma / unit, run)
     else:
-        solve = {"largest": ends.largest, "smallest": ends.smallest, "both": ends.both}[which]
-        pairs = solve(k, start)
+        solve = {"largest": problem.largest, "smallest": problem.smallest, "both": problem.both}[
+            which
+        ]
+        pairs = solve(k, start, run)
     rows = np.ascontiguousarray(pairs.vectors.T / math.sqrt(B_unit))
-    _core.orient(rows, sign_slack(run.tol))
+    orient(rows, run.tol)
     return Result(pairs.values * unit, rows.T, run.report(pairs))
 
 
-def _check_sigma(sigma: Any, which: str) -> None:
+def _check_sigma(sigma: float | None, which: str) -> None:
     if sigma is None:
         return
     if not (_checks.is_number(sigma) and math.isfinite(sigma)):

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgdfast import _checks, _core
+from rgdfast import _checks
 from rgdfast._checks import Array
 from rgdfast._data.table import precision_for
 from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Report
 from rgdfast._problems.pca.svd import operator_triplets, table_triplets
-from rgdfast._rounding import precision_to_store, sign_slack
+from rgdfast._rounding import orient, precision_to_store
 from rgdfast._runtime.context import Context
 
 
@@ -70,7 +70,7 @@ def svd(
     precision = precision_to_store(triplets.found.values, triplets.right, precision)
     U = triplets.left.astype(precision, copy=False)
     Vt = np.array(triplets.right.T, precision, order="C")
-    _core.orient(Vt, sign_slack(run.tol))
+    orient(Vt, run.tol)
     U *= np.sign(np.einsum("ij,ji->i", Vt, triplets.right))  # follows the signs
     result = SVDResult(U, triplets.values, Vt)
     result.report = run.report(triplets.found)

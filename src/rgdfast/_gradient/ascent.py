@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,23 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._gradient.averaging import Segment, TailAverage, joined
 from rgdfast._gradient.sampling import Draw
+from rgdfast._gradient.updates import (
+    mini_batch_updates,
+    rank_one_updates,
+    retraction,
+)
 from rgdfast._methods.driver import Run
+from rgdfast._methods.subspace import rayleigh_ritz
 from rgdfast._methods.verdict import Estimate
-from rgdfast._passes.thin import make_orthonormal, norms
 from rgdfast._rounding import TINY
 
-PENDING, STEPS, VISITS, ROW_SQUARES = range(4)
-GRADIENT_SQUARES, TURN_SQUARES, STRIDE = range(3)
+PENDING, STEPS, VISITS, ROW_SQUARES = range(4)  # places in `counters`
+GRADIENT_SQUARES, TURN_SQUARES, STRIDE = range(3)  # in each vector's `statistics`
 STEP_GAIN = 3.0  # c in the default step, c / (rms(gradient) t^0.67)
 
 
 class AscentArrays(NamedTuple):
-    """What the compiled steps work on. `ascent.pxi` describes each."""
+    """What the compiled steps work on. The core's `Ascent` describes each."""
 
     W: Array
     G: Array
@@ -41,32 +46,8 @@ def arrays_from(start: Array) -> AscentArrays:
     return AscentArrays(W, G, moved, visited, np.zeros((k, k)), np.zeros((k, 3)), np.zeros(4))
 
 
-def orthonormal(columns: Array, run: Run) -> Array:
-    """Gram-Schmidt, or any orthonormal basis around the columns if they are dependent."""
-    basis = np.array(columns, FLOAT64, order="C")
-    try:
-        for _ in range(2):
-            make_orthonormal(basis, basis.shape[1], run.rng, run.context)
-    except np.linalg.LinAlgError:
-        make_orthonormal(basis, 0, run.rng, run.context)
-    return basis
-
-
 def starting_point(start: Array | None, size: int, k: int, run: Run) -> Array:
-    return orthonormal(run.rng.standard_normal((size, k)) if start is None else start, run)
-
-
-def rayleigh_ritz(H: Array) -> tuple[Array, Array]:
-    """H's eigenvalues and the rotation to its vectors, which flips none that it need not."""
-    values, rotation = _core.eigh((H + H.T) / 2, len(H))
-    return values, rotation * np.where(rotation.diagonal() < 0, -1, 1)
-
-
-def ritz_pairs(vectors: Array, images: Array) -> tuple[Array, Array, Array]:
-    """The best values and vectors in the span of some orthonormal ones, and their errors."""
-    values, rotation = rayleigh_ritz(_core.matmul(vectors.T, images))
-    ritz = _core.matmul(vectors, rotation)
-    return values, ritz, norms(_core.matmul(images, rotation) - ritz * values)
+    return retraction(run.rng.standard_normal((size, k)) if start is None else start, run)
 
 
 @dataclass
@@ -85,11 +66,16 @@ class AscentState:
     def iterate(self) -> Array:
         return self.arrays.W[:, : self.size].T
 
+    @property
+    def gradient(self) -> Array:
+        """V, the estimate of A W that the next step follows. Like `iterate`, it is a view."""
+        return self.arrays.G[:, : self.size].T
+
     def copy(self) -> "AscentState":
         """One that can be fed rows without changing this one."""
         return replace(self, arrays=deepcopy(self.arrays), average=replace(self.average))
 
-    def ascent(self, noise: Callable[[], Array] | None = None) -> Any:
+    def ascent(self, noise: Callable[[], Array] | None = None) -> _core.Ascent:
         steps = None if self.step is None else np.full(len(self.arrays.H), self.step, FLOAT64)
         sizes = _core.StepSizes(steps, STEP_GAIN)
         return _core.Ascent(self.arrays, self.size, self.projects, self.averages, sizes, noise)
@@ -98,9 +84,9 @@ class AscentState:
         ascent = self.ascent(noise)
         for (piece,) in self.average.cut([draw], self._close_segment):
             if self.batch_size == 1 and noise is None:
-                _core.RankOneSteps(ascent, piece.sampler()).run()
+                rank_one_updates(ascent, piece)
             else:
-                ascent.accumulate(piece.sampler(), self.batch_size, False, True)
+                mini_batch_updates(ascent, piece, self.batch_size)
 
     def _open_segment(self) -> Segment:
         width = self.size if self.averages else 0
@@ -120,10 +106,11 @@ class AscentState:
 
     def eigenpairs(self, segment: Segment, run: Run) -> tuple[Array, Array]:
         """The Ritz pairs from the steps of one segment."""
-        values, rotation = rayleigh_ritz(segment.H / max(segment.steps, 1))
+        values, rotation = rayleigh_ritz(segment.H / max(segment.steps, 1), run.context)
+        rotation *= np.where(rotation.diagonal() < 0, -1, 1)  # so that segments' vectors agree
         if not (self.averages and segment.steps):
             return values, _core.matmul(self.iterate, rotation)
-        return values, _core.matmul(orthonormal(segment.visited.T, run), rotation)
+        return values, _core.matmul(retraction(segment.visited.T, run), rotation)
 
     def estimate(self, run: Run) -> Estimate:
         """The answer so far. Its errors are what the steps' size and noise suggest."""

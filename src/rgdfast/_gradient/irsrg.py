@@ -16,21 +16,25 @@ from rgdfast._gradient.ascent import (
     ROW_SQUARES,
     AscentState,
     arrays_from,
-    rayleigh_ritz,
-    ritz_pairs,
 )
 from rgdfast._gradient.averaging import TailAverage
 from rgdfast._gradient.sampling import Draw
-from rgdfast._gradient.stochastic import Descent, Stochastic
+from rgdfast._gradient.stochastic import LINEAR_PASSES, Descent, Stochastic
+from rgdfast._gradient.updates import gradient_step, outer_gradient, sarah_recursion
 from rgdfast._methods.driver import Iterations, Run
+from rgdfast._methods.subspace import rayleigh_ritz, ritz_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._passes.thin import norms
-from rgdfast._rounding import TINY
+from rgdfast._rounding import FINEST_RESOLUTION, TINY
+from rgdfast._runtime.context import Context
 
-STEP_GAIN = 0.5
-LEAST_VALUE = (
-    1e-8  # of the largest. A smaller estimate may be a zero, and lengthens no step further
-)
+STEP_GAIN = 0.5  # of the step at which the recursion's noise would match the gradient
+LEAST_VALUE = 1e-8  # of the largest: a smaller one may be a zero, and lengthens no step further
+GROWTH, STREAM_GROWTH = (
+    10,
+    2,
+)  # of the outer batch: the paper's, and one that spares a stream's rows
+LARGEST_BATCH = 1e18  # rows; it keeps their count within an int64
 OWN_STEPS_SAVING = 4  # steps that suit each vector reach an epoch's noise about this much sooner
 
 
@@ -42,18 +46,18 @@ class RecursiveGradient(Stochastic):
 
     @property
     def default_passes(self) -> int:
-        return 1000
+        return LINEAR_PASSES
 
     def takes_single_rows(self, state: AscentState) -> bool:
         return self.batch_size == 1
 
-    def one_pass_state(self, start: Array, unit: float) -> "Epochs":
-        return Epochs(self, start, unit, None)
+    def one_pass_state(self, start: Array, unit: float, context: Context) -> "Epochs":
+        return Epochs(self, start, unit, None, context)
 
     def iterations(self, descent: Descent, start: Array) -> Iterations:
-        epochs = Epochs(self, start, descent.unit, descent.rows)
+        epochs = Epochs(self, start, descent.unit, descent.rows, descent.run.context)
         state, best = epochs.state, -math.inf
-        checks = int(descent.spare_rows(1) >= descent.rows)
+        checks = descent.final_checks()
         while True:
             is_exact = epochs.outer_batch >= descent.rows
             is_last = checks and descent.spare_rows(checks) < min(epochs.outer_batch, descent.rows)
@@ -61,8 +65,8 @@ class RecursiveGradient(Stochastic):
                 images, found, noise = descent.exact(state.iterate)
                 next_check = checks * descent.operator.passes_to_apply()
                 yield descent.iteration(found, state, next_check + epochs.batch_size / descent.rows)
-                if found.values.sum() < best * (1 - 1e-12) - len(found.values) * noise:
-                    epochs.step_divisor *= 2
+                if found.values.sum() < best * (1 - FINEST_RESOLUTION) - len(found.values) * noise:
+                    epochs.step_divisor *= 2  # the epoch lost ground
                 best = found.values.sum()
                 epochs.begin_steps(images, descent.share)
             elif not is_exact and descent.spare_rows(checks) >= epochs.outer_batch:
@@ -81,9 +85,14 @@ class Epochs:
     """Takes rows as they come: an outer batch, then the inner steps, and again."""
 
     def __init__(
-        self, settings: RecursiveGradient, start: Array, unit: float, rows: int | None
+        self,
+        settings: RecursiveGradient,
+        start: Array,
+        unit: float,
+        rows: int | None,
+        context: Context,
     ) -> None:
-        self.settings, self.unit, self.rows = settings, unit, rows
+        self.settings, self.unit, self.rows, self.context = settings, unit, rows, context
         self.state = AscentState(
             arrays_from(start),
             len(start),
@@ -132,21 +141,22 @@ class Epochs:
         arrays = self.state.arrays
         while len(draw.order):
             piece, draw = draw.split(self.rows_left)
-            batch = self.outer_batch if self.is_outer else self.batch_size
-            inner = not self.is_outer
-            self.state.ascent().accumulate(piece.sampler(), batch, inner, inner)
+            if self.is_outer:
+                outer_gradient(self.state.ascent(), piece, self.outer_batch)
+            else:
+                sarah_recursion(self.state.ascent(), piece, self.batch_size)
             self.rows_left -= len(piece.order)
             if self.rows_left:
                 return
             if self.is_outer:
-                trace = arrays.counters[ROW_SQUARES] / batch
+                trace = arrays.counters[ROW_SQUARES] / self.outer_batch
                 arrays.counters[ROW_SQUARES] = 0
-                self.begin_steps(arrays.G[:, : self.state.size].T.copy(), trace)
+                self.begin_steps(self.state.gradient.copy(), trace)
             else:
-                self.images = arrays.G[:, : self.state.size].T.copy()
+                self.images = self.state.gradient.copy()
                 arrays.G[:] = 0
-                growth = self.settings.growth or (10 if self.rows else 2)
-                self.outer_size = min(self.outer_size * growth, 1e18)
+                growth = self.settings.growth or (GROWTH if self.rows else STREAM_GROWTH)
+                self.outer_size = min(self.outer_size * growth, LARGEST_BATCH)
                 self.rows_left, self.is_outer = self.outer_batch, True
 
     def begin_steps(self, images: Array, trace: float) -> None:
@@ -157,7 +167,7 @@ class Epochs:
         elif self.images is None:  # at a random start, |A w| says nothing of the largest eigenvalue
             state.step = self._default_steps(np.array([trace]), trace)
         elif self._has_own_steps:
-            values, rotation = rayleigh_ritz(_core.matmul(state.iterate.T, images))
+            values, rotation = rayleigh_ritz(_core.matmul(state.iterate.T, images), self.context)
             state.iterate[:] = _core.matmul(state.iterate, rotation)
             images = _core.matmul(images, rotation)
             sizes = norms(images)
@@ -167,9 +177,9 @@ class Epochs:
         else:
             state.step = self._default_steps(norms(images), trace)
         self.images = images
-        state.arrays.G[:, : state.size] = images.T
+        state.gradient[:] = images
         state.arrays.counters[PENDING] = 0
-        state.ascent().step()
+        gradient_step(state.ascent())
         self.rows_left, self.is_outer = self.inner_steps * self.batch_size, False
 
     def _default_steps(self, largest: Array, trace: Array | float) -> Array:
@@ -185,8 +195,8 @@ class Epochs:
         W = self.state.iterate
         if self.images is None:
             raise ValueError(f"IRSRG needs at least outer_batch={self.outer_batch} rows.")
-        images = self.images if self.is_outer else self.state.arrays.G[:, : len(W)].T
-        values, vectors, errors = ritz_pairs(W, images)
+        images = self.images if self.is_outer else self.state.gradient
+        values, vectors, errors, *_ = ritz_pairs(W, images, run.context)
         if self.outer_batch < (self.rows or math.inf):  # the outer batch's own sampling error
             errors = np.hypot(errors, np.abs(values) / math.sqrt(self.outer_batch))
         return Estimate(values, vectors, errors, is_measured=False)

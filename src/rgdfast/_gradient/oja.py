@@ -6,7 +6,6 @@ The papers find one vector. For k vectors, the projector is I - W W' and the ret
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,11 +13,15 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._gradient.ascent import AscentState, arrays_from
 from rgdfast._gradient.averaging import TailAverage
-from rgdfast._gradient.stochastic import Descent, Stochastic
+from rgdfast._gradient.stochastic import DEFAULT_PASSES, LINEAR_PASSES, Descent, Stochastic
+from rgdfast._gradient.updates import gradient_step
 from rgdfast._methods.driver import Iterations
-from rgdfast._rounding import TINY
+from rgdfast._rounding import FINEST_RESOLUTION, TINY
+from rgdfast._runtime.context import Context
 
 NOISE_AT_A_TIME = 1 << 14  # values
+BATCH_SIZE = 16  # for several vectors, whose retraction costs about as much as this many dense rows
+PROMISING = 10  # times tol: an estimated residual that is worth an exact pass
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class SampledAscent(Stochastic):
         self, start: Array, unit: float, is_sparse: bool, segment_rows: int = 0
     ) -> AscentState:
         size, k = start.shape
-        batch_size = self.batch_size or (1 if k == 1 or is_sparse else 16)
+        batch_size = self.batch_size or (1 if k == 1 or is_sparse else BATCH_SIZE)
         return AscentState(
             arrays_from(start),
             size,
@@ -46,11 +49,11 @@ class SampledAscent(Stochastic):
             TailAverage(max(segment_rows, 8 * batch_size, size // 64)),
         )
 
-    def one_pass_state(self, start: Array, unit: float) -> AscentState:
+    def one_pass_state(self, start: Array, unit: float, context: Context) -> AscentState:
         return self.initial_state(start, unit, False)
 
     def _noise_source(
-        self, state: AscentState, unit: float, rng: Any
+        self, state: AscentState, unit: float, rng: "np.random.Generator"
     ) -> Callable[[], Array] | None:
         return None
 
@@ -58,14 +61,13 @@ class SampledAscent(Stochastic):
         run, is_sparse = descent.run, descent.supply.table.is_sparse
         state = self.initial_state(start, descent.unit, is_sparse, descent.rows // 8)
         noise = self._noise_source(state, descent.unit, run.rng)
-        # A budget of one pass goes on steps alone; a larger one ends with a check.
-        checks = int(descent.spare_rows(1) >= descent.rows)
+        checks = descent.final_checks()
         run.require(1 / descent.rows)
         while rows := min(descent.rows, descent.spare_rows(checks)):
             for draw in descent.take(rows, state):
                 state.feed(draw, noise)
             found = state.estimate(run)
-            is_promising = found.residuals[: descent.k].max() <= 10 * run.tol
+            is_promising = found.residuals[: descent.k].max() <= PROMISING * run.tol
             if checks and (is_promising or not descent.spare_rows(checks)):
                 found = descent.exact(found.vectors).pairs
             yield descent.iteration(found, state)
@@ -75,14 +77,14 @@ class SampledAscent(Stochastic):
 class NoisyDescent(SampledAscent):
     """Krasulina's step with added noise. Without a batch size, its gradient is exact."""
 
-    noise: float | Callable[[Array], Any]
+    noise: float | Callable[[Array], object]
 
     @property
     def default_passes(self) -> int:
-        return 20 if self.batch_size else 1000
+        return DEFAULT_PASSES if self.batch_size else LINEAR_PASSES
 
     def _noise_source(
-        self, state: AscentState, unit: float, rng: Any
+        self, state: AscentState, unit: float, rng: "np.random.Generator"
     ) -> Callable[[], Array] | None:
         noise, (size, k) = self.noise, state.iterate.shape
         steps = math.ceil(NOISE_AT_A_TIME / (size * k)) if self.batch_size else 1
@@ -100,7 +102,7 @@ class NoisyDescent(SampledAscent):
 
         return perturbations if noise else None
 
-    def one_pass_state(self, start: Array, unit: float) -> AscentState:
+    def one_pass_state(self, start: Array, unit: float, context: Context) -> AscentState:
         raise ValueError(
             "RGD reads X many times. On a stream, use Krasulina: its step is the same."
         )
@@ -123,8 +125,8 @@ class NoisyDescent(SampledAscent):
                 images += noise()[:, : state.size].T
             if self.step is None:  # (W'A W)^-1, by way of the Ritz pairs
                 rotation = _core.matmul(state.iterate.T, pairs.vectors)
-                floored = np.maximum(pairs.values, 1e-12 * pairs.values[0] + TINY)
+                floored = np.maximum(pairs.values, FINEST_RESOLUTION * pairs.values[0] + TINY)
                 images = _core.matmul(images, _core.matmul(rotation / floored, rotation.T))
-            state.arrays.G[:, : state.size] = images.T
-            ascent.step()
+            state.gradient[:] = images
+            gradient_step(ascent)
             descent.require_finite(state)

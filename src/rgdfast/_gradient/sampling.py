@@ -1,7 +1,7 @@
 """Centred and scaled rows, drawn for the stochastic rules."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ VALUES_PER_DRAW = 1 << 24  # so that Ctrl-C is noticed
 class Draw(NamedTuple):
     """Some rows of a block, in order. Sparse rows still have `centre` to lose."""
 
-    rows: Any
+    rows: _core.Rows
     order: Array
     centre: Array | None
     threads: int = 1  # that a mini-batch may use
@@ -28,7 +28,7 @@ class Draw(NamedTuple):
     def split(self, count: int) -> tuple["Draw", "Draw"]:
         return self._replace(order=self.order[:count]), self._replace(order=self.order[count:])
 
-    def sampler(self) -> Any:
+    def sampler(self) -> _core.Sampler:
         return _core.Sampler(*self)
 
 
@@ -62,7 +62,9 @@ def float32_bias(steps: Preprocess) -> float:
     return float((error * error).sum())
 
 
-def row_orders(rows: int, lines: int, sampling: str, rng: Any) -> Iterator[tuple[int, int, Array]]:
+def row_orders(
+    rows: int, lines: int, sampling: str, rng: "np.random.Generator"
+) -> Iterator[tuple[int, int, Array]]:
     """Endless (start, stop, order within them). Rows are shuffled within blocks of `lines`."""
     starts = np.arange(0, rows, lines)
     while True:

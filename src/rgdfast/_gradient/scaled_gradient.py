@@ -1,9 +1,13 @@
-"""The state of SSGD, or of the running-quotient step."""
+"""The state of SSGD, or of the running-quotient step (Li and Jordan, 2023).
+
+SSGD:              v <- unit(v + step ((v'B~ v) A~ v - (v'A~ v) B~ v)), for independent A~ and B~
+Running quotient:  v <- unit(v + step (A~ v - q B~ v)), where q is v'A v / v'B v over earlier rows
+"""
 
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +19,11 @@ from rgdfast._gradient.sampling import Draw
 STEPS_SUMMED = 2  # its place in `counters`
 GAIN = 2.0  # c in the default step, c / (rms(gradient) t^0.67)
 NOISE_AT_A_TIME = 8192  # values
-BATCH_SIZES = {False: 64, True: 8}  # for SSGD, and for the quotient step
+SSGD_BATCH, QUOTIENT_BATCH = 64, 8  # rows; SSGD's step multiplies two noisy means, so it needs more
 
 
 class ScaledArrays(NamedTuple):
-    """What the compiled steps work on. `scaled.pxi` describes each."""
+    """What the compiled steps work on. The core's `ScaledSteps` describes each."""
 
     vectors: Array  # v, A~ v, B~ v and a spare row
     visited: Array
@@ -114,14 +118,16 @@ def initial_state(
     vectors, visited = (_core.aligned_zeros(rows, pitch, FLOAT64) for rows in (4, 2))
     vectors[0, places] = _unit(start)
     arrays = ScaledArrays(vectors, visited, np.zeros((2, 3)), np.zeros(6))
-    batch_size = batch_size or BATCH_SIZES[quotient]
+    batch_size = batch_size or (QUOTIENT_BATCH if quotient else SSGD_BATCH)
     average = TailAverage(max(segment_rows, 4 * batch_size))
     return ScaledGradientState(
         arrays, places, factors, split is not None, quotient, step, batch_size, average
     )
 
 
-def spherical_noise(state: ScaledGradientState, radius: float, rng: Any) -> Callable[[], Array]:
+def spherical_noise(
+    state: ScaledGradientState, radius: float, rng: "np.random.Generator"
+) -> Callable[[], Array]:
     def perturbations() -> Array:
         block = np.zeros((1 + NOISE_AT_A_TIME // len(state.places), state.arrays.vectors.shape[1]))
         normal = rng.standard_normal((len(block), len(state.places)))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._gradient.sampling import Draw, RowSupply, row_orders, row_recipe
 from rgdfast._gradient.scaled_gradient import initial_state, spherical_noise
+from rgdfast._gradient.stochastic import DEFAULT_PASSES
 from rgdfast._methods.driver import Iteration, Iterations, Run
 from rgdfast._methods.generalized_davidson import pencil_errors
 from rgdfast._methods.verdict import Estimate
@@ -20,7 +21,7 @@ from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._prepare.options import Options
 from rgdfast._prepare.preprocess import Preprocess
 
-CHECK_PASSES = 2
+CHECK_PASSES = 2  # for the scores, and then their products with the columns
 
 
 class ScaledDescent(NamedTuple):
@@ -32,6 +33,10 @@ class ScaledDescent(NamedTuple):
     average: bool
     noise: float
     center: bool
+
+    @property
+    def default_passes(self) -> int:
+        return DEFAULT_PASSES
 
     def iterations(
         self, x: Table, y: Table, is_pencil: bool, start: Array | None, run: Run
@@ -47,13 +52,21 @@ class ScaledDescent(NamedTuple):
         stacked = factors[0] if is_pencil else np.concatenate(factors)
         point = run.rng.standard_normal(len(stacked)) if start is None else start[:, 0] / stacked
         split = None if is_pencil else x.shape[1]
-        state = initial_state(point, split, stacked, False, self.step, self.batch_size, rows // 8)
+        state = initial_state(
+            point,
+            split,
+            stacked,
+            quotient=False,
+            step=self.step,
+            batch_size=self.batch_size,
+            segment_rows=rows // 8,
+        )
         noise = spherical_noise(state, self.noise, run.rng) if self.noise else None
         supplies = self._supplies(views, factors, is_pencil, run)
         rows_in_a_pass = (x.stored + y.stored) / (x.shape[1] + y.shape[1])
 
         def spare_rows() -> int:
-            spare = run.spare_passes - CHECK_PASSES * checks
+            spare = run.spare_passes - (CHECK_PASSES if checks else 0)
             return max(0, min(rows, int(spare * rows_in_a_pass + 1e-3)))
 
         run.require(1 / rows_in_a_pass)
@@ -88,9 +101,9 @@ class ScaledDescent(NamedTuple):
     ) -> list[RowSupply]:
         """Two views are drawn from in one order, and a pencil's two samples each in its own."""
         lines = min(run.context.block_lines(view.data.table, 0) for view in views)
-        orders: Any = [row_orders(view.data.rows, lines, self.sampling, run.rng) for view in views]
+        orders = [row_orders(view.data.rows, lines, self.sampling, run.rng) for view in views]
         if not is_pencil:
-            orders = itertools.tee(orders[0])
+            orders = list(itertools.tee(orders[0]))
         supplies = []
         for view, factor, order in zip(views, factors, orders, strict=True):
             steps = Preprocess(

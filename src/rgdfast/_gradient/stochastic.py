@@ -1,6 +1,5 @@
 """What the per-sample methods share: their units, their budget of rows and their exact checks."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,15 +9,23 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._gradient.ascent import STEPS, AscentState, ritz_pairs, starting_point
+from rgdfast._gradient.ascent import STEPS, AscentState, starting_point
 from rgdfast._gradient.sampling import Draw, RowSupply, float32_bias, row_orders, row_recipe
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.lanczos import Lanczos, is_unresolved
+from rgdfast._methods.routes import Goal
+from rgdfast._methods.subspace import ritz_pairs
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._runtime.context import Context
+
+DEFAULT_PASSES = 20  # for a rule whose error falls only as a power of the rows that it has seen
+LINEAR_PASSES = 1000  # for one whose error falls by a factor in each pass
+WILD_TURN = 0.1  # radians in a step, at which an iterate has certainly not settled
+RESTLESS_TURN = 1e-3  # the same, for a step that is longer than is known to be stable
 
 
 class OnePassState(Protocol):
@@ -34,7 +41,7 @@ class OnePassState(Protocol):
 
 @dataclass(frozen=True)
 class Stochastic(ABC):
-    name: str
+    solver: str
     step: float | None
     batch_size: int | None
     sampling: str
@@ -44,7 +51,7 @@ class Stochastic(ABC):
 
     @property
     def default_passes(self) -> int:
-        return 20
+        return DEFAULT_PASSES
 
     @abstractmethod
     def takes_single_rows(self, state: AscentState) -> bool:
@@ -55,7 +62,7 @@ class Stochastic(ABC):
         """In the rows' units."""
 
     @abstractmethod
-    def one_pass_state(self, start: Array, unit: float) -> OnePassState:
+    def one_pass_state(self, start: Array, unit: float, context: Context) -> OnePassState:
         """For rows whose variances are in `unit`s."""
 
     def width(self, k: int, size: int, start: Array | None) -> int:
@@ -63,12 +70,10 @@ class Stochastic(ABC):
         is_free = k > 1 and start is None and self.step is None
         return min(size, k + 2 + k // 4) if is_free else k
 
-    def find(self, operator: DataOperator, k: int, run: Run, start: Array | None) -> Estimate:
-        run.solver = self.name
-        if run.max_passes == math.inf:
-            run.max_passes = self.default_passes
+    def find(self, operator: DataOperator, goal: Goal, run: Run) -> Estimate:
+        k, start, run = goal.k, goal.start, run.with_default_budget(self.default_passes)
         # Sparse rows are not sampled for their units, so they are measured where that is affordable.
-        if run.needs_moments or (operator.table.is_sparse and run.affords(4)):
+        if goal.needs_moments or (operator.table.is_sparse and run.affords(4)):
             run.require(1 + 1 / operator.data.rows)
             operator.data.measure()
         point = starting_point(start, operator.size, self.width(k, operator.size, start), run)
@@ -92,15 +97,15 @@ def _resolving_small_values(operator: DataOperator, found: Estimate, run: Run) -
 def _ruling_out_saddles(operator: DataOperator, found: Estimate, run: Run) -> Estimate:
     """A random start leaves a saddle, but a chosen one may sit on it, with no residual."""
     k = len(found.values)
-    run.advice = "No pass was left to show that `start` did not lead to a saddle."
+    found = found._replace(advice="No pass was left to show that `start` did not lead to a saddle.")
     if not run.affords(operator.passes_to_apply()):
         return found._replace(is_settled=False)
     lanczos = Lanczos(operator, run.aside(), k, _core.padded(k + 8, 8), FLOAT64, found.vectors)
     top = lanczos.solve(k, guard=True)
-    is_saddle = (top.values > found.values * (1 + 2 * run.tol) + found.rounding).any()
-    if is_saddle:
-        run.advice = "It stopped at a saddle: `start` has nothing of a top eigenvector."
-    return found._replace(is_settled=not is_saddle and is_converged(top, run.tol))
+    if (top.values > found.values * (1 + 2 * run.tol) + found.rounding).any():
+        advice = "It stopped at a saddle: `start` has nothing of a top eigenvector."
+        return found._replace(is_settled=False, advice=advice)
+    return found._replace(is_settled=is_converged(top, run.tol))
 
 
 class Product(NamedTuple):
@@ -123,7 +128,7 @@ class Descent:
         self.supply = RowSupply(
             table, row_recipe(self._preprocess, table.is_sparse), orders, context
         )
-        self._steps_seen = 0.0
+        self._steps_seen, self._advice = 0.0, ""
         self._values: Array | None = None  # the latest k, as shares of the trace
 
     @property
@@ -134,6 +139,10 @@ class Descent:
 
     def affords_check(self) -> bool:
         return self.run.affords(self.operator.passes_to_apply())
+
+    def final_checks(self) -> int:
+        """A budget of one pass goes on steps alone; a larger one ends with one exact product."""
+        return 1 if self.spare_rows(1) >= self.rows else 0
 
     def spare_rows(self, checks: int) -> int:
         """The rows left in the budget, beside that many exact products."""
@@ -174,7 +183,7 @@ class Descent:
             operator = self.operator
             refuse_non_finite(operator.table, operator.data.options.missing, operator.context)
             raise ValueError(
-                f"{self.method.name} diverged: its iterate overflowed. Use a smaller step"
+                f"{self.method.solver} diverged: its iterate overflowed. Use a smaller step"
                 + (" or less noise." if getattr(self.method, "noise", 0) else ".")
             )
 
@@ -183,7 +192,7 @@ class Descent:
         precision = FLOAT32 if self._values is not None and self._allows_float32 else FLOAT64
         shares = self.operator.apply(np.ascontiguousarray(vectors, precision))
         images = shares.astype(FLOAT64, copy=False) * self.share
-        values, ritz, errors = ritz_pairs(vectors, images)
+        values, ritz, errors, *_ = ritz_pairs(vectors, images, self.run.context)
         noise = rounding = PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(values[0])
         if precision == FLOAT32:  # no smaller error can be seen, and none is allowed for it
             noise = self.operator.noise(abs(values[0]) / self.share, FLOAT32) * self.share
@@ -198,12 +207,13 @@ class Descent:
         turn = state.step_angle(steps)
         step, largest = self.method.step, found.values[0] * self.unit
         if steps and step is not None:
-            self.run.advice = Run.advice
-            if turn > 0.1 or (turn > 1e-3 and state.projects and step * largest > 1):
-                self.run.advice = (
+            self._advice = ""
+            may_be_unstable = state.projects and step * largest > 1
+            if turn > (RESTLESS_TURN if may_be_unstable else WILD_TURN):
+                self._advice = (
                     f"step={step:g} diverges: each step still turns the iterate by "
                     f"{turn:.2g} radians. With exact gradients, steps below 2 / (largest eigenvalue), "
                     f"here at most {2 / largest:.2g}, are stable, and noisy ones need far less. "
                     "step=None chooses its own."
                 )
-        return Iteration(found, next_passes, iterate=state.iterate)
+        return Iteration(found._replace(advice=self._advice), next_passes, iterate=state.iterate)

@@ -4,20 +4,25 @@ import math
 
 import numpy as np
 
-from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov, width_for
 from rgdfast._methods.lanczos import Lanczos
+from rgdfast._methods.subspace import ritz_pairs
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
-from rgdfast._passes.thin import by_columns, by_rows, combine, inner, norms
+from rgdfast._passes.thin import by_columns, by_rows, combine
 from rgdfast._rounding import BASIS_ROUNDINGS, TINY
 
-SURVEY_STEPS = 12
-CACHED_BYTES = 32 << 20
-MARGIN = 0.05
+SURVEY_STEPS = 12  # of plain Lanczos, at least, to see where the spectrum lies
+DEAREST_ROW = (
+    1.5e4  # work in a product, for each row; beyond it, orthogonalising is the lesser cost
+)
+FEWEST_PASSES = 500  # a filter takes more products, so it is not for a tight budget
+CACHED_BYTES = 32 << 20  # of a basis
+MARGIN = 0.05  # of the spectrum's width, between the wanted values and the damped ones
+NARROWEST = 1e-6  # a range of values that is worth damping
 TYPICAL_REACH = 0.7  # of the errors in a Ritz vector, as a share of the farthest
 MOST_GROWTH = 1e3  # of the largest value over those that are damped
 
@@ -39,12 +44,11 @@ class Chebyshev(Operator):
 
     def apply(self, block: Array) -> Array:
         before = current = by_rows(block)
-        for order in range(self._degree):  # T_n+1 = 2 x T_n - T_n-1
-            gain, past = (2 / self._radius, -1.0) if order else (1 / self._radius, 0.0)
-            before, current = (
-                current,
-                self._operator.recur(current, gain, -gain * self._centre, before, past),
-            )
+        gain, past = 1 / self._radius, 0.0  # T_1 = x
+        for _ in range(self._degree):
+            following = self._operator.recur(current, gain, -gain * self._centre, before, past)
+            before, current = current, following
+            gain, past = 2 / self._radius, -1.0  # T_n+1 = 2 x T_n - T_n-1
         return current
 
     def block_width(self, k: int) -> int:
@@ -69,7 +73,8 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run, patience: float)
     """The k largest pairs. A short survey finds what to damp."""
     width = width_for(operator, k, run.tol)
     survey = Lanczos(operator, run, k, width, operator.precision)
-    if survey.is_small or operator.work > 1.5e4 * operator.size or not run.affords(500):
+    is_dear = operator.work > DEAREST_ROW * operator.size
+    if survey.is_small or is_dear or not run.affords(FEWEST_PASSES):
         return krylov(operator, k, run, patience=patience)
     pairs = survey.solve(k + width, max(SURVEY_STEPS, 2 * math.ceil(k / width) + 4))
     low, top = survey.lowest_bound(), pairs.values[0] + pairs.errors[0]
@@ -80,11 +85,11 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run, patience: float)
     del survey
     reach = math.acosh(max(1 + 2 * (top - high) / max(high - low, TINY), 1 + 1e-9))
     degree = min(most_degree, int(math.log(2 * MOST_GROWTH) / reach))
-    degree -= degree % 2 == 0  # it has to be odd
-    if pairs.residuals[:k].max() < math.sqrt(run.tol) or degree < 3 or high - low < 1e-6:
+    if degree % 2 == 0:  # it has to be odd
+        degree -= 1
+    if pairs.residuals[:k].max() < math.sqrt(run.tol) or degree < 3 or high - low < NARROWEST:
         return krylov(operator, k, run, patience=patience)
 
-    run.solver = "krylov"
     filtered = Chebyshev(operator, low, high, degree, pairs.vectors)
     rounding = BASIS_ROUNDINGS * EPS[FLOAT64] * max(abs(top), abs(low))
     return drive(_rounds(operator, filtered, k, run, rounding, patience / degree), k, run)
@@ -94,19 +99,14 @@ def _rounds(
     operator: Operator, filtered: Chebyshev, k: int, run: Run, rounding: float, patience: float
 ) -> Iterations:
     """Solves for the polynomial, more tightly each time that the matrix's residuals fall short."""
-    context, start, own = operator.context, None, run.aside()
-    own.reserved += 1
+    context, start, own = operator.context, None, run.aside().reserving(1)
     while True:
         found = krylov(filtered, k, own, start, patience=patience)
         vectors = found.vectors.astype(FLOAT64)
-        images = by_columns(operator.apply(vectors))
-        H = inner(vectors, images, context)
-        values, rotation = _core.eigh((H + H.T) / 2, k)
-        start = combine(vectors, rotation, context)
-        errors = norms(combine(images, rotation, context) - start * values)
-        is_found = is_converged(found, own.tol)
-        pairs = Estimate(values, start, errors, rounding, is_found)
+        pairs = ritz_pairs(vectors, by_columns(operator.apply(vectors)), context)
+        is_found, start = is_converged(found, own.tol), pairs.vectors
+        pairs = pairs._replace(rounding=rounding, is_settled=is_found)
         yield Iteration(pairs, 4 * filtered.passes_to_apply())
         if not is_found or own.tol < EPS[FLOAT64]:
             return
-        own.tol /= 4 * pairs.excess(run.tol)
+        own = own.with_tol(own.tol / (4 * pairs.excess(run.tol)))

@@ -23,7 +23,8 @@ from rgdfast._runtime import costs
 PROBES = 4  # random columns that measure the noise
 SPARE = 2  # pairs beyond k, at least
 CAUTION = 4  # on a bound that is typically three times too large already
-MOST_PRODUCTS = 6
+MOST_PRODUCTS = 6  # beyond them, an exact Gram matrix is the cheaper way
+MORE_PAIRS = 8  # that are followed, where the noise could lift the last one above the k-th
 LEAST_GAIN = 20  # in accuracy for each product, below which all of the rows are the cheaper way
 UNLUCKY_OVERLAP = 1e-4  # a chi-square of 4 degrees is below it with a chance of 1e-9
 SAMPLE_LIFT = 7  # about what `_hidden_norm` falls to, over the typical noise
@@ -36,7 +37,6 @@ def block_width(k: int, precision: Dtype) -> int:
 
 def corrected_gram(operator: DataOperator, k: int, run: Run, bits: int, stride: int) -> Estimate:
     """The noisy matrix is made from every `stride`-th row."""
-    run.solver = "davidson"
     run.require(operator.passes_for_gram())
     return drive(_Correction(operator, k, run, bits, stride).iterations(), k, run).first(k)
 
@@ -53,21 +53,21 @@ class _Correction:
 
     def iterations(self) -> Iterations:
         k, size = self.k, self.operator.size
-        may_do = self.gram.dither is not None and self.rounding * math.sqrt(size) < self.run.tol
-        found = self._leading(None, k if may_do else self.count)
+        may_suffice = (
+            self.gram.dither is not None and self.rounding * math.sqrt(size) < self.run.tol
+        )
+        found = self._leading(None, k if may_suffice else self.count)
         if self.gram.dither is None:
             guess = found.errors + (self.rounding + self.sampling) / math.sqrt(size)
             yield Iteration(found._replace(errors=guess, is_measured=False), 1)
         else:
             errors = found.errors + self.gram.errors(found.values, found.vectors)
             yield Iteration(found._replace(errors=errors), 1)
-        if (
-            max(2 * self.rounding, LEAST_GAIN * self.sampling / math.sqrt(size))
-            > found.values[k - 1]
-        ):
+        least_correctable = max(2 * self.rounding, LEAST_GAIN * self.sampling / math.sqrt(size))
+        if found.values[k - 1] < least_correctable:
             return
 
-        if may_do:
+        if may_suffice:
             found = self._leading(None, self.count)
         probed = self._correct(found.vectors, self.run.rng.standard_normal((size, PROBES)))
         noise, bound = _noise_levels(probed[:, -PROBES:])
@@ -94,7 +94,7 @@ class _Correction:
             if can_hide_a_value or is_full:
                 return
             if values[-1] + noise * (SAMPLE_LIFT if self.is_sampled else 1) >= values[k - 1]:
-                self.count += 8
+                self.count += MORE_PAIRS
             wanted = bound * unknown > self.run.tol / 8 * values
             probed = self._correct(outside[:, wanted], probed[:, -PROBES:])
             bound = CAUTION * max(float(norms(probed).max()), noise)

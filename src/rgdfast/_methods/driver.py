@@ -1,12 +1,14 @@
-"""The one place that stops a method, records its progress, moves to the next route, and warns."""
+"""The one place that stops a method, records its progress, and warns."""
 
+import copy
 import math
 import os
 import sys
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -21,6 +23,10 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__))
 AMPLE_PASSES = 20  # with fewer, none is risked on a short cut
 DEFAULT_PATIENCE = 3000  # steps, where max_passes is not given
 RECENT_STEPS = 4  # over which a rate of convergence is taken
+OVERTIME = 3  # times its patience, at which a method is stopped however near it seems
+MORE_PASSES = "Raise max_passes or tol."  # the advice, where an estimate has none of its own
+
+Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
 
 class Snapshot(NamedTuple):
@@ -32,20 +38,22 @@ class Snapshot(NamedTuple):
 
 
 class Run:
-    """One solve's accuracy, budget, randomness and record."""
+    """One solve's accuracy, budget, randomness and record.
 
-    solver = ""  # the route in use
-    advice = "Raise max_passes or tol."  # if it does not converge
-    needs_moments = True  # whether the answer includes the columns' means and variances
-    reserved = 0.0  # passes that are promised to what follows the solver
+    Its settings never change. A step that needs others derives a run, which shares the generator.
+    """
+
+    solver = ""
+    advice = MORE_PASSES
+    _reserved = 0.0  # passes that are promised to what follows
 
     def __init__(
         self,
         context: Context,
         precision: Dtype,
-        tol: Any = None,
-        max_passes: Any = None,
-        random_state: Any = 0,
+        tol: float | None = None,
+        max_passes: float | None = None,
+        random_state: Seed = 0,
         callback: Callable[[Snapshot], object] | None = None,
     ) -> None:
         self.context, self.callback = context, callback
@@ -65,24 +73,47 @@ class Run:
         """For a solve within this one that does not read the data."""
         return Run(self.context.aside(), FLOAT64, tol, None, self.rng)
 
-    def aside(self) -> "Run":
+    def aside(self, tol: float | None = None) -> Self:
         """For a solve that shares this one's budget, but not its record."""
-        other = Run(self.context, FLOAT64, self.tol, None, self.rng)
-        other.max_passes, other.reserved = self.max_passes, self.reserved
+        return self._derived(tol=tol or self.tol, precision=FLOAT64, history=[], callback=None)
+
+    def with_tol(self, tol: float) -> Self:
+        return self._derived(tol=tol)
+
+    def with_default_budget(self, passes: float) -> Self:
+        """With this many passes, unless the user has given a number."""
+        return self._derived(max_passes=passes) if self.max_passes == math.inf else self
+
+    def reserving(self, passes: float) -> Self:
+        """For a step that has to leave this many passes to what follows it."""
+        return self._derived(_reserved=self._reserved + passes)
+
+    def _derived(self, **changes: object) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes, rng=self.rng)
         return other
 
     @property
     def spare_passes(self) -> float:
-        return self.max_passes - self.context.passes - self.reserved
+        return self.max_passes - self.context.passes - self._reserved
 
     def affords(self, passes: float) -> bool:
         return passes <= self.spare_passes + 1e-9
 
     def require(self, passes: float) -> None:
         if not self.affords(passes):
-            needed = self.context.passes + passes + self.reserved
-            reason = f"{self.solver} needs {needed:g} to give any answer here"
-            raise TooFewPasses(self.max_passes, reason)
+            needed = self.context.passes + passes + self._reserved
+            raise TooFewPasses(self.max_passes, f"it takes {needed:g} to give any answer here")
+
+    @contextmanager
+    def within_budget(self) -> Iterator[None]:
+        """Routes plan within `max_passes`, but awkward columns can cost a pass more. That raises."""
+        context = self.context
+        before, context.most_passes = context.most_passes, self.max_passes
+        try:
+            yield
+        finally:
+            context.most_passes = before
 
     def record(self, estimate: Estimate, iterate: Array | None = None) -> None:
         self.history.append(Step(self.context.passes, float(estimate.residuals.max(initial=0))))
@@ -94,13 +125,14 @@ class Run:
         passes, residuals = self.context.passes, estimate.residuals
         history = tuple(self.history) or (Step(passes, max(residuals.tolist())),)
         converged, estimated = is_converged(estimate, self.tol), not estimate.is_measured
+        solver = self.solver or estimate.solver
         if not (converged or quietly):
             warn(
-                f"{self.solver} stopped after {passes:g} passes with "
+                f"{solver} stopped after {passes:g} passes with "
                 f"{'an unchecked' if estimated else 'a'} residual of {residuals.max():.1e}, "
-                f"and cannot vouch for tol={self.tol:g}. {self.advice}"
+                f"and cannot vouch for tol={self.tol:g}. {estimate.advice or self.advice}"
             )
-        return Report(converged, residuals, passes, self.solver, history, self.tol, estimated)
+        return Report(converged, residuals, passes, solver, history, self.tol, estimated)
 
 
 class Iteration(NamedTuple):
@@ -132,13 +164,14 @@ def drive(iterations: Iterations, k: int, run: Run, patience: float | None = Non
         if excesses[now.number] <= 1 and is_converged(wanted, run.tol):
             return now.estimate
         steps_left = _steps_left(excesses)
-        is_slow = now.number >= patience and (steps_left > patience or now.number >= 3 * patience)
-        if is_slow or not run.affords(now.next_passes):
-            return now.estimate
+        is_slow = now.number >= patience and steps_left > patience
+        if is_slow or now.number >= OVERTIME * patience or not run.affords(now.next_passes):
+            break
         try:
             now = iterations.send(steps_left)
         except StopIteration:
-            return now.estimate
+            break
+    return now.estimate._replace(has_given_up=True)
 
 
 def _steps_left(excesses: dict[int, float]) -> float:
@@ -153,32 +186,9 @@ def _steps_left(excesses: dict[int, float]) -> float:
     return (now - then) * math.log(excesses[now]) / math.log(excesses[then] / excesses[now])
 
 
-def first_converged(routes: Iterable[Callable[[], Estimate]], run: Run) -> Estimate:
-    """Takes each route in turn until one passes the verdict. Failing that, the best answer."""
-    failures: list[tuple[Estimate, str, str]] = []
-    kept_out = ""
-    for route in routes:
-        try:
-            estimate = route()
-        except (TooFewPasses, MemoryError) as error:
-            if not failures:
-                raise
-            limit = "memory" if isinstance(error, MemoryError) else "max_passes"
-            kept_out = f" Another route is open if you raise {limit}."
-            continue
-        if is_converged(estimate, run.tol):
-            return estimate
-        failures.append((estimate, run.solver, run.advice))
-    best, run.solver, advice = min(
-        failures, key=lambda own: (not own[0].is_settled, own[0].excess(run.tol))
-    )
-    run.advice = advice + kept_out
-    return best
-
-
-def _checked_seed(seed: Any) -> Any:
-    if seed is None or (_checks.is_integer(seed) and seed >= 0):
-        return seed
+def _checked_seed(seed: Seed) -> "int | np.random.Generator | None":
+    if seed is None or (_checks.is_integer(seed) and seed >= 0):  # type: ignore[operator]
+        return seed  # type: ignore[return-value]
     if isinstance(seed, np.random.RandomState):
         return seed.randint(2**31)
     if isinstance(seed, np.random.Generator):

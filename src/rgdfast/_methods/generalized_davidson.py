@@ -11,6 +11,7 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.lanczos import FEWEST_STEPS, has_left_saddle
+from rgdfast._methods.subspace import rayleigh_ritz
 from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitening import whitening
 from rgdfast._operators.pencil import Pencil
@@ -18,7 +19,7 @@ from rgdfast._passes.thin import by_columns, combine, extend_basis, inner, norms
 from rgdfast._rounding import BASIS_ROUNDINGS, TINY
 
 BLOCKS = 8  # in the basis, at which it restarts
-POLISHING_STEPS = 10
+POLISHING_STEPS = 10  # from vectors that are nearly right already
 STALLED_STEPS = 300  # without progress, beyond as many again as the progress so far took
 
 
@@ -33,14 +34,14 @@ def solve_pencil(
     """The k largest pairs, with B-orthonormal vectors. Fewer, if B's rank is less."""
     run.require(pencil.passes_to_apply)
     basis = _Basis(pencil, k, run)
-    found = drive(_iterations(basis, k, start, start is not None), k, run, patience).first(k)
+    iterations = _iterations(basis, k, start, may_be_saddle=start is not None)
+    found = drive(iterations, k, run, patience).first(k)
     return found._replace(vectors=basis.vectors(found.vectors))
 
 
 def polished(pencil: Pencil, vectors: Array, run: Run) -> Array:
     """The wanted vectors, after a few steps with fresh products. A long iteration's products drift."""
-    k, own = vectors.shape[1], run.aside()
-    own.tol = run.tol / 2
+    k, own = vectors.shape[1], run.aside(run.tol / 2)
     basis = _Basis(pencil, k, own)
     found = drive(_iterations(basis, k, vectors, may_be_saddle=False), k, own, POLISHING_STEPS)
     return basis.vectors(found.first(k).vectors)
@@ -51,7 +52,7 @@ class _Basis:
 
     def __init__(self, pencil: Pencil, k: int, run: Run) -> None:
         self.pencil, self.run, self.context, size = pencil, run, pencil.context, pencil.size
-        self.units = pencil.units[:, None]
+        self.k, self.units = k, pencil.units[:, None]
         self.inverse_units = 1 / np.where(self.units > 0, self.units, np.inf)
         self.width = min(size, _core.padded(k + 2, 8))
         self.capacity = min(size, BLOCKS * self.width)
@@ -79,7 +80,7 @@ class _Basis:
         self.norm_B = max(self.norm_B, norms(self.BQ[:, new]).max())
         self.m = m
 
-    def rayleigh_ritz(self) -> tuple[Array, Array]:
+    def ritz_coordinates(self) -> tuple[Array, Array]:
         """The basis may hold directions that B does not see. They are left out."""
         HA, HB = self.HA[: self.m, : self.m], self.HB[: self.m, : self.m]
         unseen = 2 * BASIS_ROUNDINGS * EPS[FLOAT64] * self.norm_B
@@ -89,7 +90,7 @@ class _Basis:
         if not W.size:
             return np.zeros(0), W
         reduced = _core.matmul(W.T, _core.matmul(HA, W))
-        values, axes = _core.eigh((reduced + reduced.T) / 2, min(self.width, len(reduced)))
+        values, axes = rayleigh_ritz(reduced, self.context, min(self.width, len(reduced)))
         return values, _core.matmul(W, axes)
 
     def measure(self, values: Array, S: Array) -> tuple[Estimate, Array]:
@@ -135,13 +136,13 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
     while True:
         basis.extend(block)
         step += 1
-        values, S = basis.rayleigh_ritz()
+        values, S = basis.ritz_coordinates()
         if not len(values):  # B is zero
             yield Iteration(Estimate(values, S, values), 0)
             return
         found, residuals = basis.measure(values, S)
         is_whole = basis.m == size or (len(values) < k and step > FEWEST_STEPS)
-        is_settled = is_whole or _has_settled(found, k, step, size, may_be_saddle, run.tol)
+        is_settled = is_whole or _has_settled(found, basis, step, may_be_saddle)
         yield Iteration(found._replace(is_settled=is_settled), pencil.passes_to_apply, step)
         if is_whole:
             return
@@ -161,9 +162,9 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
         previous = S
 
 
-def _has_settled(found: Estimate, k: int, step: int, size: int, is_warm: bool, tol: float) -> bool:
+def _has_settled(found: Estimate, basis: _Basis, step: int, is_warm: bool) -> bool:
     """Whether a larger value would have shown by now. A given start may sit at a saddle."""
-    values, errors = found.values, found.errors
+    values, errors, k = found.values, found.errors, basis.k
     rounding = np.broadcast_to(found.rounding, errors.shape)
     if len(values) < k:
         return False
@@ -172,4 +173,6 @@ def _has_settled(found: Estimate, k: int, step: int, size: int, is_warm: bool, t
         return not is_warm and bool((errors <= rounding)[:k].all())
     if not is_warm or len(values) == k:
         return True
-    return has_left_saddle(values, errors, k, size, tol, rounding[k])
+    return has_left_saddle(
+        values, errors, k, basis.pencil.size, basis.run.tol, rounding=rounding[k]
+    )

@@ -7,16 +7,21 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
-from rgdfast._methods.dense import Decomposition, top_pairs
+from rgdfast._methods.dense import Decomposition
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.lanczos import checked
+from rgdfast._methods.subspace import rayleigh_ritz
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.gram import Gram
 from rgdfast._passes.thin import norms
-from rgdfast._prepare.rank import ARITHMETIC
-from rgdfast._rounding import EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS
+from rgdfast._rounding import (
+    ARITHMETIC,
+    EIGENSOLVER_ROUNDINGS,
+    FINEST_RESOLUTION,
+    PRODUCT_ROUNDINGS,
+)
 from rgdfast._runtime import costs
 
 Arithmetic: TypeAlias = Literal["shorts", "usual", "float64"]
@@ -24,7 +29,6 @@ Arithmetic: TypeAlias = Literal["shorts", "usual", "float64"]
 SMALL_GRAM = 1e7  # multiply-adds below which float32 saves nothing worth a second try
 NEAR = 200  # times tol: an error that a few spare vectors are likely to mend
 MOST_REFINEMENTS = 16  # each resolves at least two more powers of ten
-FINEST_RESOLUTION = 1e-12  # of a value; a tighter tol is left to the verdict
 
 
 def first_precision(operator: DataOperator, k: int) -> Dtype:
@@ -47,7 +51,6 @@ def exact_gram(
     share: float | None = None,
 ) -> Estimate:
     """With a `share` of the trace, as many pairs as reach it and one more, in place of k."""
-    run.solver = "exact"
     run.require(operator.passes_for_gram())
     # With no pass left for a second try, the first has to count.
     if first == "float64" or not run.affords(operator.passes_for_gram() + 1):
@@ -151,14 +154,13 @@ def _refinements(
         leak = overlap / values[:first, None]
         images -= _core.matmul(head, overlap)
         projected = _core.matmul(tail.T, images) - _core.matmul(leak.T, overlap)
-        small, rotation = top_pairs((projected + projected.T) / 2, len(projected), run.context)
+        small, rotation = rayleigh_ritz(projected, run.context)
         corrected = _core.matmul(tail - _core.matmul(head, leak), rotation)
         head += _core.matmul(tail, leak.T)
         values[first:], tail[:] = small, corrected
         within = norms(_core.matmul(images, rotation) - corrected * small)
-        errors[first:] = np.hypot(
-            within, small * norms(_core.matmul(leak, rotation))
-        )  # the second order
+        second_order = small * norms(_core.matmul(leak, rotation))
+        errors[first:] = np.hypot(within, second_order)
         largest = max(abs(small[0]), np.abs(overlap).max(initial=0))
         first += _count_resolved(operator, small, PRODUCT_ROUNDINGS * EPS[FLOAT64] * largest, run)
         yield found._replace(is_settled=first >= k)

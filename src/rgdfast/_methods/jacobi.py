@@ -55,11 +55,11 @@ def graded_pairs(rows: Array, k: int, run: Run) -> tuple[Array, Array]:
 
 def jacobi(data: Standardised, k: int, run: Run) -> Estimate:
     """Its errors are left for the caller to measure."""
-    run.solver, context, size = "exact", run.context, data.features
+    context, size = run.context, data.features
     lines = lines_to_stack(size, context)
     held = 8 * COPIES * size * min(data.rows, lines + size)
     context.require(held, "Resolving columns whose units are so far apart", "Pass scale=True.")
-    run.require(3)
+    run.require(3)  # for the mean, the rows and the caller's check
     data.refine_mean()
     rows = np.zeros((0, size))
     for first, block in context.scan(data.table, 0, lines):

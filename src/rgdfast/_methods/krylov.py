@@ -20,11 +20,11 @@ def krylov(
     k: int,
     run: Run,
     start: Array | None = None,
+    *,
     block_size: int | None = None,
     patience: float | None = None,
 ) -> Estimate:
     """Lanczos; then again, if a cluster has filled the block or float32 was too coarse."""
-    run.solver = "krylov"
     precision, guard = operator.precision, start is not None
     width = block_size or width_for(operator, k, run.tol)
     while True:

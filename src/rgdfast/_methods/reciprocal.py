@@ -43,8 +43,7 @@ class Reciprocal(Pencil):
 
 def reciprocal_pairs(pencil: MatrixPencil, k: int, run: Run, patience: float) -> Estimate:
     """The reciprocal pencil's pairs, with B-orthonormal vectors. Raises Indefinite if K is."""
-    reciprocal, own = Reciprocal(pencil), run.aside()
-    own.tol, own.reserved = run.tol / 2, run.reserved + RELAXATIONS
+    reciprocal, own = Reciprocal(pencil), run.aside(run.tol / 2).reserving(RELAXATIONS)
     found = solve_pencil(reciprocal, k, own, patience=patience)
     vectors = found.vectors * units_for(found.values)
     # A heavy row's unknown is too small to count in K's norm, but its residual counts in the verdict.

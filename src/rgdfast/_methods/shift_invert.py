@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._errors import InputError
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.shifts import Shifts
+from rgdfast._methods.subspace import cholesky_qr
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.inverted import ShiftInverted
 from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
-from rgdfast._passes.thin import by_columns, combine, inner
+from rgdfast._passes.thin import by_columns
 from rgdfast._rounding import DISTANCE_TIE
 from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
 
@@ -26,6 +26,7 @@ MISS = 1e-2  # of a target, as a share of the distance to the farthest wanted va
 SPARE_PAIRS = 4  # beyond k, where the shift is not the target
 SPARE_ROUNDING = 0.85  # of its allowance, which a pair must leave unused to be kept
 LOOSEST_TOL = 1e-6  # solves are cheap beside the factor, and a looser tol needs wider blocks
+SHIFTS_AT_A_TARGET = 4  # that are tried before each side is solved by itself
 MOST_FAILURES = 8  # of shifts in a row that find nothing more; each is far closer than the last
 
 
@@ -35,7 +36,6 @@ class NoShift(Exception):
 
 def shift_inverted_pairs(pencil: MatrixPencil, k: int, run: Run, depth: float) -> Estimate:
     """`depth` is about the diameter of A's graph."""
-    run.solver = "shift-invert"
     run.require(FEWEST_PASSES_AT_A_SHIFT)
     shifts = Shifts(pencil)
     require_rank(k, shifts.rank)
@@ -69,7 +69,9 @@ def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float
     while nearest is not None:
         inverse, count = shifts.inverse(*nearest), len(kept.values)
         patience = PATIENCE + 2 * (k - count) if failures < MOST_FAILURES / 2 else None
-        pairs, resolved, distances = _solved(pencil, inverse, kept, k, run, patience, failures > 1)
+        pairs, resolved, distances = _solved(
+            pencil, inverse, kept, k, run, patience=patience, is_retry=failures > 1
+        )
         yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
 
         cut = _last_gap(resolved, k, run.tol)
@@ -96,13 +98,21 @@ def _last_gap(pairs: Estimate, k: int, tol: float) -> _Cut:
 def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Run) -> Iterations:
     """The pairs nearest the target. A target that is itself a value is missed, on each side in turn."""
     offset, unit = 0.0, max(abs(target), shifts.scale)
-    for attempt in range(4):
+    for attempt in range(SHIFTS_AT_A_TARGET):
         distance, factor = 0.0, shifts.factor_at(target + offset)
         if factor is not None:
             inverse = shifts.inverse(target + offset, factor)
-            count = min(k + SPARE_PAIRS * bool(offset), shifts.rank)
-            patience = None if attempt == 3 else 2 * (PATIENCE + 2 * k)
-            found = _solved(pencil, inverse, _nothing(pencil), count, run, patience, attempt > 1)
+            count = min(k + SPARE_PAIRS if offset else k, shifts.rank)
+            patience = None if attempt == SHIFTS_AT_A_TARGET - 1 else 2 * (PATIENCE + 2 * k)
+            found = _solved(
+                pencil,
+                inverse,
+                _nothing(pencil),
+                count,
+                run,
+                patience=patience,
+                is_retry=attempt > 1,
+            )
             pairs, distance = found.pairs.first(k), found.distances[-1]
             # Every value within `distance` of the shift is found. That has to cover the k nearest.
             needed = abs(pairs.values[-1] - target) + abs(offset)
@@ -144,13 +154,13 @@ def _solved(
     kept: Estimate,
     k: int,
     run: Run,
+    *,
     patience: float | None,
     is_retry: bool,
 ) -> _Attempt:
     """The pairs that are kept, and enough from this shift to make k."""
-    own = run.aside()
-    own.reserved += 2
-    own.tol = EPS[FLOAT64] if is_retry else min(run.tol, LOOSEST_TOL)
+    tol = EPS[FLOAT64] if is_retry else min(run.tol, LOOSEST_TOL)
+    own = run.aside(tol).reserving(2)  # for the vectors and their check
     inverse.normalise(run.rng)
     found = krylov(inverse, k - len(kept.values), own, patience=patience)
     vectors = inverse.vectors(found.vectors)
@@ -178,10 +188,8 @@ def _solved(
 def _orthonormal(pencil: MatrixPencil, vectors: Array) -> Array:
     """Gram-Schmidt in B's inner product: a solve magnifies what each vector has of those before."""
     vectors = by_columns(vectors)
-    gram = inner(vectors, by_columns(pencil.times_B(vectors)), pencil.context)
-    units = nonzero_units_for(gram.diagonal())
     try:
-        weights = _core.inverse_cholesky(gram * units * units[:, None])
+        return cholesky_qr(vectors, pencil.context, by_columns(pencil.times_B(vectors)))[0]
     except np.linalg.LinAlgError:  # the last are lost, which the verdict will see
-        weights = np.eye(len(gram))
-    return combine(vectors, weights * units[:, None], pencil.context)
+        squares = np.einsum("ij,ij->j", vectors, pencil.times_B(vectors))
+        return vectors * nonzero_units_for(squares)

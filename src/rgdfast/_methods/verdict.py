@@ -1,17 +1,19 @@
 """The one rule that says whether an answer is right, and the report that says so."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._rounding import TINY
 
-FEW_PAIRS = 32
+FEW_PAIRS = (
+    32  # up to which Python's floats are quicker than NumPy, whose calls would fill a small fit
+)
 
 
 class Estimate(NamedTuple):
@@ -23,6 +25,23 @@ class Estimate(NamedTuple):
     rounding: Array | float = 0.0  # what computing that error could make of an exact pair's
     is_settled: bool = True  # whether no larger value can be hiding, and each is resolved
     is_measured: bool = True  # False if the errors are a guess
+    has_given_up: bool = False  # whether its method stopped short of the tol that it was given
+    solver: str = ""  # the public name of the route that found it
+    advice: str = ""  # for the user, if it fails the verdict and more passes would not help
+
+    @classmethod
+    def unknown(cls, size: int, k: int, advice: str = "") -> "Estimate":
+        """What a route gives if it has no answer: any other is better."""
+        errors = np.full(k, np.inf)
+        return cls(np.zeros(k), np.zeros((size, k)), errors, is_settled=False, advice=advice)
+
+    @property
+    def pairs(self) -> "Estimate":
+        return self
+
+    def with_pairs(self, pairs: "Estimate") -> "Estimate":
+        """An estimate is the plainest `Answer`."""
+        return pairs
 
     def first(self, k: int) -> "Estimate":
         if k >= len(self.values):
@@ -35,24 +54,28 @@ class Estimate(NamedTuple):
         values, errors, rounding = self.values * unit, self.errors * unit, self.rounding * unit
         return self._replace(values=values, errors=errors, rounding=rounding)
 
-    def _each(self, formula: Callable[[Any, Any, Any], Any]) -> list[float]:
-        """Of each value's size, error and allowance. For a few, NumPy would take most of a small fit."""
-        values, errors, rounding = self.values, self.errors, self.rounding
-        if len(values) > FEW_PAIRS:
-            with np.errstate(all="ignore"):
-                return formula(abs(values), errors, rounding).tolist()
+    def _one_by_one(self) -> Iterable[tuple[float, float, float]]:
+        """Each pair's value, error and allowance."""
+        rounding = self.rounding
         roundings = rounding.tolist() if isinstance(rounding, np.ndarray) else repeat(rounding)
-        return list(map(formula, map(abs, values.tolist()), errors.tolist(), roundings))
+        return zip(self.values.tolist(), self.errors.tolist(), roundings, strict=False)
 
     @property
     def residuals(self) -> Array:
         """Each error over its value; or, where that is zero to rounding, the error itself."""
-        return np.array(self._each(lambda t, e, r: e / t ** (t > r)))  # t ** False is 1
+        if len(self.values) <= FEW_PAIRS:
+            return np.array([e / abs(t) if abs(t) > r else e for t, e, r in self._one_by_one()])
+        sizes = np.abs(self.values)
+        with np.errstate(all="ignore"):
+            return np.where(sizes > self.rounding, self.errors / sizes, self.errors)
 
     def excess(self, tol: float) -> float:
         """The largest of the errors over what is allowed: tol |t| + rounding."""
-        ratios = self._each(lambda t, e, r: e / (tol * t + r + TINY))
-        return math.nan if math.isnan(sum(ratios)) else max(ratios or [0.0])
+        if len(self.values) <= FEW_PAIRS:
+            ratios = [e / (tol * abs(t) + r + TINY) for t, e, r in self._one_by_one()]
+            return math.nan if math.isnan(sum(ratios)) else max(ratios, default=0.0)
+        with np.errstate(all="ignore"):
+            return float((self.errors / (tol * np.abs(self.values) + self.rounding + TINY)).max())
 
 
 def is_converged(estimate: Estimate, tol: float) -> bool:

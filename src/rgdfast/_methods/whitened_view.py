@@ -8,14 +8,14 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._data.table import spans
 from rgdfast._methods.driver import Run
-from rgdfast._methods.gram import FINEST_RESOLUTION, exact_gram
+from rgdfast._methods.gram import exact_gram
+from rgdfast._methods.subspace import cholesky_qr
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.view_columns import ViewColumns
 from rgdfast._operators.views import View
 from rgdfast._passes.thin import inner, norms
-from rgdfast._prepare.rank import ARITHMETIC
-from rgdfast._rounding import COLUMN_RIDGE, TINY
+from rgdfast._rounding import ARITHMETIC, COLUMN_RIDGE, FINEST_RESOLUTION, TINY
 
 # A PCA errs by eps times its largest column. Columns whose deviations differ by more than this
 # get a PCA each, which a ridge allows because it is the same in any orthonormal basis.
@@ -23,15 +23,15 @@ TIER = 1e3
 HARMLESS = 1e-3  # of tol, in a score: a small correlation magnifies the error
 
 
-class Decomposition:
+class ViewSVD:
     """The tiles as U diag(s) V', within their rank. Only the smaller of U and V is held."""
 
     def __init__(self, data: ViewColumns, run: Run) -> None:
         self.data, self.is_wide, self.tol = data, data.features > data.rows, run.tol
-        own = run.aside()
-        own.tol = FINEST_RESOLUTION
         operator = data.operator(transposed=self.is_wide)
-        pairs = exact_gram(operator, min(operator.size, data.dimensions), own)
+        pairs = exact_gram(
+            operator, min(operator.size, data.dimensions), run.aside(FINEST_RESOLUTION)
+        )
         self.is_settled = pairs.is_settled
         if self.is_wide:
             rank = self._wide_rank(pairs)
@@ -84,7 +84,7 @@ class Decomposition:
 class OneTier:
     """Z = U diag(s) V' diag(gain), where the gain is one number if there is a ridge."""
 
-    def __init__(self, whole: Decomposition, gain: Array, ridge: float, rank: int) -> None:
+    def __init__(self, whole: ViewSVD, gain: Array, ridge: float, rank: int) -> None:
         self._whole, self._gain = whole, gain[:, None]
         self.rank, self.size, self.is_settled = rank, len(whole.values), whole.is_settled
         deviations = whole.values[:, None] * gain[0]
@@ -104,7 +104,7 @@ class OneTier:
 class Tiers:
     """F holds each tier's principal scores. [F; sqrt(ridge) I] W = Q has orthonormal columns."""
 
-    def __init__(self, tiers: list[tuple[Decomposition, float]], ridge: float, rank: int) -> None:
+    def __init__(self, tiers: list[tuple[ViewSVD, float]], ridge: float, rank: int) -> None:
         """Each tier comes with the gain that takes it to Z's units."""
         self._tiers = [(tier, gain) for tier, gain in tiers if len(tier.values)]
         self.is_settled = all(tier.is_settled for tier, _ in tiers)
@@ -114,13 +114,10 @@ class Tiers:
         self._context.require(needed, "A ridge on columns in such mixed units", "Pass scale=True.")
         F = np.hstack([tier.scores(np.diag(tier.values * gain)) for tier, gain in self._tiers])
         Q = np.vstack([F, np.diag(np.maximum(math.sqrt(ridge), COLUMN_RIDGE * norms(F)))])
-        # Cholesky QR, which no column's units affect. A shift lets the first round succeed
-        # (Fukaya and others, 2020).
-        self._W = np.diag(1 / norms(Q))
-        Q *= self._W.diagonal()
-        for shift in 4 * self.size**2 * EPS[FLOAT64], 0, 0:
-            step = _core.inverse_cholesky(_core.matmul(Q.T, Q) + shift * np.eye(self.size))
-            Q, self._W = _core.matmul(Q, step), _core.matmul(self._W, step)
+        Q, self._W = cholesky_qr(Q, self._context, shift=4 * self.size**2 * EPS[FLOAT64])
+        for _ in range(2):  # the shift lets the first round succeed, and these make up for it
+            Q, step = cholesky_qr(Q, self._context)
+            self._W = _core.matmul(self._W, step)
         self._Q = Q[:rows]
 
     def weights(self, coordinates: Array) -> Array:
@@ -140,7 +137,7 @@ def whitened(view: View, run: Run) -> OneTier | Tiers:
     """It has `size` coordinates. Its `rank` is that of the columns at equal variances."""
     data, ridge = view.data, view.ridge
     if not ridge or view.is_scaled or not view.variances.any():
-        whole = Decomposition(data, run)
+        whole = ViewSVD(data, run)
         return OneTier(whole, view.gain, ridge, len(whole.values))
 
     # Columns that are small beside the ridge need no more than the ridge's precision.
@@ -150,13 +147,13 @@ def whitened(view: View, run: Run) -> OneTier | Tiers:
     for number in np.unique(numbers[varies]):
         gains = view.gain * (varies & (numbers == number))
         columns = data.rescaled(gains / gains.max())
-        tiers.append((Decomposition(columns, run), float(gains.max())))
+        tiers.append((ViewSVD(columns, run), float(gains.max())))
 
     tier, gain = tiers[0]
     rank, variances = len(tier.values), view.variances[varies]
     # The first tier's rank is the view's if it is full, or if the columns are of like sizes.
     if data.is_truncated_at(rank) and variances.max() > TIER**2 * variances.min():
-        rank = len(Decomposition(data.rescaled(units_for(data.rounding.variances)), run).values)
+        rank = len(ViewSVD(data.rescaled(units_for(data.rounding.variances)), run).values)
     if len(tiers) > 1:
         return Tiers(tiers, ridge, rank)
     # The tier's factor is zero for the columns that do not vary, and so are their weights.

@@ -7,8 +7,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.pencil import units_for
-from rgdfast._prepare.rank import ARITHMETIC
-from rgdfast._rounding import INDEFINITE_FACTOR
+from rgdfast._rounding import ARITHMETIC, INDEFINITE_FACTOR
 
 INDEFINITE = "B must be positive semi-definite, but it is indefinite"
 

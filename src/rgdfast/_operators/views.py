@@ -131,8 +131,27 @@ class GramPencil(TwoViewPencil):
         super().__init__(covariance.diagonal(), split, ridges, roundings)
 
     def apply(self, block: Array) -> tuple[Array, Array]:
-        split = self.split
-        x = _core.matmul(self.covariance[:, :split], block[:split])
-        y = _core.matmul(self.covariance[:, split:], block[split:])
+        split, (x, y) = self.split, self._times_each_view(block)
         own = np.vstack([x[:split], y[split:]]) + self.ridge[:, None] * block
         return np.vstack([y[:split], x[split:]]), own
+
+    def _times_each_view(self, block: Array) -> tuple[Array, Array]:
+        """The joint covariance times X's part of the block alone, and times Y's."""
+        x, y = (_core.matmul(self.covariance[:, part], block[part]) for part in self.parts)
+        return x, y
+
+
+class JointPencil(GramPencil):
+    """The same pencil without its matrix's rounding: a product is one float64 pass over both views."""
+
+    def __init__(self, pencil: GramPencil, joint: View) -> None:
+        super().__init__(pencil.covariance, pencil.split, pencil.ridges, joint.data.rounding)
+        self._joint = joint
+
+    def _times_each_view(self, block: Array) -> tuple[Array, Array]:
+        data, width, (x, y) = self._joint.data, block.shape[1], self.parts
+        gain = self._joint.gain[:, None] * math.sqrt(data.squares)
+        apart = np.zeros((self.size, 2 * width))
+        apart[x, :width], apart[y, width:] = block[x], block[y]
+        images = gain * data.operator().apply(gain * apart)
+        return images[:, :width], images[:, width:]

@@ -7,9 +7,8 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._rounding import PRODUCT_ROUNDINGS, RANK_FACTOR, SHORT_RUN, TINY
-
-ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
+from rgdfast._rounding import ARITHMETIC as ARITHMETIC
+from rgdfast._rounding import RANK_FACTOR, SHORT_RUN, TINY
 
 
 class Rounding(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 from rgdfast import _checks
 from rgdfast._gradient.sampling import SAMPLINGS
 from rgdfast._gradient.stochastic import Stochastic
-from rgdfast._methods.driver import Snapshot
+from rgdfast._methods.driver import Seed, Snapshot
 from rgdfast._methods.verdict import Result
-from rgdfast._problems.pca.routes import Route
-from rgdfast._problems.pca.uncentred import solve_stream, solve_table
+from rgdfast._problems.pca.routes import CovarianceRoute
+from rgdfast._problems.pca.uncentred import Request, solve_stream, solve_table
 from rgdfast._runtime.context import Context
 
 
@@ -19,7 +19,7 @@ class Solver(ABC):
 
     @property
     @abstractmethod
-    def route(self) -> Route:
+    def route(self) -> CovarianceRoute:
         """The method, with these settings. It is for the library's own use."""
 
     def solve(
@@ -30,11 +30,11 @@ class Solver(ABC):
         start: Any = None,
         tol: float | None = None,
         max_passes: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         callback: Callable[[Snapshot], object] | None = None,
         n_threads: int | None = None,
     ) -> Result:
-        """The top k eigenpairs of X'X / n, uncentred.
+        """The top k eigenpairs of X'X / n, uncentred. Each vector's largest entry is positive.
 
         Parameters
         ----------
@@ -51,17 +51,17 @@ class Solver(ABC):
             Called with (passes, residual, vectors) each time that the solver looks at its progress.
         n_threads : int, optional
         """
-        k, context, route = _checks.integer("k", k), Context(n_threads), self.route
-        settings = tol, max_passes, random_state, callback
+        k, route = _checks.integer("k", k), self.route
+        request = Request(k, start, tol, max_passes, random_state, callback, Context(n_threads))
         if not isinstance(X, Iterator):
-            return solve_table(route, X, k, start, context, settings)
+            return solve_table(route, X, request)
         if not isinstance(route, Stochastic):
             name = type(self).__name__
             raise ValueError(f"{name} reads X many times, so X cannot be an iterator.")
-        return solve_stream(route, X, k, start, context, settings)
+        return solve_stream(route, X, request)
 
 
-def check_steps(step: Any, batch_size: Any, sampling: Any) -> None:
+def check_steps(step: object, batch_size: object, sampling: object) -> None:
     if step is not None:
         _checks.number("step", step)
     if batch_size is not None:

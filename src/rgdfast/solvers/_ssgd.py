@@ -6,13 +6,11 @@ from typing import Any
 
 from rgdfast import _checks
 from rgdfast._gradient.ssgd import ScaledDescent
-from rgdfast._methods.driver import Snapshot
+from rgdfast._methods.driver import Seed, Snapshot
 from rgdfast._methods.verdict import Result
-from rgdfast._problems.pca.uncentred import solve_sampled_pencil
+from rgdfast._problems.pca.uncentred import Request, solve_sampled_pencil
 from rgdfast._runtime.context import Context
 from rgdfast.solvers._base import check_steps
-
-DEFAULT_PASSES = 20
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class SSGD:
         start: Any = None,
         tol: float | None = None,
         max_passes: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         callback: Callable[[Snapshot], object] | None = None,
         n_threads: int | None = None,
     ) -> Result:
@@ -75,7 +73,5 @@ class SSGD:
             (X, Y), k = X, k if Y is None else Y
         if Y is None or k != 1:
             raise ValueError("SSGD takes two sets of rows, X and Y, and finds k=1 vector.")
-        budget = DEFAULT_PASSES if max_passes is None else max_passes
-        settings = tol, budget, random_state, callback
-        method = ScaledDescent(**vars(self))
-        return solve_sampled_pencil(method, X, Y, pencil, start, Context(n_threads), settings)
+        request = Request(1, start, tol, max_passes, random_state, callback, Context(n_threads))
+        return solve_sampled_pencil(ScaledDescent(**vars(self)), X, Y, request, is_pencil=pencil)

@@ -7,23 +7,33 @@ from oracle import decaying, gaussian
 
 import rgdfast as rf
 from rgdfast._checks import FLOAT32, FLOAT64
-from rgdfast._problems.cca.routes import PairJob, plan
+from rgdfast._problems.cca.plan import PATIENCE, PairJob, plan
+from rgdfast._problems.cca.routes import EachView, JointCovariance, Products
 
-TALL = PairJob(70_000, (60, 40), FLOAT32, False, False, True, 1e-4, np.inf, 1 << 32)
+TALL = PairJob(70_000, (60, 40), FLOAT32, False, False, True, np.inf, 1 << 32)
 
 
 @pytest.mark.parametrize(
     ("solver", "changes", "routes"),
     [
-        ("auto", {}, ["float32", "float64", "each view"]),
-        ("auto", {"precision": FLOAT64}, ["float64", "each view"]),
-        ("auto", {"spare_passes": 1}, ["float64", "each view"]),
-        ("auto", {"is_eight_bit": True}, ["float64", "each view"]),
-        ("auto", {"rows": 100, "columns": (9000, 20)}, ["each view"]),
-        ("auto", {"columns": (9000, 20)}, ["products", "products"]),
-        ("auto", {"memory": 500_000}, ["products", "products"]),
-        ("exact", {"columns": (9000, 20), "is_sparse": True}, ["float64", "each view"]),
-        ("davidson", {"can_join": False}, ["products", "products", "each view"]),
+        ("auto", {}, [JointCovariance(FLOAT32), JointCovariance(FLOAT64), EachView()]),
+        (
+            "auto",
+            {"columns": (400, 400)},
+            [JointCovariance(FLOAT32), JointCovariance(FLOAT64), EachView()],
+        ),
+        ("auto", {"precision": FLOAT64}, [JointCovariance(FLOAT64), EachView()]),
+        ("auto", {"spare_passes": 1}, [JointCovariance(FLOAT64), EachView()]),
+        ("auto", {"is_eight_bit": True}, [JointCovariance(FLOAT64), EachView()]),
+        ("auto", {"rows": 100, "columns": (9000, 20)}, [EachView()]),
+        ("auto", {"columns": (9000, 20)}, [Products(), Products()]),
+        ("auto", {"memory": 500_000}, [Products(), Products()]),
+        (
+            "exact",
+            {"columns": (9000, 20), "is_sparse": True},
+            [JointCovariance(FLOAT64), EachView()],
+        ),
+        ("davidson", {"can_join": False}, [Products(PATIENCE), Products(PATIENCE), EachView()]),
     ],
     ids=str,
 )

@@ -17,11 +17,12 @@ from rgdfast._operators.gram import Gram
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.views import GramPencil, TwoViewPencil
 from rgdfast._passes.thin import norms
-from rgdfast._prepare.rank import ARITHMETIC, Rounding
-from rgdfast._rounding import TINY
+from rgdfast._prepare.rank import Rounding
+from rgdfast._rounding import ARITHMETIC, TINY
 
 FINE_MATRIX = 1e-10  # a matrix whose rounding is a larger share of a variance cannot show a rank
 FIRST_ORDER = 0.1  # errors add up while a matrix's rounding is below this share of any variance
+NEAR_MISS = 8  # times what is allowed: a matrix's real error is further than this below its bound
 
 
 class Canonical(NamedTuple):
@@ -39,13 +40,21 @@ class FittedPair(NamedTuple):
     weight: float
     effects: Array | None = None  # of each confound on each column
 
+    @property
+    def pairs(self) -> Estimate:
+        return self.found.pairs
+
+    def with_pairs(self, pairs: Estimate) -> "FittedPair":
+        return self._replace(found=self.found._replace(pairs=pairs))
+
 
 def require_enough_rows(
     dimensions: int, ranks: tuple[int, int], ridges: tuple[float, float]
 ) -> None:
     """Without a ridge, views that span too much of the rows' space correlate whatever the data."""
     free = [rank for rank, ridge in zip(ranks, ridges, strict=True) if not ridge]
-    if sum(free) + (len(free) == 1) > dimensions and all(ranks):
+    spanned = sum(free) + 1 if len(free) == 1 else sum(free)  # a ridged view counts as one column
+    if spanned > dimensions and all(ranks):
         raise InputError(
             f"The samples, with {dimensions} degree(s) of freedom, are too few for views of rank "
             f"{ranks[0]} and {ranks[1]}: they would correlate perfectly by chance alone.",
@@ -90,11 +99,12 @@ def judged(
     # In the user's units a large column hides the others' residuals, and at equal variances a
     # small one hides the large ones'. Each pair is judged in the units in which it does worse.
     measures = []
+    noise = None if gram is None else _core.weighted_sums(vectors * vectors, gram.noise)
     for units in np.ones((pencil.size, 1)), pencil.units[:, None]:
         sizes = np.maximum(norms(own * units), TINY)
         errors = norms(residuals * units) / sizes
-        if gram is not None:
-            errors += _gram_errors(gram, vectors, units[:, 0], sizes)
+        if noise is not None:  # each view's scores have variance 1 or less
+            errors += noise
         rounding = norms(allowance.entries * units) / sizes + is_zero * (allowance.value + run.tol)
         measures.append(np.array([errors, rounding]))
     plain, equal = (errors / (run.tol * values + rounding + TINY) for errors, rounding in measures)
@@ -102,7 +112,7 @@ def judged(
 
     # Where weights cancel, rounding excuses a large residual, but the correlation still has to be
     # known to `tol`. A matrix loses twice the digits that products with the data do.
-    blur = allowance.blur if gram is None else _core.weighted_sums(vectors * vectors, gram.noise)
+    blur = allowance.blur if noise is None else noise
     is_resolved = bool((blur <= run.tol * (values + is_zero) + 4 * ARITHMETIC).all())
     pairs = Estimate(values, vectors, errors, rounding, is_resolved)
     run.record(pairs)
@@ -146,15 +156,12 @@ def _allowance(
     return _Allowance(entries, value, blur + values * (typical[0] + typical[1]) ** 2)
 
 
-def _gram_errors(gram: Gram, vectors: Array, units: Array, sizes: Array) -> Array:
-    """What the matrix's rounding adds to a pair's error. Each view's scores have variance 1 or less."""
-    errors = _core.weighted_sums(vectors * vectors, gram.noise)
-    if gram.dither is None:
-        return errors
-    along = _core.weighted_sums(vectors * vectors, gram.dither)
-    dither, trace = (gram.dither * units**2).sum(), (gram.matrix.diagonal() * units**2).sum()
-    residual = 3 * np.sqrt(2 * dither + 2 * trace * along)
-    return errors + np.maximum(residual / sizes, 12 * np.sqrt(along))
+def _is_near_miss(pairs: Estimate, spectrum: Array, tol: float) -> bool:
+    """Whether they fail only by the bound on the matrix's rounding, and are the top k in spite of it."""
+    if is_converged(pairs, tol) or not pairs.excess(tol) <= NEAR_MISS:
+        return False
+    following = spectrum[len(pairs.values) :].max(initial=0)
+    return bool(pairs.values[-1] - following > 2 * pairs.errors.max())
 
 
 def _within_rank(C: Array, noise: float, rounding: Rounding, tol: float) -> Whitening:
@@ -177,9 +184,15 @@ def from_covariance(
     dimensions: int,
     k: int,
     run: Run,
+    *,
     hides_variance: Callable[[list[Whitening]], bool] | None = None,
+    unrounded: TwoViewPencil | None = None,
 ) -> Canonical:
-    """The centred rows span `dimensions`. `hides_variance` looks in the data for what was left out."""
+    """The centred rows span `dimensions`.
+
+    Where the data is at hand, `hides_variance` looks in it for what was left out, and `unrounded`
+    measures what the matrix's rounding has really done, for far less than a finer matrix costs.
+    """
     C, (x, y) = pencil.covariance, pencil.parts
     variances = np.where(pencil.variances > 0, pencil.variances, np.inf)
     plain, ridged, ranks, is_truncated = [], [], [], []
@@ -205,7 +218,11 @@ def from_covariance(
     spectrum, left, right = best_pairs(M, both_ranks, k, run)
     vectors = np.vstack([_core.matmul(ridged[0], left), _core.matmul(ridged[1], right)])
     pairs, covariances = judged(pencil, vectors, run, (is_truncated[0], is_truncated[1]), gram)
-    is_sure = is_rank_sure and is_first_order and pairs.is_settled
+    is_sure = is_rank_sure and is_first_order
+    if unrounded and is_sure and not any(is_truncated) and _is_near_miss(pairs, spectrum, run.tol):
+        pairs, covariances = judged(unrounded, vectors, run)
+        spectrum[:k] = pairs.values
+    is_sure = is_sure and pairs.is_settled
     if is_sure and any(is_truncated) and hides_variance and is_converged(pairs, run.tol):
         is_sure = not hides_variance(plain)
     if any(is_truncated) and not is_sure:  # what was left out could raise a correlation to 1

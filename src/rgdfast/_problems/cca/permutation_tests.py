@@ -28,7 +28,7 @@ class FittedView(NamedTuple):
     weights: Array
 
 
-class Fit(NamedTuple):
+class FittedRows(NamedTuple):
     """What tells the fitted rows from others."""
 
     views: tuple[FittedView, FittedView]
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
     tol: float
 
 
-def are_fitted_rows(fit: Fit, views: tuple[View, View]) -> bool:
+def are_fitted_rows(fit: FittedRows, views: tuple[View, View]) -> bool:
     """Whether these rows, unweighted, give the fitted means, variances and correlations."""
     if not views[0].data.rows == fit.rows == fit.total_weight:
         return False
@@ -59,10 +59,10 @@ def are_fitted_rows(fit: Fit, views: tuple[View, View]) -> bool:
 
 
 def permutation_tests(
-    tables: TwoTables, fit: Fit, design: Design, run: Run
+    tables: TwoTables, fit: FittedRows, design: Design, run: Run
 ) -> significance.Significance:
     """On the rows that were fitted."""
-    context, views = run.context, tables.views(run.context)
+    context, views = run.context, tables.views
     if not are_fitted_rows(fit, views):
         raise InputError(
             "These are not the rows that were fitted, or the fit had weights or other settings. "
@@ -71,7 +71,9 @@ def permutation_tests(
             "mismatch",
         )
     columns = sum(min(view.data.table.shape) for view in views)
-    context.require(32 * fit.rows * columns, "A permutation test", "Fit and test fewer rows.")
+    context.require(
+        32 * fit.rows * columns, "A permutation test", "FittedRows and test fewer rows."
+    )
     x, y = (whitened(view, run) for view in views)
     k = min(len(fit.correlations), x.rank, y.rank)
     if not k:

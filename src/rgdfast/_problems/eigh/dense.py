@@ -10,6 +10,7 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.pencil_verdict import measured
 from rgdfast._methods.roots import storage_noise
 from rgdfast._methods.shift_invert import require_rank
+from rgdfast._methods.subspace import rayleigh_ritz
 from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitening import whitening
 from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
@@ -25,8 +26,7 @@ class Constrained(InputError):
 
 
 def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
-    run.solver = "exact"
-    run.require(1 + (pencil.A.table is None))
+    run.require(2 if pencil.A.table is None else 1)  # an operator's entries take a product too
     A, B = pencil.A.dense(), pencil.B
     W, spacing = None, 0.0
     if B is not None:
@@ -37,13 +37,20 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
         if null.size:
             W = _condensed(A, B.dense(), W, null, NULL_SLACK * (noise + stored), run)
             # A null space that is not just rows of zeros is known only as well as B is stored.
-            spacing = stored * (null.shape[1] > (B.dense().diagonal() == 0).sum())
+            if null.shape[1] > (B.dense().diagonal() == 0).sum():
+                spacing = stored
         A = _core.matmul(W.T, _core.matmul(A, W))
         A = (A + A.T) / 2
     values, axes = top_pairs(A, k if pencil.target is None else len(A), run.context)
     axes = axes[:, pencil.order(values)[:k]]
     resolution = EPS[FLOAT64] * float(np.sqrt(np.einsum("ij,ij", A, A))) if k < len(A) else 0.0
-    pairs = measured(pencil, axes if W is None else _core.matmul(W, axes), run, resolution, spacing)
+    pairs = measured(
+        pencil,
+        axes if W is None else _core.matmul(W, axes),
+        run,
+        resolution=resolution,
+        spacing=spacing,
+    )
     run.record(pairs)
     return pairs
 
@@ -56,7 +63,7 @@ def _condensed(A: Array, B: Array, W: Array, null: Array, noise: float, run: Run
     sizes = np.einsum("ij,ij->j", reach, _core.matmul(np.abs(A), reach))
     N = null * nonzero_units_for(sizes)
     stiffness = _core.matmul(N.T, _core.matmul(A, N))
-    values, axes = top_pairs((stiffness + stiffness.T) / 2, len(stiffness), run.context)
+    values, axes = rayleigh_ritz(stiffness, run.context)
     is_stiff = np.abs(values) > noise
     stiff, shared = _core.matmul(N, axes[:, is_stiff]), _core.matmul(N, axes[:, ~is_stiff])
     # W - N (N'A N)^-1 N'A W

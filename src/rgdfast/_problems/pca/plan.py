@@ -8,7 +8,7 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Access
 from rgdfast._methods.corrected_gram import ARITHMETICS, block_width
 from rgdfast._methods.lanczos import capacity_for
-from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram, ExactGram, Route
+from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram, CovarianceRoute, ExactGram
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 
@@ -61,7 +61,7 @@ class Job(NamedTuple):
         return self.access.stored * costs.normal_product_work(*self[:3], columns, self.precision)
 
 
-def with_fallbacks(route: Route, job: Job) -> list[Route]:
+def with_fallbacks(route: CovarianceRoute, job: Job) -> list[CovarianceRoute]:
     """A block method gives way to the Gram matrix. The per-sample ones are asked for by name."""
     if isinstance(route, ExactGram):
         return [route, ExactGram(share=route.share)] if route.first == "shorts" else [route]
@@ -72,7 +72,7 @@ def with_fallbacks(route: Route, job: Job) -> list[Route]:
     return [route, ExactGram()] if isinstance(route, BlockKrylov) else [route]
 
 
-def iterates_on_rows(route: Route, job: Job) -> bool:
+def iterates_on_rows(route: CovarianceRoute, job: Job) -> bool:
     """Genotypes are stored by variants, so a step with Z Z' takes one read, and with Z'Z two."""
     is_across = job.access.is_packed and job.access.axis == 1 and job.axis == 0
     if not (is_across and isinstance(route, BlockKrylov)):
@@ -102,7 +102,7 @@ def _most_share(job: Job, sampled: Array | None) -> float:
     return float(sampled[-1]) * len(sampled) / job.k
 
 
-def for_a_share(job: Job, sampled: Array | None, share: float) -> Route:
+def for_a_share(job: Job, sampled: Array | None, share: float) -> CovarianceRoute:
     """One Gram matrix, whose eigenvalues say how many components there are."""
     is_rounded = _suits_shorts(job, _most_share(job._replace(k=job.size), sampled))
     return ExactGram("shorts" if is_rounded else "usual", share)
@@ -118,7 +118,7 @@ def _suits_shorts(job: Job, share: float) -> bool:
     return noise < job.tol * share and saving > costs.lapack_work(job.size, job.k) / 2
 
 
-def plan(job: Job, sampled: Array | None = None) -> list[Route]:
+def plan(job: Job, sampled: Array | None = None) -> list[CovarianceRoute]:
     if not job.holds_gram and 3 * job.k < job.size:
         return [BlockKrylov()]
     if job.access.stored * job.size + job.size**3 < WORTH_PLANNING:
@@ -136,7 +136,7 @@ def plan(job: Job, sampled: Array | None = None) -> list[Route]:
     return with_fallbacks(BlockKrylov() if 4 * steps < allowed else direct, job)
 
 
-def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
+def _best_direct(job: Job, share: float = 1) -> tuple[CovarianceRoute, float]:
     """The cheapest route through a Gram matrix, for a k-th eigenvalue of at most `share`."""
     decomposing = costs.SERIAL * costs.eigensolver_work(job.size, job.k)
     if job.is_eight_bit:
@@ -144,7 +144,7 @@ def _best_direct(job: Job, share: float = 1) -> tuple[Route, float]:
     float32_noise = PRODUCT_ROUNDINGS * EPS[FLOAT32] / job.size
     in_float64 = job.precision == FLOAT32 and share * job.tol < float32_noise
     exact = job.gram_work(precision=FLOAT64 if in_float64 else None)
-    routes: dict[Route, float] = {
+    routes: dict[CovarianceRoute, float] = {
         ExactGram("float64" if in_float64 else "usual"): exact + decomposing
     }
     if not job.can_correct and _suits_shorts(job, share / FAINT_TAIL):

@@ -1,8 +1,6 @@
 """A table's principal axes, sought in the smaller of its two dimensions."""
 
-import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +8,22 @@ import numpy as np
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import densified
-from rgdfast._methods.driver import Run, first_converged
+from rgdfast._methods.driver import Run
 from rgdfast._methods.jacobi import jacobi
+from rgdfast._methods.routes import Goal, Known, Route, first_converged
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import Covariance, DataOperator, Dual
 from rgdfast._passes.thin import inner, make_orthonormal, norms
 from rgdfast._prepare.options import Options
-from rgdfast._prepare.rank import ARITHMETIC, Rounding
+from rgdfast._prepare.rank import Rounding
 from rgdfast._prepare.standardised import Standardised
 from rgdfast._problems.pca import plan
-from rgdfast._problems.pca.routes import Route
-from rgdfast._rounding import JACOBI_FACTOR, LIFT_ROUNDINGS
+from rgdfast._problems.pca.routes import CovarianceRoute
+from rgdfast._rounding import ARITHMETIC, JACOBI_FACTOR, LIFT_ROUNDINGS
 from rgdfast._runtime.context import Context
 
 UNITS_APART = "The columns' units are too far apart for float64: pass scale=True, or rescale them."
+LIFT_PASSES = 1  # from the vectors of Z Z' to those of Z'Z
 FAINT = 1e-12  # of the total: a lifted vector with less variance may be mostly a larger one's
 
 
@@ -57,6 +57,40 @@ class _Lift(NamedTuple):
     left: Array  # the u that make those entries positive
 
 
+class _OnRows(NamedTuple):
+    """A route that is taken with Z Z', although the problem is posed with Z'Z."""
+
+    route: CovarianceRoute
+    problem: "Problem"
+
+    @property
+    def solver(self) -> str:
+        return self.route.solver
+
+    def find(self, operator: DataOperator, goal: Goal, run: Run) -> Estimate:
+        dual = Dual(operator.data)
+        found = self.route.find(dual, goal._replace(earlier=None), run.reserving(LIFT_PASSES))
+        return self.problem.lifted(dual, found, goal.k)
+
+
+class _Jacobi:
+    """The last resort, where some columns dwarf the rest."""
+
+    solver = "exact"
+
+    def find(self, data: Standardised, goal: Goal, run: Run) -> Estimate:
+        found = _measured(data, jacobi(data, goal.k, run))
+        run.record(found)
+        rounding = data.rounding._replace(arithmetic=JACOBI_FACTOR * data.rounding.arithmetic)
+        return within_rank(found, rounding, run.tol)._replace(advice=UNITS_APART)
+
+
+def _measured(data: Standardised, found: Estimate) -> Estimate:
+    vectors = found.vectors.astype(FLOAT64)
+    errors = norms(Covariance(data).apply(vectors) - vectors * found.values)
+    return found._replace(errors=errors, is_measured=True)
+
+
 class Problem:
     """The top pairs of Z'Z over its trace. A route of None leaves the choice to the planner."""
 
@@ -65,14 +99,17 @@ class Problem:
 
     def __init__(
         self,
-        route: Route | None,
+        route: CovarianceRoute | None,
         table: Table,
         options: Options,
         k: int,
         run: Run,
+        *,
         start: Array | None = None,
+        needs_moments: bool = True,
     ) -> None:
-        self.route, self.run, self.start = route, run, start
+        self.route, self.run, self._goal = route, run, Goal(k, start, None, needs_moments)
+        run.solver = ""
         if table.is_sparse and not table.access.is_remote and self._wants_dense_blocks(table, k):
             table = densified(table)
         self.data = Standardised(table, options, run.precision, run.context)
@@ -80,7 +117,7 @@ class Problem:
         can_transpose &= start is None and not table.access.is_remote
         is_wide = can_transpose and table.shape[1] > table.shape[0]
         self.operator: DataOperator = (Dual if is_wide else Covariance)(self.data)
-        run.reserved, run.context.most_passes = is_wide, run.max_passes
+        self.search = run.reserving(LIFT_PASSES) if is_wide else run  # for the operator's pairs
 
     def _wants_dense_blocks(self, table: Table, k: int) -> bool:
         if self.route is None:
@@ -88,11 +125,18 @@ class Problem:
         return self.route.needs_dense_blocks
 
     def job(self, k: int) -> plan.Job:
-        table, operator, run = self.data.table, self.operator, self.run
-        layout = table.shape, table.access, int(operator.transposed)
-        limits = run.tol, run.spare_passes, run.context.memory
+        table, operator, run = self.data.table, self.operator, self.search
         return plan.Job(
-            *layout, operator.precision, k, *limits, operator.is_eight_bit, operator.takes_stride
+            shape=table.shape,
+            access=table.access,
+            axis=int(operator.transposed),
+            precision=operator.precision,
+            k=k,
+            tol=run.tol,
+            spare_passes=run.spare_passes,
+            memory=run.context.memory,
+            is_eight_bit=operator.is_eight_bit,
+            takes_stride=operator.takes_stride,
         )
 
     def sampled_spectrum(self, job: plan.Job) -> Array | None:
@@ -100,51 +144,50 @@ class Problem:
             return None
         return self.operator.sampled_spectrum(plan.sampled_count(job))
 
-    def _routes(self, k: int) -> list[Callable[[], Estimate]]:
+    def _plan(
+        self, k: int, route: CovarianceRoute | None
+    ) -> tuple[list[Route[DataOperator, Estimate]], Goal]:
         """For as many of the operator's top k pairs as can be more than zero."""
         operator = self.operator
-        k = min(k, operator.size - (operator.transposed and self.data.options.center))
-        job = self.job(k)
-        if self.route is not None:
-            routes = plan.with_fallbacks(self.route, job)
-        else:
+        loses_a_dimension = operator.transposed and self.data.options.center
+        job = self.job(min(k, operator.size - 1 if loses_a_dimension else operator.size))
+        if route is None:
             routes = plan.plan(job, self.sampled_spectrum(job))
-        return [partial(self._follow, route, job) for route in routes]
+        else:
+            routes = plan.with_fallbacks(route, job)
+        goal = self._goal if self._goal.k == job.k else self._goal._replace(k=job.k)
+        if goal.start is None and plan.iterates_on_rows(routes[0], job):
+            return [_OnRows(routes[0], self), *routes[1:]], goal
+        return list(routes), goal
 
-    def _follow(self, route: Route, job: plan.Job) -> Estimate:
-        if self.start is not None or not plan.iterates_on_rows(route, job):
-            return route.find(self.operator, job.k, self.run, self.start)
-        dual, self.run.reserved = Dual(self.data), 1
-        return self._lifted(dual, route.find(dual, job.k, self.run, None), job.k)
-
-    def find(self, k: int) -> Estimate:
+    def find(self, k: int, route: CovarianceRoute | None) -> Estimate:
         """The operator's own pairs, to the accuracy that its methods can see."""
-        return first_converged(self._routes(k), self.run)
+        routes, goal = self._plan(k, route)
+        return first_converged(routes, self.operator, goal, self.search)
 
     def solve(self, k: int, found: Estimate | None = None) -> Estimate:
         """The answer. `found` is what `find` has given already."""
-        answer = first_converged(self._attempts(k, found), self.run)
-        self.run.context.most_passes = math.inf
-        return answer
+        operator, run = self.operator, self.run
+        with run.within_budget():
+            if isinstance(operator, Dual):
+                found = found or self.find(k, self.route)
+                answer = self._finished(self.lifted(operator, found, k))
+            elif found is not None:
+                answer = self._finished(found)
+            else:
+                routes, goal = self._plan(k, self.route)
+                useful = takewhile(lambda _: not self._needs_jacobi, routes)
+                answer = first_converged(useful, operator, goal, run, self._finished)
+            if not self._needs_jacobi:
+                return answer
+            last: list[Route[Standardised, Estimate]] = [Known(answer), _Jacobi()]
+            return first_converged(last, self.data, Goal(k), run)
 
     def left_vectors(self, answer: Estimate, components: Array) -> Array | None:
         """The eigenvectors of Z Z', with the components' signs, if the answer was lifted from them."""
         if self._lift is None or self._lift.right is not answer.vectors or not answer.values[-1]:
             return None
         return self._lift.left * np.sign(components[self._lift.peaks])
-
-    def _attempts(self, k: int, found: Estimate | None) -> Iterator[Callable[[], Estimate]]:
-        if isinstance(dual := self.operator, Dual):
-            yield lambda: self._finished(self._lifted(dual, found or self.find(k), k))
-        elif found is not None:
-            yield partial(self._finished, found)
-        else:
-            for route in self._routes(k):
-                yield lambda route=route: self._finished(route())  # type: ignore[misc]
-                if self._needs_jacobi:
-                    break
-        if self._needs_jacobi:
-            yield partial(self._by_jacobi, k)
 
     def _finished(self, found: Estimate) -> Estimate:
         """The answer as it is returned, with errors that hold entry by entry."""
@@ -156,30 +199,17 @@ class Problem:
             return answer
         # The methods' own bounds allow eps of the largest value, and their resolution is its square.
         # Where one column dwarfs the rest, that is more than the small pairs may have.
-        self._needs_jacobi, self.run.advice = True, UNITS_APART
+        self._needs_jacobi = True
         if rounding.floor < rounding.resolution and found.values[-1] * tol < rounding.resolution:
-            return answer._replace(is_settled=False)
+            return answer._replace(is_settled=False, advice=UNITS_APART)
         allowed = tol * answer.values + answer.rounding
         if (allowed > EPS[FLOAT64] * found.values[0]).all() and is_converged(answer, tol):
             return answer
         if not self.run.affords(2):
-            self.run.advice = Run.advice
             return answer._replace(is_measured=False)
-        return within_rank(self._measured(found), rounding, tol)
+        return within_rank(_measured(self.data, found), rounding, tol)._replace(advice=UNITS_APART)
 
-    def _measured(self, found: Estimate) -> Estimate:
-        vectors = found.vectors.astype(FLOAT64)
-        errors = norms(Covariance(self.data).apply(vectors) - vectors * found.values)
-        return found._replace(errors=errors, is_measured=True)
-
-    def _by_jacobi(self, k: int) -> Estimate:
-        found = self._measured(jacobi(self.data, k, self.run))
-        self.run.record(found)
-        rounding = self.data.rounding
-        rounding = rounding._replace(arithmetic=JACOBI_FACTOR * rounding.arithmetic)
-        return within_rank(found, rounding, self.run.tol)
-
-    def _lifted(self, dual: Dual, found: Estimate, k: int) -> Estimate:
+    def lifted(self, dual: Dual, found: Estimate, k: int) -> Estimate:
         """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""
         values, tol = found.values, self.run.tol
         unresolved = 0 if is_converged(found, tol) else dual.noise(values[0], self.run.precision)
@@ -191,7 +221,6 @@ class Problem:
         lengths = np.sqrt(values[:real]) * np.sqrt(self.data.squares)
         weights[:, :real] = found.vectors[:, :real] / lengths
         vectors = dual.lift(weights, precision)
-        self.run.reserved = 0
         if real and values[real - 1] < FAINT:
             real = _count_distinct(vectors[:, :real], dual.context)
             make_orthonormal(vectors[:, :real], real, self.run.rng, dual.context)

@@ -3,23 +3,27 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from rgdfast._checks import Array
 from rgdfast._methods.corrected_gram import corrected_gram
 from rgdfast._methods.driver import Run
 from rgdfast._methods.gram import Arithmetic, exact_gram
 from rgdfast._methods.krylov import krylov
+from rgdfast._methods.routes import Goal
+from rgdfast._methods.routes import Route as _Route
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
 
 
-class Route(Protocol):
+class CovarianceRoute(_Route[DataOperator, Estimate], Protocol):
     @property
     def needs_dense_blocks(self) -> bool: ...
 
     @property
     def works_in_either_dimension(self) -> bool: ...
 
-    def find(self, operator: DataOperator, k: int, run: Run, start: Array | None) -> Estimate: ...
+    def find(self, operator: DataOperator, goal: Goal, run: Run, /) -> Estimate: ...
+
+
+Route = CovarianceRoute
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,12 @@ class ExactGram:
     first: Arithmetic = "usual"  # to be tried
     share: float | None = None  # of the variance, if that and not k is what is wanted
 
+    solver = "exact"
     needs_dense_blocks = False
     works_in_either_dimension = True
 
-    def find(self, operator: DataOperator, k: int, run: Run, start: Array | None) -> Estimate:
-        return exact_gram(operator, k, run, self.first, self.share)
+    def find(self, operator: DataOperator, goal: Goal, run: Run) -> Estimate:
+        return exact_gram(operator, goal.k, run, self.first, self.share)
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,12 @@ class CorrectedGram:
     bits: int = 8
     stride: int = 1  # between the rows of the noisy matrix
 
+    solver = "davidson"
     needs_dense_blocks = True
     works_in_either_dimension = True
 
-    def find(self, operator: DataOperator, k: int, run: Run, start: Array | None) -> Estimate:
-        return corrected_gram(operator, k, run, self.bits, self.stride)
+    def find(self, operator: DataOperator, goal: Goal, run: Run) -> Estimate:
+        return corrected_gram(operator, goal.k, run, self.bits, self.stride)
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,11 @@ class BlockKrylov:
     block_size: int | None = None
     patience: float | None = None
 
+    solver = "krylov"
     needs_dense_blocks = False
     works_in_either_dimension = True
 
-    def find(self, operator: DataOperator, k: int, run: Run, start: Array | None) -> Estimate:
-        return krylov(operator, k, run, start, self.block_size, self.patience)
+    def find(self, operator: DataOperator, goal: Goal, run: Run) -> Estimate:
+        return krylov(
+            operator, goal.k, run, goal.start, block_size=self.block_size, patience=self.patience
+        )

@@ -8,20 +8,26 @@ from rgdfast._problems.pca.plan import for_a_share, gram_is_cheapest
 from rgdfast._problems.pca.problem import Problem
 from rgdfast._problems.pca.routes import ExactGram
 
-FIRST_COUNT = 16
+FIRST_COUNT = 16  # components: a cache line of them costs little more than one
 
 
 def solve_for_share(problem: Problem, share: float) -> Estimate:
-    operator, run = problem.operator, problem.run
+    with problem.run.within_budget():
+        return _widening(problem, share)
+
+
+def _widening(problem: Problem, share: float) -> Estimate:
+    """Solves for more and more components, unless one Gram matrix can give them all."""
+    operator, run, route = problem.operator, problem.search, problem.route
     most = min(operator.table.shape)
     k = min(FIRST_COUNT, most)
     while True:
         job = problem.job(k)
-        if isinstance(problem.route, ExactGram):
-            problem.route = ExactGram(share=share)
-        elif problem.route is None and gram_is_cheapest(job):
-            problem.route = for_a_share(job, problem.sampled_spectrum(job), share)
-        found = problem.find(k)
+        if isinstance(route, ExactGram):
+            route = ExactGram(share=share)
+        elif route is None and gram_is_cheapest(job):
+            route = for_a_share(job, problem.sampled_spectrum(job), share)
+        found = problem.find(k, route)
         values, k = found.values, max(k, len(found.values))
         needed = count_for_share(values, share)
         if needed <= len(values) or k == most or values[-1] <= operator.floor:

@@ -48,14 +48,13 @@ def operator_triplets(matrix: Any, k: int, run: Run) -> Triplets:
     operator = NormalMatrix(matrix, run.context)
     if run.precision == FLOAT64:
         operator.precision = FLOAT64
-    run.reserved = operator.passes_to_apply()
-    found = krylov(operator, k, run)
+    found = krylov(operator, k, run.reserving(operator.passes_to_apply()))
 
     right = found.vectors.astype(FLOAT64)
     images = operator.times(right)
     errors = norms(operator.transposed_times(images) - right * found.values)
     is_settled = as_answer(found, operator.rounding, run.tol).is_settled
-    found = found._replace(errors=errors, is_settled=is_settled, is_measured=True)
+    found = found._replace(errors=errors, is_settled=is_settled, is_measured=True, solver="krylov")
     found = within_rank(found, operator.rounding, run.tol)
     values = np.sqrt(found.values)
     left = images / np.where(values > 0, values, np.inf)
