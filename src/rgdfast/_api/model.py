@@ -21,7 +21,7 @@ from rgdfast._prepare.pipeline import Pipeline
 from rgdfast._prepare.scaling import Scaling
 from rgdfast._prepare.stage import NO_STEPS, Staged
 from rgdfast._prepare.sweep import chosen, widened
-from rgdfast._rounding import TINY, precision_to_store, sign_slack
+from rgdfast._rounding import TINY, orient, precision_to_store
 from rgdfast._runtime.context import Context
 
 
@@ -42,7 +42,7 @@ def component_attributes(
     """
     precision = precision_to_store(found.values, found.vectors, precision)
     components = _core.transposed(found.vectors, precision)
-    _core.orient(components, sign_slack(report.tol))
+    orient(components, report.tol)
     shares, (k, size) = found.values.tolist(), components.shape
     variances, left_out = found.values * total, min(rows, size) - k
     rest = max(0.0, 1 - math.fsum(shares)) * total if shares[-1] else 0.0

@@ -18,7 +18,7 @@ from rgdfast._prepare.stage import NO_STEPS, Staged
 from rgdfast._prepare.standardised import Columns
 from rgdfast._prepare.sweep import chosen
 from rgdfast._problems.pca.problem import Problem
-from rgdfast._problems.pca.routes import ExactGram, Route
+from rgdfast._problems.pca.routes import CovarianceRoute, ExactGram
 from rgdfast._problems.pca.share import solve_for_share
 from rgdfast._problems.pca.small import solve_small
 from rgdfast._runtime.context import Context
@@ -197,7 +197,7 @@ class PCA(PrincipalComponents):
 
 
 def _solved(
-    data: Staged, n_components: object, route: Route | None, run: Run
+    data: Staged, n_components: object, route: CovarianceRoute | None, run: Run
 ) -> tuple[dict[str, Any], Array | None]:
     table, options, taken, problem = data.base, data.options, data.taken, None
     (rows, size), (k, share) = table.shape, _wanted(n_components, table.shape)
@@ -239,7 +239,7 @@ def _empty_columns(columns: Columns, features: Array | None) -> Array | None:
     return empty if features is None else features[empty]
 
 
-def _route_for(solver: Any) -> Route | None:
+def _route_for(solver: Any) -> CovarianceRoute | None:
     if isinstance(solver, str) and solver in ("auto", "exact"):
         return None if solver == "auto" else ExactGram()
     from rgdfast import solvers  # the per-sample methods would add to every start-up

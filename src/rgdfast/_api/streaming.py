@@ -126,10 +126,9 @@ class Streaming(Estimator):
             )
         return summary
 
-    def _run_for(self, summary: Summary, seed: int = 0) -> Run:
+    def _run_for(self, seed: int = 0) -> Run:
         context = Context(self.n_threads, max(self._context().memory, LEAST_MEMORY_TO_SOLVE))
         run = Run(context, FLOAT32 if self._is_narrow else FLOAT64, random_state=seed)
-        run.solver = summary.name
         run.context.count(self._stream.passes)
         return run
 

@@ -36,6 +36,8 @@ from rgdfast._problems.streams.summary import Summary
 from rgdfast._problems.streams.top_pair import TopPairSummary
 from rgdfast._stats.intervals import STILL_TRAVELLING, first_vector_intervals
 
+ILL_CONDITIONED = "A view is too ill-conditioned for its covariance matrix. Pass a ridge."
+
 
 class StreamingCCA(Streaming, CanonicalPairs):
     """CCA in one pass, over batches of any size.
@@ -148,12 +150,11 @@ class StreamingCCA(Streaming, CanonicalPairs):
 
     def _solve(self) -> None:
         summary = self._final_summary()
-        moments, run = summary.moments, self._run_for(summary)
+        moments, run = summary.moments, self._run_for()
         moments.require_no_underflow(needs_every_column=True)
         if isinstance(summary, KeptRows):
             self._solve_from_rows(summary, run)
             return
-        run.advice = "A view is too ill-conditioned for its covariance matrix. Pass a ridge."
         scale = moments.scales(self.scale)[0]
         if isinstance(summary, Scatter):
             found = self._exact_pairs(summary, scale, run)
@@ -173,6 +174,9 @@ class StreamingCCA(Streaming, CanonicalPairs):
                 warn(f"{summary.name} only estimates the pair. Call fit to start afresh, exactly.")
         variances = moments.squares / scale**2 / moments.divisor
         fitted = FittedPair(found, (moments.columns.mean, scale.copy(), variances), moments.count)
+        fitted = fitted.with_pairs(
+            fitted.pairs._replace(solver=summary.name, advice=ILL_CONDITIONED)
+        )
         attributes = pair_attributes(fitted, self.n_features_in_, run.precision, run)
         vars(self).update(attributes, n_samples_=self.n_samples_seen_)
 

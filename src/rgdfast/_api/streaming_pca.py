@@ -31,6 +31,8 @@ from rgdfast._runtime.context import Context
 from rgdfast._stats.intervals import first_vector_intervals
 from rgdfast.solvers import Krasulina, Oja
 
+BLURRED = "Rounding in the batches already seen has blurred the smallest variances."
+
 
 class StreamingPCA(Streaming, PrincipalComponents):
     """PCA in one pass, over batches of any size.
@@ -210,9 +212,9 @@ class StreamingPCA(Streaming, PrincipalComponents):
         if self.n_components is None:
             settings = settings._replace(k=min(settings.k, rows))
         moments.require_no_underflow(needs_every_column=settings.scale)
-        run = self._run_for(summary, settings.seed)
-        run.advice = "Rounding in the batches already seen has blurred the smallest variances."
+        run = self._run_for(settings.seed)
         found = summary.answer(settings, rows, run)
+        found = found._replace(solver=summary.name, advice=found.advice or BLURRED)
         was_asked_to_estimate = self.solver != "auto" and not found.is_measured
         report = run.report(found, quietly=was_asked_to_estimate)
 

@@ -16,7 +16,7 @@ from rgdfast._methods.dense import top_pairs
 from rgdfast._passes import products, sums
 from rgdfast._passes.loader import Recipe
 from rgdfast._passes.thin import combine, extend_basis, inner, make_orthonormal, random_columns
-from rgdfast._prepare.rank import ARITHMETIC
+from rgdfast._rounding import ARITHMETIC
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.costs import gram_bytes
 

@@ -125,10 +125,12 @@ class History(PCASummary):
 
     def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
         k, factors = settings.k, self.moments.scales(settings.scale)[1]
-        run.advice = "Its summary of the rows is approximate. Call fit to start afresh, exactly."
+        advice = "Its summary of the rows is approximate. Call fit to start afresh, exactly."
         axes, singular, _ = np.linalg.svd(self.factor * factors[:, None], full_matrices=False)
         errors = np.full(k, self.dropped)
-        return Estimate(singular[:k] ** 2, axes[:, :k].copy(), errors, is_measured=False)
+        return Estimate(
+            singular[:k] ** 2, axes[:, :k].copy(), errors, is_measured=False, advice=advice
+        )
 
 
 def _nystrom(basis: Array, images: Array, context: Context) -> Array:

@@ -145,6 +145,4 @@ class KeptRows(Summary):
             weights = as_frequencies(weights)
         options = Options(center=settings.center, scale=settings.scale, weights=weights)
         own = Run(run.context.aside(), run.precision, random_state=settings.seed)
-        found = Problem(None, self.table(), options, settings.k, own).solve(settings.k)
-        run.advice = own.advice if own.advice != Run.advice else run.advice
-        return found
+        return Problem(None, self.table(), options, settings.k, own).solve(settings.k)

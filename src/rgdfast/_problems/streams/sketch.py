@@ -132,11 +132,11 @@ class Sketch(PCASummary):
         factors = self.moments.scales(settings.scale)[1]
         rows = self.rows if settings.center else np.vstack([self.rows, self.moments.mean_row])
         found = pairs_of_rows(rows * factors, settings.k, run)
-        run.advice = (
+        advice = (
             f"memory held only {self.width} directions of the rows. The exact answer needs "
             f"{format_bytes(scatter_bytes(len(factors)))}, or `PCA` on data that can be read again."
         )
-        return found._replace(errors=found.errors + self._bound_for(factors))
+        return found._replace(errors=found.errors + self._bound_for(factors), advice=advice)
 
 
 def _cut(rows: Array, width: int, context: Context) -> tuple[Array, float]:

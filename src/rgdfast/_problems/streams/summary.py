@@ -76,4 +76,5 @@ def pairs_of_rows(rows: Array, k: int, run: Run) -> Estimate:
     """The top k pairs of rows'rows, by `PCA`'s routes, with most of `tol` to spare."""
     problem = Problem(None, ArrayTable(rows), Options(center=False), k, run.inner(run.tol / 10))
     found = problem.solve(k)
-    return found.times(trace_of(problem.data))
+    # Its advice would be about these rows, which are not the user's.
+    return found.times(trace_of(problem.data))._replace(advice="")

@@ -38,7 +38,9 @@ class TopPairSummary(Summary):
         start = np.random.default_rng(seed).standard_normal(size)
         return cls(
             no_moments(size),
-            initial_state(start, split, np.ones(size), quotient, None, None),
+            initial_state(
+                start, split, np.ones(size), quotient=quotient, step=None, batch_size=None
+            ),
             split,
         )
 
