@@ -50,10 +50,10 @@ endforeach
 
 # Whatever its folder, each module is built as rgdfast._core.NAME.
 modules = [
-  'dense/basis', 'dense/linalg', 'dense/permuted', 'dense/reduction', 'dense/secular',
+  'dense/basis', 'dense/linalg', 'dense/pairs', 'dense/permuted', 'dense/reduction', 'dense/secular',
   'factor/cholesky',
   'gradient/steps',
-  'many/batch', 'many/gaps', 'many/small', 'many/top_pairs',
+  'many/batch', 'many/gaps', 'many/small', 'many/top_pairs', 'many/verdict',
   'runtime/base',
   'tiles/calls', 'tiles/decimals', 'tiles/sparse', 'tiles/thin', 'tiles/tiles', 'tiles/transform',
 ]

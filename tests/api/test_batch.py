@@ -79,6 +79,17 @@ def test_one_bad_problem_touches_no_other(value):
     np.testing.assert_array_equal(result.components[result.ok], clean.components[result.ok])
 
 
+@pytest.mark.parametrize("usual", [0, 40])
+def test_problems_that_float32_cannot_sum_are_summed_in_float64(usual):
+    spiked = np.outer(0.7 * np.sign(gaussian(1024)), (-1.0) ** np.arange(24))
+    spiked[::128] = 140
+    stack = np.array([decaying(1024, 24)] * usual + [spiked] * 3, "f4")
+    result = rf.batch_pca(stack, 2)
+    np.testing.assert_allclose(
+        result.explained_variance[-1], truth(stack[-1]).variances[:2], rtol=1e-4
+    )
+
+
 def test_problems_with_too_few_rows_are_flagged():
     X = gaussian(9, 4)
     with pytest.warns(rf.ConvergenceWarning, match="3 of 4 problems"):

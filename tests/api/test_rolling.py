@@ -98,7 +98,7 @@ def test_weights_without_gaps(halflife, window):
 
 @pytest.mark.usefixtures("compiled_only")
 @pytest.mark.parametrize("center", [True, False])
-@pytest.mark.parametrize("window", [1500])
+@pytest.mark.parametrize("window", [1500, None])
 def test_a_column_keeps_its_mean_after_its_weights_underflow(window, center):
     X = decaying(1510, 4) + 5
     X[100:, 0] = np.nan
@@ -109,6 +109,54 @@ def test_a_column_keeps_its_mean_after_its_weights_underflow(window, center):
     assert result.ok[-10:].all()
     np.testing.assert_allclose(result.mean[-10:, 0], mean * center, rtol=1e-13)
     np.testing.assert_allclose(result.components[-10:], filled.components[-10:], atol=1e-7)
+
+
+@pytest.mark.usefixtures("compiled_only")
+@pytest.mark.parametrize("window", [990, None])
+@pytest.mark.parametrize("halflife", [2, 10])
+def test_a_column_that_stopped_long_ago_is_still_scaled(halflife, window):
+    X = (decaying(1000, 4) + 5).astype("f4")
+    X[300:, 0] = np.nan
+    result = rf.rolling_pca(X, window, 2, halflife=halflife, min_periods=20, scale=True)
+    assert result.ok.all()
+    rows = X[-(window or 1000) :].astype(float)
+    weights = 0.5 ** (np.arange(len(rows))[::-1] / halflife)
+    mean = weights @ np.nan_to_num(rows) / (weights @ ~np.isnan(rows))
+    centred = np.nan_to_num(rows - mean)
+    covariance = centred.T * weights @ centred / (weights.sum() - 1)
+    scale = np.sqrt(covariance.diagonal())
+    expected = np.linalg.eigvalsh(covariance / np.outer(scale, scale))[:-3:-1]
+    np.testing.assert_allclose(result.mean[-1], mean, rtol=1e-12)
+    np.testing.assert_allclose(result.scale[-1], scale, rtol=1e-10)
+    np.testing.assert_allclose(result.explained_variance[-1], expected, rtol=1e-4)
+
+
+@pytest.mark.usefixtures("compiled_only")
+@pytest.mark.parametrize("halflife", [None, 400.0])
+def test_long_running_sums_are_right_on_periodic_rows(halflife):
+    """They are set aside several times on the way."""
+    X = np.tile(decaying(7, 3) + 0.1, (10_000, 1))
+    result = rf.rolling_pca(X, None, 2, halflife=halflife, min_periods=7)
+    assert result.ok.all()
+    for stop in 700, 33_333, 69_000, 70_000:
+        weights = halflife and 0.5 ** (np.arange(stop)[::-1] / halflife)
+        expected = truth(X[:stop], weights=weights).variances[:2]
+        np.testing.assert_allclose(result.explained_variance[stop - 7], expected, rtol=1e-12)
+
+
+@pytest.mark.usefixtures("compiled_only")
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": True}, {"scale": True, "center": False}], ids=str
+)
+@pytest.mark.parametrize(("window", "halflife"), [(30, None), (30, 9), (None, 9)])
+def test_a_constant_columns_loadings_are_zero(window, halflife, options):
+    X = decaying(60, 6) + 3
+    X[:, 2], X[:, 4] = 1.7e200, 0
+    result = rf.rolling_pca(X, window, 2, halflife=halflife, **options)
+    without = rf.rolling_pca(X[:, [0, 1, 3, 5]], window, 2, halflife=halflife, **options)
+    assert result.ok.all()
+    assert not result.components[:, :, [2, 4]].any()
+    np.testing.assert_allclose(result.explained_variance, without.explained_variance, rtol=1e-8)
 
 
 @pytest.mark.parametrize("window", [30, None])
@@ -137,7 +185,7 @@ def test_wide_windows_start_from_the_last(window, k, options):
 def test_nearly_every_wide_window_is_found_from_the_last(window, periods, monkeypatch):
     X = gaussian(320, 2) @ gaussian(2, 290, seed=1) + 0.3 * gaussian(320, 290, seed=2)
     warm = rf.rolling_pca(X, window, 2, min_periods=periods)
-    monkeypatch.setattr("rgdfast._runtime.costs.warm_steps", lambda *_: 0)
+    monkeypatch.setattr("rgdfast._problems.many.costs.warm_steps", lambda *_: 0)
     direct = rf.rolling_pca(X, window, 2, min_periods=periods)
     np.testing.assert_allclose(warm.components, direct.components, atol=1e-7)
     assert (warm.components != direct.components).any(axis=(1, 2)).mean() > 0.9

@@ -2,6 +2,13 @@ cimport cython
 
 from .base cimport Scratch
 from .kernels cimport Gaps, Index, Matrix
+from .standardiser cimport Standardiser
+
+cdef struct Pairs:  # the top k of a standardised problem's matrix
+    const double *values
+    const double *vectors  # as rows
+    Index step  # between two entries of either
+    double residual  # the largest |C v - t v|
 
 
 @cython.final
@@ -20,7 +27,8 @@ cdef class Problems:
 cdef class Answers:
     cdef object owners
     cdef Index count, k, d, component_size
-    cdef double slack
+    cdef bint center, scale
+    cdef double tol, slack
     cdef char *components
     cdef double *variances
     cdef double *totals
@@ -28,5 +36,5 @@ cdef class Answers:
     cdef double *scales
     cdef char *solved
 
-    cdef void write(self, Index index, const double *values, const double *V, Index step,
-                    const double *factor, double total) noexcept nogil
+    cdef void aim(self, Index index, Standardiser *standardiser, double *work) noexcept nogil
+    cdef void offer(self, Index index, Pairs found, const Standardiser *standardiser) noexcept nogil

@@ -14,7 +14,7 @@ from rgdfast._io.opening import check_table, open_table
 from rgdfast._methods.driver import warn
 from rgdfast._prepare.filled import filled
 from rgdfast._prepare.options import missing_code, require_possible
-from rgdfast._problems.many.batches import Batch, Settings
+from rgdfast._problems.many.batches import Batch, Matrices, Settings
 from rgdfast._runtime.context import Context
 
 
@@ -33,7 +33,9 @@ class BatchResult(NamedTuple):
     dates: Any = None  # of each window's last row: a frame's labels, or else its position
 
 
-def result_of(batch: Batch, scores: Any, columns: Any, dates: Any = None) -> BatchResult:
+def result_of(
+    batch: Batch, scores: Matrices | None, columns: Any, dates: Any = None
+) -> BatchResult:
     """Warns once if any problem has failed."""
     errors = dict(sorted(batch.errors.items()))
     if errors:
@@ -80,7 +82,9 @@ def batch_pca(
         dtypes, lengths = [matrices.dtype], np.full(len(matrices), matrices.shape[1])
     else:
         dtypes, lengths = [own.dtype for own in matrices], np.array(list(map(len, matrices)))
-    settings = checked_settings(k, center, scale, missing, dtypes, len(matrices))
+    settings = checked_settings(
+        dtypes, len(matrices), k=k, center=center, scale=scale, missing=missing
+    )
     batch = Batch(matrices, settings, precision_for(*set(dtypes)), context)
     if batch.suits_sums(rows := float(lengths.mean())):
         batch.solve_by_sums(rows)
@@ -91,7 +95,7 @@ def batch_pca(
 
 
 def checked_settings(
-    k: Any, center: Any, scale: Any, missing: Any, dtypes: list[Dtype], count: int
+    dtypes: list[Dtype], count: int, *, k: int, center: bool, scale: bool, missing: float | None
 ) -> Settings:
     """For `count` problems of one dtype, or with one each."""
     codes = None
@@ -104,13 +108,11 @@ def checked_settings(
     return Settings(_checks.integer("k", k), *flags, codes)
 
 
-def _as_matrices(stack: Any, context: Context) -> Any:
+def _as_matrices(stack: Any, context: Context) -> Matrices:
     if not isinstance(stack, list | tuple):
-        stack = (
-            (stack * np.float16(1)).filled(np.nan)
-            if hasattr(stack, "mask") and hasattr(stack, "filled")
-            else np.asarray(stack)
-        )
+        if hasattr(stack, "mask") and hasattr(stack, "filled"):
+            stack = stack.astype(np.result_type(stack.dtype, np.float16)).filled(np.nan)
+        stack = np.asarray(stack)
         if stack.ndim != 3 or not (stack.shape[0] and stack.shape[2]):
             raise ValueError(f"stack must have shape (problems, rows, columns), not {stack.shape}.")
         check_table(stack[0], "stack")

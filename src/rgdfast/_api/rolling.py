@@ -6,6 +6,7 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._api.batch import BatchResult, as_array, checked_settings, result_of
+from rgdfast._checks import Array
 from rgdfast._data.table import precision_for
 from rgdfast._problems.many.batches import Batch
 from rgdfast._problems.many.windows import Windows, follow_order, follow_signs, solve_windows
@@ -61,14 +62,16 @@ def rolling_pca(
     X, dates = _without_dates(X)
     series = as_array(X, context, "X")
     fewest = 0 if min_periods is None else _checks.integer("min_periods", min_periods)
-    windows = _checked_windows(series, window, _checks.integer("k", k), step, fewest)
+    windows = _checked_windows(series, window, k=_checks.integer("k", k), step=step, fewest=fewest)
     if fewest and missing is None:
         missing = np.nan
     if halflife is not None:
         halflife = _checks.number("halflife", halflife)
 
     views = windows.views()
-    settings = checked_settings(k, center, scale, missing, [series.dtype], len(views))
+    settings = checked_settings(
+        [series.dtype], len(views), k=k, center=center, scale=scale, missing=missing
+    )
     settings = settings._replace(fewest=fewest, halflife=halflife)
     batch = Batch(views, settings, precision_for(series.dtype), context)
     solve_windows(batch, windows)
@@ -76,12 +79,16 @@ def rolling_pca(
         follow_order(batch)
     if align:
         follow_signs(batch)
-    last_scores = batch.scores(series[windows.last_rows, None])[:, 0] if scores else None
+    last_scores = None
+    if scores:
+        last_scores = np.asarray(batch.scores(series[windows.last_rows, None]))[:, 0]
     dates = windows.stops - 1 if dates is None else dates[windows.last_rows]
     return result_of(batch, last_scores, getattr(X, "columns", None), dates)
 
 
-def _checked_windows(series: Any, window: Any, k: int, step: Any, fewest: int) -> Windows:
+def _checked_windows(
+    series: Array, window: int | None, *, k: int, step: int, fewest: int
+) -> Windows:
     if window is None:
         first = max(fewest, k + 1)
     else:

@@ -16,6 +16,7 @@ with private_blas():
     from .decimals import *
     from .gaps import *
     from .linalg import *
+    from .pairs import *
     from .permuted import *
     from .records import *
     from .reduction import *
@@ -27,3 +28,4 @@ with private_blas():
     from .tiles import *
     from .top_pairs import *
     from .transform import *
+    from .verdict import *

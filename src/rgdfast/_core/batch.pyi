@@ -20,22 +20,24 @@ class Problems:
 class Answers:
     def __init__(
         self,
+        *,
         components: Array,
         variances: Array,
         totals: Array,
         means: Array,
         scales: Array,
         solved: Array,
+        center: bool,
+        scale: bool,
+        tol: float,
         slack: float,
     ) -> None: ...
 
 class SmallProblems(SmallCovariance):
-    def __init__(
-        self, answers: Answers, itemsize: int, center: bool, scale: bool, tol: float, across: bool
-    ) -> None: ...
+    def __init__(self, answers: Answers, *, itemsize: int, across: bool) -> None: ...
     def solve(self, problems: Problems, start: int, stop: int) -> None: ...
 
 class Windows(SmallProblems):
     def slide(
-        self, series: Array, window: int, step: int, group: int, start: int, stop: int
+        self, series: Array, start: int, stop: int, *, window: int, step: int, group: int
     ) -> None: ...

@@ -8,11 +8,9 @@ class WeightedProblems:
         answers: Answers,
         problems: Problems,
         pairs: TopPairs,
+        *,
         roots: Array,
         weights: Array,
-        center: bool,
-        scale: bool,
-        tol: float,
         fewest: int,
     ) -> None: ...
 

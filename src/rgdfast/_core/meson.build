@@ -3,7 +3,7 @@ declarations_root = meson.project_build_root() / 'src'
 declarations = [fs.copyfile('__init__.py')]
 foreach name : [
   'dense/linalg',
-  'many/batch', 'many/gaps', 'many/small', 'many/top_pairs',
+  'many/batch', 'many/small', 'many/standardiser', 'many/top_pairs', 'many/verdict',
   'runtime/base', 'runtime/blas',
   'simd/kernels',
   'tiles/sparse', 'tiles/thin', 'tiles/tiles',

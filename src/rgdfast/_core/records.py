@@ -11,7 +11,6 @@ __all__ = [
     "FinishedPairs",
     "GraphShape",
     "LineOrder",
-    "SmallCanonical",
     "SmallPCA",
 ]
 
@@ -58,16 +57,6 @@ class SmallPCA(NamedTuple):
     total: float
     mean: Array
     scale: Array
-    residual: float  # the largest relative error
-
-
-class SmallCanonical(NamedTuple):
-    spectrum: Array  # every correlation
-    errors: Array  # a bound for each of the top k
-    mean: Array
-    deviation: Array
-    weights: Array  # k x d
-    covariances: Array  # k x d, of each column with its own view's scores
 
 
 class FinishedPairs(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import gaussian
+from oracle import decaying, gaussian
 
 from rgdfast import _core
 
@@ -14,15 +14,33 @@ def fit_alone(X, k, itemsize, scale):
     return found and (found.shares * found.total, found.components, found.mean)
 
 
+def solve_batch(problems, k, itemsize, *, scale, across=True):
+    """The variances, components and means, and which problems have them."""
+    count, size = len(problems), problems[0].shape[1]
+    components, variances = np.empty((count, k, size)), np.empty((count, k))
+    means, scales = np.empty((2, count, size))
+    solved = np.zeros(count, bool)
+    answers = _core.Answers(
+        components=components,
+        variances=variances,
+        totals=np.empty(count),
+        means=means,
+        scales=scales,
+        solved=solved,
+        center=True,
+        scale=scale,
+        tol=1e-4,
+        slack=1e-3,
+    )
+    solver = _core.SmallProblems(answers, itemsize=itemsize, across=across)
+    solver.solve(_core.Problems(problems, size), 0, count)
+    return variances, components, means, solved
+
+
 def fit_in_a_batch(X, k, itemsize, scale):
     """Beside another problem, whose constant columns differ."""
-    size = X.shape[1]
-    components, variances, solved = np.empty((2, k, size)), np.empty((2, k)), np.zeros(2, bool)
-    means, scales = np.empty((2, 2, size))
-    outputs = components, variances, np.empty(2), means, scales, solved
-    solver = _core.SmallProblems(_core.Answers(*outputs, 0), itemsize, True, scale, 1e-4, True)
-    solver.solve(_core.Problems([X, np.roll(X, 1, axis=1)], size), 0, 2)
-    return (variances[0], components[0], means[0]) if solved[0] else None
+    *found, solved = solve_batch([X, np.roll(X, 1, axis=1)], k, itemsize, scale=scale)
+    return [numbers[0] for numbers in found] if solved[0] else None
 
 
 either_kernel = pytest.mark.parametrize("fit", [fit_alone, fit_in_a_batch])
@@ -74,10 +92,83 @@ def test_components_of_rounding_alone_are_declined(fit, itemsize):
     assert fit(X, 3, itemsize, False) is None
 
 
-@pytest.mark.parametrize("ridge", [0.0, 0.5])
-@pytest.mark.parametrize("fault", ["repeated", "constant"])
-def test_views_without_full_rank_are_declined(fault, ridge):
-    X = gaussian(200, 7) @ gaussian(7, 7, seed=1)
-    assert _core.small_canonical(X, 4, 2, 8, True, (ridge, ridge), 1e-8) is not None
-    X[:, 1] = X[:, 0] if fault == "repeated" else 1e20
-    assert _core.small_canonical(X, 4, 2, 8, True, (ridge, ridge), 1e-8) is None
+def rows_that_round_alike(kind, size, height):
+    """A two-level signal under a common mode of this height. Their sums' roundings add up."""
+    rows = np.arange(2048)
+    signs = np.random.default_rng(0).choice([-1, 1], len(rows))
+    common = {
+        "spikes": rows % 128 == 0,
+        "frequent spikes": rows % 32 == 1,
+        "period": rows % 3 == 0,
+        "blocks": rows // 256 % 2 == 0,
+        "first row": rows == 0,
+    }[kind]
+    signal = np.outer(0.7 * signs, (-1.0) ** np.arange(size))
+    return np.where(common[:, None], height / common.std(), signal).astype("f4")
+
+
+ALIKE = ["spikes", "frequent spikes", "period", "blocks", "first row"]
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("size", [6, 24, 64])
+@pytest.mark.parametrize("kind", ALIKE)
+def test_the_bound_holds_where_roundings_agree(kind, size, scale):
+    """The tolerance is so loose that every bound is given, to be held against the real error."""
+    for height in np.geomspace(0.3, 15, 12):
+        X = rows_that_round_alike(kind, size, height)
+        found = _core.small_pca(X, 2, 4, scale, 0.5)
+        C = (np.corrcoef if scale else np.cov)(X.T.astype(float)) / found.total
+        V = found.components.T
+        assert (np.linalg.norm(C @ V - V * found.shares, axis=0) <= found.errors).all()
+
+
+@either_kernel
+@pytest.mark.parametrize("kind", ALIKE)
+def test_float32_sums_are_right_or_declined(fit, kind):
+    answered = []
+    for height in np.geomspace(0.3, 15, 12):
+        X = rows_that_round_alike(kind, 24, height)
+        found = fit(X, 2, 4, False)
+        answered.append(found is not None)
+        if found is not None:
+            expected = np.linalg.eigvalsh(np.cov(X.T.astype(float)))[:-3:-1]
+            np.testing.assert_allclose(found[0], expected, rtol=1e-4)
+    assert answered[0]
+    assert not answered[-1]
+
+
+@either_kernel
+@pytest.mark.parametrize(("rows", "size", "k"), [(128, 16, 3), (250, 40, 3), (250, 64, 5)])
+def test_float32_sums_do_for_ordinary_data(fit, rows, size, k):
+    problems = (decaying(rows, size, dtype="f4", seed=seed) + 3 for seed in range(20))
+    assert sum(fit(X, k, 4, False) is not None for X in problems) >= 18
+
+
+@either_kernel
+@pytest.mark.parametrize(("dtype", "unit"), [("f4", 1e-25), ("f8", 1e-120)])
+def test_a_column_that_varies_is_scaled_however_small(fit, dtype, unit):
+    X = (decaying(100, 4) * [1, unit, 1, 1]).astype(dtype)
+    expected = np.linalg.eigvalsh(np.corrcoef(X.T.astype(float)))[:-3:-1]
+    np.testing.assert_allclose(fit(X, 2, 8, True)[0], expected, rtol=1e-12)
+
+
+@either_kernel
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_column_that_varies_in_its_last_bit_is_not_left_out(fit, dtype):
+    """The general route has to decide whether that is within the rank."""
+    X = decaying(100, 4).astype(dtype)
+    X[:, 1] = 2024
+    assert fit(X, 1, 8, True) is not None
+    X[::2, 1] = np.nextafter(X[1, 1], np.array(np.inf, dtype))
+    assert fit(X, 1, 8, True) is None
+
+
+@pytest.mark.parametrize("across", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_batch_breaks_ties_between_signs_by_order(dtype, across):
+    """Two scaled columns have loadings of equal size, but for rounding."""
+    stack = (gaussian(40, 50, 2) @ [[1, -0.6], [0, 1]]).astype(dtype)
+    _, components, _, solved = solve_batch(stack, 1, stack.itemsize, scale=True, across=across)
+    assert solved.all()
+    np.testing.assert_allclose(components[:, 0], [[0.5**0.5, -(0.5**0.5)]] * 40, atol=1e-4)

@@ -2,13 +2,14 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, select
@@ -16,15 +17,22 @@ from rgdfast._errors import InputError
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import is_converged
 from rgdfast._prepare.options import checked_options, sample_count
+from rgdfast._problems.many import costs
 from rgdfast._problems.pca.problem import Problem
 from rgdfast._rounding import DEFAULT_TOL, sign_slack
-from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
+from rgdfast._runtime.costs import WORK_PER_CALL
 from rgdfast._runtime.team import in_ranges
 
 MOST_COLUMNS_ACROSS = 128  # beyond them, a matrix in each vector lane no longer fits in cache
-ALWAYS_SMALL = 64  # columns
+ALWAYS_SMALL = 64  # columns; up to here, one pass of sums beats PCA on any number of rows
 RUN = 32  # windows that each start from the last; fixed, so that the bits repeat on any threads
+TRIAL = 32  # problems, which show whether float32 sums will do for the others
+LEAST_SUCCESS = 0.75  # float32 saves about a quarter of the work, and each failure wastes it all
+LEAST_SHARE_LEFT = 0.01  # passing over a solved problem takes time too
+
+Matrices: TypeAlias = Array | list[Array]  # a stack, or a list
+Kernel = TypeVar("Kernel", _core.FreshProblems, _core.GrowingWindows)
 
 
 class Settings(NamedTuple):
@@ -51,7 +59,7 @@ class Batch:
     """
 
     def __init__(
-        self, matrices: Any, settings: Settings, precision: Dtype, context: Context
+        self, matrices: Matrices, settings: Settings, precision: Dtype, context: Context
     ) -> None:
         count, k, size = len(matrices), settings.k, matrices[0].shape[1]
         if k > size:
@@ -66,14 +74,24 @@ class Batch:
         self.variances, self.totals = np.empty((count, k)), np.empty(count)
         self.means, self.scales = np.empty((2, count, size))
         self.ok, self.errors = np.zeros(count, bool), dict[int, str]()
-        self._numbers = self.components, self.variances, self.totals, self.means, self.scales
-        self._answers = _core.Answers(*self._numbers, self.ok, sign_slack(self.tol))
+        self.answers = _core.Answers(
+            components=self.components,
+            variances=self.variances,
+            totals=self.totals,
+            means=self.means,
+            scales=self.scales,
+            solved=self.ok,
+            center=settings.center,
+            scale=settings.scale,
+            tol=self.tol,
+            slack=sign_slack(self.tol),
+        )
 
     def share_out(
-        self, work: float, call: Callable[[int, int], None], multiple: int = 1, memory: float = 0
+        self, work: float, call: Callable[[int, int], None], *, multiple: int = 1, memory: float = 0
     ) -> None:
         """`work` and `memory` are for one problem."""
-        work *= max(0.01, 1 - self.ok.mean())
+        work *= max(LEAST_SHARE_LEFT, 1 - self.ok.mean())
         in_ranges(len(self.ok), work, call, self.context.threads(memory), multiple)
 
     # One pass of sums about a row, for narrow problems without gaps or weights.
@@ -82,40 +100,60 @@ class Batch:
         is_cheaper = costs.small_problem_work(rows, self.size) < costs.fit_work(rows, self.size)
         return self.settings.is_plain and (is_cheaper or self.size <= ALWAYS_SMALL)
 
-    def sums_kernel(self, kind: Any, precision: Dtype, across: bool = True) -> Any:
-        settings = self.settings.center, self.settings.scale, self.tol
-        across &= self.size <= MOST_COLUMNS_ACROSS
-        return kind(self._answers, precision.itemsize, *settings, across)
+    @property
+    def goes_across(self) -> bool:
+        """Whether each vector lane should decompose a matrix of its own."""
+        return self.size <= MOST_COLUMNS_ACROSS
 
     def solve_by_sums(self, rows: float) -> None:
-        """Across the vector lanes; then, for any that this leaves, one by one in float64."""
-        for precision, across in (self.precision, True), (FLOAT64, False):
+        """In the quickest way first, and in more careful ones for any problems that are left."""
+        work = costs.small_problem_work(rows, self.size)
 
-            def solve(start: int, stop: int, how: Any = (precision, across)) -> None:
-                self.sums_kernel(_core.SmallProblems, *how).solve(self.problems, start, stop)
+        def solve(start: int, stop: int, *, precision: Dtype, across: bool) -> None:
+            if not self.ok[start:stop].all():
+                kernel = _core.SmallProblems(
+                    self.answers, itemsize=precision.itemsize, across=across
+                )
+                kernel.solve(self.problems, start, stop)
 
+        ways = [partial(solve, precision=FLOAT64, across=False)]
+        if self.goes_across:
+            ways.insert(0, partial(solve, precision=FLOAT64, across=True))
+        if self.precision == FLOAT32:
+            in_float32 = partial(solve, precision=FLOAT32, across=self.goes_across)
+            in_ranges(min(TRIAL, len(self.ok)), work, in_float32, self.context.threads())
+            if len(self.ok) > TRIAL and self.ok[:TRIAL].mean() >= LEAST_SUCCESS:
+                ways.insert(0, in_float32)
+        for way in ways:
             if not self.ok.all():
-                self.share_out(costs.small_problem_work(rows, self.size), solve)
+                self.share_out(work, way)
 
     # From standardised rows, for any shape, gaps and weights.
 
     def weighted_kernels(
-        self, kind: Any, lengths: Array, most_rows: int, space: int, most_steps: int
-    ) -> Callable[[], Any]:
+        self, kind: type[Kernel], lengths: Array, *, most_rows: int, most_steps: int
+    ) -> Callable[[], Kernel]:
         """What gives each thread its own kernel, which it keeps, as fresh memory is slow to touch.
 
-        It iterates on vectors of length `space`. Problems of more than `most_rows` are left.
+        Problems of more than `most_rows` are left. Lanczos may take `most_steps`.
         """
-        k, center, scale, _, fewest, _ = self.settings
-        weights = self.settings.weights(int(lengths.max()))
+        settings = self.settings
+        weights = settings.weights(int(lengths.max()))
         roots, totals = np.sqrt(weights[-most_rows:]), _totals_and_divisors(weights, lengths)
-        randoms = np.random.default_rng(0).standard_normal((2, space))
-        rules, own = (center, scale, self.tol, fewest), threading.local()
+        randoms = np.random.default_rng(0).standard_normal((2, self.size))
+        own = threading.local()
 
-        def kernel() -> Any:
+        def kernel() -> Kernel:
             if not hasattr(own, "kernel"):
-                pairs = _core.TopPairs(k, randoms, most_rows, most_steps)
-                own.kernel = kind(self._answers, self.problems, pairs, roots, totals, *rules)
+                pairs = _core.TopPairs(settings.k, randoms, most_rows, most_steps)
+                own.kernel = kind(
+                    self.answers,
+                    self.problems,
+                    pairs,
+                    roots=roots,
+                    weights=totals,
+                    fewest=settings.fewest,
+                )
             return own.kernel
 
         return kernel
@@ -136,9 +174,15 @@ class Batch:
         rows = min(float(lengths.mean()), most_rows)
         work = costs.compiled_fit_work(rows, size, k)
         steps = costs.warm_steps(work, 2 * rows, size, k) if are_neighbours else 0
-        kernel = self.weighted_kernels(_core.FreshProblems, lengths, most_rows, size, steps)
-        run, memory = RUN if steps else 1, costs.compiled_fit_bytes(most_rows, size)
-        self.share_out(work, lambda start, stop: kernel().solve(start, stop, run), run, memory)
+        kernel = self.weighted_kernels(
+            _core.FreshProblems, lengths, most_rows=most_rows, most_steps=steps
+        )
+        run = RUN if steps else 1
+
+        def solve(start: int, stop: int) -> None:
+            kernel().solve(start, stop, run)
+
+        self.share_out(work, solve, multiple=run, memory=costs.compiled_fit_bytes(most_rows, size))
 
     # By PCA's own routes.
 
@@ -155,15 +199,15 @@ class Batch:
                 except ValueError as error:
                     self._fail(index, error)
 
-        in_ranges(len(rest), costs.WORK_PER_CALL, fit_range, threads if is_shared else 1)
+        in_ranges(len(rest), WORK_PER_CALL, fit_range, threads if is_shared else 1)
 
     def _fit(self, index: int, context: Context) -> None:
         k, center, scale, codes, fewest, halflife = self.settings
         matrix, code = self.matrices[index], None if codes is None else float(codes[index])
         table: Table = ArrayTable(matrix)
         kept = np.arange(self.size)
-        if fewest:
-            is_gap = np.isnan(matrix) if code != code else matrix == code
+        if fewest and code is not None:
+            is_gap = np.isnan(matrix) if math.isnan(code) else matrix == code
             kept = np.flatnonzero(len(matrix) - is_gap.sum(axis=0) >= fewest)
         if len(matrix) < max(2, k) or len(kept) < k:
             raise ValueError(
@@ -194,16 +238,16 @@ class Batch:
         self.errors[index] = (
             error.describe(with_hint=False) if isinstance(error, InputError) else str(error)
         )
-        for array in self._numbers:
+        for array in self.components, self.variances, self.totals, self.means, self.scales:
             array[index] = np.nan
 
     # Scores.
 
-    def scores(self, matrices: Array | Sequence[Array]) -> Any:
+    def scores(self, matrices: Matrices) -> Matrices:
         """Of one matrix of rows for each problem. A gap counts as its column's mean."""
         k, size, codes = self.settings.k, self.size, self.settings.codes
         if isinstance(matrices, np.ndarray):
-            out: Any = np.empty((*matrices.shape[:2], k), self.precision)
+            out: Matrices = np.empty((*matrices.shape[:2], k), self.precision)
             rows = float(matrices.shape[1])
         else:
             out = [np.empty((len(matrix), k), self.precision) for matrix in matrices]
@@ -219,7 +263,7 @@ class Batch:
             weights = self.components[start:stop] / self.scales[start:stop, None]
             sources.project(start, stop, centres, fills, weights.reshape(-1, size), targets)
 
-        in_ranges(len(out), size * (rows + 50) * (30 + 2 * k), project, self.context.threads())
+        in_ranges(len(out), costs.scores_work(rows, size, k), project, self.context.threads())
         return out
 
 
@@ -227,7 +271,8 @@ def _totals_and_divisors(weights: Array, lengths: Array) -> Array:
     """For the last so many weights: their sum, and what PCA divides a sum of squares by."""
     totals = np.cumsum(weights[::-1])[lengths - 1]
     counts = totals.copy()
-    if (few := np.flatnonzero(totals < 2)).size:
+    few = np.flatnonzero(totals < 2)  # `sample_count` takes any larger sum as it is
+    if few.size:
         squares = np.cumsum(weights[::-1] ** 2)[lengths[few] - 1]
         counts[few] = list(map(sample_count, totals[few], squares))
     return np.column_stack([totals, totals - totals / counts])

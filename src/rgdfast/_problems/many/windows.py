@@ -2,18 +2,19 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
-from rgdfast._problems.many.batches import RUN, Batch
-from rgdfast._runtime import costs
+from rgdfast._problems.many import costs
+from rgdfast._problems.many.batches import RUN, Batch, Matrices
+from rgdfast._runtime.costs import WORK_TO_LOAD, gram_bytes, lapack_work
 from rgdfast._runtime.team import in_ranges
 
 MOST_COLUMNS_TO_SLIDE = 200  # beyond them, starting from the last window beats decomposing its sums
-GROUP_BYTES = 32 << 20
+GROUP_BYTES = 32 << 20  # the most that one thread holds in the sums of a group of windows
 
 
 class Windows(NamedTuple):
@@ -32,7 +33,7 @@ class Windows(NamedTuple):
     def last_rows(self) -> slice:
         return slice(self.first - 1, None, self.step)
 
-    def views(self) -> Any:
+    def views(self) -> Matrices:
         if self.expands:
             return [self.series[:stop] for stop in self.stops.tolist()]
         sliding = np.lib.stride_tricks.sliding_window_view(self.series, self.first, axis=0)
@@ -47,7 +48,8 @@ def solve_windows(batch: Batch, windows: Windows) -> None:
         if batch.size <= MOST_COLUMNS_TO_SLIDE and batch.suits_sums(windows.first):
             _slide(batch, windows)
             batch.solve_by_sums(windows.first)
-        batch.solve_afresh(np.full(len(batch.ok), windows.first), windows.step < windows.first)
+        lengths = np.full(len(batch.ok), windows.first)
+        batch.solve_afresh(lengths, are_neighbours=windows.step < windows.first)
     batch.solve_one_by_one()
 
 
@@ -58,21 +60,22 @@ def _slide(batch: Batch, windows: Windows) -> None:
     group = min(int(1.5 * math.sqrt(window / step)), (window - 1) // step, fitting)
 
     def slide(start: int, stop: int) -> None:
-        batch.sums_kernel(_core.Windows, FLOAT64).slide(series, window, step, group, start, stop)
+        kernel = _core.Windows(batch.answers, itemsize=FLOAT64.itemsize, across=batch.goes_across)
+        kernel.slide(series, start, stop, window=window, step=step, group=group)
 
     if group > 1:
         work = costs.small_problem_work(2 * window / group + 4 * step, batch.size)
-        batch.share_out(work, slide, group)
+        batch.share_out(work, slide, multiple=group)
 
 
 def _grow(batch: Batch, stops: Array) -> None:
     """By running sums, so that the time grows with the rows and not with their square."""
     size, k, rows = batch.size, batch.settings.k, int(stops[-1])
-    decomposing, memory = costs.lapack_work(size, k), 2 * costs.gram_bytes(size)
+    decomposing, memory = lapack_work(size, k), 2 * gram_bytes(size)
     if rows < size or decomposing > costs.MOST_COMPILED_WORK or memory > batch.context.memory / 2:
         return
     steps = costs.warm_steps(decomposing, size, size, k)
-    kernel = batch.weighted_kernels(_core.GrowingWindows, stops, rows, size, steps)
+    kernel = batch.weighted_kernels(_core.GrowingWindows, stops, most_rows=rows, most_steps=steps)
     # Each part sums the rows before it again, so it is made long enough to be worth that.
     catching_up = rows * costs.running_sums_work(size)
     work = decomposing + costs.small_problem_work(0, size) + catching_up / len(stops)
@@ -82,7 +85,7 @@ def _grow(batch: Batch, stops: Array) -> None:
         for first in range(start, stop, part):
             kernel().solve(first, min(first + part, stop), RUN)
 
-    batch.share_out(work, grow, part, memory)
+    batch.share_out(work, grow, multiple=part, memory=memory)
 
 
 def follow_order(batch: Batch) -> None:
@@ -101,7 +104,7 @@ def follow_signs(batch: Batch) -> None:
     """Gives each component the sign that is nearest to the last good window's."""
     components, ok = batch.components, batch.ok
     good = components if ok.all() else components[ok]
-    work, threads = 2 * costs.WORK_TO_LOAD * components[0].size, batch.context.threads()
+    work, threads = 2 * WORK_TO_LOAD * components[0].size, batch.context.threads()
     turns = np.zeros(good[1:].shape[:2], bool)
 
     def compare(start: int, stop: int) -> None:

@@ -1,0 +1,6 @@
+PRODUCT_ROUNDINGS: int
+EIGENSOLVER_ROUNDINGS: int
+RANK_MARGIN: int
+
+def excess(value: float, error: float, rounding: float, tol: float) -> float: ...
+def rank_threshold(rows: float, cols: float) -> float: ...
