@@ -13,7 +13,6 @@ with private_blas():
     from .batch import *
     from .calls import *
     from .cholesky import *
-    from .decimals import *
     from .gaps import *
     from .linalg import *
     from .pairs import *

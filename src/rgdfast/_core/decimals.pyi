@@ -1,3 +1,0 @@
-from .records import Array
-
-def tabulate(labels: bytes, values: Array) -> bytes: ...
