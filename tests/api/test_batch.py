@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from oracle import assert_eigenpairs, decaying, gaussian, truth, with_singular_values
 
@@ -133,9 +135,13 @@ def test_a_code_is_matched_in_each_problems_own_dtype():
         rf.batch_pca(np.ones((2, 5, 3), "u1"), 1, missing=-1)
 
 
-def test_frames_name_the_columns():
+def test_every_container_names_the_columns(tmp_path):
     frame = pd.DataFrame(gaussian(9, 2), columns=["a", "b"])
-    assert list(rf.batch_pca([frame, frame], 1).columns) == ["a", "b"]
+    frame.to_parquet(tmp_path / "X.parquet")
+    for X in frame, pl.from_pandas(frame), pa.table(frame), tmp_path / "X.parquet":
+        assert list(rf.batch_pca([frame.to_numpy(), X, X], 1).columns) == ["a", "b"]
+        with pytest.raises(ValueError, match="Problem 1 has other columns"):
+            rf.batch_pca([X, frame.rename(columns={"b": "c"})], 1)
 
 
 def test_unresolved_problems_give_one_warning(monkeypatch):

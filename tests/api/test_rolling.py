@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from oracle import assert_eigenpairs, assert_signs, decaying, gaussian, truth
 
@@ -307,6 +308,103 @@ def test_a_frames_dates_and_names_label_the_result(kind):
     np.testing.assert_array_equal(
         result.components, rf.rolling_pca(X, 20, 2, step=7, min_periods=5).components
     )
+
+
+def saved(write, name):
+    def save(frame, folder):
+        write(frame, folder / name)
+        return folder / name
+
+    return save
+
+
+def in_shards(frame, folder):
+    frame[:17].to_parquet(folder / "1.parquet", index=False)
+    frame[17:].to_parquet(folder / "2.parquet", index=False)
+    return folder / "*.parquet"
+
+
+def through_dask(frame, _):
+    return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2, sort=False)
+
+
+def through_xarray(frame, _):
+    return pytest.importorskip("xarray").DataArray(frame.set_index("day"))
+
+
+CONTAINERS = {
+    "index": lambda frame, _: frame.set_index("day"),
+    "column": lambda frame, _: frame,
+    "opened": lambda frame, _: rf.open_data(frame, exclude="day"),
+    "Polars": lambda frame, _: pl.from_pandas(frame),
+    "lazy": lambda frame, _: pl.from_pandas(frame).lazy(),
+    "Arrow": lambda frame, _: pa.table(frame),
+    "Dask": through_dask,
+    "xarray": through_xarray,
+    "Parquet": saved(lambda frame, path: frame.assign(note="x").to_parquet(path), "X.parquet"),
+    "Parquet's index": saved(
+        lambda frame, path: frame.set_index("day").to_parquet(path), "X.parquet"
+    ),
+    "Feather": saved(pd.DataFrame.to_feather, "X.feather"),
+    "shards": in_shards,
+    "CSV": saved(lambda frame, path: frame.to_csv(path, index=False), "X.csv"),
+}
+
+
+def dated_frame(zone=None):
+    frame = pd.DataFrame(decaying(40, 3), columns=list("abc"))
+    frame.insert(0, "day", pd.date_range("2024-01-01", periods=40, tz=zone))
+    return frame
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_dates_and_names_survive_every_container(container, zone, tmp_path):
+    frame = dated_frame(zone)
+    result = rf.rolling_pca(CONTAINERS[container](frame, tmp_path), 10, 1, step=7)
+    assert list(result.columns) == list("abc")
+    assert [str(pd.Timestamp(day)) for day in result.dates] == list(map(str, frame.day[9::7]))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_dates_out_of_order_are_refused(container, tmp_path):
+    frame = dated_frame()
+    frame.loc[17, "day"] = frame.day[3]
+    with pytest.raises(ValueError, match=r"out of order: row 17 has 2024-01-04.*oldest first"):
+        rf.rolling_pca(CONTAINERS[container](frame, tmp_path), 10, 1)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda days: days.to_period("D"),
+        lambda days: days.date,
+        lambda days: days.strftime("%Y-%m-%d"),
+        lambda days: days.strftime("%m/%d/%Y"),
+        lambda days: days.strftime("%d/%m/%Y"),
+        lambda days: days.where(days.day != 9).repeat(2)[:40],
+    ],
+    ids=["periods", "objects", "ISO", "month first", "day first", "repeated and absent"],
+)
+def test_every_kind_of_date_has_to_go_oldest_first(written):
+    frame = pd.DataFrame(decaying(40, 3), written(pd.date_range("2024-01-01", periods=40)))
+    assert rf.rolling_pca(frame, 10, 1).dates.equals(frame.index[9:])
+    with pytest.raises(ValueError, match="out of order"):
+        rf.rolling_pca(frame[::-1], 10, 1)
+
+
+def test_labels_that_are_no_dates_have_no_order():
+    frame = pd.DataFrame(decaying(12, 3), list("zyxwvutsrqpo"))
+    assert list(rf.rolling_pca(frame, 10, 1).dates) == list("qpo")
+
+
+def test_one_of_two_columns_of_dates_has_to_be_chosen(tmp_path):
+    frame = dated_frame().assign(exported=pd.Timestamp("2025-01-01"))
+    frame.to_parquet(path := tmp_path / "X.parquet")
+    for X in frame, path:
+        with pytest.raises(ValueError, match="2 columns of dates"):
+            rf.rolling_pca(X, 10, 1)
+    assert rf.rolling_pca(rf.open_data(path, exclude="exported"), 10, 1).dates[0] == frame.day[9]
 
 
 def test_aligned_signs_are_steady_across_a_gap():

@@ -9,7 +9,7 @@ from rgdfast import _checks
 from rgdfast._checks import Array, Dtype
 from rgdfast._data.blocks import to_dense
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.table import precision_for
+from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import check_table, open_table
 from rgdfast._methods.driver import warn
 from rgdfast._prepare.filled import filled
@@ -29,8 +29,8 @@ class BatchResult(NamedTuple):
     scale: Array
     scores: Any  # None unless asked for: problems x n x k, or a list; for windows, windows x k
     errors: dict[int, str]
-    columns: Any = None  # a frame's column labels
-    dates: Any = None  # of each window's last row: a frame's labels, or else its position
+    columns: Any = None  # their labels, where the data has any
+    dates: Any = None  # of each window's last row: its date or label, or else its position
 
 
 def result_of(
@@ -77,7 +77,7 @@ def batch_pca(
     A problem that cannot be fitted is flagged in `ok` and harms no other. One warning counts them.
     """
     context, wants_scores = Context(n_threads), _checks.flag("scores", scores)
-    matrices = _as_matrices(stack, context)
+    matrices, columns = _as_matrices(stack, context)
     if isinstance(matrices, np.ndarray):
         dtypes, lengths = [matrices.dtype], np.full(len(matrices), matrices.shape[1])
     else:
@@ -90,7 +90,6 @@ def batch_pca(
         batch.solve_by_sums(rows)
     batch.solve_afresh(lengths, are_neighbours=False)
     batch.solve_one_by_one()
-    columns = getattr(stack[0], "columns", None) if isinstance(stack, list | tuple) else None
     return result_of(batch, batch.scores(matrices) if wants_scores else None, columns)
 
 
@@ -108,7 +107,8 @@ def checked_settings(
     return Settings(_checks.integer("k", k), *flags, codes)
 
 
-def _as_matrices(stack: Any, context: Context) -> Matrices:
+def _as_matrices(stack: Any, context: Context) -> tuple[Matrices, Any]:
+    """And the labels of their columns, if any has them."""
     if not isinstance(stack, list | tuple):
         if hasattr(stack, "mask") and hasattr(stack, "filled"):
             stack = stack.astype(np.result_type(stack.dtype, np.float16)).filled(np.nan)
@@ -116,27 +116,47 @@ def _as_matrices(stack: Any, context: Context) -> Matrices:
         if stack.ndim != 3 or not (stack.shape[0] and stack.shape[2]):
             raise ValueError(f"stack must have shape (problems, rows, columns), not {stack.shape}.")
         check_table(stack[0], "stack")
-        return stack
+        return stack, None
     if not stack:
         raise ValueError("There are no problems in the list.")
-    matrices = [as_array(matrix, context, f"Problem {index}") for index, matrix in enumerate(stack)]
-    for index, matrix in enumerate(matrices):
-        if (
-            hasattr(stack[0], "columns")
-            and hasattr(stack[index], "columns")
-            and list(stack[index].columns) != list(stack[0].columns)
-        ):
-            raise ValueError(f"Problem {index} has other columns than problem 0, or another order.")
+    matrices: list[Array] = []
+    columns, first_labelled = None, 0
+    for index, data in enumerate(stack):
+        if _is_plain_matrix(data):
+            matrix, labels = data, None
+        else:
+            table = open_table(data, context, f"Problem {index}", may_be_empty=True)
+            matrix, labels = as_array(table, context), column_labels(data, table)
+        matrices.append(matrix)
+        if columns is None:
+            columns, first_labelled = labels, index
+        elif labels is not None and list(labels) != list(columns):
+            raise ValueError(
+                f"Problem {index} has other columns than problem {first_labelled}, or another order."
+            )
         if matrix.shape[1] != matrices[0].shape[1]:
             raise ValueError(
                 f"Problem {index} has {matrix.shape[1]} columns, but problem 0 has {matrices[0].shape[1]}."
             )
-    return matrices
+    return matrices, columns
 
 
-def as_array(data: Any, context: Context, label: str) -> Array:
-    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "biuf" and data.shape[1]:
-        return data
-    table = filled(open_table(data, context, label, may_be_empty=True), context)
-    context.require(8 * math.prod(table.shape), f"{label}, as an array,", "Use PCA on it.")
+def _is_plain_matrix(data: Any) -> bool:
+    """Opening thousands of these as tables would take longer than solving them."""
+    is_matrix = type(data) is np.ndarray and data.ndim == 2
+    return is_matrix and data.dtype.kind in "biuf" and data.shape[1] > 0
+
+
+def as_array(table: Table, context: Context) -> Array:
+    table = filled(table, context)
+    if isinstance(table, ArrayTable):
+        return table.array
+    context.require(8 * math.prod(table.shape), f"{table.label}, as an array,", "Use PCA on it.")
     return to_dense(table.read(0, 0, table.shape[0]))
+
+
+def column_labels(data: Any, table: Table) -> Any:
+    """pandas' own, which need not be text, or else a list of the table's names."""
+    if hasattr(data, "iloc") and data.shape[1:] == table.shape[1:]:
+        return data.columns
+    return None if table.schema.names is None else table.schema.names.tolist()

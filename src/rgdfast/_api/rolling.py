@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._api.batch import BatchResult, as_array, checked_settings, result_of
+from rgdfast._api.batch import BatchResult, as_array, checked_settings, column_labels, result_of
+from rgdfast._api.dates import checked_dates, dates_beside, without_dates
 from rgdfast._checks import Array
 from rgdfast._data.table import precision_for
+from rgdfast._io.opening import open_table
 from rgdfast._problems.many.batches import Batch
 from rgdfast._problems.many.windows import Windows, follow_order, follow_signs, solve_windows
 from rgdfast._runtime.context import Context
@@ -34,7 +36,7 @@ def rolling_pca(
     Parameters
     ----------
     X : n x d data
-        A frame's index, or its one column of dates, labels the result.
+        Oldest first. Its one column of dates, or else its rows' labels, label the result.
     window : int or None
         Window i is ``X[i * step : i * step + window]``. With None, windows expand from the first
         row, and the first has `min_periods` rows, or k + 1 if that is more.
@@ -59,10 +61,14 @@ def rolling_pca(
     context = Context(n_threads)
     for name, value in {"align": align, "keep_order": keep_order, "scores": scores}.items():
         _checks.flag(name, value)
-    X, dates = _without_dates(X)
-    series = as_array(X, context, "X")
+    X, labels = without_dates(X, context)
+    table = open_table(X, context, may_be_empty=True)
+    series = as_array(table, context)
     fewest = 0 if min_periods is None else _checks.integer("min_periods", min_periods)
     windows = _checked_windows(series, window, k=_checks.integer("k", k), step=step, fewest=fewest)
+    if labels is None:
+        labels = dates_beside(table, X)
+    dates = windows.stops - 1 if labels is None else checked_dates(labels, windows.last_rows)
     if fewest and missing is None:
         missing = np.nan
     if halflife is not None:
@@ -82,8 +88,7 @@ def rolling_pca(
     last_scores = None
     if scores:
         last_scores = np.asarray(batch.scores(series[windows.last_rows, None]))[:, 0]
-    dates = windows.stops - 1 if dates is None else dates[windows.last_rows]
-    return result_of(batch, last_scores, getattr(X, "columns", None), dates)
+    return result_of(batch, last_scores, column_labels(X, table), dates)
 
 
 def _checked_windows(
@@ -99,18 +104,3 @@ def _checked_windows(
         cause = f"The first window, of {first} rows," if window is None else f"window={window}"
         raise ValueError(f"{cause} is more than the {len(series)} rows of X.")
     return Windows(series, first, _checks.integer("step", step), window is None)
-
-
-def _without_dates(X: Any) -> tuple[Any, Any]:
-    """A frame's numbers, and what labels its rows."""
-    if not hasattr(X, "columns"):
-        return X, None
-    import narwhals.stable.v2 as nw
-
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        return X, None
-    dated = [name for name, kind in frame.schema.items() if kind in (nw.Date, nw.Datetime)]
-    if len(dated) != 1:
-        return X, nw.maybe_get_index(frame)
-    return frame.drop(dated).to_native(), frame.get_column(dated[0]).to_numpy()
