@@ -19,7 +19,7 @@ from rgdfast._methods.verdict import is_converged
 from rgdfast._prepare.options import checked_options, sample_count
 from rgdfast._problems.many import costs
 from rgdfast._problems.pca.problem import Problem
-from rgdfast._rounding import DEFAULT_TOL, sign_slack
+from rgdfast._rounding import DEFAULT_TOL, orient, sign_slack
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.costs import WORK_PER_CALL
 from rgdfast._runtime.team import in_ranges
@@ -229,7 +229,7 @@ class Batch:
         self.variances[index] = found.values * self.totals[index]
         self.components[index], self.means[index], self.scales[index] = 0, np.nan, 1
         self.components[index][:, kept] = found.vectors.T
-        _core.orient(self.components[index], sign_slack(run.tol))
+        orient(self.components[index], run.tol)
         self.means[index, kept], self.scales[index, kept] = data.measure().mean, data.scale
         self.ok[index] = True
 

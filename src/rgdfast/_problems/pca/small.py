@@ -62,10 +62,10 @@ def solve_small(
     most = k if share is None else min(rows, size)
     if size > LARGEST_WHOLE and 2 * most > size:
         return None
-    run.solver = "exact"
     for itemsize in _itemsizes_to_try(array, most, run):
         run.context.count(1)
         if found := _core.small_pca(array, most, itemsize, bool(options.scale), run.tol, count_for):
             shares, components, errors, total, mean, scales = found
-            return SmallFit(Estimate(shares, components.T, errors), total, mean, scales)
+            pairs = Estimate(shares, components.T, errors, solver="exact")
+            return SmallFit(pairs, total, mean, scales)
     return None
