@@ -5,7 +5,9 @@ for either, and `size_of`, `exists` and `is_url`. A reader that uses only those 
 its row of `FORMATS`. Readers of different files run on different threads.
 """
 
-from collections.abc import Iterator, Sequence
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -24,10 +26,14 @@ from rgdfast._data.table import Access, Labels, Schema, Table, in_steps, schema_
 from rgdfast._data.views import View
 from rgdfast._errors import NO_ROOM, InputError, Place
 from rgdfast._io.columns import NotNames
-from rgdfast._io.paths import exists, signature
+from rgdfast._io.paths import signature
 from rgdfast._runtime.context import Context
+from rgdfast._runtime.limits import format_bytes
 
 SLIGHT_BYTES = 4 << 20  # less than importing a reader takes, so never a reason to refuse
+# Codecs reach 30,000 on nothing but zeros. Beyond this ratio, a file holds next to no values.
+MOST_INFLATION = 100_000
+ALWAYS_PLAUSIBLE = 128 << 20  # bytes of values, however small their file is
 SMALLER_PARTS = "Raise the limit, or write the file in smaller row groups, batches or chunks."
 
 
@@ -98,9 +104,11 @@ class Shard(View):
     def verify(self) -> None:
         if self._signature is None:
             return
-        if not exists(self.path):
-            raise FileNotFoundError(f"{self.path} was removed while it was being read.")
-        if signature(self.path) != self._signature:
+        try:
+            is_same = signature(self.path) == self._signature
+        except FileNotFoundError:
+            raise FileNotFoundError(f"{self.path} was removed while it was being read.") from None
+        if not is_same:
             raise InputError(f"{self.path} changed while it was being read.")
 
 
@@ -109,8 +117,36 @@ def dense_schema(shape: Sequence[int], dtype: Dtype) -> Schema:
         held = "Python objects, which are never unpickled" if dtype.hasobject else f"{dtype} values"
         raise InputError(f"it holds {held}, not real numbers")
     if len(shape) != 2:
-        raise InputError(f"it must have 2 dimensions, rows and columns, but has shape {shape}")
+        hint = (
+            "For a row from each entry of the first, save reshape(len(X), -1)."
+            if len(shape) > 2
+            else ""
+        )
+        raise InputError(
+            f"it must have 2 dimensions, rows and columns, but has shape {shape}", hint
+        )
     return schema_of(shape, dtype)
+
+
+def require_plausible(declared_bytes: float, stored_bytes: Callable[[], float]) -> None:
+    """Refuses a shape that the file's size cannot account for, before anything is decoded."""
+    if declared_bytes > ALWAYS_PLAUSIBLE and declared_bytes > MOST_INFLATION * (
+        stored := stored_bytes()
+    ):
+        raise InputError(
+            f"it declares {format_bytes(declared_bytes)} of values in {format_bytes(stored)}, "
+            "so nearly all of them were never written, or are one value repeated"
+        )
+
+
+def fork_safe_lock() -> threading.Lock:
+    """One that no child process inherits held."""
+    lock = threading.Lock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
 
 
 def dense_access(schema: Schema, axis: int, byte_work: float, **fields: Any) -> Access:

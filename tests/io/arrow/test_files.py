@@ -2,6 +2,7 @@ import os
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -171,3 +172,21 @@ def test_a_shard_with_a_column_of_nulls_is_refused_with_a_remedy(tmp_path, empty
     assert rf.PCA(1).fit(rf.open_data(tmp_path, exclude="c")).n_features_in_ == 2
     filled = rf.PCA(1, missing=np.nan).fit(rf.open_data(tmp_path, columns=list("abc")))
     np.testing.assert_allclose(filled.mean_, X.mean(axis=0))
+
+
+def test_pandas_categories_are_not_taken_for_numbers(write):
+    frame = pd.DataFrame(named_columns(X)).assign(site=pd.Categorical(np.arange(200) % 3 * 10))
+    path = write(pa.Table.from_pandas(frame))
+    for data in path, pa.Table.from_pandas(frame):
+        with pytest.raises(ValueError, match=r"'site' holds categories\. Name it in exclude"):
+            rf.PCA().fit(data)
+        assert_holds(rf.open_data(data, exclude="site"), X)
+        assert_holds(rf.open_data(data, columns=list(frame)), frame.to_numpy(float))
+    assert_holds(write(pa.Table.from_pandas(frame.astype({"site": int}))), frame.to_numpy(float))
+
+
+def test_counts_that_are_named_like_an_index(write):
+    with pytest.raises(ValueError, match="'Nr' could be an index or data"):
+        rf.PCA().fit(path := write(named_columns(X) | {"Nr": NOTES["year"]}))
+    assert_holds(rf.open_data(path, exclude="Nr"), X)
+    assert_holds(write(named_columns(X) | {"Nr": np.arange(200)}), X)

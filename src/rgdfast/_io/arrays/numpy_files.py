@@ -4,34 +4,31 @@ import functools
 import io
 import math
 import os
-import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
 from rgdfast._checks import Array, Dtype
 from rgdfast._data.blocks import Block
+from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Table, spans
 from rgdfast._data.views import table_of
 from rgdfast._errors import InputError
 from rgdfast._io.keys import Shape, chosen_key, shape_of_numbers
-from rgdfast._io.paths import is_url, open_path, size_of
+from rgdfast._io.paths import is_url, open_path
 from rgdfast._io.request import Files
-from rgdfast._io.shard import SLIGHT_BYTES, StoredSparse, dense_access, dense_schema
+from rgdfast._io.shard import SLIGHT_BYTES, StoredSparse, dense_access, dense_schema, fork_safe_lock
 from rgdfast._runtime import costs
 from rgdfast._runtime.limits import format_bytes
 
 LONGEST_HEADER = 1 << 16  # bytes; NumPy refuses far shorter ones
+SMALL_FILE = 1 << 18  # bytes that take less time to read than their file to open again
 SPARSE_ENTRY_BYTES = 12  # in CSR
 # NumPy parses headers with `ast`, which in some releases of Python fails on two threads at once.
-_PARSING = threading.Lock()
-if hasattr(os, "register_at_fork"):  # so that no child inherits it held
-    os.register_at_fork(
-        before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
-    )
+_PARSING = fork_safe_lock()
 
 
 class Header(NamedTuple):
@@ -39,6 +36,10 @@ class Header(NamedTuple):
     is_fortran: bool
     dtype: Dtype
     offset: int  # bytes before the values
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
 
 def _header_of(file: IO[bytes]) -> Header:
@@ -77,16 +78,11 @@ class StoredArray:
 
 
 class NpyTable(Table):
-    """An array's bytes in a file. Without a `header`, it has NumPy's."""
+    """An array's bytes in a file."""
 
-    def __init__(
-        self, path: str, byte_work: float, header: Header | None = None, **access: Any
-    ) -> None:
-        self.path, self._header = path, header
-        with self._open() as array:
-            self._header, self._axis = array.header, int(array.is_fortran)
-            self.file_bytes = array.offset + array.size * array.dtype.itemsize
-            schema = dense_schema(array.shape, array.dtype)
+    def __init__(self, path: str, byte_work: float, header: Header, **access: Any) -> None:
+        self.path, self._header, self._axis = path, header, int(header.is_fortran)
+        schema = dense_schema(header.shape, header.dtype)
         super().__init__(schema, dense_access(schema, self._axis, byte_work, **access))
 
     @contextmanager
@@ -122,13 +118,18 @@ class NpyTable(Table):
 
 
 def open_npy(path: str, options: Files, wanted: Array | None) -> Table:
-    table, size = NpyTable(path, costs.WORK_TO_READ_A_BYTE), size_of(path)
-    if size != table.file_bytes:
-        fault = "is truncated" if size < table.file_bytes else "has more after its array"
-        raise InputError(
-            f"it {fault}: its header calls for {table.file_bytes} bytes, and it has {size}"
-        )
-    return table
+    with open_path(path) as file:
+        array = StoredArray(file)
+        dense_schema(array.shape, array.dtype)
+        size, needed = file.seek(0, os.SEEK_END), array.header.end
+        if size != needed:
+            fault = "is truncated" if size < needed else "has more after its array"
+            raise InputError(f"it {fault}: its header calls for {needed} bytes, and it has {size}")
+        # Half of the room, since the values may be copied into one array as well.
+        if size <= min(SMALL_FILE, options.room / 2) and not options.client:
+            order: Literal["F", "C"] = "F" if array.is_fortran else "C"
+            return ArrayTable(array[0 : array.size].reshape(array.shape, order=order))
+    return NpyTable(path, costs.WORK_TO_READ_A_BYTE, array.header)
 
 
 @contextmanager
@@ -149,7 +150,9 @@ def _whole(path: str, name: str) -> Array:
 class NpzTable(NpyTable):
     def __init__(self, path: str, name: str) -> None:
         self._name = name
-        super().__init__(path, costs.WORK_TO_DECODE_A_BYTE, crosses=False, starts=(0,))
+        with _member(path, name) as array:
+            header = array.header
+        super().__init__(path, costs.WORK_TO_DECODE_A_BYTE, header, crosses=False, starts=(0,))
 
     def _open(self) -> AbstractContextManager[StoredArray]:  # type: ignore[override]
         return _member(self.path, self._name)

@@ -48,6 +48,6 @@ def open_safetensors(path: str, options: Files, wanted: Array | None) -> Table:
         raise InputError(f"{key!r} holds {kind} values", "Save it in 16 bits or more.")
     header = Header(tuple(tensors[key]["shape"]), False, np.dtype(DTYPES[kind]), start + first)
     table = NpyTable(path, costs.WORK_TO_READ_A_BYTE, header)
-    if table.file_bytes != start + last or table.file_bytes > size_of(path):
+    if header.end != start + last or header.end > size_of(path):
         raise InputError(f"it is truncated or corrupt: {key!r} does not fit its shape")
     return Bfloat16(table) if kind == "BF16" else table

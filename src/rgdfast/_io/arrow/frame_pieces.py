@@ -10,7 +10,7 @@ from rgdfast._data.blocks import Block, across, gathered_across, stitch
 from rgdfast._data.frames import Frame, PandasFrame, PolarsFrame
 from rgdfast._data.table import Labels, Table, spans
 from rgdfast._errors import InputError
-from rgdfast._io.arrow.columns import candidates, vector_column
+from rgdfast._io.arrow.columns import Fields, candidates, refuse_categories, vector_column
 from rgdfast._io.arrow.tables import ArrowTable
 from rgdfast._io.columns import named_columns
 from rgdfast._io.request import Files
@@ -26,12 +26,13 @@ class ArrowFrame(ArrowTable):
         self.adapter, self.label = adapter, label
         self.frame = adapter.native
         with self._naming_faults():
-            super().__init__(adapter.fields(), len(adapter.native))
+            super().__init__(Fields(adapter.fields()), len(adapter.native))
             columns = named_columns(self.fields.names, options, None)
             if columns is None:
-                kinds = candidates(self.fields, options.exclude)
+                kinds = candidates(self.fields, options.exclude).kinds
                 vectors = vector_column(kinds, self.width_of)
                 columns = list(kinds) if vectors is None else [vectors]
+                refuse_categories(self.fields, columns)
             self.settle(columns, byte_work=0)
         Table.__init__(self, self.schema._replace(label=label), self.access)
 

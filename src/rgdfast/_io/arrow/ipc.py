@@ -13,7 +13,14 @@ import pyarrow as pa
 from rgdfast._checks import Array
 from rgdfast._data.table import spans
 from rgdfast._errors import InputError
-from rgdfast._io.arrow.columns import candidates, inspect_columns, scalar_columns, vector_column
+from rgdfast._io.arrow.columns import (
+    Fields,
+    candidates,
+    fields_of,
+    inspect_columns,
+    refuse_categories,
+    vector_column,
+)
 from rgdfast._io.arrow.tables import ArrowTable
 from rgdfast._io.columns import named_columns
 from rgdfast._io.paths import is_url, open_path
@@ -32,7 +39,7 @@ def open_source(path: str) -> IO[bytes] | pa.NativeFile:
 class ArrowFile(ArrowTable):
     """A file in parts, each of which can be read by itself."""
 
-    def __init__(self, fields: pa.Schema, counts: list[int]) -> None:
+    def __init__(self, fields: Fields, counts: list[int]) -> None:
         self._starts = [0, *itertools.accumulate(counts)]
         super().__init__(fields, self._starts[-1])
 
@@ -43,13 +50,15 @@ class ArrowFile(ArrowTable):
         self.settle(columns, byte_work, crosses=False, starts=self._starts)
 
     def _usual_columns(self, options: Files) -> list[str]:
-        kinds = candidates(self.fields, options.exclude)
-        vectors = vector_column(kinds, self.width_of)
+        fields = self.fields
+        kinds, scalars, suspects = candidates(fields, options.exclude)
+        vectors = None if fields.are_fixed else vector_column(kinds, self.width_of)
         if vectors is not None:
             return [vectors]
-        if options.inspects:
-            inspect_columns(kinds, self.head)
-        return scalar_columns(kinds)
+        refuse_categories(fields, scalars)
+        if options.inspects and suspects:
+            inspect_columns(self.head(suspects), fields.names[0])
+        return scalars
 
     @abstractmethod
     def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[pa.RecordBatch]:
@@ -90,14 +99,14 @@ class IpcTable(ArrowFile):
             raise InputError("it lacks the mark that ends an Arrow stream, so it may be truncated")
 
         with self._open() as reader:
-            fields = reader.schema
+            schema = reader.schema
             batches = 0 if self._is_stream else reader.num_record_batches
         # Batches that are too large for the memory must be counted without being read.
         is_mapped = batches > 0 and size / batches > options.limit / 2 and not is_url(path)
-        flat = (place for place, kind in enumerate(fields.types) if pa.types.is_primitive(kind))
+        flat = (place for place, kind in enumerate(schema.types) if pa.types.is_primitive(kind))
         with self._open([next(flat, 0)], is_mapped) as reader:
             counts = [len(batch) for batch in self._stored_batches(reader, 0)]
-        super().__init__(fields, [sum(counts)] if self._is_stream else counts)
+        super().__init__(fields_of(schema), [sum(counts)] if self._is_stream else counts)
         self.choose(options, wanted, costs.WORK_TO_READ_A_BYTE)
 
         decoded_bytes = self.stored * self.dtype.itemsize
@@ -123,6 +132,7 @@ class IpcTable(ArrowFile):
         return map(reader.get_batch, range(first, reader.num_record_batches))
 
     def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[pa.RecordBatch]:
-        places = sorted(map(self.fields.get_field_index, columns))
-        with self._open(places if len(places) < len(self.fields) else None) as reader:
+        wanted = set(columns)
+        places = [place for place, name in enumerate(self.fields.names) if name in wanted]
+        with self._open(places if len(places) < len(self.fields.names) else None) as reader:
             yield from self._stored_batches(reader, parts.start)

@@ -10,14 +10,18 @@ from pyarrow import parquet
 
 from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, to_dense
+from rgdfast._data.frames import HEAD_ROWS
 from rgdfast._data.table import in_steps, spans
 from rgdfast._errors import InputError
+from rgdfast._io.arrow.columns import Fields, fields_of
 from rgdfast._io.arrow.ipc import ArrowFile, open_source
+from rgdfast._io.paths import size_of
 from rgdfast._io.request import Files
-from rgdfast._io.shard import SLIGHT_BYTES
+from rgdfast._io.shard import SLIGHT_BYTES, require_plausible
 from rgdfast._runtime import costs
 
 SMALL_FILE = 1 << 20  # bytes of values that take less time to decode than their file to open again
+VALUE_BYTES = 8
 ROWS_TOGETHER = 4096  # so that what a batch costs for each column is small beside its values
 BATCH_SHARE = 1 / 16  # of the memory, for a batch that is made longer to that end
 
@@ -34,18 +38,41 @@ STRIPE_SHARE = 1 / 4  # of the memory, for the stripe, and as much for those col
 MOST_STRIPES = 32  # in a row group, since each decodes the group from its start
 
 
+def _counted(
+    metadata: parquet.FileMetaData, groups: list[parquet.RowGroupMetaData], fields: Fields
+) -> tuple[int, int]:
+    """By the footer: the values, those in lists too, and the most bytes of text in a row group."""
+    values, text_bytes = metadata.num_rows * metadata.num_columns, [0] * len(groups)
+    if fields.are_fixed:
+        return values, 0
+    for place, leaf in enumerate(metadata.schema):
+        is_text = leaf.physical_type.endswith("BYTE_ARRAY")
+        if is_text or leaf.max_repetition_level:
+            for number, group in enumerate(groups):
+                column = group.column(place)
+                values += column.num_values - group.num_rows
+                text_bytes[number] += column.total_uncompressed_size if is_text else 0
+    return values, max(text_bytes, default=0)
+
+
 class ParquetTable(ArrowFile):
     def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
         self.path, self._kept, self._is_buffered = path, None, False
         self._footer = None
         self._uses_threads = options.threads >= pa.cpu_count()  # Arrow's pool has no smaller share
-        with self._open() as file:
-            metadata = file.metadata
+        with self._open(whole_bytes=SMALL_FILE) as (file, file_bytes):
+            metadata, fields = file.metadata, fields_of(file.schema_arrow)
             groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
             sizes = [group.total_byte_size for group in groups]
-            if max(sum(sizes), 8 * metadata.num_rows * metadata.num_columns) <= SMALL_FILE:
+            values, text_bytes = _counted(metadata, groups, fields)
+            decoded_bytes = max(sum(sizes), VALUE_BYTES * values)
+            # Any row may repeat the longest text, from a dictionary that holds it once.
+            require_plausible(decoded_bytes + HEAD_ROWS * text_bytes, lambda: file_bytes)
+            if (
+                decoded_bytes <= SMALL_FILE
+                and metadata.num_rows * text_bytes <= options.memory * STRIPE_SHARE
+            ):
                 self._kept = file.read(use_threads=False)
-            fields = file.schema_arrow if self._kept is None else self._kept.schema
         counts, group_bytes = [group.num_rows for group in groups], max(sizes, default=0)
         self._is_buffered = group_bytes > READ_BUFFER * metadata.num_columns
         super().__init__(fields, counts)
@@ -83,23 +110,26 @@ class ParquetTable(ArrowFile):
         self.access = self.access._replace(read_work=read_work, buffer_bytes=buffer_bytes)
 
     @contextmanager
-    def _open(self) -> Iterator[parquet.ParquetFile]:
+    def _open(self, whole_bytes: int = 0) -> Iterator[tuple[parquet.ParquetFile, int]]:
+        """The file and its size. Up to `whole_bytes`, one read takes the place of one for each column."""
         with open_source(self.path) as source:
-            yield parquet.ParquetFile(
-                source,
+            size = source.size() if isinstance(source, pa.NativeFile) else size_of(self.path)
+            file = parquet.ParquetFile(
+                pa.BufferReader(source.read(size)) if size <= whole_bytes else source,
                 metadata=self._footer,
                 buffer_size=READ_BUFFER if self._is_buffered else 0,
                 pre_buffer=False,
                 page_checksum_verification=True,
             )
+            yield file, size
 
     def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[pa.RecordBatch]:
         if self._kept is not None:
             yield from self._kept[self._starts[parts.start] :].to_batches()
             return
-        with self._open() as file:
+        with self._open() as (file, _):
             uses_threads = self._uses_threads and len(columns) > 1
-            chosen = None if len(columns) == len(self.fields) else columns
+            chosen = None if len(columns) == len(self.fields.names) else columns
             yield from file.iter_batches(step, list(parts), chosen, use_threads=uses_threads)
 
     def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:

@@ -1,9 +1,10 @@
 """A matrix in Arrow's record batches, whether they come from a file or from memory."""
 
+import functools
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +24,45 @@ from rgdfast._data.table import (
 )
 from rgdfast._errors import InputError
 from rgdfast._io.arrow import values
+from rgdfast._io.arrow.columns import Fields
 
 DENSE_SHARE = 0.5  # of Spark's cells that are stored, from which an index for each costs more
 LABEL_ROWS = 1 << 16  # at a time
+
+
+class _Matrix(NamedTuple):
+    schema: Schema  # but for its shape
+    label_column: str | None
+    holding: Literal["spark", "lists", "floats", "numbers"]  # "floats" are all of one type
+
+
+@functools.lru_cache(1)
+def _matrix_of(fields: Fields, columns: tuple[str, ...]) -> _Matrix:
+    used, kinds = set(columns), [fields.kinds[name] for name in columns]
+    left_out = tuple(name for name in fields.kinds if name not in used)
+    flat = (
+        name for name in left_out if not pa.types.is_nested(values.plain_type(fields.kinds[name]))
+    )
+    label_column = next(flat, None)
+    if len(kinds) == 1 and (dtype := values.vector_dtype(kinds[0])) is not None:
+        schema = schema_of((0, 0), dtype, left_out=left_out)._replace(
+            dtype=with_room_for_nan(dtype)
+        )
+        return _Matrix(
+            schema, label_column, "spark" if values.is_spark_vector(kinds[0]) else "lists"
+        )
+
+    dtypes = []
+    for name, kind in zip(columns, kinds, strict=True):
+        dtype = FLOAT32 if pa.types.is_null(kind) else values.number_dtype(kind)
+        if dtype is None:
+            raise InputError(f"column {name!r} holds {kind}, not numbers")
+        dtypes.append(dtype)
+    is_uniform = len(set(dtypes)) == 1 and dtypes[0].itemsize >= FLOAT32.itemsize
+    are_floats = is_uniform and all(map(pa.types.is_floating, kinds))
+    schema = schema_of_columns(columns, 0, dtypes)
+    schema = schema._replace(dtype=with_room_for_nan(schema.dtype), left_out=left_out)
+    return _Matrix(schema, label_column, "floats" if are_floats else "numbers")
 
 
 class ArrowTable(Table):
@@ -33,7 +70,7 @@ class ArrowTable(Table):
 
     rows_together = 1  # the fewest that are worth decoding at once
 
-    def __init__(self, fields: pa.Schema, rows: int) -> None:
+    def __init__(self, fields: Fields, rows: int) -> None:
         self.fields, self._rows = fields, rows
         self._cell_shapes: dict[str, tuple[int, ...]] = {}
 
@@ -45,39 +82,18 @@ class ArrowTable(Table):
 
     def settle(self, columns: list[str], byte_work: float, **access: Any) -> None:
         """Makes these columns the matrix."""
-        kinds = dict(zip(self.fields.names, self.fields.types, strict=True))
-        self.columns, first = columns, kinds[columns[0]] if columns else pa.null()
-        self._vector_dtype = values.vector_dtype(first) if len(columns) == 1 else None
-        self._is_spark = values.is_spark_vector(first)
-        if self._vector_dtype is None:
-            schema = self._scalar_schema([kinds[name] for name in columns])
-        else:
-            shape = self._rows, self.width_of(columns[0])
-            schema = schema_of(shape, self._vector_dtype)
-
-        used = set(columns)
-        left_out = tuple(name for name in kinds if name not in used)
-        flat = (name for name in left_out if not pa.types.is_nested(values.plain_type(kinds[name])))
-        self.label_column = next(flat, None)
-        schema = schema._replace(dtype=with_room_for_nan(schema.dtype), left_out=left_out)
+        self.columns = columns
+        schema, self.label_column, self._holding = _matrix_of(self.fields, tuple(columns))
+        width = self.width_of(columns[0]) if schema.names is None else len(columns)
+        names = None if schema.names is None else schema.names.copy()  # a model hands them out
+        schema = schema._replace(shape=(self._rows, width), names=names)
         stored, is_sparse = math.prod(schema.shape), False
-        if self._is_spark and stored:  # a guess, for the choice of route alone
+        if self._holding == "spark" and stored:  # a guess, for the choice of route alone
             share = values.spark_sizes(self._first_cells(columns[0]))[1].mean() / schema.shape[1]
             if is_sparse := bool(share < DENSE_SHARE):
                 stored = 1 + int(stored * share)
         read_work = byte_work * schema.dtype.itemsize
         super().__init__(schema, Access(stored, 0, is_sparse, read_work, **access))
-
-    def _scalar_schema(self, kinds: list[pa.DataType]) -> Schema:
-        dtypes = []
-        for name, kind in zip(self.columns, kinds, strict=True):
-            dtype = FLOAT32 if pa.types.is_null(kind) else values.number_dtype(kind)
-            if dtype is None:
-                raise InputError(f"column {name!r} holds {kind}, not numbers")
-            dtypes.append(dtype)
-        is_uniform = len(set(dtypes)) == 1 and dtypes[0].itemsize >= 4
-        self._is_tensor = is_uniform and all(map(pa.types.is_floating, kinds))
-        return schema_of_columns(self.columns, self._rows, dtypes)
 
     def column_names(self) -> list[str]:
         """Of all that `batches` can give."""
@@ -95,7 +111,7 @@ class ArrowTable(Table):
         raise InputError(f"column {column!r} holds nothing but nulls")
 
     def _cell_shape(self, column: str) -> tuple[int, ...]:
-        kind = self.fields.field(column).type
+        kind = self.fields.kinds[column]
         if (shape := values.fixed_shape(kind)) is not None:
             return shape
         if not self._rows:
@@ -116,12 +132,12 @@ class ArrowTable(Table):
             start += len(batch)
 
     def _matrix(self, batch: pa.RecordBatch, first: int) -> Block:
-        if self._is_spark:
+        if self._holding == "spark":
             block = values.spark_vectors(batch.column(0), self.shape[1], first)
             return block if self.is_sparse else to_dense(block)
-        if self._vector_dtype is not None:
+        if self._holding == "lists":
             return values.vectors(batch.column(0), self._cell_shapes[self.columns[0]], first)
-        if self._is_tensor:  # one call, where a wide table would take thousands
+        if self._holding == "floats":  # one call, where a wide table would take thousands
             return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         columns = np.concatenate(list(map(values.numbers, batch.columns)))
         return columns.reshape(batch.num_columns, -1).T
