@@ -1,39 +1,121 @@
-"""Matrix Market, parsed whole."""
+"""Matrix Market, parsed whole.
+
+SciPy's parser drops the rest of a line at the first character that it does not expect, so it would
+read 1e+05 as the integer 1. The lines are checked on their way to it.
+"""
 
 import io
-from typing import IO
+import re
+from types import SimpleNamespace
+from typing import IO, Any
 
+import numpy as np
 from scipy.io import mminfo, mmread
 
-from rgdfast._checks import Array
-from rgdfast._data.table import Table
-from rgdfast._data.views import table_of
+from rgdfast._errors import InputError
 from rgdfast._io.arrays.numpy_files import SPARSE_ENTRY_BYTES, require_room
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
 from rgdfast._io.shard import dense_schema
 
 LONGEST_HEADER = 1 << 20  # bytes, with its comments
+CHECKED_BYTES = 1 << 18  # at a time, so that they stay in the cache
+HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\r?\n)*+.*\n")  # comments, and the line of sizes
+INTEGER = rb"[-+]?\d+"
+REAL = rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?|nan))"
+# What is left of a line's last number without its digits, in the order in which to take it off.
+ENDINGS = {INTEGER: (b"-",), REAL: (b"e-", b"e+", b"e", b".", b"-")}
+SAME_MARKS = bytes.maketrans(b"E\t", b"e ")
 
 
-class _EndingInANewline:
-    """SciPy's reader crashes on a file that ends inside a number."""
+class _CheckedLines(io.RawIOBase):
+    """The file's bytes, with a newline at the end, without which SciPy crashes inside a number."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._ending = file, io.BytesIO(b"\n")
+    def __init__(self, file: IO[bytes], header_bytes: int, layout: str, field: str) -> None:
+        self._file, self._field = file, field
+        self._checked = io.BytesIO(file.read(header_bytes).removesuffix(b"\n") + b"\n")
+        indices = [INTEGER] * 2 if layout == "coordinate" else []
+        self._numbers = indices
+        if field != "pattern":
+            self._numbers = [*indices, INTEGER if "integer" in field else REAL]
 
-    def read(self, size: int) -> bytes:
-        return self._file.read(size) or self._ending.read(size)
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._checked.readinto(buffer):
+            return count
+        lines = self._file.read(CHECKED_BYTES) + self._file.readline(LONGEST_HEADER)
+        if lines and not lines.endswith(b"\n"):
+            lines += b"\n"
+        if not self._are_plain(lines):
+            self._require_whole_numbers(lines)
+        self._checked = io.BytesIO(lines)
+        return self._checked.readinto(buffer)
+
+    def _are_plain(self, lines: bytes) -> bool:
+        """A quick test that the usual files pass: one sign, point and exponent at most, at the end."""
+        marks = lines.translate(SAME_MARKS, b"0123456789\r")
+        if marks.translate(None, b" \n"):
+            for ending in ENDINGS[self._numbers[-1]]:
+                if ending[:1] in marks:
+                    marks = marks.replace(ending + b"\n", b"\n")
+            if marks.translate(None, b" \n"):
+                return False
+        codes = np.frombuffer(lines, np.uint8)
+        if b"-" in lines and ((codes[1:] == ord("-")) & (codes[:-1] - ord("0") < 10)).any():
+            return False  # Fortran's 1-100
+        is_blank = codes <= ord(" ")
+        words = np.count_nonzero(is_blank[1:] > is_blank[:-1])
+        return bool(words == len(self._numbers) * np.count_nonzero(codes == ord("\n")))
+
+    def _require_whole_numbers(self, lines: bytes) -> None:
+        entry = rb"[ \t]+".join(self._numbers)
+        sound = re.match(rb"(?:[ \t]*+(?:%s)?[ \t\r]*+\n)*+" % entry, lines)
+        if sound is None or sound.end() == len(lines):
+            return
+        line = lines[sound.end() :].partition(b"\n")[0].strip()
+        hint = ""
+        if self._field != "real" and re.fullmatch(rb"(?:\d+\s+\d+\s+)?" + REAL, line):
+            hint = f"If its numbers are right, change {self._field!r} to 'real' in its first line."
+        elif re.search(rb"[\d.][dD][-+]?\d", line):
+            hint = "Write its exponents with E in place of D."
+        shown = line[:80].decode(errors="replace")
+        raise InputError(
+            f"its line {shown!r} is no entry of a matrix of the type {self._field!r}", hint
+        )
 
 
-def open_matrix_market(path: str, options: Files, wanted: Array | None) -> Table:
+def read_matrix_market(path: str, options: Files) -> Any:
+    """A NumPy array, or a SciPy array of coordinates."""
     with open_decompressed(path) as file:
-        head = io.BytesIO(file.read(LONGEST_HEADER) + b"\n")
-        rows, columns, entries, layout, _, symmetry = mminfo(head)
-        entries *= 1 if symmetry == "general" else 2
-        size = 8 * rows * columns if layout == "array" else SPARSE_ENTRY_BYTES * entries + 8 * rows
-        require_room(path, size, options)
+        head = file.read(LONGEST_HEADER) + b"\n"
+    rows, columns, entries, layout, field, symmetry = mminfo(io.BytesIO(head))
+    dense_schema((rows, columns), np.dtype(complex if field == "complex" else float))
+    stored = entries if symmetry == "general" else 2 * entries
+    size = 8 * rows * columns if layout == "array" else SPARSE_ENTRY_BYTES * stored + 8 * rows
+    require_room(path, size, options)
+    header = HEADER.match(head)
+    assert header is not None  # it ends in a newline, and has a line of sizes
     with open_decompressed(path) as file:
-        matrix = mmread(_EndingInANewline(file), spmatrix=False)
-    dense_schema(matrix.shape, matrix.dtype)
-    return table_of(matrix)
+        lines = _CheckedLines(file, header.end(), layout, field)
+        buffered = io.BufferedReader(lines, CHECKED_BYTES)  # SciPy asks for a kilobyte at a time
+        matrix = mmread(SimpleNamespace(read=buffered.read), spmatrix=False)
+    if symmetry != "general" and layout == "coordinate":
+        _require_one_triangle(matrix, entries, symmetry)
+    return matrix
+
+
+def _require_one_triangle(matrix: Any, entries: int, symmetry: str) -> None:
+    """The file's own entries come first, and then their mirror images, which would be added to them."""
+    rows, columns = (own[:entries].astype(np.int64) for own in matrix.coords)
+    above, below, size = rows < columns, rows > columns, matrix.shape[0]
+    if not (above.any() and below.any()):
+        return
+    twice = np.intersect1d(rows[above] * size + columns[above], columns[below] * size + rows[below])
+    if twice.size:
+        row, column = (index + 1 for index in divmod(int(twice[0]), size))
+        raise InputError(
+            f"it is marked {symmetry}, but lists both ({row}, {column}) and ({column}, {row})",
+            f"If it lists every entry, change {symmetry!r} to 'general' in its first line.",
+        )

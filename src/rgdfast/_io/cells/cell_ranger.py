@@ -3,7 +3,6 @@
 They are opened as scanpy opens them: with a cell in each row, and with only the genes, by symbol.
 """
 
-import os
 from collections import Counter
 from typing import Any
 
@@ -13,7 +12,8 @@ from rgdfast._checks import Array
 from rgdfast._data.annotated import Names, annotated, as_names
 from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, select, table_of
-from rgdfast._errors import InputError, choose_a_key
+from rgdfast._errors import InputError, choose_a_key, listed
+from rgdfast._io.cells.lists import Lists, cells_of, lists_beside
 from rgdfast._io.hierarchy.nodes import Node
 from rgdfast._io.hierarchy.sparse_groups import SparseGroupTable, is_sparse_group
 from rgdfast._io.paths import open_decompressed
@@ -25,46 +25,70 @@ SYMBOL, TYPE = 1, 2  # the columns of features.tsv, after the ID
 
 
 def open_mtx(path: str, options: Files, wanted: Array | None) -> Table:
-    """Any other Matrix Market file is read as it stands."""
-    from rgdfast._io.arrays.matrix_market import open_matrix_market
+    """A Matrix Market file with no list of barcodes beside it is read as it stands."""
+    from rgdfast._io.arrays.matrix_market import read_matrix_market
 
-    table: Any = open_matrix_market(path, options, wanted)
-    barcodes = _lines_beside(path, "barcodes")
-    features = _lines_beside(path, "features") or _lines_beside(path, "genes")
-    if not (table.is_sparse and barcodes and features):
+    matrix, lists = read_matrix_market(path, options), lists_beside(path)
+    all_barcodes, all_features = (
+        list(map(cells_of, lists.barcodes)),
+        list(map(cells_of, lists.features)),
+    )
+    axis = _axis_of_cells(
+        matrix.shape, lists, list(map(len, all_barcodes)), list(map(len, all_features))
+    )
+    if axis == 1 or (axis is None and _is_signed(path)):
+        matrix = matrix.T
+    barcodes = None if axis is None else _only_one_of(all_barcodes, matrix.shape[0])
+    features = None if axis is None else _only_one_of(all_features, matrix.shape[1])
+    obs = None if barcodes is None else Names([cells[0] for cells in barcodes])
+    if features is None:
         if options.key:
             raise InputError("it holds one array, and takes no key", kind="setting")
-        return table_of(table.matrix.T.tocsr()) if table.is_sparse and _is_signed(path) else table
+        return table_of(matrix) if obs is None else annotated(table_of(matrix), obs, None)
 
-    matrix = table.matrix.T if table.shape[1] == len(barcodes) else table.matrix
-    if matrix.shape != (len(barcodes), len(features)):
-        raise InputError(
-            f"its shape is {table.shape}, but the files beside it list {len(features)} features "
-            f"and {len(barcodes)} barcodes"
-        )
     symbols = [cells[min(SYMBOL, len(cells) - 1)] for cells in features]
     types = [cells[TYPE] if len(cells) > TYPE else GENES for cells in features]
-    chosen = _of_type(as_names(types), options.key)
-    matrix = matrix.tocsr() if chosen is None else matrix[:, chosen].tocsr()
-    return annotated(
-        table_of(matrix), Names([cells[0] for cells in barcodes]), _unique(symbols, chosen)
+    is_typed = lists.are_its_own or GENES in types  # another program's third column may be anything
+    chosen = _of_type(as_names(types if is_typed else [GENES]), options.key)
+    if chosen is not None:
+        matrix = (matrix.tocsr() if hasattr(matrix, "tocsr") else matrix)[:, chosen]
+    return annotated(table_of(matrix), obs, _unique(symbols, chosen))
+
+
+def _axis_of_cells(
+    shape: tuple[int, int], lists: Lists, barcodes: list[int], features: list[int]
+) -> int | None:
+    """By the lengths of the lists. None if they belong to some other matrix."""
+    axes = [axis for axis in (1, 0) if shape[axis] in barcodes]
+    with_features = [axis for axis in axes if shape[1 - axis] in features]
+    if len(with_features) == 1 or (with_features and shape[0] == shape[1]):
+        return with_features[0]  # a square of counts has its genes in rows, as Cell Ranger's does
+    if axes and shape[0] == shape[1] and not lists.are_its_own:
+        return 0  # of cells by cells
+    if len(axes) == 1 and not lists.are_its_own:
+        return axes[0]
+    is_near = any(abs(count - size) <= 1 for count in barcodes for size in shape)  # by a heading
+    if not (is_near or lists.are_its_own or set(features) & set(shape)):
+        return None
+    counts = [listed(own) or "no" for own in (features, barcodes)]
+    raise InputError(
+        f"its shape is {shape}, but the files beside it list {counts[0]} features and {counts[1]} "
+        f"barcodes ({listed([*lists.features, *lists.barcodes], 4)})",
+        "Keep it in a folder with only its own lists, without headings.",
+        "mismatch",
     )
+
+
+def _only_one_of(lists: list[list[list[str]]], length: int) -> list[list[str]] | None:
+    """The list of this length, unless there are different ones."""
+    fitting = [own for own in lists if len(own) == length]
+    return fitting[0] if fitting and all(own == fitting[0] for own in fitting) else None
 
 
 def _is_signed(path: str) -> bool:
     with open_decompressed(path) as file:
         file.readline()
         return file.read(len(SIGNATURE)) == SIGNATURE
-
-
-def _lines_beside(path: str, name: str) -> list[list[str]]:
-    """The cells of PREFIXname.tsv, for a matrix that is named PREFIXmatrix.mtx."""
-    prefix, found, _ = path.rpartition("matrix.mtx")
-    for side in f"{prefix}{name}.tsv.gz", f"{prefix}{name}.tsv":
-        if found and os.path.exists(side):
-            with open_decompressed(side) as file:
-                return [line.split("\t") for line in file.read().decode().splitlines()]
-    return []
 
 
 def open_hdf5(path: str, root: Any, key: str | None) -> Table | None:
