@@ -163,6 +163,8 @@ def test_parquet_columns(tmp_path):
     np.testing.assert_allclose(
         model.transform(tmp_path / "two.parquet"), model.transform(frame[["a", "b", "c"]])
     )
+    assert_fits(rf.PCA().fit(str(tmp_path / "*.parquet")), np.vstack([gaussian(40, 3)] * 2))
+    frame.rename(columns={"c": "d"}).to_parquet(tmp_path / "two.parquet")
     with pytest.raises(ValueError, match=r"two\.parquet has other columns"):
         rf.PCA().fit(str(tmp_path / "*.parquet"))
     assert (

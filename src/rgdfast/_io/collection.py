@@ -11,14 +11,14 @@ from rgdfast._data.dense import ArrayTable
 from rgdfast._data.joined import CROSSING_SHARE, Joined
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
-from rgdfast._data.views import standing_for
+from rgdfast._data.views import select, standing_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import NotNames
-from rgdfast._io.folders import shards_at
-from rgdfast._io.formats import TEXT, WORKBOOK, expand, format_of, open_shard, require_whole_set
+from rgdfast._io.folders import require_whole_set, shards_at
+from rgdfast._io.formats import TEXT, WORKBOOK, expand, format_of, open_shard
 from rgdfast._io.genotypes.sets import autosomes, genotype_axis
 from rgdfast._io.holding import HELD_SHARE, WORK_TO_OPEN_A_FILE, held_if_costly
-from rgdfast._io.paths import identity, is_url
+from rgdfast._io.paths import COMPRESSIONS, identity, is_pipe, is_url, size_of
 from rgdfast._io.request import Files
 from rgdfast._io.selecting import selected, with_named_columns
 from rgdfast._io.shard import Shard, reading
@@ -28,7 +28,8 @@ from rgdfast._runtime.team import in_ranges
 
 def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
     paths = [shard for path in expand(files.patterns) for shard in shards_at(path)]
-    _require_distinct(paths)
+    if len(paths) > 1:
+        _require_distinct(paths)
     if any(glob.has_magic(pattern) for pattern in files.patterns):
         require_whole_set(paths)
     if files.client is not None:
@@ -79,38 +80,62 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
         room=int(HELD_SHARE * context.memory / len(paths)) if is_local else context.memory,
         threads=context.threads() // threads,
     )
-    opened: dict[int, Shard] = {}
-    faults: dict[int, Exception] = {}
-
-    def open_range(start: int, stop: int) -> None:
-        for index in range(start, stop):
-            if min(list(faults), default=index) < index:
-                return
-            try:
-                opened[index] = open_shard(paths[index], options, wanted, context)
-            except Exception as fault:
-                faults[index] = fault
-
-    in_ranges(len(paths), WORK_TO_OPEN_A_FILE, open_range, threads)
-    if faults:
-        raise faults[min(faults)]  # the first in order, whichever thread met it
-    table = _joined([opened[index] for index in range(len(paths))], context)
-    if empty := tuple(shard.path for shard in opened.values() if not shard.shape[0]):
-        table = table.described(empty_paths=empty)
-    for index, path in enumerate(paths):
-        if shift := opened[index].schema.shift:
-            table = table.described(shift=shift.in_file(path))
+    shards = _open_shards(paths, options, wanted, context, threads)
+    table = _joined(shards, context)
+    filled = {shard.path for shard in shards if shard.shape[0]}
+    if len(filled) < len(paths):
+        table = table.described(empty_paths=tuple(path for path in paths if path not in filled))
+    for shard in shards:
+        if shift := shard.schema.shift:
+            table = table.described(shift=shift.in_file(shard.path))
             break
     if wanted is None and files.selection[1] is None and not (files.scoring or files.transpose):
         table = autosomes(table)
     return selected(table, files)
 
 
+def _open_shards(
+    paths: list[str], options: Files, wanted: Array | None, context: Context, threads: int
+) -> list[Shard]:
+    """In order, but for the text files of no bytes that Spark writes for an empty partition."""
+    if len(paths) == 1:
+        return [open_shard(paths[0], options, wanted, context)]
+    opened: dict[int, Shard] = {}
+    faults: dict[int, Exception] = {}
+
+    def open_range(start: int, stop: int) -> None:
+        for index in range(start, stop):
+            if faults and min(list(faults)) < index:
+                return
+            try:
+                opened[index] = open_shard(paths[index], options, wanted, context)
+            except Exception as fault:
+                if not (isinstance(fault, InputError) and _is_empty_text(paths[index], options)):
+                    faults[index] = fault
+
+    in_ranges(len(paths), WORK_TO_OPEN_A_FILE, open_range, threads)
+    if faults:
+        raise faults[min(faults)]  # the first in order, whichever thread met it
+    if not opened:
+        raise InputError(f"All of the {len(paths)} files are empty, from {paths[0]} on.")
+    return [opened[index] for index in sorted(opened)]
+
+
+def _is_empty_text(path: str, options: Files) -> bool:
+    """A compressed file of no bytes has been cut short."""
+    is_plain = format_of(path, options) is TEXT and not path.lower().endswith(COMPRESSIONS)
+    return is_plain and not is_pipe(path) and size_of(path) == 0
+
+
 def open_stored(array: Any, context: Context) -> Table:
-    """An HDF5 or Zarr array that is open already, or a backed AnnData matrix."""
+    """An HDF5, Zarr or netCDF array that is open already, or a backed AnnData matrix."""
     from rgdfast._io.hierarchy.nodes import Node
     from rgdfast._io.hierarchy.opening import table_at
 
+    if hasattr(array, "ncattrs"):
+        from rgdfast._io.hierarchy.netcdf import open_variable
+
+        return open_variable(array, context)
     element = getattr(array, "group", array)
     name = str(
         getattr(getattr(element, "file", None), "filename", None)
@@ -125,7 +150,8 @@ def _joined(shards: list[Shard], context: Context) -> Table:
     axis = _joining_axis(shards)
     filled = [shard for shard in shards if shard.shape[axis]] or shards[:1]
     if len(filled) > 1:
-        return Joined(filled, axis, CROSSING_SHARE * context.memory)
+        parts = filled if axis else [_in_order_of(filled[0], shard) for shard in filled]
+        return Joined(parts, axis, CROSSING_SHARE * context.memory)
     only = filled[0]
     if isinstance(only.base, ArrayTable):  # parsed whole, so it can have the fast paths of arrays
         only.verify()
@@ -135,18 +161,18 @@ def _joined(shards: list[Shard], context: Context) -> Table:
 
 def _joining_axis(shards: list[Shard]) -> int:
     """Rows; but columns for files like one genotype file for each chromosome."""
-    first = shards[0]
+    first = next((shard for shard in shards if shard.shape[0]), shards[0])
     if len(shards) > 1 and all(shard.schema.variants is not None for shard in shards):
         return genotype_axis(shards)
-    for shard in shards[1:]:
+    for shard in shards:
         if shard.schema.missing != first.schema.missing:
             fault = f"and {first.path} are of formats that cannot be joined"
-        elif not shard.shape[0] or _have_same_columns(shard, first):
+        elif shard is first or not shard.shape[0] or _have_same_columns(shard, first):
             continue
         elif shard.shape[1] != first.shape[1]:
             fault = f"has {shard.shape[1]} columns, but {first.path} has {first.shape[1]}"
         else:
-            fault = f"has other columns than {first.path}, or has them in another order"
+            fault = f"has other columns than {first.path}"
         raise InputError(f"{shard.path} {fault}.", _hint_for(shard, first), "mismatch")
     return 0
 
@@ -162,6 +188,21 @@ def _hint_for(*shards: Shard) -> Wording | str:
     return ""
 
 
+def _names_of(table: Table) -> list[str]:
+    return [] if table.schema.names is None else table.schema.names.tolist()
+
+
 def _have_same_columns(first: Table, second: Table) -> bool:
-    ours, theirs = np.asarray(first.schema.names), np.asarray(second.schema.names)
-    return first.shape[1] == second.shape[1] and np.array_equal(ours, theirs)
+    """In any order, if their names tell them apart."""
+    ours, theirs = _names_of(first), _names_of(second)
+    if first.shape[1] != second.shape[1]:
+        return False
+    return ours == theirs or (len(set(ours)) == len(ours) and set(ours) == set(theirs))
+
+
+def _in_order_of(first: Table, shard: Table) -> Table:
+    wanted, own = _names_of(first), _names_of(shard)
+    if wanted == own:
+        return shard
+    places = {name: place for place, name in enumerate(own)}
+    return select(shard, columns=np.array([places[name] for name in wanted]))

@@ -1,23 +1,29 @@
 """From patterns to paths, and from a path to its reader."""
 
+import codecs
+import functools
 import glob
 import importlib
 import os
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rgdfast._checks import Array
+from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.genotypes.sets import plink_conversion
 from rgdfast._io.paths import (
     COMPRESSIONS,
-    STANDARD_INPUT,
     children,
     exists,
     is_folder,
+    is_pipe,
     is_url,
     matches,
+    open_decompressed,
     signature,
+    split_chain,
 )
 from rgdfast._io.request import Files
 from rgdfast._io.shard import Shard, reading
@@ -67,12 +73,15 @@ FORMATS = (
         (".h5", ".hdf5", ".hdf", ".h5ad", ".zarr"),
         has_keys=True,
     ),
+    Format("hierarchy.netcdf.open_netcdf", (".nc", ".nc4", ".cdf"), has_keys=True),
     Format("genotypes.plink.BedTable", (".bed",)),
     Format("cells.cell_ranger.open_mtx", (".mtx",), has_keys=True, is_text=True),
     WORKBOOK,
     TEXT,
 )
 SUFFIXES = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
+ZARR_MARKS = {"zarr.json", ".zarray", ".zgroup"}
+SNIFFED_BYTES = 4096
 
 
 def natural_order(path: str) -> list[str | tuple[int, str]]:
@@ -82,77 +91,80 @@ def natural_order(path: str) -> list[str | tuple[int, str]]:
     ]
 
 
+@functools.lru_cache(64)
+def _named_suffix(path: str) -> str:
+    stem, suffix = os.path.splitext(split_chain(path)[0].rstrip("/" + os.sep).lower())
+    inner = SUFFIXES.get(os.path.splitext(stem)[1]) if suffix in COMPRESSIONS else None
+    return os.path.splitext(stem)[1] if inner and inner.is_text else suffix
+
+
 def suffix_of(path: str) -> str:
-    """That of its format, under any for compression."""
-    if path in STANDARD_INPUT:
+    """That of its format, under any for compression. Only an unknown one costs a look at the disk."""
+    suffix = _named_suffix(path)
+    if suffix in SUFFIXES:
+        return suffix
+    if is_pipe(path):
         return ".csv"
-    stem, suffix = os.path.splitext(os.path.normpath(path).lower())
-    is_unknown_folder = suffix not in SUFFIXES and is_folder(path)
-    if is_unknown_folder and {"zarr.json", ".zarray", ".zgroup"} & set(children(path)):
-        return ".zarr"
-    inner = os.path.splitext(stem)[1]
-    return (
-        inner
-        if suffix in COMPRESSIONS and inner in SUFFIXES and SUFFIXES[inner].is_text
-        else suffix
-    )
+    return ".zarr" if is_folder(path) and ZARR_MARKS & set(children(path)) else suffix
 
 
 def expand(patterns: tuple[str, ...]) -> list[str]:
     paths = []
-    for pattern in map(os.path.expanduser, patterns):
-        pattern = pattern.removeprefix("file://")
-        found = [pattern] if exists(pattern) else matches(pattern)
+    for pattern in map(_local_if_on_disk, patterns):
+        found = [pattern] if exists(pattern) else sorted(matches(pattern), key=natural_order)
         if not found:
             raise FileNotFoundError(
                 f"No file matches {pattern}."
                 if glob.has_magic(pattern)
                 else f"{pattern} does not exist."
             )
-        paths += sorted(map(_cell_ranger_matrix_or_itself, found), key=natural_order)
+        paths += map(_cell_ranger_matrix_or_itself, found)
     return paths
+
+
+def _local_if_on_disk(pattern: str) -> str:
+    """A file: URL as a path. Browsers and pathlib write a space as %20, and fsspec as it is."""
+    if not pattern.startswith("file://"):
+        return os.path.expanduser(pattern)
+    from urllib.request import url2pathname
+
+    path = pattern.removeprefix("file://")
+    return path if exists(path) else url2pathname(path)
 
 
 def _cell_ranger_matrix_or_itself(path: str) -> str:
     """Cell Ranger's folder stands for its matrix."""
-    names = {"matrix.mtx", "matrix.mtx.gz"} & set(children(path) if is_folder(path) else ())
+    if _named_suffix(path) in SUFFIXES or not is_folder(path):
+        return path
+    names = {"matrix.mtx", "matrix.mtx.gz"} & set(children(path))
     return os.path.join(path, max(names)) if names else path
 
 
 def sources_of(path: str) -> list[str]:
-    """The file, and those beside it that its reader takes names from."""
-    stem, suffix = os.path.splitext(path)
-    beside = [stem + ".fam", stem + ".bim"] if suffix.lower() == ".bed" else []
-    prefix, is_cell_ranger, _ = path.rpartition("matrix.mtx")
-    if is_cell_ranger:
-        names = "barcodes", "features", "genes"
-        beside = [f"{prefix}{name}.tsv{end}" for name in names for end in ("", ".gz")]
-    return [path, *filter(exists, beside)]
+    """The file, and those beside it that its reader may take names from."""
+    suffix = _named_suffix(path)
+    if suffix == ".bed":
+        stem = os.path.splitext(path)[0]
+        return [path, *filter(exists, [stem + ".fam", stem + ".bim"])]
+    if suffix == ".mtx" and not is_url(path):
+        from rgdfast._io.cells.lists import lists_beside
 
-
-def require_whole_set(paths: list[str]) -> None:
-    """Shards named like part-00003-of-00010 say how many of them there are."""
-    sets: dict[tuple[str, ...], set[int]] = {}
-    for path in paths:
-        if found := re.fullmatch(r"(.*\D|)(\d+)-of-(\d{1,6})(\D*)", path):
-            sets.setdefault((found[1], found[3], found[4]), set()).add(int(found[2]))
-    for (before, count, after), numbers in sets.items():
-        digits, total = len(count), int(count)
-        if len(numbers) >= total:
-            continue
-        names = [f"{before}{number:0{digits}}-of-{count}{after}" for number in range(total + 1)]
-        absent = [name for name in names if not exists(name)]
-        if len(absent) > 1:  # one of 0 and `total` is rightly absent
-            missing = absent[1] if absent[0] == names[0] else absent[0]
-            raise FileNotFoundError(f"{missing} is missing: its set has {total} shards.")
+        lists = lists_beside(path)
+        return [path, *lists.barcodes, *lists.features]
+    return [path]
 
 
 def open_shard(path: str, options: Files, wanted: Array | None, context: Context) -> Shard:
     opened_as = signature(path)
     with reading(path):
-        module, name = _checked_format(path, options).reader.rsplit(".", 1)
-        reader = getattr(importlib.import_module(f"rgdfast._io.{module}"), name)
+        reader = _imported(_checked_format(path, options).reader)
         return Shard(reader(path, options, wanted), path, opened_as, context)
+
+
+@functools.cache
+def _imported(reader: str) -> Callable[[str, Files, Array | None], Table]:
+    module, name = reader.rsplit(".", 1)
+    return getattr(importlib.import_module(f"rgdfast._io.{module}"), name)
 
 
 def format_of(path: str, options: Files) -> Format | None:
@@ -164,8 +176,12 @@ def _checked_format(path: str, options: Files) -> Format:
     suffix, kind = suffix_of(path), format_of(path, options)
     if kind is None and (conversion := plink_conversion(path)):
         raise InputError("genotypes are read from .bed files only", conversion)
+    if suffix in COMPRESSIONS and (inner := _named_suffix(path[: -len(suffix)])) in SUFFIXES:
+        raise InputError(f"{inner} is not read from within {suffix}", "Unpack it first.")
     if kind is None:
-        hint = Wording("If it is a text table, give its {sep}.", sep=...)
+        hint: str | Wording = "If it is in one of those formats, rename it; if not, convert it."
+        if not _is_binary(path):
+            hint = Wording("If it is a text table, give its {sep}.", sep=...)
         raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}", hint)
     if kind in (TEXT, WORKBOOK) and not options.inspects:
         raise InputError(
@@ -180,3 +196,10 @@ def _checked_format(path: str, options: Files) -> Format:
     if options.key and not kind.has_keys:
         raise InputError("it holds one array, and takes no key", kind="setting")
     return kind
+
+
+def _is_binary(path: str) -> bool:
+    """For the choice of advice alone. Text has no zero bytes, unless it is in UTF-16 or UTF-32."""
+    with open_decompressed(path) as file:
+        head = file.read(SNIFFED_BYTES)
+    return b"\0" in head and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
