@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+import tracemalloc
 from functools import partial
 
+import anndata
 import h5py
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -16,6 +19,8 @@ from safetensors.numpy import save_file
 from storages import named_columns
 
 import rgdfast as rf
+from rgdfast._io.opening import open_table
+from rgdfast._runtime.context import Context
 
 MEMORY = 32 << 20
 SHAPE = 160_000, 100  # in float32, twice the memory
@@ -108,3 +113,51 @@ def test_what_cannot_be_read_in_small_parts_is_refused(name, X, tmp_path):
     TOO_COARSE[name](X[:40_000], tmp_path / name)
     with pytest.raises(MemoryError, match=f"{name}.*Raise the limit"):
         rf.PCA(2, memory="5MB").fit(tmp_path / name)
+
+
+CAPPED_JOBS = """
+import resource, sys, h5py, netCDF4, pyarrow.parquet, zarr, rgdfast as rf
+
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+for path in sys.argv[1:]:
+    try:
+        rf.PCA(1, n_threads=1).fit(path)
+    except ValueError as error:
+        print(error)
+print(pyarrow.default_memory_pool().max_memory())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+def test_tiny_files_of_absurd_shapes_are_refused_before_they_are_decoded(tmp_path):
+    shape, chunks = (10**12, 4), (1000, 4)
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("x", shape, "f8", chunks=chunks)[:10] = 1
+    (tmp_path / "x.nc").write_bytes((tmp_path / "x.h5").read_bytes())
+    zarr.create_array(tmp_path / "x.zarr", shape=shape, chunks=chunks, dtype="f8")
+    values = pa.array(np.zeros(20_000_000, np.int8))
+    long_row = pa.table({"v": pa.ListArray.from_arrays([0, len(values)], values)})
+    pq.write_table(long_row, tmp_path / "list.parquet", compression="brotli")
+    texts = pa.DictionaryArray.from_arrays(np.zeros(64, np.int8), ["a" * 5_000_000])
+    options = {"compression": "brotli", "store_schema": False}
+    pq.write_table(pa.table({"t": texts, "x": np.ones(64)}), tmp_path / "text.parquet", **options)
+
+    command = [sys.executable, "-c", CAPPED_JOBS, *map(str, tmp_path.iterdir())]
+    *refusals, arrow_bytes = subprocess.check_output(command, text=True, timeout=60).splitlines()
+    assert ["nearly all of them were never written" in line for line in refusals] == [True] * 5
+    assert int(arrow_bytes) < 1e6
+
+
+def test_labels_are_read_a_block_at_a_time(tmp_path):
+    names = [f"cell-{number}" for number in range(50_000)]
+    obs = pd.DataFrame(index=pd.array(names, "string"))
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.AnnData(np.ones((len(names), 2), "f4"), obs).write_h5ad(tmp_path / "x.h5ad")
+    table = open_table(rf.open_data(tmp_path / "x.h5ad", rows=np.s_[1::2]), Context())
+    tracemalloc.start()
+    last = [labels.values[-1] for labels in table.label_blocks(1000)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert last == names[999::1000]
+    assert peak < sum(map(sys.getsizeof, names)) / 3

@@ -39,9 +39,9 @@ def shards_at(path: str) -> list[str]:
         is_last = all(split_chain(s)[0].endswith(usual) for s in shards if found[s] == usual)
         hint = _use_a_glob(path, f"*{usual}" if is_last else f"*{usual}*")
         raise InputError(f"it holds {held}", hint, "ambiguous", path=path)
-    splits = {
-        found[1]: found.string for shard in shards if (found := SPLIT.search(shard[len(path) :]))
-    }
+    start = len(split_chain(path)[0])
+    named = (SPLIT.search(split_chain(shard)[0][start:]) for shard in shards)
+    splits = {split[1]: split.string for split in named if split}
     if len(splits) > 1:
         split = "train" if "train" in splits else min(splits)
         is_in_name = split in os.path.basename(splits[split])

@@ -109,7 +109,7 @@ def suffix_of(path: str) -> str:
 
 
 def expand(patterns: tuple[str, ...]) -> list[str]:
-    paths = []
+    paths: list[str] = []
     for pattern in map(_local_if_on_disk, patterns):
         found = [pattern] if exists(pattern) else sorted(matches(pattern), key=natural_order)
         if not found:

@@ -54,6 +54,8 @@ def open_table(
         table = table.described(label=label)
     if isinstance(data, np.memmap) and data.filename:
         table = table.described(paths=(os.fspath(data.filename),))
+    if table.schema.paths:
+        context.note_inputs(*table.schema.paths, *table.schema.empty_paths)
     rows, columns = table.shape
     if not columns or not (rows or may_be_empty):
         noun = "feature" if rows or may_be_empty else "sample"
@@ -121,7 +123,11 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
             from rgdfast._io.cells.anndata_objects import open_anndata
 
             return open_anndata(data, options.key, lambda X: _open(X, context, label, NO_OPTIONS))
-        if library in ("h5py", "zarr", "anndata") and not (
+        if library == "xarray":
+            from rgdfast._io.hierarchy.xarray_objects import open_xarray
+
+            return open_xarray(data, context, label, lambda X: _open(X, context, label, NO_OPTIONS))
+        if library in ("h5py", "zarr", "anndata", "netCDF4") and not (
             isinstance(data, np.ndarray) or has_columns(data)
         ):
             from rgdfast._io.collection import open_stored
@@ -173,9 +179,12 @@ def _from_objects(array: Array, label: str) -> Array:
 
 def check_table(table: Any, label: str) -> None:
     if table.ndim != 2:
+        ways = "reshape(-1, 1) for one column, or reshape(1, -1) for one row"
+        if table.ndim > 2:
+            ways = f"reshape({table.shape[0]}, -1) for a row from each entry of the first dimension"
         raise ValueError(
             f"{label} must have 2 dimensions, rows and columns, but has shape {table.shape}. "
-            "Reshape your data: use reshape(-1, 1) for one column, or reshape(1, -1) for one row."
+            f"Reshape your data: use {ways}."
         )
     if table.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {label} has dtype {table.dtype}.")

@@ -155,3 +155,23 @@ def test_a_truncated_shard_whose_index_is_at_its_start(rows, tmp_path):
     os.truncate(victim, os.path.getsize(victim) - 3000)
     with pytest.raises(ValueError, match="its chunk c/0/0 is truncated"):
         readable(array)[rows]
+
+
+@pytest.mark.parametrize("shards", [None, (1000, 12)])
+@pytest.mark.parametrize("compressors", ["auto", None])
+def test_a_chunk_of_no_bytes(shards, compressors, tmp_path):
+    path = tmp_path / "x.zarr"
+    zarr.create_array(path, data=X, chunks=(500, 12), shards=shards, compressors=compressors)
+    np.testing.assert_array_equal(values_in(path), X)
+    os.truncate(path / "c/1/0", 0)
+    for data in path, rf.open_data(path, rows=np.s_[600:1400]):
+        with pytest.raises(ValueError, match="its chunk c/1/0 is truncated"):
+            rf.PCA().fit(data)
+
+
+def test_links_that_go_round(tmp_path):
+    with h5py.File(write(tmp_path / "x.h5", X), "r+") as file:
+        for number in range(8):
+            file[f"soft{number}"], file[f"hard{number}"] = h5py.SoftLink("/"), file
+        file["outer"] = h5py.ExternalLink("x.h5", "/")
+    np.testing.assert_array_equal(values_in(tmp_path / "x.h5"), X)

@@ -20,9 +20,9 @@ from rgdfast._data.views import ALL
 from rgdfast._errors import InputError, choose_a_key
 from rgdfast._io.cells import cell_ranger
 from rgdfast._io.cells.anndata_objects import frames_for
+from rgdfast._io.hierarchy.conventions import text_attribute
 from rgdfast._io.hierarchy.nodes import Node, readable
 from rgdfast._io.hierarchy.opening import matrices, open_hierarchy, table_at
-from rgdfast._io.hierarchy.sparse_groups import text_attribute
 from rgdfast._io.request import Files
 
 

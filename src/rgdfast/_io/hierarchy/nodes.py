@@ -1,5 +1,6 @@
 """An array or a group in HDF5 or Zarr, which is opened only while it is read."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from typing import Any
 
 from rgdfast._checks import optional
 from rgdfast._errors import InputError
+from rgdfast._io.shard import require_plausible
 from rgdfast._runtime import costs
 
 
@@ -39,10 +41,20 @@ def readable(element: Any) -> Any:
 
         return checked(element)
     if hasattr(element, "compressors"):
-        from rgdfast._io.hierarchy.blosc import guarded
+        from rgdfast._io.hierarchy.zarr_chunks import guarded
 
         return guarded(element)
     return element
+
+
+def require_written(array: Any) -> None:
+    """Both formats read what was never written as a fill value, so a tiny file can be of any shape."""
+    declared = math.prod(array.shape) * array.dtype.itemsize
+    if hasattr(array, "virtual_sources"):
+        if not (array.is_virtual or array.external):
+            require_plausible(declared, array.id.get_storage_size)
+    elif hasattr(getattr(array, "store", None), "root"):  # on a disk, where a listing is quick
+        require_plausible(declared, array.nbytes_stored)
 
 
 def is_plain(array: Any) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rgdfast._errors import InputError
-from rgdfast._io.hierarchy.nodes import Node, byte_work, readable
+from rgdfast._io.hierarchy.conventions import text_attribute
+from rgdfast._io.hierarchy.nodes import Node, byte_work, readable, require_written
 from rgdfast._io.shard import StoredSparse, dense_schema
 
 ARRAYS = "data", "indices", "indptr"
@@ -20,6 +21,8 @@ class SparseGroupTable(StoredSparse):
         order, shape = layout or _declared_layout(group, node.key)
         schema = dense_schema(tuple(shape), np.dtype(values.dtype))
         stored = min(values.shape[0], group["indices"].shape[0])
+        for name in ARRAYS:
+            require_written(group[name])
         indptr = readable(group["indptr"])[:]
         super().__init__(schema, order, indptr, stored, byte_work(values))
 
@@ -32,12 +35,6 @@ class SparseGroupTable(StoredSparse):
 def is_sparse_group(element: Any) -> bool:
     """Even one that does not say how it is laid out, so that no other array is taken for it."""
     return hasattr(element, "keys") and all(name in element for name in ARRAYS)
-
-
-def text_attribute(element: Any, name: str) -> str:
-    """Writers other than anndata store text as bytes, or in an array of one."""
-    value = np.ravel(element.attrs.get(name, ""))[0]
-    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _declared_layout(group: Any, key: str) -> tuple[str, Any]:

@@ -1,10 +1,11 @@
-"""Blosc trusts the length in a chunk's header, so it decodes a truncated chunk into garbage."""
+"""Chunks that end early. Zarr reads an empty shard as absent, and Blosc decodes a cut into garbage."""
 
 import math
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.abc.buffer import Buffer
 from zarr.storage import StorePath, WrapperStore
 
 from rgdfast._errors import InputError
@@ -21,20 +22,27 @@ class _WholeChunks(WrapperStore[Any]):
             return None
         if byte_range is None:
             needed = self.declared_length(content)
+        elif hasattr(byte_range, "end"):
+            needed = byte_range.end - byte_range.start
         else:
-            needed = byte_range.end - byte_range.start if hasattr(byte_range, "end") else 0
+            needed = getattr(byte_range, "suffix", 0)
         if len(content) < needed:
             raise InputError(f"its chunk {key} is truncated")
         return content
 
-    def declared_length(self, content: Any) -> int:
+    def declared_length(self, content: Buffer) -> int:
+        return 1
+
+
+class _WholeBloscChunks(_WholeChunks):
+    def declared_length(self, content: Buffer) -> int:
         return max(HEADER, int.from_bytes(content[HEADER - 4 : HEADER].to_bytes(), "little"))
 
 
 class _WholeShards(_WholeChunks):
     chunks: int  # in each shard
 
-    def declared_length(self, content: Any) -> int:
+    def declared_length(self, content: Buffer) -> int:
         size = INDEX_ENTRY * self.chunks
         if len(content) < size:
             return size
@@ -45,12 +53,12 @@ class _WholeShards(_WholeChunks):
 def guarded(array: Any) -> Any:
     """The same Zarr array, refusing truncated chunks."""
     codecs = [type(codec).__name__ for codec in array.compressors]
-    if codecs[-1:] not in (["Blosc"], ["BloscCodec"]):
-        return array
     store = _WholeChunks(array.store)
     if array.shards:
-        if array.metadata.codecs[0].to_dict()["configuration"]["index_location"] == "end":
-            return array  # a cut takes the index's checksum with it
-        store = _WholeShards(array.store)
-        store.chunks = math.prod(array.shards) // math.prod(array.chunks)
+        # An index at the end has a checksum, which any cut but the whole takes with it.
+        if array.metadata.codecs[0].to_dict()["configuration"]["index_location"] == "start":
+            store = _WholeShards(array.store)
+            store.chunks = math.prod(array.shards) // math.prod(array.chunks)
+    elif codecs[-1:] in (["Blosc"], ["BloscCodec"]):
+        store = _WholeBloscChunks(array.store)
     return zarr.Array(zarr.AsyncArray(array.metadata, StorePath(store, array.path)))
