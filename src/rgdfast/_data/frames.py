@@ -152,7 +152,6 @@ class FrameTable(Table):
     ) -> None:
         super().__init__(schema, Access(schema.shape[0] * schema.shape[1]))
         self.adapter, self._columns = adapter, columns
-        self.frame = adapter.native
         self.column_names, self.batches = adapter.names, adapter.batches
         self.is_small = self.stored * self.dtype.itemsize <= SMALL_FRAME
 

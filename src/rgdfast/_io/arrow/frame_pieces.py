@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import pyarrow as pa
 
 from rgdfast._data.blocks import Block, across, gathered_across, stitch
-from rgdfast._data.frames import Frame, PandasFrame, PolarsFrame
+from rgdfast._data.frames import Frame
 from rgdfast._data.table import Labels, Table, spans
 from rgdfast._errors import InputError
 from rgdfast._io.arrow.columns import Fields, candidates, refuse_categories, vector_column
@@ -17,14 +16,9 @@ from rgdfast._io.request import Files
 from rgdfast._runtime.limits import BLOCK_BYTES, lines_within
 
 
-def arrow_piece(frame: Any, columns: list[str], rows: slice) -> pa.Table:
-    return (PandasFrame if hasattr(frame, "iloc") else PolarsFrame)(frame).piece(columns, rows)
-
-
 class ArrowFrame(ArrowTable):
     def __init__(self, adapter: Frame, options: Files, label: str) -> None:
         self.adapter, self.label = adapter, label
-        self.frame = adapter.native
         with self._naming_faults():
             super().__init__(Fields(adapter.fields()), len(adapter.native))
             columns = named_columns(self.fields.names, options, None)
