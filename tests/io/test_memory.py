@@ -113,6 +113,9 @@ def test_what_cannot_be_read_in_small_parts_is_refused(name, X, tmp_path):
     TOO_COARSE[name](X[:40_000], tmp_path / name)
     with pytest.raises(MemoryError, match=f"{name}.*Raise the limit"):
         rf.PCA(2, memory="5MB").fit(tmp_path / name)
+    if name != "absurd.mtx":
+        mean = X[: 10_000 if name == "coo.npz" else 40_000].mean(axis=0, dtype=float)
+        np.testing.assert_allclose(rf.PCA(2, memory="500MB").fit(tmp_path / name).mean_, mean, 1e-5)
 
 
 CAPPED_JOBS = """
@@ -134,6 +137,8 @@ def test_tiny_files_of_absurd_shapes_are_refused_before_they_are_decoded(tmp_pat
     shape, chunks = (10**12, 4), (1000, 4)
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file.create_dataset("x", shape, "f8", chunks=chunks)[:10] = 1
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("x", h5py.VirtualLayout(shape, "f8"))
     (tmp_path / "x.nc").write_bytes((tmp_path / "x.h5").read_bytes())
     zarr.create_array(tmp_path / "x.zarr", shape=shape, chunks=chunks, dtype="f8")
     values = pa.array(np.zeros(20_000_000, np.int8))
@@ -145,7 +150,7 @@ def test_tiny_files_of_absurd_shapes_are_refused_before_they_are_decoded(tmp_pat
 
     command = [sys.executable, "-c", CAPPED_JOBS, *map(str, tmp_path.iterdir())]
     *refusals, arrow_bytes = subprocess.check_output(command, text=True, timeout=60).splitlines()
-    assert ["nearly all of them were never written" in line for line in refusals] == [True] * 5
+    assert ["nearly all of them were never written" in line for line in refusals] == [True] * 6
     assert int(arrow_bytes) < 1e6
 
 

@@ -7,7 +7,7 @@ its row of `FORMATS`. Readers of different files run on different threads.
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -128,20 +128,24 @@ def dense_schema(shape: Sequence[int], dtype: Dtype) -> Schema:
     return schema_of(shape, dtype)
 
 
-def require_plausible(declared_bytes: float, stored_bytes: Callable[[], float]) -> None:
-    """Refuses a shape that the file's size cannot account for, before anything is decoded."""
-    if declared_bytes > ALWAYS_PLAUSIBLE and declared_bytes > MOST_INFLATION * (
-        stored := stored_bytes()
-    ):
-        raise InputError(
-            f"it declares {format_bytes(declared_bytes)} of values in {format_bytes(stored)}, "
-            "so nearly all of them were never written, or are one value repeated"
-        )
+def require_plausible(declared_bytes: float, stored_sizes: Iterable[int]) -> None:
+    """Refuses a shape that the sizes of a file's parts cannot account for. It takes few of them."""
+    if declared_bytes <= ALWAYS_PLAUSIBLE:
+        return
+    stored = 0
+    for size in stored_sizes:
+        stored += size
+        if declared_bytes <= MOST_INFLATION * stored:
+            return
+    raise InputError(
+        f"it declares {format_bytes(declared_bytes)} of values in {format_bytes(stored)}, "
+        "so nearly all of them were never written, or are one value repeated"
+    )
 
 
-def fork_safe_lock() -> threading.Lock:
-    """One that no child process inherits held."""
-    lock = threading.Lock()
+def fork_safe_lock() -> AbstractContextManager[bool]:
+    """One that no child process inherits held. Its holder may take it again, as a finaliser might."""
+    lock = threading.RLock()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release

@@ -128,3 +128,16 @@ def test_a_list_with_a_heading_is_refused(tmp_path):
     (tmp_path / "barcodes.txt").write_text("x\n" + (tmp_path / "barcodes.txt").read_text())
     with pytest.raises(ValueError, match=r"shape is \(8, 30\), .* and 31 barcodes"):
         rf.PCA().fit(tmp_path / "x.mtx")
+
+
+def test_lists_that_give_no_reason_to_turn_the_matrix(tmp_path):
+    X = counts(30, 8)
+    scipy.io.mmwrite(tmp_path / "x.mtx", sp.coo_array(X))
+    (tmp_path / "kmers.txt").write_text("ACGTACGTACGTACGT\n" * 8)
+    (tmp_path / "cells.csv").write_text("name,type\n" + "a,T\n" * 30)
+    np.testing.assert_array_equal(values_in(tmp_path / "x.mtx"), X)
+
+
+def test_integers_may_end_in_a_point_and_zeros(tmp_path):
+    path = write(tmp_path, ["1 1 4.0", "2 2 -3."], "integer general")
+    np.testing.assert_array_equal(values_in(path), [[4, 0], [0, -3]])

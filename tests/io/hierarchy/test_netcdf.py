@@ -161,3 +161,10 @@ def test_memory_holds(way, tmp_path):
         file.close()
     assert peak < 16e6 <= random.nbytes / 2
     np.testing.assert_allclose(model.mean_, random.mean(axis=0).compute().ravel())
+
+
+def test_a_variable_of_several_files(tmp_path):
+    paths = [tmp_path / "1.nc", tmp_path / "2.nc"]
+    X = np.vstack([write(path, generation="NETCDF3_CLASSIC") for path in paths])
+    with netCDF4.MFDataset(paths) as files:
+        assert_holds(files["sst"], X)

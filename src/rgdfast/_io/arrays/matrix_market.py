@@ -22,9 +22,10 @@ LONGEST_HEADER = 1 << 20  # bytes, with its comments
 CHECKED_BYTES = 1 << 18  # at a time, so that they stay in the cache
 HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\r?\n)*+.*\n")  # comments, and the line of sizes
 INTEGER = rb"[-+]?\d+"
+WHOLE = INTEGER + rb"(?:\.0*)?"
 REAL = rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?|nan))"
 # What is left of a line's last number without its digits, in the order in which to take it off.
-ENDINGS = {INTEGER: (b"-",), REAL: (b"e-", b"e+", b"e", b".", b"-")}
+ENDINGS = {INTEGER: (), WHOLE: (b"-",), REAL: (b"e-", b"e+", b"e", b".", b"-")}
 SAME_MARKS = bytes.maketrans(b"E\t", b"e ")
 
 
@@ -37,7 +38,7 @@ class _CheckedLines(io.RawIOBase):
         indices = [INTEGER] * 2 if layout == "coordinate" else []
         self._numbers = indices
         if field != "pattern":
-            self._numbers = [*indices, INTEGER if "integer" in field else REAL]
+            self._numbers = [*indices, WHOLE if "integer" in field else REAL]
 
     def readable(self) -> bool:
         return True
@@ -55,19 +56,20 @@ class _CheckedLines(io.RawIOBase):
 
     def _are_plain(self, lines: bytes) -> bool:
         """A quick test that the usual files pass: one sign, point and exponent at most, at the end."""
-        marks = lines.translate(SAME_MARKS, b"0123456789\r")
-        if marks.translate(None, b" \n"):
-            for ending in ENDINGS[self._numbers[-1]]:
-                if ending[:1] in marks:
-                    marks = marks.replace(ending + b"\n", b"\n")
-            if marks.translate(None, b" \n"):
-                return False
         codes = np.frombuffer(lines, np.uint8)
-        if b"-" in lines and ((codes[1:] == ord("-")) & (codes[:-1] - ord("0") < 10)).any():
-            return False  # Fortran's 1-100
-        is_blank = codes <= ord(" ")
+        is_blank, is_digit = codes <= ord(" "), codes - ord("0") < 10  # below "0", it wraps round
         words = np.count_nonzero(is_blank[1:] > is_blank[:-1])
-        return bool(words == len(self._numbers) * np.count_nonzero(codes == ord("\n")))
+        if words != len(self._numbers) * np.count_nonzero(codes == ord("\n")):
+            return False
+        if (is_blank | is_digit).all():
+            return True
+        if (is_digit[:-1] & (codes[1:] == ord("-"))).any():  # Fortran's 1-100
+            return False
+        marks = lines.translate(SAME_MARKS, b"0123456789\r")
+        for ending in ENDINGS[self._numbers[-1]]:
+            if ending[:1] in marks:
+                marks = marks.replace(ending + b"\n", b"\n")
+        return not marks.translate(None, b" \n")
 
     def _require_whole_numbers(self, lines: bytes) -> None:
         entry = rb"[ \t]+".join(self._numbers)

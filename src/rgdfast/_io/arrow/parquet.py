@@ -67,7 +67,7 @@ class ParquetTable(ArrowFile):
             values, text_bytes = _counted(metadata, groups, fields)
             decoded_bytes = max(sum(sizes), VALUE_BYTES * values)
             # Any row may repeat the longest text, from a dictionary that holds it once.
-            require_plausible(decoded_bytes + HEAD_ROWS * text_bytes, lambda: file_bytes)
+            require_plausible(decoded_bytes + HEAD_ROWS * text_bytes, [file_bytes])
             if (
                 decoded_bytes <= SMALL_FILE
                 and metadata.num_rows * text_bytes <= options.memory * STRIPE_SHARE

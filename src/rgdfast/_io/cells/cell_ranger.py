@@ -67,8 +67,9 @@ def _axis_of_cells(
         return 0  # of cells by cells
     if len(axes) == 1 and not lists.are_its_own:
         return axes[0]
-    is_near = any(abs(count - size) <= 1 for count in barcodes for size in shape)  # by a heading
-    if not (is_near or lists.are_its_own or set(features) & set(shape)):
+    # A heading would make a list one line longer. That matters only if the matrix needs turning.
+    may_need_turning = bool({shape[1], shape[1] + 1} & set(barcodes)) or shape[0] in features
+    if not (may_need_turning or lists.are_its_own):
         return None
     counts = [listed(own) or "no" for own in (features, barcodes)]
     raise InputError(

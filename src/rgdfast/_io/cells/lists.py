@@ -10,7 +10,9 @@ from rgdfast._io.paths import open_decompressed
 LIST_NAME = re.compile(r"(?i).*\.(tsv|txt|csv|bed|mtx_cols|mtx_rows)(\.gz)?")
 BARCODES = re.compile(r"(?i)barcodes?|(?<![a-z])cell[_.-]?(s|names|ids)(?![a-z])")
 FEATURES = re.compile(r"(?i)features?|(?<![a-z])(gene[_.-]?(s|names|ids)|peaks|mtx_rows)(?![a-z])")
-SEQUENCE = re.compile(rb"(?m)^[^\s,]*[ACGT]{12}")  # a barcode, in a line's first cell
+SEQUENCE = re.compile(
+    rb"(?m)^[^\s,]*[ACGT]{12}[-._]\d"
+)  # with its sample's number, which k-mers lack
 HEAD_BYTES = 256
 
 

@@ -77,13 +77,12 @@ class _Unpacked(View):
 def unpack(stored: Array, conventions: Conventions, dtype: Dtype) -> Array:
     gaps, lowest, highest, scale, offset, is_unsigned = conventions
     meant = _unsigned(stored) if is_unsigned else stored
-    values = meant.astype(dtype)
-    for gap in gaps:
-        values[stored == gap] = np.nan
-    for bound in lowest:
-        values[meant < bound] = np.nan
-    for bound in highest:
-        values[meant > bound] = np.nan
+    masks = [stored == gap for gap in gaps]
+    masks += [meant < bound for bound in lowest] + [meant > bound for bound in highest]
+    masks = [mask for mask in masks if mask.any()]
+    values = meant.astype(dtype, copy=bool(masks or scale.size or offset.size))
+    for mask in masks:
+        values[mask] = np.nan
     if scale.size:
         values *= scale
     if offset.size:
@@ -156,7 +155,8 @@ def stored_conventions(array: Any) -> Conventions:
     """Of an HDF5 or Zarr array. In Zarr 2, xarray keeps _FillValue as the array's own fill value."""
     attributes, dtype = getattr(array, "attrs", {}), np.dtype(array.dtype)
     fills = [NONE.astype(dtype)]
-    if "_ARRAY_DIMENSIONS" in attributes and array.metadata.fill_value is not None:
+    is_zarr_2 = "_ARRAY_DIMENSIONS" in attributes and hasattr(array, "metadata")
+    if is_zarr_2 and array.metadata.fill_value is not None:
         fills.append(np.ravel(array.fill_value))
     default = default_fill(dtype)
     is_filled = default.size and getattr(array, "fillvalue", None) == default[0]

@@ -84,7 +84,7 @@ def open_netcdf(path: str, options: Files, wanted: Array | None) -> Table:
                 key = chosen_key(options.key, _shapes(variables))
             variable = variables[key]
             declared = math.prod(variable.shape) * np.dtype(variable.dtype).itemsize
-        require_plausible(declared, lambda: os.path.getsize(path))
+        require_plausible(declared, [os.path.getsize(path)])
         return _table_of(variable, functools.partial(_values_in, path, key), options.limit)
 
 

@@ -49,12 +49,24 @@ def readable(element: Any) -> Any:
 
 def require_written(array: Any) -> None:
     """Both formats read what was never written as a fill value, so a tiny file can be of any shape."""
-    declared = math.prod(array.shape) * array.dtype.itemsize
-    if hasattr(array, "virtual_sources"):
-        if not (array.is_virtual or array.external):
-            require_plausible(declared, array.id.get_storage_size)
-    elif hasattr(getattr(array, "store", None), "root"):  # on a disk, where a listing is quick
-        require_plausible(declared, array.nbytes_stored)
+    require_plausible(math.prod(array.shape) * array.dtype.itemsize, _stored_sizes(array))
+
+
+def _stored_sizes(array: Any) -> Iterator[int]:
+    """Where it would be slow or impossible to tell, the array is taken at its word."""
+    is_hdf5, root = (
+        hasattr(array, "virtual_sources"),
+        getattr(getattr(array, "store", None), "root", None),
+    )
+    if is_hdf5 and not array.is_virtual:
+        yield array.id.get_storage_size()
+    elif is_hdf5 and None not in array.maxshape:
+        yield from (source.vspace.get_select_npoints() for source in array.virtual_sources())
+    elif root is not None:
+        for folder, _, names in os.walk(os.path.join(root, array.path), followlinks=True):
+            yield from (os.path.getsize(os.path.join(folder, name)) for name in names)
+    else:
+        yield math.prod(array.shape)
 
 
 def is_plain(array: Any) -> bool:

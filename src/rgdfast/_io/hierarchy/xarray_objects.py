@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError
 from rgdfast._io.hierarchy.chunked import ChunkedTable, Chunking
@@ -39,7 +40,8 @@ def open_xarray(
     if variable.chunks is not None:
         return open_matrix(_flattened(variable.data, conventions))
     if variable._in_memory or variable.ndim < 2:
-        return unpacked(open_matrix(variable.data.reshape(flat_shape(variable.shape))), conventions)
+        matrix = variable.data.reshape(flat_shape(variable.shape))
+        return unpacked(open_matrix(matrix), _that_occur(conventions, matrix))
 
     preferred = variable.encoding.get("preferred_chunks", {})
     sizes = variable.sizes.items()
@@ -54,6 +56,19 @@ def open_xarray(
     with reading(source):
         table = ChunkedTable(lambda: nullcontext(variable), stored, context.memory)
     return Shard(unpacked(table, conventions), source, None, context)
+
+
+def _that_occur(conventions: Conventions, matrix: Array) -> Conventions:
+    """Without the gaps and bounds that no value reaches, so that an array keeps its fast paths."""
+    if not (conventions.change_anything() and matrix.size) or conventions.is_unsigned:
+        return conventions
+    least, most = np.fmin.reduce(matrix, None), np.fmax.reduce(matrix, None)
+    gaps, lowest, highest = conventions.gaps, conventions.lowest, conventions.highest
+    return conventions._replace(
+        gaps=gaps[(least <= gaps) & (gaps <= most)],
+        lowest=lowest[lowest > least],
+        highest=highest[highest < most],
+    )
 
 
 def _flattened(array: Any, conventions: Conventions) -> Any:
