@@ -8,14 +8,13 @@ import os
 import re
 import stat
 import sys
+import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO, Any, TypeAlias
 
 from rgdfast._checks import optional
 from rgdfast._errors import InputError, temporary_space
-
-Copies: TypeAlias = dict[str, IO[bytes]]  # of pipes, by their paths
 
 URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
 CHAIN = re.compile(r"(.*?://.*?)(::.*)")
@@ -23,6 +22,7 @@ STANDARD_INPUT = "-", "/dev/stdin"
 LONGEST_LINE = 64 << 20  # bytes of text, or several million columns
 OPENED_BY = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 COMPRESSIONS = (*OPENED_BY, ".zst", ".zip")
+COPY = "copy"  # a pipe's, in its scratch folder
 COPIED_BYTES = 1 << 20  # at a time
 # A table that is 99.9% zeros has 2,000 bytes for each value, which itself takes more than one.
 MOST_INFLATION = 2000
@@ -30,6 +30,30 @@ ALWAYS_INFLATED = 64 << 20  # bytes, however small the file is
 # bgzip writes a series of gzip members, each whole by itself, and ends it with an empty one.
 BGZF_START = re.compile(rb"\x1f\x8b\x08\x04.{8}BC", re.DOTALL)
 BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+
+
+class Scratch:
+    """A temporary folder, which is removed once nothing refers to it."""
+
+    def __init__(self) -> None:
+        import shutil
+        import tempfile
+
+        with temporary_space():
+            folder, owner = tempfile.mkdtemp(prefix="rgdfast-"), os.getpid()
+
+        def remove() -> None:
+            if os.getpid() == owner:  # and not a fork of it
+                shutil.rmtree(folder, ignore_errors=True)
+
+        self._folder = folder
+        weakref.finalize(self, remove)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self._folder, name)
+
+
+Copies: TypeAlias = dict[str, Scratch]  # of pipes, by their paths
 
 
 def is_url(path: str) -> bool:
@@ -60,7 +84,7 @@ def open_path(path: str, copies: Copies | None = None) -> IO[bytes]:
     A pipe gives its bytes only once, so it is copied, and `copies` keeps the copy.
     """
     if path in STANDARD_INPUT:
-        return open(_copy_of_standard_input().name, "rb")
+        return open(_copy_of_standard_input().path(COPY), "rb")
     if is_url(path):
         system, inner = located(path)
         if "memory" in system.protocol:  # whose files share one position among all their readers
@@ -69,7 +93,7 @@ def open_path(path: str, copies: Copies | None = None) -> IO[bytes]:
         remote.system = system  # an archive's is closed once nothing refers to it
         return remote
     if copies and path in copies:
-        return open(copies[path].name, "rb")
+        return open(copies[path].path(COPY), "rb")
     file = open(path, "rb")  # noqa: SIM115
     if file.seekable():
         return file
@@ -77,30 +101,24 @@ def open_path(path: str, copies: Copies | None = None) -> IO[bytes]:
         if copies is None:
             raise InputError("only a text table can be read from a pipe", "Save it to a file.")
         copies[path] = _copy_of(file)
-    return open(copies[path].name, "rb")
+    return open(copies[path].path(COPY), "rb")
 
 
 @functools.cache
-def _copy_of_standard_input() -> IO[bytes]:
+def _copy_of_standard_input() -> Scratch:
     if sys.stdin is None:
         raise InputError("standard input is closed")
     return _copy_of(sys.stdin.buffer)
 
 
-def _copy_of(pipe: IO[bytes]) -> IO[bytes]:
-    """A temporary file, which is removed once nothing refers to it."""
-    import tempfile
-
-    with temporary_space(), ExitStack() as on_failure:
-        copy = on_failure.enter_context(tempfile.NamedTemporaryFile(prefix="rgdfast-"))
-        line_bytes = 0
+def _copy_of(pipe: IO[bytes]) -> Scratch:
+    copy, line_bytes = Scratch(), 0
+    with temporary_space(), open(copy.path(COPY), "wb") as file:
         while chunk := pipe.read(COPIED_BYTES):
             line_bytes = 0 if b"\n" in chunk or b"\r" in chunk else line_bytes + len(chunk)
             if line_bytes > LONGEST_LINE:
                 raise InputError(f"a line has not ended after {LONGEST_LINE:,} bytes")
-            copy.write(chunk)
-        copy.flush()
-        on_failure.pop_all()
+            file.write(chunk)
     return copy
 
 
@@ -215,6 +233,8 @@ def signature(path: str) -> object:
     """Changes when a file, or any file in a folder, does. That of a pipe never changes."""
     if path in STANDARD_INPUT:
         return path
+    if holder := split_chain(path)[1]:
+        return signature(holder.removeprefix("::"))
     if not is_url(path):
         status = os.stat(path)
         if stat.S_ISFIFO(status.st_mode):
@@ -224,6 +244,4 @@ def signature(path: str) -> object:
     elif not is_folder(path):
         system, inner = located(path)
         return system.ukey(inner)
-    folder, holder = split_chain(path)
-    names = sorted(children(path))
-    return [(name, signature(os.path.join(folder, name) + holder)) for name in names]
+    return [(name, signature(os.path.join(path, name))) for name in sorted(children(path))]

@@ -1,7 +1,10 @@
 """Data with options for reading it. Only the description is here; readers load when needed."""
 
 import os
-from typing import IO, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from rgdfast._io.paths import Copies
 
 ABSENT = frozenset(
     {"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
@@ -27,7 +30,7 @@ class Files(NamedTuple):
     keep_rows: bool | None = None
     client: Any = None
     # The library sets the rest, for its readers.
-    copies: dict[str, IO[bytes]] | None = None  # of the pipes that have been read for this request
+    copies: "Copies | None" = None  # of the pipes that have been read for this request
     columns: tuple[str, ...] | None = None  # the names of a table's columns to use
     label_column: str | None = None  # of a text table, in place of the first that is left out
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
@@ -43,7 +46,7 @@ class Files(NamedTuple):
 
     @property
     def absent_cells(self) -> frozenset[str]:
-        return ABSENT | set(self.missing_marks)
+        return ABSENT.union(self.missing_marks) if self.missing_marks else ABSENT
 
     @property
     def keeps_every_row(self) -> bool:

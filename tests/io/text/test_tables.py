@@ -9,6 +9,8 @@ import rgdfast as rf
 from rgdfast._io.opening import open_table
 from rgdfast._runtime.context import Context
 
+pytestmark = pytest.mark.usefixtures("either_reader")
+
 CLEAN = "a,b,c\n1.5,20,-3\n2.25,17,0.5\n0.125,31,4\n7.5,12,1000.5\n"
 VALUES = np.array([[1.5, 20, -3], [2.25, 17, 0.5], [0.125, 31, 4], [7.5, 12, 1000.5]])
 BODY = CLEAN.partition("\n")[2]
@@ -16,12 +18,6 @@ BODY = CLEAN.partition("\n")[2]
 
 def with_first_column(cells):
     return "".join(f"{cell}{line}\n" for cell, line in zip(cells, CLEAN.splitlines(), strict=True))
-
-
-@pytest.fixture(autouse=True, params=["by Python", "by Arrow"])
-def either_reader(request, monkeypatch):
-    worth = 0 if request.param == "by Arrow" else float("inf")
-    monkeypatch.setattr("rgdfast._io.text.body.WORTH_ARROW", worth)
 
 
 def read(text, folder, name="table.csv", **options):

@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 Texts: TypeAlias = "list[str] | pa.ChunkedArray"  # the cells of a column
 
 WORTH_ARROW = 200_000  # bytes of text that Python reads in less time than Arrow takes to import
+# read_csv starts a thread on each call. open_csv borrows one, but from a pool that may be small.
+WORTH_A_THREAD = 250_000  # bytes
 # Arrow holds this much for each column, and more for each mark of an absent cell that it knows.
-ARROW_COLUMN_BYTES, ARROW_MARK_BYTES = 2500, 500
+ARROW_COLUMN_BYTES, ARROW_MARK_BYTES = 4500, 600
 NO_MARK = "\x01"  # as Arrow's decimal point, it lets only whole numbers through
 LONGEST_SHOWN = 40  # characters of a cell, in a message
 SHORT_NAME = 2  # digits; whole numbers no longer than this may well recur as a row of counts
@@ -38,6 +40,7 @@ class Columns(NamedTuple):
     mark: str | None = "."  # of decimals; None if the head has no fractions to show it
     signs: Mapping[int, str] = {}  # the columns whose numbers are not plain, with any sign on them
     watched: Sequence[int] = ()  # left out for a word or two, which may only stand for gaps
+    gaps: frozenset[str] = frozenset()  # the marks of absent cells that the head has
 
 
 class Totals(NamedTuple):
@@ -112,9 +115,13 @@ class Body:
         self._codes = [code for code in codes if code is not None]
         self._heading = self._heading_values(notation)
         # Arrow builds a table of marks for every column, so at first it gets only the head's.
-        head = itertools.chain.from_iterable(row.cells for row in layout.rows)
-        self._marks = self._absent.intersection(head) | {""}
-        self._bytes_for_a_column = options.memory / (2 * options.threads * self._cells)
+        self._marks = columns.gaps | {""}
+        self._arrow_room = options.memory / 2
+        fitting = int(self._arrow_room / self._arrow_bytes(self._absent))
+        self.threads = max(1, min(options.threads, fitting))
+
+    def _arrow_bytes(self, marks: frozenset[str]) -> int:
+        return self._cells * (ARROW_COLUMN_BYTES + ARROW_MARK_BYTES * len(marks))
 
     def _heading_values(self, notation: Notation) -> list[float] | None:
         """Headings that are numbers would pass for a row, if they came again."""
@@ -129,17 +136,20 @@ class Body:
             return None
         return notation.values(names)
 
-    def read(self, whole: Piece) -> Rows:
-        piece = whole
-        if (above := self._layout.first_line - whole.line) > 0:
-            text = b"".join(whole.text.split(b"\n", above)[above:])
-            piece = Piece(text, self._layout.first_line)
+    def read(self, piece: Piece) -> Rows:
+        if (above := self._layout.first_line - piece.line) > 0:
+            text = b"".join(piece.text.split(b"\n", above)[above:])
+            self._check_quotes(Piece(piece.text[: len(piece.text) - len(text)], piece.line))
+            piece = Piece(text, self._layout.first_line, piece.line_count - above)
         Body.bytes_read += len(piece.text)
         rows = self._by_arrow(piece) if Body.bytes_read >= WORTH_ARROW else None
-        has_a_row_on_each_line = rows is not None and len(rows.values) == whole.line_count
-        if not has_a_row_on_each_line and b'"' in whole.text:
-            refuse_swallowed_rows(whole, self._layout.sep, self._looks_like_a_row)
+        if rows is None or len(rows.values) != piece.line_count:
+            self._check_quotes(piece)
         return self._cell_by_cell(piece) if rows is None else rows
+
+    def _check_quotes(self, piece: Piece) -> None:
+        if b'"' in piece.text:
+            refuse_swallowed_rows(piece, self._layout.sep, self._looks_like_a_row)
 
     def _without_codes(self, values: Array) -> tuple[Array, Totals]:
         if self._codes:
@@ -260,7 +270,9 @@ class Body:
     def _by_arrow(self, piece: Piece) -> Rows | None:
         sep, columns = self._layout.sep, self._columns
         text = _single_spaced(piece.text) if sep == SPACES else piece.text
-        if not text or (b'"' in text and sep.encode() + b' "' in text):  # Arrow keeps such quotes
+        if not text:
+            return None
+        if sep.encode() + b' "' in text[: text.find(b"\n")]:  # after a space, Arrow keeps quotes
             return None
         marks = self._marks
         table = self._parsed(text, marks)
@@ -287,14 +299,14 @@ class Body:
 
     def _parsed(self, text: bytes, marks: frozenset[str]) -> pa.Table | None:
         """Its columns of plain numbers come first."""
-        if ARROW_COLUMN_BYTES + ARROW_MARK_BYTES * len(marks) > self._bytes_for_a_column:
+        if self._arrow_bytes(marks) > self._arrow_room:
             return None
         import pyarrow as pa
         from pyarrow import csv
 
         layout, columns = self._layout, self._columns
-        names, number = list(map(str, range(self._cells))), pa.float64()
-        kinds = {names[j]: number for j in columns.numbers if j not in columns.signs}
+        names, real = list(map(str, range(self._cells))), pa.float64()
+        kinds = {names[j]: real for j in columns.numbers if j not in columns.signs}
         kinds |= {names[j]: pa.string() for j in [*columns.signs, *columns.texts]}
         kinds |= {names[j]: pa.dictionary(pa.int32(), pa.string()) for j in columns.watched}
         kinds |= {name: pa.null() for name in names[layout.width :]}
@@ -309,6 +321,8 @@ class Body:
         parsing = csv.ParseOptions(delimiter=layout.sep, newlines_in_values=True)
         reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
         try:
+            if len(text) < WORTH_A_THREAD:
+                return csv.open_csv(pa.BufferReader(text), reading, parsing, conversion).read_all()
             return csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
         except pa.ArrowInvalid:
             return None

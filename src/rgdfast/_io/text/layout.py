@@ -13,6 +13,7 @@ from rgdfast._io.text.separators import is_comment, past_titles, usual_width
 from rgdfast._io.text.stream import Row, as_lines
 
 NO_NUMBERS = Wording("If it has, give its {sep} or its {columns}.", sep=..., columns=...)
+CELLS_TRIED = 12  # of each column, to tell whether it holds numbers
 LINES_NAMED = 5  # in a message
 
 
@@ -84,8 +85,9 @@ def is_remark(cells: list[str]) -> bool:
 
 
 def _numeric_columns(body: list[list[str]], width: int, absent: frozenset[str]) -> list[int]:
-    columns = enumerate(present_cells(body[-ROWS_COMPARED:], width, absent))
-    return [j for j, cells in columns if cells and 2 * count_numbers(cells) >= len(cells)]
+    columns = present_cells(body[-ROWS_COMPARED:], width, absent)
+    tried = enumerate(cells[-CELLS_TRIED:] for cells in columns)
+    return [j for j, cells in tried if cells and 2 * count_numbers(cells) >= len(cells)]
 
 
 def _filled_width(cells: list[str]) -> int:

@@ -15,6 +15,7 @@ from rgdfast._io.text.numbers import is_number, number, plain_values
 WEAK, STRONG, CONCLUSIVE = 1, 2, 4
 ROWS_COMPARED = 50
 COLUMNS_COMPARED = 200
+FURTHER_LEVELS = 2  # of headings, which would hide the one above them if they were compared
 # n values fall in order by chance 2 times in n!: 1 in 3, in 360 and in 2 million, for these.
 IN_ORDER_IS_WEAK, IN_ORDER_IS_STRONG, IN_ORDER_IS_CONCLUSIVE = 3, 6, 10
 SURELY_A_NUMBERING = 5  # values 0, 1, 2, ..., even above other whole numbers
@@ -59,6 +60,8 @@ def may_be_headings(
     own = [row[j] for j in columns]
     if not below or len(set(own)) < 2:  # codes may repeat, but a row of zeros is data
         return False
+    if len(below) > 4 * FURTHER_LEVELS:
+        below = below[FURTHER_LEVELS:]
     others = _cells_below(below, columns)
     weight = _order_clue(own, others) + _whole_clue(own, others)
     if 0 not in used:

@@ -52,23 +52,26 @@ def separator_of(text: bytes, decimal: str | None) -> str:
         tabs, spaces = merits["\t"], merits[SPACES]
         if tabs.regularity >= spaces.regularity and tabs.words <= spaces.words:
             del merits[SPACES]
-    return max(merits, key=lambda sep: (merits[sep].regularity, merits[sep].purity), default="\t")
+    return max(merits, key=lambda sep: merits[sep].rank, default="\t")
 
 
 class _Merit(NamedTuple):
     agreement: float  # the share of rows that have the usual width
+    agreement_below: float  # the same past any titles, whose spaces may give that width by chance
     numbers: float  # in a typical row
     words: float  # its other cells
 
     @property
     def regularity(self) -> tuple[bool, float]:
         """Agreement, but behind any separator that leaves numbers where this one leaves none."""
-        return self.numbers > 0, self.agreement
+        return self.numbers > 0, self.agreement_below
 
     @property
-    def purity(self) -> float:
-        """The share of numbers, rounded so that equal shares tie."""
-        return round(self.numbers / (self.numbers + self.words), 9)
+    def rank(self) -> tuple[tuple[bool, float], float, float]:
+        share_of_numbers = round(
+            self.numbers / (self.numbers + self.words), 9
+        )  # so that equals tie
+        return self.regularity, self.agreement, share_of_numbers
 
 
 def _merit(text: bytes, sep: str) -> _Merit | None:
@@ -86,7 +89,10 @@ def _merit(text: bytes, sep: str) -> _Merit | None:
     tried = [cell for cells in last for cell in cells[-CELLS_TRIED:]]
     numbers = count_numbers(tried)
     agreement = round((len(agreeing) + has_short_header) / len(rows), 3)
-    return _Merit(agreement, numbers / len(last), (len(tried) - numbers) / len(last))
+    below = past_titles(rows)
+    agreement_below = sum(len(cells) == width for cells in below) / len(below)
+    words = len(tried) - numbers
+    return _Merit(agreement, agreement_below, numbers / len(last), words / len(last))
 
 
 def past_titles(rows: list[list[str]]) -> list[list[str]]:

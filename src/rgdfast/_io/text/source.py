@@ -15,6 +15,7 @@ from rgdfast._io.text.stream import (
     COPIES_OF_A_PIECE,
     Piece,
     Row,
+    count_lines,
     decoded,
     longest_row,
     pieces,
@@ -42,7 +43,7 @@ class Source:
         start = _start(chunks, options)
         lines = start[: start.rfind(b"\n") + 1]
         self._sep = options.sep or separator_of(lines, options.decimal)
-        row_bytes = len(lines) // lines.count(b"\n")
+        row_bytes = len(lines) // count_lines(lines)
         fitting = options.memory // (2 * COPIES_OF_A_PIECE * options.threads)
         self._piece_bytes = max(1, min(max(PIECE_BYTES, ROWS_IN_A_PIECE * row_bytes), fitting))
 
@@ -71,7 +72,7 @@ class Source:
             self._read(body, keep)
         except Interruption as found:
             chunks = decoded(self._opener(), self._options)
-            raise found.refusal(last_line=sum(chunk.count(b"\n") for chunk in chunks)) from None
+            raise found.refusal(last_line=sum(map(count_lines, chunks))) from None
 
     def _read(self, body: Body, keep: Callable[[Rows], None]) -> None:
         """Threads take turns to read a piece and to keep its rows, and parse it meanwhile."""
@@ -98,7 +99,7 @@ class Source:
                     _refuse_idle_lines(idle_from, piece.line)
                     keep(rows)
 
-        team.run(work, self._options.threads if len(first_two) > 1 else 1)
+        team.run(work, body.threads if len(first_two) > 1 else 1)
 
 
 def _start(chunks: Iterator[bytes], options: Files) -> bytes:
@@ -106,7 +107,7 @@ def _start(chunks: Iterator[bytes], options: Files) -> bytes:
     start, lines, open_bytes = [], 0, 0
     for chunk in chunks:
         start.append(chunk)
-        lines += chunk.count(b"\n")
+        lines += count_lines(chunk)
         if b"\n" in chunk:
             open_bytes = len(chunk) - chunk.rfind(b"\n")
         else:
@@ -116,11 +117,13 @@ def _start(chunks: Iterator[bytes], options: Files) -> bytes:
         if lines >= LINES_FOR_THE_SEPARATOR and len(start) > 1:
             break
     text = b"".join(start)
-    longest = max(io.BytesIO(text), key=len)
-    columns = 1 + max(longest.count(sep.encode()) for sep in options.sep or SEPARATORS[:-1])
-    if columns > max(FEWEST_COLUMNS_REFUSED, options.memory / BYTES_OF_A_COLUMN):
-        hint = Wording("If it is that wide, give more {memory}.", memory=...)
-        raise InputError(f"it has a line of {columns:,} cells", hint)
+    most = max(FEWEST_COLUMNS_REFUSED, options.memory / BYTES_OF_A_COLUMN)
+    if len(text) >= most:  # or it has no room for so many
+        longest = max(io.BytesIO(text), key=len)
+        columns = 1 + max(longest.count(sep.encode()) for sep in options.sep or SEPARATORS[:-1])
+        if columns > most:
+            hint = Wording("If it is that wide, give more {memory}.", memory=...)
+            raise InputError(f"it has a line of {columns:,} cells", hint)
     return text
 
 

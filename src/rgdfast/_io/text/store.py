@@ -1,10 +1,6 @@
 """Where a text table's numbers are kept: in memory, or in a temporary file if they do not fit."""
 
-import os
 import pickle
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,9 +11,11 @@ from rgdfast._data.table import Labels, Table, spans
 from rgdfast._data.views import View
 from rgdfast._errors import temporary_space
 from rgdfast._io.arrays.numpy_files import open_npy
+from rgdfast._io.paths import Scratch
 from rgdfast._io.request import Files
 from rgdfast._io.text.body import Texts, as_list
 
+VALUES, LABELS = "values.npy", "labels"  # the temporary files
 BYTES_OF_A_STRING = 64  # in Python, beside its characters
 
 
@@ -29,7 +27,7 @@ class Store:
         self._blocks: list[Array] = []
         self._labels: list[Texts] = []
         self._size = 0
-        self._folder: str | None = None
+        self._folder: Scratch | None = None
 
     def add(self, values: Array, labels: Texts) -> None:
         self.rows += len(values)
@@ -45,23 +43,19 @@ class Store:
 
     def _spill(self) -> None:
         if self._folder is None:
-            self._folder = tempfile.mkdtemp(prefix="rgdfast-")
-            weakref.finalize(self, _remove, self._folder, os.getpid())
-            self._write_header("wb")
-        with open(self._path("values.npy"), "ab") as file:
+            self._folder = Scratch()
+            self._write_header(self._folder, "wb")
+        with open(self._folder.path(VALUES), "ab") as file:
             for block in self._blocks:
                 file.write(np.ascontiguousarray(block).data)
-        with open(self._path("labels"), "ab") as file:
+        with open(self._folder.path(LABELS), "ab") as file:
             pickle.dump(self._labels, file)
         self._blocks, self._labels = [], []
 
-    def _path(self, name: str) -> str:
-        return os.path.join(self._folder or "", name)
-
-    def _write_header(self, mode: str) -> None:
+    def _write_header(self, folder: Scratch, mode: str) -> None:
         """NumPy pads it so that the count of rows can grow in place."""
         header = {"descr": FLOAT64.str, "fortran_order": False, "shape": (self.rows, self._columns)}
-        with open(self._path("values.npy"), mode) as file:
+        with open(folder.path(VALUES), mode) as file:
             np.lib.format.write_array_header_1_0(file, header)
 
     def table(self, heading: str | None) -> Table:
@@ -72,8 +66,8 @@ class Store:
             np.concatenate(self._blocks, out=values)
             table, self._blocks = _InMemory(values), []
         else:
-            self._write_header("r+b")
-            stored = open_npy(self._path("values.npy"), Files(), None)
+            self._write_header(self._folder, "r+b")
+            stored = open_npy(self._folder.path(VALUES), Files(), None)
             table = _OnDisk(stored, stored.schema, stored.access)
             table.origin = None
         table.store, table.heading = self, heading
@@ -83,14 +77,9 @@ class Store:
         """Those of each block. Once one has been spilled, all are."""
         yield from self._labels
         if self._folder is not None:
-            with open(self._path("labels"), "rb") as file:
+            with open(self._folder.path(LABELS), "rb") as file:
                 while file.peek(1):
                     yield from pickle.load(file)
-
-
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # and not a fork of it
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Labelled(Table):

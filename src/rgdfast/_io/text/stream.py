@@ -114,7 +114,12 @@ def pieces(chunks: Iterable[bytes], sep: str, size: int, options: Files) -> Iter
 
 
 def _piece(text: bytes, line: int) -> Piece:
-    return Piece(text, line, int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))))
+    return Piece(text, line, count_lines(text))
+
+
+def count_lines(text: bytes) -> int:
+    """Several times as fast as bytes.count."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def _end_of_rows(text: bytes, sep: str) -> int:
@@ -164,6 +169,12 @@ def rows_of(piece: Piece, sep: str) -> Iterator[Row]:
     lines: Iterable[str] = map(bytes.decode, io.BytesIO(piece.text))
     if sep == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    if b'"' not in piece.text:  # so each line is a row, and splitting is quicker than parsing
+        for line, text in enumerate(lines, piece.line):
+            if text != "\n":
+                parts = filter(None, text.split(sep)) if sep == SPACES else text.split(sep)
+                yield Row(list(map(str.strip, parts)), line)
+        return
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     line = piece.line
     try:

@@ -38,6 +38,8 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
     layout = source.layout
     names = layout.names or [str(j + 1) for j in range(layout.width)]
     samples = present_cells([row.cells for row in layout.rows], layout.width, options.absent_cells)
+    gappy = [j for j, cells in enumerate(samples) if len(cells) < len(layout.rows)]
+    gaps = options.absent_cells.intersection(row.cells[j] for j in gappy for row in layout.rows)
     asked = asked_for(names, layout, options, wanted)
     allowed = [j for j, name in enumerate(names) if name not in options.exclude]
     if asked is None and (layout.rows or layout.numeric):
@@ -58,7 +60,7 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
     def read_with(mark: str | None) -> tuple[Store, Ends]:
         doubtful = numbers if mark == "," else [j for j in numbers if j not in plain]
         signs = {j: common_sign(samples[j]) for j in doubtful if not is_plain(samples[j], mark)}
-        return _read(source, Columns(numbers, labelling, mark, signs, watched), options)
+        return _read(source, Columns(numbers, labelling, mark, signs, watched, gaps), options)
 
     try:
         mark = options.decimal or decimal_mark([samples[j] for j in numbers], layout.sep)

@@ -13,6 +13,7 @@ from rgdfast._data.table import Table, spans
 from rgdfast._errors import InputError, Wording, choose_a_key
 from rgdfast._io.paths import open_path
 from rgdfast._io.request import Files
+from rgdfast._io.text.numbers import decimal_mark
 from rgdfast._io.text.source import Source
 from rgdfast._io.text.tables import read_text
 from rgdfast._runtime.limits import format_bytes
@@ -33,10 +34,12 @@ def open_workbook(path: str, options: Files, wanted: Array | None) -> Table:
         file.seek(0)
         book = optional("python_calamine", "io").CalamineWorkbook.from_filelike(file)
     rows = _sheet(book, options.key).to_python(skip_empty_area=False, preserve_errors=True)
-    text, mark = io.StringIO(), options.decimal or "."
+    # Only numbers that were typed as text have a notation. The others are written to match it.
+    typed = [cell for cells in rows for cell in cells if isinstance(cell, str)]
+    text, mark = io.StringIO(), options.decimal or decimal_mark([typed], ",") or "."
     csv.writer(text).writerows([_as_shown(cell, mark) for cell in cells] for cells in rows)
     content = text.getvalue().encode()
-    del book, rows, text
+    del book, rows, typed, text
     options = options._replace(sep=",", decimal=mark, encoding=None)
     return read_text(Source(lambda: io.BytesIO(content), options), options, wanted)
 
