@@ -65,7 +65,10 @@ def svd(
         context.require(16 * k * sum(matrix.shape), f"Holding {k} singular vectors", "Lower k.")
         precision = precision_for(np.dtype(matrix.dtype))
         run = Run(context, precision, tol, max_passes, random_state)
-        triplets = (operator_triplets if is_operator else table_triplets)(matrix, int(k), run)
+        if is_operator:
+            triplets = operator_triplets(A, int(k), run)
+        else:
+            triplets = table_triplets(matrix, int(k), run)
 
     precision = precision_to_store(triplets.found.values, triplets.right, precision)
     U = triplets.left.astype(precision, copy=False)

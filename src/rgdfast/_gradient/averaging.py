@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rgdfast._checks import Array
 from rgdfast._gradient.sampling import Draw
@@ -19,8 +19,10 @@ class Segment(NamedTuple):
 
 
 def joined(segments: list[Segment]) -> Segment:
-    sums: list[Any] = [sum(parts) for parts in zip(*segments, strict=True)]
-    return Segment(*sums)
+    first, *rest = segments
+    visited = sum((segment.visited for segment in rest), first.visited)
+    H = sum((segment.H for segment in rest), first.H)
+    return Segment(visited, H, sum(segment.steps for segment in segments))
 
 
 @dataclass

@@ -16,7 +16,7 @@ from rgdfast._methods.driver import Iteration, Iterations, Run
 from rgdfast._methods.generalized_davidson import pencil_errors
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.view_columns import ViewColumns
-from rgdfast._operators.views import View, ViewPencil
+from rgdfast._operators.views import ViewMatrix, ViewPencil
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._prepare.options import Options
 from rgdfast._prepare.preprocess import Preprocess
@@ -42,7 +42,9 @@ class ScaledDescent(NamedTuple):
         self, x: Table, y: Table, is_pencil: bool, start: Array | None, run: Run
     ) -> Iterations:
         options = Options(center=self.center)
-        views = [View(ViewColumns(table, options, FLOAT64, run.context), False) for table in (x, y)]
+        views = [
+            ViewMatrix(ViewColumns(table, options, FLOAT64, run.context), False) for table in (x, y)
+        ]
         rows, checks = max(x.shape[0], y.shape[0]), run.affords(2 + CHECK_PASSES)
         if checks or self.center:
             run.require(1 + 1 / rows)
@@ -85,7 +87,7 @@ class ScaledDescent(NamedTuple):
                 found = _measured(views, vector, is_pencil)
             yield Iteration(found, 0, iterate=state.iterate[:, None])
 
-    def _factors(self, view: View) -> Array:
+    def _factors(self, view: ViewMatrix) -> Array:
         """What brings each column near 1, if the steps are ours to choose."""
         if self.step is not None:
             return np.ones(view.size)
@@ -97,7 +99,7 @@ class ScaledDescent(NamedTuple):
         return 1 / np.where(sizes > 0, sizes, sizes.max() or 1)
 
     def _supplies(
-        self, views: list[View], factors: list[Array], is_pencil: bool, run: Run
+        self, views: list[ViewMatrix], factors: list[Array], is_pencil: bool, run: Run
     ) -> list[RowSupply]:
         """Two views are drawn from in one order, and a pencil's two samples each in its own."""
         lines = min(run.context.block_lines(view.data.table, 0) for view in views)
@@ -116,7 +118,7 @@ class ScaledDescent(NamedTuple):
         return supplies
 
 
-def _measured(views: list[View], vector: Array, is_pencil: bool) -> Estimate:
+def _measured(views: list[ViewMatrix], vector: Array, is_pencil: bool) -> Estimate:
     if is_pencil:
         images, own = (view.images(view.scores(vector)) for view in views)
     else:

@@ -12,14 +12,14 @@ from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._gradient.ascent import STEPS, AscentState, starting_point
 from rgdfast._gradient.sampling import Draw, RowSupply, float32_bias, row_orders, row_recipe
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
-from rgdfast._methods.krylov import krylov
+from rgdfast._methods.krylov import FRESH_COLUMNS, krylov
 from rgdfast._methods.lanczos import Lanczos, is_unresolved
 from rgdfast._methods.routes import Goal
 from rgdfast._methods.subspace import ritz_pairs
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._passes.faults import refuse_non_finite
-from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._rounding import ARITHMETIC
 from rgdfast._runtime.context import Context
 
 DEFAULT_PASSES = 20  # for a rule whose error falls only as a power of the rows that it has seen
@@ -100,7 +100,8 @@ def _ruling_out_saddles(operator: DataOperator, found: Estimate, run: Run) -> Es
     found = found._replace(advice="No pass was left to show that `start` did not lead to a saddle.")
     if not run.affords(operator.passes_to_apply()):
         return found._replace(is_settled=False)
-    lanczos = Lanczos(operator, run.aside(), k, _core.padded(k + 8, 8), FLOAT64, found.vectors)
+    width = _core.padded(k + FRESH_COLUMNS, FLOAT64.itemsize)
+    lanczos = Lanczos(operator, run.aside(), k, width, FLOAT64, start=found.vectors)
     top = lanczos.solve(k, guard=True)
     if (top.values > found.values * (1 + 2 * run.tol) + found.rounding).any():
         advice = "It stopped at a saddle: `start` has nothing of a top eigenvector."
@@ -193,7 +194,7 @@ class Descent:
         shares = self.operator.apply(np.ascontiguousarray(vectors, precision))
         images = shares.astype(FLOAT64, copy=False) * self.share
         values, ritz, errors, *_ = ritz_pairs(vectors, images, self.run.context)
-        noise = rounding = PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(values[0])
+        noise = rounding = ARITHMETIC * abs(values[0])
         if precision == FLOAT32:  # no smaller error can be seen, and none is allowed for it
             noise = self.operator.noise(abs(values[0]) / self.share, FLOAT32) * self.share
             errors = np.maximum(errors, noise)

@@ -13,7 +13,7 @@ from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.operator import Operator
 from rgdfast._passes.thin import by_columns, by_rows, combine
-from rgdfast._rounding import BASIS_ROUNDINGS, TINY
+from rgdfast._rounding import BASIS_ERROR, TINY
 
 SURVEY_STEPS = 12  # of plain Lanczos, at least, to see where the spectrum lies
 DEAREST_ROW = (
@@ -91,7 +91,7 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run, patience: float)
         return krylov(operator, k, run, patience=patience)
 
     filtered = Chebyshev(operator, low, high, degree, pairs.vectors)
-    rounding = BASIS_ROUNDINGS * EPS[FLOAT64] * max(abs(top), abs(low))
+    rounding = BASIS_ERROR * max(abs(top), abs(low))
     return drive(_rounds(operator, filtered, k, run, rounding, patience / degree), k, run)
 
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._checks import FLOAT64, Array
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.lanczos import FEWEST_STEPS, has_left_saddle
 from rgdfast._methods.subspace import rayleigh_ritz
@@ -16,7 +16,7 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitening import whitening
 from rgdfast._operators.pencil import Pencil
 from rgdfast._passes.thin import by_columns, combine, extend_basis, inner, norms, random_columns
-from rgdfast._rounding import BASIS_ROUNDINGS, TINY
+from rgdfast._rounding import BASIS_ERROR, TINY
 
 BLOCKS = 8  # in the basis, at which it restarts
 POLISHING_STEPS = 10  # from vectors that are nearly right already
@@ -83,7 +83,7 @@ class _Basis:
     def ritz_coordinates(self) -> tuple[Array, Array]:
         """The basis may hold directions that B does not see. They are left out."""
         HA, HB = self.HA[: self.m, : self.m], self.HB[: self.m, : self.m]
-        unseen = 2 * BASIS_ROUNDINGS * EPS[FLOAT64] * self.norm_B
+        unseen = 2 * BASIS_ERROR * self.norm_B
         seen = np.abs(HB.diagonal()) > unseen
         HB = (HB + HB.T) / 2 * seen * seen[:, None]
         W = whitening(HB, floor=unseen / np.abs(HB.diagonal()[seen]).min(initial=math.inf)).W
@@ -99,7 +99,7 @@ class _Basis:
         residuals = combine(self.AQ[:, : self.m], S, self.context)
         residuals -= own * values
         # What rounding in the products leaves, however exact the vector. Each restart adds to it.
-        noise = BASIS_ROUNDINGS * EPS[FLOAT64] * (self.norm_A + np.abs(values) * self.norm_B)
+        noise = BASIS_ERROR * (self.norm_A + np.abs(values) * self.norm_B)
         is_noise = norms(residuals) <= noise * norms(S) * math.sqrt(1 + self.restarts)
         residuals *= self.inverse_units
         errors = norms(residuals) / np.maximum(norms(own * self.inverse_units), TINY)
@@ -148,7 +148,7 @@ def _iterations(basis: _Basis, k: int, start: Array | None, may_be_saddle: bool)
             return
         # In a crowded spectrum, the values keep rising for a long time before the residuals fall.
         distance, total = found.first(k).excess(run.tol), values[:k].sum()
-        rise = run.tol * np.abs(values[:k]).sum() + EPS[FLOAT64] * BASIS_ROUNDINGS * basis.norm_A
+        rise = run.tol * np.abs(values[:k]).sum() + BASIS_ERROR * basis.norm_A
         if distance < best / 2 or total > best_total + rise:
             best, best_total, best_step = min(best, distance), max(best_total, total), step
         if step > 2 * best_step + STALLED_STEPS:

@@ -20,7 +20,6 @@ from rgdfast._rounding import (
     ARITHMETIC,
     EIGENSOLVER_ROUNDINGS,
     FINEST_RESOLUTION,
-    PRODUCT_ROUNDINGS,
 )
 from rgdfast._runtime import costs
 
@@ -28,6 +27,9 @@ Arithmetic: TypeAlias = Literal["shorts", "usual", "float64"]
 
 SMALL_GRAM = 1e7  # multiply-adds below which float32 saves nothing worth a second try
 NEAR = 200  # times tol: an error that a few spare vectors are likely to mend
+# Refining costs less than a finer matrix, if at least these shares of all the pairs are resolved.
+RESOLVED_IN_SHORTS, RESOLVED_IN_FLOAT32 = 7 / 8, 3 / 4
+EIGENSOLVER_SHARE = 0.01  # of tol, which leaves the rest for the matrix's rounding
 MOST_REFINEMENTS = 16  # each resolves at least two more powers of ten
 
 
@@ -60,7 +62,7 @@ def exact_gram(
     else:
         gram = operator.gram(first_precision(operator, k))
     if share is None:
-        found = leading_pairs(gram.matrix, k, k, run, run.tol / 100)
+        found = leading_pairs(gram.matrix, k, k, run, EIGENSOLVER_SHARE * run.tol)
     else:
         whole = Decomposition(gram.matrix, run.context)
         k = min(count_for_share(whole.values, share) + 1, operator.size)
@@ -73,10 +75,10 @@ def _iterations(operator: DataOperator, gram: Gram, first: Estimate, run: Run) -
     k = len(first.values)
     found, resolved = _with_noise(operator, gram, first, k, run)
     # A product with m columns costs as much as 4m / size of a Gram matrix.
-    if gram.dither is not None and 8 * resolved < 7 * operator.size:
+    if gram.dither is not None and resolved < RESOLVED_IN_SHORTS * operator.size:
         yield Iteration(found, 1)
         return  # a float Gram matrix is the cheaper way on
-    if gram.precision == FLOAT32 and 4 * resolved < 3 * operator.size:
+    if gram.precision == FLOAT32 and resolved < RESOLVED_IN_FLOAT32 * operator.size:
         yield Iteration(found, 1)
         gram = operator.gram(FLOAT64)
         found, resolved = _decompose(operator, gram, k, k, run)
@@ -101,7 +103,7 @@ def _iterations(operator: DataOperator, gram: Gram, first: Estimate, run: Run) -
 def _decompose(
     operator: DataOperator, gram: Gram, k: int, count: int, run: Run
 ) -> tuple[Estimate, int]:
-    found = leading_pairs(gram.matrix, count, count, run, run.tol / 100)
+    found = leading_pairs(gram.matrix, count, count, run, EIGENSOLVER_SHARE * run.tol)
     return _with_noise(operator, gram, found, k, run)
 
 
@@ -162,5 +164,5 @@ def _refinements(
         second_order = small * norms(_core.matmul(leak, rotation))
         errors[first:] = np.hypot(within, second_order)
         largest = max(abs(small[0]), np.abs(overlap).max(initial=0))
-        first += _count_resolved(operator, small, PRODUCT_ROUNDINGS * EPS[FLOAT64] * largest, run)
+        first += _count_resolved(operator, small, ARITHMETIC * largest, run)
         yield found._replace(is_settled=first >= k)

@@ -13,6 +13,9 @@ from rgdfast._rounding import EQUAL_VALUES
 from rgdfast._runtime import costs
 
 PROBES = 8  # random combinations of the vectors, whose products measure float32's error
+FRESH_COLUMNS = 8  # random ones beside a given start, which may lack a direction
+SMALLEST_TO_PROBE = 1e-30  # a value whose inverse float32 still holds, with room for sums
+WARM_SAVING = 3  # of Lanczos's work, from a start that is nearly right
 
 
 def krylov(
@@ -29,8 +32,8 @@ def krylov(
     width = block_size or width_for(operator, k, run.tol)
     while True:
         if start is not None:
-            width = _core.padded(start.shape[1] + min(width, 8), precision.itemsize)
-        lanczos = Lanczos(operator, run, k, width, precision, start)
+            width = _core.padded(start.shape[1] + min(width, FRESH_COLUMNS), precision.itemsize)
+        lanczos = Lanczos(operator, run, k, width, precision, start=start)
         found = lanczos.solve(k, patience, guard)
         if not is_converged(found, run.tol):
             return found
@@ -83,7 +86,9 @@ def _resolve_small(operator: Operator, found: Estimate, run: Run) -> Estimate:
 
 def width_for(operator: Operator, k: int, tol: float) -> int:
     """A random block misses a direction, to within `tol`, with a chance of about tol^width."""
-    return max(operator.block_width(k), 2 if tol <= 1e-6 else 4 if tol <= 1e-3 else 8)
+    if tol <= 1e-6:
+        return max(operator.block_width(k), 2)
+    return max(operator.block_width(k), 4 if tol <= 1e-3 else 8)
 
 
 def _cluster_fills(values: Array, width: int, tol: float) -> bool:
@@ -101,7 +106,7 @@ def _cluster_fills(values: Array, width: int, tol: float) -> bool:
 def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Estimate, run: Run) -> float:
     """The root sum of squares of what float32 hid from the residuals, by one float64 product."""
     k = len(pairs.values)
-    if np.abs(pairs.values).min() < 1e-30:
+    if np.abs(pairs.values).min() < SMALLEST_TO_PROBE:
         return np.inf
     signs = np.eye(k) if k <= PROBES else run.rng.choice([-1, 1], (k, PROBES)) / np.sqrt(PROBES)
     weights = signs / pairs.values[:, None]
@@ -117,12 +122,14 @@ def leading_pairs(
     operator = ExplicitMatrix(matrix, run.context)
     by_lapack = costs.lapack_work(len(matrix), count)
     by_lanczos = costs.explicit_lanczos_work(len(matrix), count)
-    if by_lanczos < by_lapack * (1 if start is None else 3):
+    if by_lanczos < by_lapack * (1 if start is None else WARM_SAVING):
         width = (
             width_for(operator, count, tol) if start is None else _core.padded(start.shape[1], 8)
         )
         patience = costs.explicit_lanczos_steps(count) * max(1, by_lapack / by_lanczos)
-        found = Lanczos(operator, run.inner(tol), k, width, FLOAT64, start).solve(count, patience)
+        found = Lanczos(operator, run.inner(tol), k, width, FLOAT64, start=start).solve(
+            count, patience
+        )
         if is_converged(found.first(k), tol) and not _cluster_fills(found.values[:k], width, tol):
             return found
     return decomposed(matrix, count, run.context, negligible=min(10 * tol, run.tol / 10))

@@ -18,19 +18,21 @@ from rgdfast._passes.thin import (
     random_columns,
     symmetric_times,
 )
-from rgdfast._rounding import PRODUCT_ROUNDINGS
+from rgdfast._rounding import ARITHMETIC
 from rgdfast._runtime.context import Context
 
 FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
 PLATEAU = 100  # times tol: values this close may be the edge of one
 MANY_PAIRS = 64  # beyond which a few probes are tried before every residual is computed
-PROBES = 8
+PROBES = 8  # random combinations of those pairs
+DEFLATION_ROUNDINGS = 8  # that are left in the pairs which are to be projected out
 STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
 
 
 def capacity_for(k: int, width: int) -> int:
     """The columns of the basis at which it restarts."""
-    return (math.ceil(2 * k / width) + (max(8, 32 // width) if width <= 32 else 4)) * width
+    spare_blocks = max(8, 32 // width) if width <= 32 else 4  # fewer, since each is dear
+    return (math.ceil(2 * k / width) + spare_blocks) * width
 
 
 def is_unresolved(operator: Operator, values: Array, tol: float, precision: Dtype) -> bool:
@@ -57,6 +59,7 @@ class Lanczos:
         k: int,
         width: int,
         precision: Dtype,
+        *,
         start: Array | None = None,
     ) -> None:
         self.operator, self.run, self.k, self.width = operator, run, k, width
@@ -139,8 +142,11 @@ class Lanczos:
 
     def _rayleigh_ritz(self, count: int, for_restart: bool) -> tuple[Array, Array]:
         m = self.m
-        kept = count + (m - count) // 3 if for_restart else count + 1
-        kept = m - max(1, (m - kept) // self.width) * self.width if for_restart else min(kept, m)
+        if for_restart:  # about two thirds of the spare columns are freed, in whole blocks
+            spare = m - count
+            kept = m - max(1, (spare - spare // 3) // self.width) * self.width
+        else:  # one more shows the gap
+            kept = min(count + 1, m)
         values, self.S = _wanted(self.T[:m, :m].T, kept, self.operator.by_size, self.context)
         return values, norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
 
@@ -158,10 +164,12 @@ class Lanczos:
         rounding = max(EPS[self.precision] * largest / 2, operator.floor / 4)
         is_settled = self.steps >= self._fewest_steps(values, guard)
         if self.precision == FLOAT64 and needs_deflation(operator, wanted, tol):
-            rounding *= 8  # projecting out the large values needs all of their digits
+            rounding *= DEFLATION_ROUNDINGS  # the large values are needed to all of their digits
             is_settled &= errors[: self.k].max() <= rounding
         if guard and is_settled:
-            is_settled = has_left_saddle(values, errors, self.k, operator.size, tol, rounding)
+            is_settled = has_left_saddle(
+                values, errors, self.k, operator.size, tol, rounding=rounding
+            )
         strictness = operator.strictness(values, tol)
         allowance = strictness * rounding
         if self.precision != FLOAT64 and np.max(allowance) < tol * np.abs(wanted).min():
@@ -172,10 +180,8 @@ class Lanczos:
         if self.is_polishing and not guard:
             return 1
         last, following = values[self.k - 1], values[min(self.k, len(values) - 1)]
-        if (
-            last - following > PLATEAU * self.run.tol * abs(last)
-            or abs(last) <= self.operator.floor
-        ):
+        has_gap = last - following > PLATEAU * self.run.tol * abs(last)
+        if has_gap or abs(last) <= self.operator.floor:
             return FEWEST_STEPS
         # A value just above a plateau starts with 1 / sqrt(size) of the weight, and gains each step.
         return FEWEST_STEPS + math.log(self.operator.size) / 2
@@ -184,6 +190,7 @@ class Lanczos:
         """Where a check costs about as much as a step, leave out those that are unlikely to succeed."""
         if self.run.callback is not None:
             return 0
+        # In multiply-adds. The constant terms are Python's own work.
         step = self.operator.work + 12 * self.width * self.operator.size * self.m + 6e6
         check = 3 * self.m**3 + 300 * self.m**2 + 2e6
         return int(min(0.7 * steps_left, self.steps + 1, 20 * check / step))
@@ -216,7 +223,7 @@ def checked(
     matrix: Array, values: Array, vectors: Array, context: Context, negligible: float
 ) -> Estimate:
     """With each pair's error; or with one bound on many residuals, if it is `negligible`."""
-    rounding = PRODUCT_ROUNDINGS * EPS[FLOAT64] * math.sqrt(np.einsum("ij,ij", matrix, matrix))
+    rounding = ARITHMETIC * math.sqrt(np.einsum("ij,ij", matrix, matrix))
     if len(values) > MANY_PAIRS and values[-1] * negligible > EPS[FLOAT64] * values[0]:
         # R = A V / t - V holds the residuals. For random signs g, |R g| is about its Frobenius norm.
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(values), PROBES))
@@ -230,7 +237,7 @@ def checked(
 
 
 def has_left_saddle(
-    values: Array, errors: Array, k: int, size: int, tol: float, rounding: float = 0
+    values: Array, errors: Array, k: int, size: int, tol: float, *, rounding: float = 0
 ) -> bool:
     """Whether pair k + 1 is known well enough to rule out a larger value behind a given start."""
     if len(values) <= k:

@@ -1,5 +1,7 @@
 """The residuals of vectors as they will be returned, against A and B as they were given."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rgdfast._checks import EPS, FLOAT64, Array
@@ -8,22 +10,30 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil
 from rgdfast._passes.thin import by_columns, inner, norms
-from rgdfast._rounding import EIGENVECTOR_ROUNDINGS, STORAGE_ROUNDINGS
+from rgdfast._rounding import (
+    EIGENVECTOR_ROUNDINGS,
+    LEAST_B_NORM,
+    MOST_OVERLAP,
+    RESCALING_SLACK,
+    RESOLUTION_SLACK,
+    STORAGE_ROUNDINGS,
+)
 
 DRAWS = 2  # of random weights, for each vector
-LEAST_B_NORM = (
-    1e-50  # keeps a vector in B's null space, which fails the verdict, from overflowing it
-)
-MOST_OVERLAP = 1e-3  # between two vectors, beyond which they may be copies of one
-# A resolution is bounded from above, by a norm of the whole, and rounding is estimated from below.
-RESOLUTION_SLACK = 10
-RESCALING_SLACK = 100  # times tol: methods converge in other norms than the equilibrated one
+
+
+class _Products(NamedTuple):
+    values: Array
+    V: Array
+    BV: Array
+    residuals: Array  # A V - B V diag(values)
 
 
 def measured(
     pencil: MatrixPencil,
     vectors: Array,
     run: Run,
+    *,
     resolution: float = 0.0,
     spacing: float = 0.0,
     values: Array | None = None,
@@ -45,10 +55,9 @@ def measured(
     last = order[-1]
     if ((errors > allowed).any() or resolution > allowed[last]) and run.affords(1):
         # Storing a vector rounds each entry once.
-        noise = EIGENVECTOR_ROUNDINGS * EPS[FLOAT64] + STORAGE_ROUNDINGS * max(
-            spacing, EPS[vectors.dtype]
-        )
-        rounding = _allowance(pencil, values, V, BV, residuals, noise, run)
+        stored = STORAGE_ROUNDINGS * max(spacing, EPS[vectors.dtype])
+        noise = EIGENVECTOR_ROUNDINGS * EPS[FLOAT64] + stored
+        rounding = _allowance(pencil, _Products(values, V, BV, residuals), noise, run)
     is_orthonormal = np.abs(gram - np.eye(len(gram))).max() <= MOST_OVERLAP
     is_settled = bool(
         is_orthonormal and resolution <= allowed[last] + RESOLUTION_SLACK * rounding[last]
@@ -69,16 +78,9 @@ def _magnitudes(matrix: SymmetricMatrix | None, V: Array, run: Run) -> Array:
     return np.maximum.reduce(np.hsplit(np.abs(matrix.apply(weighted)), DRAWS))
 
 
-def _allowance(
-    pencil: MatrixPencil,
-    values: Array,
-    V: Array,
-    BV: Array,
-    residuals: Array,
-    noise: float,
-    run: Run,
-) -> Array:
+def _allowance(pencil: MatrixPencil, products: _Products, noise: float, run: Run) -> Array:
     """noise (|A| |v| + |t| |B| |v|) over |B v|, or nothing if that does not explain the residual."""
+    values, V, BV, residuals = products
     A, B, sizes = pencil.A, pencil.B, np.abs(values)
     noise += 8 * max(A.skew, 0 if B is None else B.skew)
     B_magnitudes = _magnitudes(B, V, run)
@@ -89,9 +91,8 @@ def _allowance(
     # A value of zero has no relative error. Its residual is held to tol times that row, at most.
     absolute = min(run.tol * A.least_row, noise * A.norm) * lengths
     rounding = np.where(sizes * BV_lengths <= rounding, np.maximum(rounding, absolute), rounding)
-    is_explained = (
-        np.einsum("ij,ij->j", np.abs(V), B_magnitudes) * EPS[FLOAT64] < 1
-    )  # v'B v is not noise
+    # Nothing is excused if v'B v, which is 1, may itself be noise.
+    is_explained = np.einsum("ij,ij->j", np.abs(V), B_magnitudes) * EPS[FLOAT64] < 1
 
     # One heavy row's rounding must not excuse the light rows, so look again with the rows equilibrated.
     A_diagonal, B_diagonal = A.diagonal(), np.ones(A.size) if B is None else B.diagonal()
@@ -105,4 +106,4 @@ def _allowance(
         is_zero = sizes * BV_lengths <= noise * least * lengths
         is_null = is_zero & (norms(residuals) <= run.tol * least * lengths)
         is_explained &= is_null | (norms(residuals / roots) <= allowed)
-    return is_explained * rounding / BV_lengths
+    return np.where(is_explained, rounding / BV_lengths, 0)

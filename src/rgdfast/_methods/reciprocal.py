@@ -48,7 +48,9 @@ def reciprocal_pairs(pencil: MatrixPencil, k: int, run: Run, patience: float) ->
     vectors = found.vectors * units_for(found.values)
     # A heavy row's unknown is too small to count in K's norm, but its residual counts in the verdict.
     heavy = reciprocal.diagonal > HEAVY * np.median(reciprocal.diagonal)
-    for _ in range(RELAXATIONS if heavy.any() else 0):
+    if not heavy.any():
+        return found._replace(vectors=vectors)
+    for _ in range(RELAXATIONS):
         # Jacobi's iteration on (K - t B) v = 0, in the heavy rows alone.
         Bv, Kv = reciprocal.apply(vectors)
         residuals = Kv - Bv * units_for(found.values) ** 2

@@ -1,22 +1,24 @@
 """The rank of a positive semi-definite B, and an R for which B = R R'."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT64
+from rgdfast._checks import EPS
 from rgdfast._methods.whitening import INDEFINITE, whitening
-from rgdfast._operators.matrices import SymmetricMatrix
-from rgdfast._rounding import DEFINITE_RIDGE, INDEFINITE_FACTOR, PRODUCT_ROUNDINGS
-
-PIVOT_SLACK = 1e4  # times the noise: a pivot below this may be a zero, or the ridge
+from rgdfast._operators.matrices import Entries, SymmetricMatrix
+from rgdfast._rounding import (
+    ARITHMETIC,
+    DEFINITE_RIDGE,
+    INDEFINITE_FACTOR,
+    PIVOT_SLACK,
+)
 
 
 def storage_noise(B: SymmetricMatrix) -> float:
     """With a unit diagonal, eigenvalues this far below the largest are zero."""
-    return PRODUCT_ROUNDINGS * EPS[FLOAT64] + EPS[B.stored_precision]
+    return ARITHMETIC + EPS[B.stored_precision]
 
 
 class Root:
@@ -54,7 +56,7 @@ class Root:
         raise ValueError(f"{INDEFINITE}: its factorisation meets a negative pivot.")
 
     @cached_property
-    def R(self) -> Any:
+    def R(self) -> Entries:
         """It has no column for a row of zeros."""
         from scipy.sparse import csc_array
 

@@ -16,15 +16,13 @@ from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.inverted import ShiftInverted
 from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
 from rgdfast._passes.thin import by_columns
-from rgdfast._rounding import DISTANCE_TIE
+from rgdfast._rounding import DISTANCE_TIE, LOST_IN_A_SOLVE, SPARE_ROUNDING
 from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
 
 PATIENCE = 40  # steps, and two more for each pair, before a closer shift is worth its factors
-STEEPEST = 1e-9  # a value this far below the inverse's largest is lost in the last solve
 CLEARANCE = 1e-6  # in proportion, between a shift and a value that is found
 MISS = 1e-2  # of a target, as a share of the distance to the farthest wanted value
 SPARE_PAIRS = 4  # beyond k, where the shift is not the target
-SPARE_ROUNDING = 0.85  # of its allowance, which a pair must leave unused to be kept
 LOOSEST_TOL = 1e-6  # solves are cheap beside the factor, and a looser tol needs wider blocks
 SHIFTS_AT_A_TARGET = 4  # that are tried before each side is solved by itself
 MOST_FAILURES = 8  # of shifts in a row that find nothing more; each is far closer than the last
@@ -121,7 +119,8 @@ def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Ru
             )
             is_settled = pairs.is_settled and bool(is_covered)
             yield Iteration(pairs._replace(is_settled=is_settled), FEWEST_PASSES_AT_A_SHIFT)
-        offset = (-1) ** attempt * max(MISS * distance, DISTANCE_TIE * unit)
+        side = -1 if attempt % 2 else 1
+        offset = side * max(MISS * distance, DISTANCE_TIE * unit)
     yield Iteration(_either_side(pencil, target + DISTANCE_TIE * unit, k, run), 0)
 
 
@@ -176,8 +175,9 @@ def _solved(
     distances = inverse.gain / sizes
     # An error e in 1 / (shift - t) is an error e (shift - t)^2 in t.
     largest = max(sizes[0], inverse.norm)
-    pairs = measured(pencil, vectors, run, EPS[FLOAT64] * largest / sizes[-1] * distances[-1])
-    lost = int((found.values <= STEEPEST * largest).sum())
+    resolution = EPS[FLOAT64] * largest / sizes[-1] * distances[-1]
+    pairs = measured(pencil, vectors, run, resolution=resolution)
+    lost = int((found.values <= LOST_IN_A_SOLVE * largest).sum())
     is_found = is_converged(found, own.tol) and not lost
     resolved = pairs = pairs._replace(is_settled=pairs.is_settled and is_found)
     if 0 < lost < k and run.affords(1):  # the quotients of lost vectors could fall anywhere

@@ -1,7 +1,6 @@
 """Factors of shift B - A, and the search for a shift just above the values that are wanted."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,11 +8,16 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.roots import Root
 from rgdfast._operators.factors import Factor, definite_factor, indefinite_factor, times
 from rgdfast._operators.inverted import ShiftInverted
+from rgdfast._operators.matrices import Entries
 from rgdfast._operators.pencil import MatrixPencil
-from rgdfast._rounding import BASIS_ROUNDINGS, PRODUCT_ROUNDINGS, SMALLEST_PIVOT
+from rgdfast._rounding import (
+    ARITHMETIC,
+    BASIS_ERROR,
+    LOST_DIGITS,
+    SMALLEST_PIVOT,
+)
 
 FIRST_WIDTH = 0.25  # of a bracket that is narrow enough to try, in the logarithm of the shift
-LOST_DIGITS = 1e-4  # an error in a solve that shows its matrix to be singular
 NARROWING = 256  # of a bracket, each time that its shift has proved too far
 
 
@@ -54,11 +58,11 @@ class Shifts:
             bound = float(((rows - np.abs(heights) + heights) / masses).max())
             self.guesses = [guess for guess in self.guesses if guess < bound] + [bound]
 
-    def matrix(self, shift: float) -> Any:
+    def matrix(self, shift: float) -> Entries:
         return shift * self._B - self._A
 
     def inverse(self, shift: float, factor: Factor) -> ShiftInverted:
-        noise = BASIS_ROUNDINGS * EPS[FLOAT64] * self.scale
+        noise = BASIS_ERROR * self.scale
         root = self._root.R if self._root is not None and factor.halves is None else None
         return ShiftInverted(self._pencil, shift, factor, root, noise)
 
@@ -100,7 +104,7 @@ class Shifts:
 
     def narrow_to(self, distance: float) -> None:
         """The last shift was too far: the value is at most this distance below it."""
-        self._low = self._high - distance - PRODUCT_ROUNDINGS * EPS[FLOAT64] * abs(self._high)
+        self._low = self._high - distance - ARITHMETIC * abs(self._high)
         width = self._position(self._high) - self._position(self._low)
         self._width = min(width / NARROWING, FIRST_WIDTH)
 

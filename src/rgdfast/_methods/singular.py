@@ -7,9 +7,7 @@ from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.dense import top_pairs
 from rgdfast._methods.driver import Run
 from rgdfast._passes.thin import make_orthonormal
-
-# M M' gives a singular pair a residual of eps s_1^2 / s. Below this share of s_1, look again.
-RESOLVED = 1e-2
+from rgdfast._rounding import RESOLVED_BY_SQUARE
 
 
 def singular_pairs(M: Array, k: int, run: Run) -> tuple[Array, Array, Array]:
@@ -24,7 +22,7 @@ def singular_pairs(M: Array, k: int, run: Run) -> tuple[Array, Array, Array]:
     square = _core.matmul(M, M.T)
     squares, left = _core.eigh(square, k, True)
     values = np.sqrt(squares.clip(0))
-    clear = int((values[:k] > RESOLVED * values[0]).sum())
+    clear = int((values[:k] > RESOLVED_BY_SQUARE * values[0]).sum())
     if clear < k:
         left = top_pairs(square, len(M), run.context)[1]
     right = _core.matmul(M.T, left[:, :k])

@@ -13,7 +13,7 @@ from rgdfast._methods.subspace import cholesky_qr
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.view_columns import ViewColumns
-from rgdfast._operators.views import View
+from rgdfast._operators.views import ViewMatrix
 from rgdfast._passes.thin import inner, norms
 from rgdfast._rounding import ARITHMETIC, COLUMN_RIDGE, FINEST_RESOLUTION, TINY
 
@@ -133,7 +133,7 @@ class Tiers:
         return inner(self._Q, scores, self._context)
 
 
-def whitened(view: View, run: Run) -> OneTier | Tiers:
+def whitened(view: ViewMatrix, run: Run) -> OneTier | Tiers:
     """It has `size` coordinates. Its `rank` is that of the columns at equal variances."""
     data, ridge = view.data, view.ridge
     if not ridge or view.is_scaled or not view.variances.any():

@@ -7,7 +7,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._operators.pencil import units_for
-from rgdfast._rounding import ARITHMETIC, INDEFINITE_FACTOR
+from rgdfast._rounding import ARITHMETIC, INDEFINITE_FACTOR, LEAST_NEGATIVE
 
 INDEFINITE = "B must be positive semi-definite, but it is indefinite"
 
@@ -50,10 +50,11 @@ def whitening(B: Array, noise: float = ARITHMETIC, floor: Array | float = 0.0) -
     cuts = np.maximum(
         noise * values[0], _core.weighted_sums(axes * axes, np.full(size, floor, FLOAT64))
     )
-    if values[-1] < -max(INDEFINITE_FACTOR * cuts[-1], 1e-10):
+    if values[-1] < -max(INDEFINITE_FACTOR * cuts[-1], LEAST_NEGATIVE):
         raise Indefinite(
             f"{INDEFINITE}: scaled to a unit diagonal, it has the eigenvalue {values[-1]:.2g}."
         )
+    # A negative value shows how far rounding has moved the zeros, which it does both ways.
     kept = values > np.maximum(cuts, -4 * values[-1])
     W = axes[:, kept] / np.sqrt(values[kept]) * units[:, None]
     null = axes[:, ~kept] * np.where(units > 0, units, 1)[:, None]

@@ -24,8 +24,8 @@ from rgdfast._prepare.standardised import Standardised
 from rgdfast._rounding import LONG_SUM_FACTOR, PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 
-SAMPLE_STRIDE = 32
-NOISY_STEPS = 3
+SAMPLE_STRIDE = 32  # so that the noisy steps together cost a tenth of a pass
+NOISY_STEPS = 3  # after which a sample's own error is what is left
 WORTH_SAMPLING = 4e8  # multiply-adds in a pass
 
 
@@ -34,7 +34,7 @@ class DataOperator(Operator):
 
     def __init__(self, data: Standardised) -> None:
         self.data, self.table, self.context = data, data.table, data.context
-        self.size = self.table.shape[not self.transposed]
+        self.size = self.table.shape[0 if self.transposed else 1]
         self._layout = self.table.shape, self.table.access, int(self.transposed)
         self._gram: Gram | None = None
 
@@ -82,10 +82,13 @@ class DataOperator(Operator):
 
     def passes_to_apply(self) -> int:
         reads = 1 if costs.runs_along(self.table.access, self.transposed) else 2
-        return reads + (self.data.columns is None)
+        return reads + self._passes_to_measure()
 
     def passes_for_gram(self) -> int:
-        return 0 if self._gram else 1 + (self.data.columns is None)
+        return 0 if self._gram else 1 + self._passes_to_measure()
+
+    def _passes_to_measure(self) -> int:
+        return 1 if self.data.columns is None else 0
 
     def _sampled(self, axis: int, count: int) -> Table | None:
         """About this many rows or columns, where they are cheap to pick and to prepare."""
@@ -189,7 +192,8 @@ class DataOperator(Operator):
         )
         if arithmetic != "integers":
             return self.recipe(precision)
-        pivot = np.full(self.data.features, 128 * (self.table.dtype.kind == "u"), FLOAT32)
+        middle = 128 if self.table.dtype.kind == "u" else 0  # which makes the bytes signed
+        pivot = np.full(self.data.features, middle, FLOAT32)
         return Recipe(FLOAT32, pivot, transposed=self.transposed)
 
     @abstractmethod

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
+from rgdfast._operators.matrices import Entries
 from rgdfast._operators.pencil import nonzero_units_for
 from rgdfast._rounding import SMALLEST_PIVOT
 
@@ -28,11 +29,11 @@ class Factor(NamedTuple):
     halves: Halves | None = None  # if it is positive definite
 
 
-def times(matrix: Any, block: Array) -> Array:
+def times(matrix: Entries, block: Array) -> Array:
     return _core.matmul(matrix, block) if isinstance(matrix, np.ndarray) else matrix @ block
 
 
-def definite_factor(matrix: Any, pattern: _core.FactorPattern | None) -> Factor | None:
+def definite_factor(matrix: Entries, pattern: _core.FactorPattern | None) -> Factor | None:
     """None unless the matrix is positive definite, by more than rounding. A dense one has no pattern."""
     diagonal = matrix.diagonal()
     if (diagonal <= 0).any():
@@ -54,7 +55,7 @@ def definite_factor(matrix: Any, pattern: _core.FactorPattern | None) -> Factor 
     return Factor(lambda block: halves.W(halves.transposed(block)), 0, W.size, halves)
 
 
-def indefinite_factor(matrix: Any, counts: bool = True) -> Factor | None:
+def indefinite_factor(matrix: Entries, counts: bool = True) -> Factor | None:
     """None if the matrix is singular. A sparse factor that `counts` pivots only on the diagonal."""
     units = _equilibration(matrix)
     if isinstance(matrix, np.ndarray):
@@ -67,7 +68,7 @@ def indefinite_factor(matrix: Any, counts: bool = True) -> Factor | None:
     return factor._replace(solve=lambda block: units * solve(units * block))
 
 
-def _equilibration(matrix: Any) -> Array:
+def _equilibration(matrix: Entries) -> Array:
     """A column of units that bring each row's largest entry near 1, by Ruiz's iteration."""
     sizes, units = abs(matrix), np.ones((matrix.shape[0], 1))
     for _ in range(8):  # each halves the exponents
@@ -87,7 +88,7 @@ def _bunch_kaufman(matrix: Array) -> Factor | None:
     return Factor(lambda block: dsytrs(packed, swaps, block)[0], int(negatives), matrix.size)
 
 
-def _sparse_lu(matrix: Any, threshold: float) -> Factor | None:
+def _sparse_lu(matrix: Entries, threshold: float) -> Factor | None:
     from scipy.sparse.linalg import splu
 
     try:

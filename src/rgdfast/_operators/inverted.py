@@ -1,11 +1,10 @@
 """The spectral transformation: the values t of a pencil become 1 / (shift - t)."""
 
-from typing import Any
-
 import numpy as np
 
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._operators.factors import Factor, times
+from rgdfast._operators.matrices import Entries
 from rgdfast._operators.operator import Operator
 from rgdfast._operators.pencil import MatrixPencil
 from rgdfast._runtime import costs
@@ -23,7 +22,7 @@ class ShiftInverted(Operator):
     norm = 1.0
 
     def __init__(
-        self, pencil: MatrixPencil, shift: float, factor: Factor, root: Any, noise: float
+        self, pencil: MatrixPencil, shift: float, factor: Factor, root: Entries, noise: float
     ) -> None:
         """`root` is R, where it is needed. `noise` is what rounding leaves in the pencil's residuals."""
         self.shift, self._factor, self._root, self._noise = shift, factor, root, noise

@@ -2,28 +2,30 @@
 
 import copy
 import math
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._data.blocks import as_matrix
 from rgdfast._data.dense import ArrayTable, is_column_major
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table, precision_for
 from rgdfast._io.opening import open_table
-from rgdfast._operators.operator import Operator
+from rgdfast._operators.operator import FLOAT32_UNITS, WORK_PER_ENTRY, Operator
 from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, refuse_non_finite
 from rgdfast._passes.loader import Recipe
 from rgdfast._passes.thin import by_columns, by_rows, inner, norms, random_columns, symmetric_times
-from rgdfast._rounding import BASIS_ROUNDINGS
+from rgdfast._rounding import ASYMMETRY, BASIS_ERROR
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
-PROBES = 4
-ASYMMETRY = {FLOAT32: 1e-5, FLOAT64: 1e-10}  # in the Frobenius norm; rounding stays below it
+PROBES = 4  # random columns that find a matrix's size and test its symmetry
+LARGEST_TO_SEARCH = 8000  # a dense matrix's size, beyond which its asymmetry is not located
+
+Entries: TypeAlias = Any  # a float64 array or a SciPy sparse array, for which SciPy has no types
 
 
 class SymmetricMatrix(Operator):
@@ -47,7 +49,7 @@ class SymmetricMatrix(Operator):
             raise ValueError(f"{label} must be square, but has shape {matrix.shape}.")
         self.size, self.precision = matrix.shape[0], precision_for(np.dtype(matrix.dtype))
         self.stored_precision = self.precision
-        self.work = 1000.0 * self.size
+        self.work = WORK_PER_ENTRY * self.size
         if self.table is not None:
             self.work = self.table.stored * (
                 costs.product_work(self.table.shape, self.table.access, 16, self.precision)
@@ -55,7 +57,7 @@ class SymmetricMatrix(Operator):
             )
         self.unit, self.norm = 1.0, 1.0
         self._first_block: Array | None = None
-        self._explicit: Any = None
+        self._explicit: Entries = None
         self._lines: dict[Dtype, _core.SquareLines] = {}
         self._probe()
 
@@ -74,7 +76,7 @@ class SymmetricMatrix(Operator):
 
     @property
     def floor(self) -> float:
-        return BASIS_ROUNDINGS * EPS[FLOAT64] * self.norm
+        return BASIS_ERROR * self.norm
 
     def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
         """`_probe` multiplied random columns by the matrix, so they are a better start for free."""
@@ -99,11 +101,11 @@ class SymmetricMatrix(Operator):
         self.least_row = float(rows[rows > 0].min(initial=self.norm))  # its length, roughly
         if not self.is_sparse:  # the shift keeps the null space in
             self._first_block = images / typical + probes / 100
-        if not 1e-15 < self.unit < 1e15:
+        if not 1 / FLOAT32_UNITS < self.unit < FLOAT32_UNITS:
             self.precision = FLOAT64
 
     def _worst_entry(self) -> str:
-        if self.table is None or (not self.table.is_sparse and self.size > 8000):
+        if self.table is None or (not self.table.is_sparse and self.size > LARGEST_TO_SEARCH):
             return ""
         matrix = self._entries()
         row, column = divmod(int(abs(matrix - matrix.T).argmax()), self.size)
@@ -176,20 +178,20 @@ class SymmetricMatrix(Operator):
             self.explicit().diagonal()
         )
 
-    def _entries(self) -> Any:
+    def _entries(self) -> Entries:
         if self.table is None:
             return self.apply(np.eye(self.size)) * (self.sign * self.unit)
         block = self.table.read(self.table.access.axis or 0, 0, self.size)
         matrix = as_matrix(block).astype(FLOAT64, copy=False)
         return matrix.T if self.table.access.axis else matrix
 
-    def explicit(self) -> Any:
+    def explicit(self) -> Entries:
         """The entries in float64, sparse if the matrix is. They are not to be changed."""
         if self._explicit is None:
             self._explicit = self._symmetrised()
         return self._explicit
 
-    def _symmetrised(self) -> Any:
+    def _symmetrised(self) -> Entries:
         """Without whatever asymmetry rounding left."""
         if not self.is_sparse:
             self.context.require(32 * self.size**2, f"A dense copy of {self.label}", "Lower k.")

@@ -1,25 +1,37 @@
 """A'A, for a matrix A that is known only by its products."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
-from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype
 from rgdfast._data.table import precision_for, spacing_of
-from rgdfast._operators.operator import Operator
+from rgdfast._operators.operator import FLOAT32_UNITS, WORK_PER_ENTRY, Operator
 from rgdfast._passes.thin import inner, norms, random_columns
 from rgdfast._prepare.rank import Rounding
 from rgdfast._runtime.context import Context
 
-PROBES = 8
-WORK_PER_ENTRY = 1000.0  # a guess, for each entry of a vector that goes in or comes out
+PROBES = 8  # random columns that find A's size and test its transpose
+
+
+class LinearOperator(Protocol):
+    """What is used of SciPy's."""
+
+    shape: tuple[int, int]
+    dtype: Dtype
+    T: "LinearOperator"
+
+    def matmat(self, block: Array, /) -> Array: ...
+
+    def rmatmat(self, block: Array, /) -> Array: ...
 
 
 class NormalMatrix(Operator):
     """B'B, where B = A / unit has a Frobenius norm near 1. Each product with A or A' is a pass."""
 
-    def __init__(self, matrix: Any, context: Context) -> None:
+    def __init__(self, matrix: LinearOperator, context: Context) -> None:
         dtype = np.dtype(matrix.dtype)
         if dtype.kind == "c":
             raise ValueError(f"Complex data not supported: A has dtype {dtype}.")
@@ -54,7 +66,7 @@ class NormalMatrix(Operator):
     def transposed_times(self, block: Array) -> Array:
         return self._product(self._matrix.rmatmat, block, self.size)
 
-    def _product(self, multiply: Any, block: Array, rows: int) -> Array:
+    def _product(self, multiply: Callable[[Array], Array], block: Array, rows: int) -> Array:
         self.context.count(1)
         images = np.asarray(multiply(block.copy()))
         if images.shape != (rows, block.shape[1]) or not np.isfinite(images).all():
@@ -72,5 +84,5 @@ class NormalMatrix(Operator):
         forms = inner(probes, self.transposed_times(images), self.context)
         if np.abs(forms - inner(images, images, self.context)).max() > EPS[self.precision] ** 0.5:
             raise ValueError("A's rmatvec is not the transpose of its matvec.")
-        if not 1e-15 < self.unit < 1e15:  # its products could leave float32's range
+        if not 1 / FLOAT32_UNITS < self.unit < FLOAT32_UNITS:
             self.precision = FLOAT64

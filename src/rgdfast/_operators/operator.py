@@ -11,6 +11,11 @@ from rgdfast._rounding import PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
+WORK_PER_ENTRY = 1000.0  # a guess, for each entry of a vector that a user's operator takes or gives
+FLOAT32_UNITS = (
+    1e15  # products with a matrix that is larger, or as much smaller, could leave its range
+)
+
 
 class Operator(ABC):
     """A symmetric matrix, in units in which its largest eigenvalues are near 1 or below."""

@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array
-from rgdfast._operators.matrices import SymmetricMatrix
+from rgdfast._operators.matrices import Entries, SymmetricMatrix
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
@@ -83,7 +82,7 @@ class MatrixPencil(Pencil):
         )
 
     @cached_property
-    def graph(self) -> Any:
+    def graph(self) -> Entries:
         """For a sparse pencil: a matrix with an entry wherever A or B has one."""
         A = self.A.explicit()
         return A if self.B is None or self.B.is_diagonal else abs(A) + abs(self.B.explicit())

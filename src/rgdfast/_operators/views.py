@@ -15,7 +15,7 @@ from rgdfast._rounding import TINY
 WIDEST_UNITS = 1e140  # sums of the squares of such deviations, or of their inverses, are finite
 
 
-class View:
+class ViewMatrix:
     """Z, such that Z'Z is the covariance of the columns as the user asked for them.
 
     `data` may be scaled although the user's columns are not.
@@ -98,7 +98,7 @@ class ViewPencil(TwoViewPencil):
 
     passes_to_apply = 2
 
-    def __init__(self, x: View, y: View) -> None:
+    def __init__(self, x: ViewMatrix, y: ViewMatrix) -> None:
         self.x, self.y, self.context = x, y, x.data.context
         variances = np.concatenate([x.variances, y.variances])
         roundings = equalised(x.data.rounding), equalised(y.data.rounding)
@@ -144,7 +144,7 @@ class GramPencil(TwoViewPencil):
 class JointPencil(GramPencil):
     """The same pencil without its matrix's rounding: a product is one float64 pass over both views."""
 
-    def __init__(self, pencil: GramPencil, joint: View) -> None:
+    def __init__(self, pencil: GramPencil, joint: ViewMatrix) -> None:
         super().__init__(pencil.covariance, pencil.split, pencil.ridges, joint.data.rounding)
         self._joint = joint
 

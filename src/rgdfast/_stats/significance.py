@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array
+from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._rounding import TINY
 from rgdfast._stats.exchangeable import exchangeable
@@ -28,7 +28,7 @@ class Significance(NamedTuple):
 
 
 def _log_lambdas(correlations: Array) -> Array:
-    return np.cumsum(np.log1p(-np.minimum(correlations**2, 1 - 1e-16))[::-1])[::-1]
+    return np.cumsum(np.log1p(-np.minimum(correlations**2, 1 - EPS[FLOAT64] / 2))[::-1])[::-1]
 
 
 def wilks_tests(correlations: Array, ranks: tuple[int, int], count: float) -> Significance:

@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
-
-# Relative to the largest entry. It lets in a product that was formed in float32.
-ASYMMETRY = math.sqrt(EPS[FLOAT32])
+from rgdfast._checks import FLOAT64, Array
+from rgdfast._rounding import ENTRY_ASYMMETRY
 
 
 class LocalLipschitz(NamedTuple):
@@ -44,7 +42,7 @@ def as_pencil(A: Any, B: Any) -> tuple[Array, Array]:
     if A.ndim != 2 or A.shape != B.shape or A.shape != A.T.shape:
         raise ValueError(f"A and B must be square and alike, not {A.shape} and {B.shape}.")
     for name, M in ("A", A), ("B", B):
-        if not np.isfinite(M).all() or abs(M - M.T).max() > ASYMMETRY * abs(M).max():
+        if not np.isfinite(M).all() or abs(M - M.T).max() > ENTRY_ASYMMETRY * abs(M).max():
             raise ValueError(f"{name} must be finite and symmetric.")
     return A, B
 

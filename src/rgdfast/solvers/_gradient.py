@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from rgdfast import _checks
 from rgdfast._checks import Array
@@ -67,7 +66,7 @@ class RGD(Oja):
         The standard deviation of each entry of e; or a function of the d x k iterate that returns e.
     """
 
-    noise: float | Callable[[Array], Any] = 0.0
+    noise: float | Callable[[Array], object] = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -18,11 +18,7 @@ from rgdfast._operators.pencil import units_for
 from rgdfast._operators.views import GramPencil, TwoViewPencil
 from rgdfast._passes.thin import norms
 from rgdfast._prepare.rank import Rounding
-from rgdfast._rounding import ARITHMETIC, TINY
-
-FINE_MATRIX = 1e-10  # a matrix whose rounding is a larger share of a variance cannot show a rank
-FIRST_ORDER = 0.1  # errors add up while a matrix's rounding is below this share of any variance
-NEAR_MISS = 8  # times what is allowed: a matrix's real error is further than this below its bound
+from rgdfast._rounding import ARITHMETIC, FINE_MATRIX, FIRST_ORDER, NEAR_MISS, TINY
 
 
 class Canonical(NamedTuple):
@@ -105,7 +101,8 @@ def judged(
         errors = norms(residuals * units) / sizes
         if noise is not None:  # each view's scores have variance 1 or less
             errors += noise
-        rounding = norms(allowance.entries * units) / sizes + is_zero * (allowance.value + run.tol)
+        rounding = norms(allowance.entries * units) / sizes
+        rounding += np.where(is_zero, allowance.value + run.tol, 0)
         measures.append(np.array([errors, rounding]))
     plain, equal = (errors / (run.tol * values + rounding + TINY) for errors, rounding in measures)
     errors, rounding = np.where(plain >= equal, *measures)
@@ -113,7 +110,7 @@ def judged(
     # Where weights cancel, rounding excuses a large residual, but the correlation still has to be
     # known to `tol`. A matrix loses twice the digits that products with the data do.
     blur = allowance.blur if noise is None else noise
-    is_resolved = bool((blur <= run.tol * (values + is_zero) + 4 * ARITHMETIC).all())
+    is_resolved = bool((blur <= run.tol * np.where(is_zero, 1, values) + 4 * ARITHMETIC).all())
     pairs = Estimate(values, vectors, errors, rounding, is_resolved)
     run.record(pairs)
     return pairs, covariances

@@ -10,16 +10,12 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._methods.driver import Run
 from rgdfast._methods.singular import singular_pairs
 from rgdfast._methods.whitened_view import whitened
-from rgdfast._operators.views import View
+from rgdfast._operators.views import ViewMatrix
 from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._problems.cca.routes import TwoTables
-from rgdfast._rounding import STORAGE_ROUNDINGS
+from rgdfast._rounding import SAME_ROWS, STORAGE_ROUNDINGS
 from rgdfast._stats import significance
 from rgdfast._stats.permutations import Design
-
-# The same rows give the fit's means and correlations again, to float32's accuracy or the fit's own.
-# Any other n rows miss each of them by about 1 / sqrt(n), or by 1 / n if only one row differs.
-SAME_ROWS = 1e-5
 
 
 class FittedView(NamedTuple):
@@ -38,7 +34,7 @@ class FittedRows(NamedTuple):
     tol: float
 
 
-def are_fitted_rows(fit: FittedRows, views: tuple[View, View]) -> bool:
+def are_fitted_rows(fit: FittedRows, views: tuple[ViewMatrix, ViewMatrix]) -> bool:
     """Whether these rows, unweighted, give the fitted means, variances and correlations."""
     if not views[0].data.rows == fit.rows == fit.total_weight:
         return False

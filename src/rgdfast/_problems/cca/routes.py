@@ -19,7 +19,7 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._methods.whitening import Whitening
 from rgdfast._operators.view_columns import Confounds, ViewColumns
-from rgdfast._operators.views import GramPencil, JointPencil, View, ViewPencil
+from rgdfast._operators.views import GramPencil, JointPencil, ViewMatrix, ViewPencil
 from rgdfast._passes.thin import norms
 from rgdfast._prepare.options import Options, missing_code
 from rgdfast._problems.cca.canonical import (
@@ -30,13 +30,14 @@ from rgdfast._problems.cca.canonical import (
     judged,
     require_enough_rows,
 )
-from rgdfast._rounding import FINEST_RESOLUTION, LEAST_CORRELATION
+from rgdfast._rounding import (
+    FAINTEST_DIRECTION,
+    FINE_RESIDUAL,
+    FINEST_RESOLUTION,
+    LEAST_CORRELATION,
+)
 from rgdfast._runtime.context import Context
 
-FAINTEST = 1e-12  # the share of a column's variance that iterating allows for, without a ridge
-# A matrix is summed before confounds come off. If its rounding is a larger share than this of what
-# they leave of a column, it may not even be positive semi-definite.
-FINE_RESIDUAL = 1e-4
 CHECKED_PASSES = 5  # the fewest for each view's moments, one product and its check
 SCORES_AT_A_TIME = 1 << 23  # values
 MOST_TIGHTENING = 1e3  # of tol, between two tries by products
@@ -54,7 +55,7 @@ class TwoTables:
     context: Context
     confounds: Confounds | None = None
 
-    def view(self, table: Table, ridge: float, precision: Dtype) -> View:
+    def view(self, table: Table, ridge: float, precision: Dtype) -> ViewMatrix:
         is_scaled = bool(self.options.scale)
         # Z Z' of bytes is exact and quick, but only if they are left as they are.
         keeps_bytes = bool(ridge) and table.dtype.itemsize == 1 and self.confounds is None
@@ -64,10 +65,10 @@ class TwoTables:
         data = ViewColumns(table, options, precision, self.context, self.confounds)
         if data.count <= 1 or data.dimensions < 1:
             raise ValueError("A correlation needs more than 1 sample, but there is only 1 sample.")
-        return View(data, is_scaled, ridge)
+        return ViewMatrix(data, is_scaled, ridge)
 
     @cached_property
-    def views(self) -> tuple[View, View]:
+    def views(self) -> tuple[ViewMatrix, ViewMatrix]:
         """Each by itself, in float64. Routes share them, and so what they have measured."""
         x_ridge, y_ridge = self.ridges
         return self.view(self.x, x_ridge, FLOAT64), self.view(self.y, y_ridge, FLOAT64)
@@ -76,7 +77,7 @@ class TwoTables:
 PairRoute: TypeAlias = Route[TwoTables, FittedPair]
 
 
-def _fitted(found: Canonical, *views: View) -> FittedPair:
+def _fitted(found: Canonical, *views: ViewMatrix) -> FittedPair:
     mean, scale, variances = np.hstack([[v.data.centre, v.scale, v.variances] for v in views])
     parts = [effects for view in views if (effects := view.data.effects) is not None]
     effects = np.hstack(parts) if parts else None
@@ -183,7 +184,7 @@ class Products:
     def _iterate(self, pencil: ViewPencil, goal: Goal, run: Run) -> Estimate:
         # A correlation errs by r'inv(B) r, so a faint direction needs a smaller residual r.
         faintest = (pencil.ridge * pencil.units**2)[pencil.units > 0].min()
-        tol, start = min(run.tol, math.sqrt(run.tol * max(faintest, FAINTEST))), None
+        tol, start = min(run.tol, math.sqrt(run.tol * max(faintest, FAINTEST_DIRECTION))), None
         if (
             earlier := goal.earlier
         ) is not None:  # it met the method's measure, but not the verdict's
@@ -192,7 +193,7 @@ class Products:
         return solve_pencil(pencil, goal.k, run.with_tol(tol), start, self.patience)
 
 
-def _passes_for_confounds(view: View) -> int:
+def _passes_for_confounds(view: ViewMatrix) -> int:
     return 1 if view.data.removed else 0
 
 
@@ -205,7 +206,7 @@ def _stands_clear_of_rounding(pencil: ViewPencil, pairs: Estimate, tol: float) -
     return bool((is_small & (noise <= tol)).all())
 
 
-def _hides_variance(joint: View, pencil: GramPencil, whitenings: list[Whitening]) -> bool:
+def _hides_variance(joint: ViewMatrix, pencil: GramPencil, whitenings: list[Whitening]) -> bool:
     """Whether the data itself varies along directions too faint for its covariance matrix."""
     data, deviations = joint.data, np.sqrt(pencil.variances)[:, None]
     nulls: list[Array] = []  # orthonormal in the tiles, whose columns have equal variances

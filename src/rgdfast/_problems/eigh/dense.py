@@ -15,10 +15,7 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._methods.whitening import whitening
 from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
 from rgdfast._passes.thin import extend_basis, norms
-from rgdfast._rounding import PRODUCT_ROUNDINGS
-
-NULL_ERROR = 1e-6  # in a computed null vector's entries, at most
-NULL_SLACK = 16  # times the noise in B: what A may show along a null space that they share
+from rgdfast._rounding import ARITHMETIC, NULL_ERROR, NULL_SLACK
 
 
 class Constrained(InputError):
@@ -31,11 +28,10 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
     W, spacing = None, 0.0
     if B is not None:
         stored = max(EPS[B.stored_precision], EPS[pencil.A.stored_precision])
-        noise = PRODUCT_ROUNDINGS * EPS[FLOAT64]
         W, null, _ = whitening(B.dense(), storage_noise(B))
         require_rank(k, W.shape[1])
         if null.size:
-            W = _condensed(A, B.dense(), W, null, NULL_SLACK * (noise + stored), run)
+            W = _condensed(A, B.dense(), W, null, NULL_SLACK * (ARITHMETIC + stored), run)
             # A null space that is not just rows of zeros is known only as well as B is stored.
             if null.shape[1] > (B.dense().diagonal() == 0).sum():
                 spacing = stored

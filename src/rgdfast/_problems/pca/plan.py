@@ -16,13 +16,17 @@ WORTH_PLANNING = 2e7  # multiply-adds; below this, choosing costs as much as any
 WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
 SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
 STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
-STEEP_SAVING = 0.6
+STEEP_SAVING = 0.6  # of its usual steps
 POPULATION_AXES = 20  # genotypes seldom have more components above their noise,
 NOISE_SLOWDOWN = 3  # and those within it take this many times the steps
 FAINT_TAIL = 8  # the last eigenvalues lie about this far below the mean one
 TYPICAL_TOP = 6  # the first few eigenvalues of embeddings, over the mean one
 SAMPLE_GAIN = 1 / 30  # what an exact product should leave of the error in a sample's vectors
 TRIES_FOR_A_SHARE = 8  # what Krylov's repeated solves for a share of the variance cost, in solves
+PASSES_TO_CORRECT = 4  # a noisy matrix, two exact products, and an exact matrix if they fail
+PASSES_TO_REFINE = 6  # a 16-bit matrix, its tail's refinement, and both again in floats
+CLEAR_LEAD = 4  # over the direct route, at which Krylov is taken without a budget for both
+LEAST_SIGNAL = 10  # the k-th value over a matrix's noise, for corrections to converge quickly
 
 
 class Job(NamedTuple):
@@ -40,6 +44,10 @@ class Job(NamedTuple):
     takes_stride: bool = False
 
     @property
+    def layout(self) -> tuple[tuple[int, int], Access, int]:
+        return self.shape, self.access, self.axis
+
+    @property
     def size(self) -> int:
         return self.shape[1 - self.axis]
 
@@ -54,11 +62,11 @@ class Job(NamedTuple):
         return not self.access.is_sparse and 2 * block_width(self.k, self.precision) <= self.size
 
     def gram_work(self, arithmetic: str = "floats", precision: Dtype | None = None) -> float:
-        each = costs.gram_work(*self[:3], precision or self.precision, arithmetic)
+        each = costs.gram_work(*self.layout, precision or self.precision, arithmetic)
         return self.access.stored * each
 
     def product_work(self, columns: int) -> float:
-        return self.access.stored * costs.normal_product_work(*self[:3], columns, self.precision)
+        return self.access.stored * costs.normal_product_work(*self.layout, columns, self.precision)
 
 
 def with_fallbacks(route: CovarianceRoute, job: Job) -> list[CovarianceRoute]:
@@ -111,7 +119,7 @@ def for_a_share(job: Job, sampled: Array | None, share: float) -> CovarianceRout
 def _suits_shorts(job: Job, share: float) -> bool:
     """Whether 16 bits should leave all but a few of many components within `tol`, by themselves."""
     is_guess = share > 2 / job.size  # no sample has shown the tail
-    if job.access.is_sparse or job.is_eight_bit or job.spare_passes < 6 or is_guess:
+    if job.access.is_sparse or job.is_eight_bit or job.spare_passes < PASSES_TO_REFINE or is_guess:
         return False
     saving = job.gram_work() - job.gram_work("shorts")
     noise = 2 * costs.dither_level(job.size, job.access.stored) / math.sqrt(job.size)
@@ -133,7 +141,7 @@ def plan(job: Job, sampled: Array | None = None) -> list[CovarianceRoute]:
     reads = 1 if costs.runs_along(job.access, job.axis) else 2
     if steps < allowed and (allowed + 3) * reads <= job.spare_passes:
         return [BlockKrylov(patience=allowed), *with_fallbacks(direct, job)]
-    return with_fallbacks(BlockKrylov() if 4 * steps < allowed else direct, job)
+    return with_fallbacks(BlockKrylov() if CLEAR_LEAD * steps < allowed else direct, job)
 
 
 def _best_direct(job: Job, share: float = 1) -> tuple[CovarianceRoute, float]:
@@ -149,18 +157,19 @@ def _best_direct(job: Job, share: float = 1) -> tuple[CovarianceRoute, float]:
     }
     if not job.can_correct and _suits_shorts(job, share / FAINT_TAIL):
         routes[ExactGram("shorts")] = job.gram_work("shorts") + decomposing
-    if job.can_correct and job.spare_passes >= 4:
+    if job.can_correct and job.spare_passes >= PASSES_TO_CORRECT:
         product = job.product_work(block_width(job.k, job.precision))
         correction = product + decomposing + costs.WORK_OF_A_CORRECTION
         for bits, arithmetic in ARITHMETICS.items():
             noise = _core.coarseness(arithmetic) * costs.dither_level(job.size, job.access.stored)
-            if 10 * noise <= share:
+            if LEAST_SIGNAL * noise <= share:
                 correcting = _corrections(job, bits, noise) * correction
                 routes[CorrectedGram(bits)] = job.gram_work(arithmetic) + decomposing + correcting
         if (stride := _stride(job)) > 1 and CorrectedGram(8) in routes:
             # With few pairs beyond k, the gap is narrow, and ruling out a hidden value takes longer.
             is_crowded = block_width(job.k, job.precision) < 2 * job.k
-            correcting = (math.log(job.tol) / math.log(SAMPLE_GAIN) + 0.3 + is_crowded) * correction
+            products = math.log(job.tol) / math.log(SAMPLE_GAIN) + (1.3 if is_crowded else 0.3)
+            correcting = products * correction
             sampling = job.gram_work("bytes") / stride
             routes[CorrectedGram(8, stride)] = sampling + decomposing + correcting
     return min(routes.items(), key=lambda route: route[1])
@@ -168,8 +177,11 @@ def _best_direct(job: Job, share: float = 1) -> tuple[CovarianceRoute, float]:
 
 def _stride(job: Job) -> int:
     """Leaves enough rows for each product to gain SAMPLE_GAIN. It is odd, in case rows alternate."""
+    if not job.takes_stride:
+        return 1
     rows = job.size / (SAMPLE_GAIN * TYPICAL_TOP * _falling(job)) ** 2
-    return max(int(job.shape[0] / rows), 1) | 1 if job.takes_stride else 1
+    stride = int(job.shape[0] / rows)
+    return stride if stride % 2 else stride + 1
 
 
 def _falling(job: Job) -> float:
@@ -187,7 +199,7 @@ def _corrections(job: Job, bits: int, noise: float) -> float:
 
 def _krylov_cost(job: Job) -> tuple[float, float]:
     """Steps on a typical, decaying spectrum, and the work of each."""
-    width = costs.data_block_width(*job[:3], job.k, job.precision)
+    width = costs.data_block_width(*job.layout, job.k, job.precision)
     steps = (6 + 3.5 * job.k / width) * math.sqrt(math.log10(job.tol) / -4)
     if job.access.is_packed and job.k > POPULATION_AXES:
         steps *= NOISE_SLOWDOWN

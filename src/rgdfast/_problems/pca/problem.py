@@ -19,12 +19,11 @@ from rgdfast._prepare.rank import Rounding
 from rgdfast._prepare.standardised import Standardised
 from rgdfast._problems.pca import plan
 from rgdfast._problems.pca.routes import CovarianceRoute
-from rgdfast._rounding import ARITHMETIC, JACOBI_FACTOR, LIFT_ROUNDINGS
+from rgdfast._rounding import ARITHMETIC, FAINT_LIFT, JACOBI_FACTOR, LIFT_ROUNDINGS
 from rgdfast._runtime.context import Context
 
 UNITS_APART = "The columns' units are too far apart for float64: pass scale=True, or rescale them."
 LIFT_PASSES = 1  # from the vectors of Z Z' to those of Z'Z
-FAINT = 1e-12  # of the total: a lifted vector with less variance may be mostly a larger one's
 
 
 def within_rank(found: Estimate, rounding: Rounding, tol: float) -> Estimate:
@@ -221,7 +220,7 @@ class Problem:
         lengths = np.sqrt(values[:real]) * np.sqrt(self.data.squares)
         weights[:, :real] = found.vectors[:, :real] / lengths
         vectors = dual.lift(weights, precision)
-        if real and values[real - 1] < FAINT:
+        if real and values[real - 1] < FAINT_LIFT:
             real = _count_distinct(vectors[:, :real], dual.context)
             make_orthonormal(vectors[:, :real], real, self.run.rng, dual.context)
         if real < k:

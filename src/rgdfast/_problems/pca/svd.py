@@ -1,7 +1,7 @@
 """Singular triplets, from the eigenpairs of A'A: s = sqrt(t), and u = A v / s."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rgdfast._data.table import Table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.krylov import krylov
 from rgdfast._methods.verdict import Estimate
-from rgdfast._operators.normal import NormalMatrix
+from rgdfast._operators.normal import LinearOperator, NormalMatrix
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.thin import make_orthonormal, norms
 from rgdfast._prepare.options import checked_options
@@ -40,7 +40,7 @@ def table_triplets(table: Table, k: int, run: Run) -> Triplets:
     return Triplets(_orthonormal(left, values, run), values, found.vectors, found)
 
 
-def operator_triplets(matrix: Any, k: int, run: Run) -> Triplets:
+def operator_triplets(matrix: LinearOperator, k: int, run: Run) -> Triplets:
     """Block Krylov in the smaller dimension. The residuals are measured again at the end."""
     if matrix.shape[0] < matrix.shape[1]:
         flipped = operator_triplets(matrix.T, k, run)
