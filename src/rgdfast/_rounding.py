@@ -1,4 +1,7 @@
-"""Allowances for rounding, and the tolerances that go with each precision."""
+"""Allowances for rounding, and the tolerances that go with each precision.
+
+Those that the compiled loops use too are set in `src/_core/many/verdict.pxd`.
+"""
 
 import numpy as np
 
@@ -15,7 +18,7 @@ TINY = 1e-300  # a floor for divisors, which keeps 0 / 0 at 0
 
 # A product A v errs by at most this many times eps |A| |v|. Sums are added in short runs, so their
 # error does not grow with their length.
-PRODUCT_ROUNDINGS = 16
+PRODUCT_ROUNDINGS = _core.PRODUCT_ROUNDINGS
 
 # The same in float64, as a share of |A| |v|.
 ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
@@ -49,7 +52,7 @@ SMALLEST_NORMAL_FLOAT32 = 2.0**-126
 # ---- Decompositions.
 
 # A backward stable eigensolver leaves a residual of this many times eps |A|.
-EIGENSOLVER_ROUNDINGS = 4
+EIGENSOLVER_ROUNDINGS = _core.EIGENSOLVER_ROUNDINGS
 
 # Jacobi's rotations and the QR factorisation before them err by this many products' worth.
 JACOBI_FACTOR = 4

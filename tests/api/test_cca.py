@@ -8,6 +8,7 @@ from sklearn.datasets import load_linnerud
 from sklearn.model_selection import GridSearchCV
 
 import rgdfast as rf
+from rgdfast._operators.covariance import Covariance
 
 each_solver = pytest.mark.parametrize("solver", ["exact", "davidson"])
 
@@ -87,6 +88,42 @@ def test_small_views_take_one_pass(shape, dtype, options):
     assert_canonical(model, X, Y)
     assert model.ranks_ == shape[1:]
     assert model.report_.passes == 1
+
+
+@pytest.fixture
+def matrices(monkeypatch):
+    """The precision and arithmetic of each covariance matrix that is formed."""
+    formed, form = [], Covariance._form
+
+    def noted(self, precision, arithmetic):
+        formed.append((precision, arithmetic))
+        return form(self, precision, arithmetic)
+
+    monkeypatch.setattr(Covariance, "_form", noted)
+    return formed
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": True}, {"ridge": 1e-3}, {"scale": True, "ridge": (0.01, 0)}], ids=str
+)
+def test_a_float32_matrix_is_not_formed_again_for_its_bound_alone(options, matrices):
+    X, Y = np.hsplit(((gaussian(30_000, 200) + 1) * np.linspace(1, 5, 200)).astype("f4"), 2)
+    bounded = rf.CCA(4, **options).fit(X, Y)
+    measured = rf.CCA(4, tol=0.8 * bounded.report_.residuals.max(), **options).fit(X, Y)
+    assert matrices == 2 * [(np.float32, "floats")]
+    assert (bounded.report_.passes, measured.report_.passes) == (1, 2)
+    assert_canonical(bounded, X, Y)
+    assert_canonical(measured, X, Y)
+
+
+def test_a_last_pair_within_float32_s_bound_of_the_next_takes_a_float64_matrix(matrices):
+    noise = gaussian(30_000, 80)
+    U, V = np.hsplit(np.linalg.qr(noise - noise.mean(axis=0))[0], 2)
+    correlations = np.r_[0.9, 0.1 + 1e-7, 0.1, np.zeros(37)]
+    X, Y = U.astype("f4"), (U * correlations + V * np.sqrt(1 - correlations**2)).astype("f4")
+    model = rf.CCA(2, tol=2e-5).fit(X, Y)
+    assert [precision for precision, _ in matrices] == [np.float32, np.float64]
+    assert model.report_.passes == 2
 
 
 @pytest.mark.parametrize("rows", [300, 40_000])

@@ -105,6 +105,7 @@ def initial_state(
     start: Array,
     split: int | None,
     factors: Array,
+    *,
     quotient: bool,
     step: float | None,
     batch_size: int | None,

@@ -43,8 +43,6 @@ class Run:
     Its settings never change. A step that needs others derives a run, which shares the generator.
     """
 
-    solver = ""
-    advice = MORE_PASSES
     _reserved = 0.0  # passes that are promised to what follows
 
     def __init__(
@@ -125,14 +123,13 @@ class Run:
         passes, residuals = self.context.passes, estimate.residuals
         history = tuple(self.history) or (Step(passes, max(residuals.tolist())),)
         converged, estimated = is_converged(estimate, self.tol), not estimate.is_measured
-        solver = self.solver or estimate.solver
         if not (converged or quietly):
             warn(
-                f"{solver} stopped after {passes:g} passes with "
+                f"{estimate.solver} stopped after {passes:g} passes with "
                 f"{'an unchecked' if estimated else 'a'} residual of {residuals.max():.1e}, "
-                f"and cannot vouch for tol={self.tol:g}. {estimate.advice or self.advice}"
+                f"and cannot vouch for tol={self.tol:g}. {estimate.advice or MORE_PASSES}"
             )
-        return Report(converged, residuals, passes, solver, history, self.tol, estimated)
+        return Report(converged, residuals, passes, estimate.solver, history, self.tol, estimated)
 
 
 class Iteration(NamedTuple):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rgdfast import _core
 from rgdfast._checks import Array
 from rgdfast._rounding import TINY
 
@@ -72,7 +73,7 @@ class Estimate(NamedTuple):
     def excess(self, tol: float) -> float:
         """The largest of the errors over what is allowed: tol |t| + rounding."""
         if len(self.values) <= FEW_PAIRS:
-            ratios = [e / (tol * abs(t) + r + TINY) for t, e, r in self._one_by_one()]
+            ratios = [_core.excess(t, e, r, tol) for t, e, r in self._one_by_one()]
             return math.nan if math.isnan(sum(ratios)) else max(ratios, default=0.0)
         with np.errstate(all="ignore"):
             return float((self.errors / (tol * np.abs(self.values) + self.rounding + TINY)).max())

@@ -7,8 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._rounding import ARITHMETIC as ARITHMETIC
-from rgdfast._rounding import RANK_FACTOR, SHORT_RUN, TINY
+from rgdfast._rounding import ARITHMETIC, RANK_FACTOR, SHORT_RUN, TINY
 
 
 class Rounding(NamedTuple):

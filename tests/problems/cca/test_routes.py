@@ -7,7 +7,6 @@ from oracle import decaying, gaussian
 
 import rgdfast as rf
 from rgdfast._checks import FLOAT32, FLOAT64
-from rgdfast._operators.covariance import Covariance
 from rgdfast._problems.cca.plan import PATIENCE, PairJob, plan
 from rgdfast._problems.cca.routes import EachView, JointCovariance, Products
 
@@ -50,31 +49,6 @@ def test_long_float32_views_take_one_pass_on_the_threads_given(ridge, monkeypatc
     model = rf.CCA(4, ridge=ridge, n_threads=1).fit(X, Y)
     assert model.report_.passes == 1
     np.testing.assert_allclose(model.correlations_, expected.correlations_, rtol=1e-4)
-
-
-@pytest.fixture
-def matrices(monkeypatch):
-    """The precision and arithmetic of each covariance matrix that is formed."""
-    formed, form = [], Covariance._form
-
-    def noted(self, precision, arithmetic):
-        formed.append((precision, arithmetic))
-        return form(self, precision, arithmetic)
-
-    monkeypatch.setattr(Covariance, "_form", noted)
-    return formed
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"scale": True}, {"ridge": 1e-3}, {"scale": True, "ridge": (0.01, 0)}], ids=str
-)
-@pytest.mark.parametrize(("power", "passes"), [(0.3, 1), (0.7, 2)])
-def test_a_float32_matrix_is_not_formed_again_for_its_bound_alone(power, passes, options, matrices):
-    X, Y = np.hsplit(decaying(30_000, 300, power, "f4") + np.float32(0.1), 2)
-    model = rf.CCA(4, **options).fit(X, Y)
-    assert matrices == [(FLOAT32, "floats")]
-    assert (model.report_.passes, model.report_.converged) == (passes, True)
-    assert_canonical(model, X, Y)
 
 
 def test_a_bed_file_is_filled_with_weighted_means_and_its_passes_count(tmp_path):

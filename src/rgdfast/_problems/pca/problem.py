@@ -108,7 +108,6 @@ class Problem:
         needs_moments: bool = True,
     ) -> None:
         self.route, self.run, self._goal = route, run, Goal(k, start, None, needs_moments)
-        run.solver = ""
         if table.is_sparse and not table.access.is_remote and self._wants_dense_blocks(table, k):
             table = densified(table)
         self.data = Standardised(table, options, run.precision, run.context)

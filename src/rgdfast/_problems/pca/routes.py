@@ -7,13 +7,14 @@ from rgdfast._methods.corrected_gram import corrected_gram
 from rgdfast._methods.driver import Run
 from rgdfast._methods.gram import Arithmetic, exact_gram
 from rgdfast._methods.krylov import krylov
-from rgdfast._methods.routes import Goal
-from rgdfast._methods.routes import Route as _Route
+from rgdfast._methods.routes import Goal, Route
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
 
 
-class CovarianceRoute(_Route[DataOperator, Estimate], Protocol):
+class CovarianceRoute(Route[DataOperator, Estimate], Protocol):
+    """What else the planner has to know of a route that a user may name."""
+
     @property
     def needs_dense_blocks(self) -> bool: ...
 
@@ -21,9 +22,6 @@ class CovarianceRoute(_Route[DataOperator, Estimate], Protocol):
     def works_in_either_dimension(self) -> bool: ...
 
     def find(self, operator: DataOperator, goal: Goal, run: Run, /) -> Estimate: ...
-
-
-Route = CovarianceRoute
 
 
 @dataclass(frozen=True)
