@@ -41,7 +41,7 @@ def score_file(
         raise ValueError(
             f"Scores are written as {', '.join(SCORE_SUFFIXES)} or to a folder/, so not as {path}."
         )
-    outputs = Outputs({*inputs, *table.schema.paths, *table.schema.empty_paths})
+    outputs = Outputs(inputs)
     if names_a_folder(path):
         from rgdfast._io.write.score_folders import ScoreFolder
 
