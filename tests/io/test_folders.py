@@ -1,3 +1,4 @@
+import itertools
 import re
 import zipfile
 
@@ -100,3 +101,18 @@ def test_three_dimensions_are_told_to_keep_their_rows(tmp_path):
     np.save(tmp_path / "x.npy", X.reshape(30, 3, 3))
     with pytest.raises(ValueError, match=r"reshape\(len\(X\), -1\)"):
         rf.PCA().fit(tmp_path / "x.npy")
+
+
+@pytest.mark.parametrize("name", ["{}/0.parquet", "data/{}-0.parquet"])
+def test_the_glob_for_a_split_gives_just_that_split(name, tmp_path):
+    write(tmp_path, name.format("train"), name.format("test"))
+    with pytest.raises(ValueError, match="holds the splits") as refusal:
+        rf.PCA().fit(tmp_path)
+    assert_fits(rf.PCA().fit(re.search("such as '(.*)'", str(refusal.value))[1]), X[:45])
+
+
+def test_folders_that_all_link_to_each_other_are_read_once(tmp_path):
+    write(tmp_path, *(f"{number}/x.parquet" for number in range(15)))
+    for one, other in itertools.permutations(range(15), 2):
+        (tmp_path / f"{one}/to{other}").symlink_to(tmp_path / str(other))
+    assert_fits(rf.PCA().fit(tmp_path), X)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
+import xarray
 import zarr
 from pyarrow import feather
 from safetensors.numpy import save_file
@@ -60,6 +61,11 @@ def write_gzip_columns(X, path):
     write_hdf5(X, path, chunks=(min(len(X), 20_000), 1), compression="gzip", compression_opts=0)
 
 
+def write_field(X, path):
+    encoding = {"x": {"zlib": True, "complevel": 1, "chunksizes": (1000, 5, 10)}}
+    xarray.DataArray(X.reshape(-1, 10, 10), name="x").to_netcdf(path, encoding=encoding)
+
+
 def write_columns(X, path, **options):
     pq.write_table(pa.table(named_columns(X)), path, **options)
 
@@ -75,6 +81,7 @@ WRITERS = {
     "one-group.parquet": write_columns,
     "x.feather": lambda X, path: feather.write_feather(vectors(X), path, chunksize=8000),
     "x.arrows": write_stream,
+    "x.nc": write_field,
     "gzip.h5": write_gzip_columns,
     "x.zarr": lambda X, path: zarr.create_array(path, data=X, chunks=(4000, 25)),
 }

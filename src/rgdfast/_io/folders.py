@@ -56,21 +56,22 @@ def _inside(folder: str, *names: str) -> str:
     return os.path.join(own, *names) + holder
 
 
-def _walk(folder: str, above: set[object]) -> Iterator[tuple[str, str]]:
+def _walk(folder: str, seen: set[object]) -> Iterator[tuple[str, str]]:
     """Each file that may hold rows, and its suffix."""
     names, itself = children(folder), identity(folder)
-    if itself in above:  # a link back to a folder that holds it
+    if itself in seen:  # by way of a link
         return
+    seen.add(itself)
     if kind := _table_format(folder, names):
         cause = f"it is {kind} table, whose folder may hold rows that have been replaced"
         raise InputError(cause, "Pass the list of its current files.", path=folder)
-    for name in names:
+    for name in sorted(names):
         if NOT_A_SHARD.fullmatch(name):
             continue
         path = _inside(folder, name)
         suffix = suffix_of(path)
         if suffix != ".zarr" and is_folder(path):
-            yield from _walk(path, above | {itself})
+            yield from _walk(path, seen)
         elif suffix not in NOTES:
             yield path, suffix
 

@@ -201,3 +201,13 @@ def test_cell_rangers_lists_have_to_fit_its_matrix(tmp_path):
         rf.PCA(2).fit(tmp_path)
     (tmp_path / "barcodes.tsv").unlink()
     assert_fits(rf.PCA(2).fit(tmp_path), X)  # its header still says which way it lies
+
+
+def test_nullable_names_are_read_without_anndata(tmp_path, monkeypatch):
+    obs, var = (pd.DataFrame(index=pd.array(names, "string")) for names in (CELLS, UNIQUE))
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.AnnData(X, obs, var).write_h5ad(tmp_path / "x.h5ad")
+    with h5py.File(tmp_path / "x.h5ad") as file:
+        assert "mask" in file["obs/_index"]
+    monkeypatch.setitem(sys.modules, "anndata", None)
+    assert_opens_as(tmp_path / "x.h5ad", X, columns=UNIQUE)

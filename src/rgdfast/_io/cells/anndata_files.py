@@ -11,11 +11,10 @@ from rgdfast._data.annotated import (
     NAMES_AT_ONCE,
     Annotations,
     FrameAnnotations,
-    Names,
     annotated,
     as_names,
 )
-from rgdfast._data.table import Table, spans
+from rgdfast._data.table import Table
 from rgdfast._data.views import ALL
 from rgdfast._errors import InputError, choose_a_key
 from rgdfast._io.cells import cell_ranger
@@ -63,19 +62,19 @@ class _StoredFrame(Annotations):
         self._node = node
 
     def name_blocks(self, step: int) -> Iterator[Array]:
-        with self._node.open() as frame:
-            index = _plain_index(frame)
-            if index is None or isinstance(index, np.ndarray):
-                whole = _decoded(frame).names() if index is None else _values(index)
-                yield from Names(whole).name_blocks(step)
-                return
-            count, chunks = index.shape[0], index.chunks
-        if chunks:  # or each would be decompressed again and again
-            step = max(step, min(chunks[0], NAMES_AT_ONCE))
-        for rows in spans(0, count, step):
+        """The file is closed between blocks, since thousands of shards may each wait at their first."""
+        first, count = 0, 1
+        while first < count:
             with self._node.open() as frame:
-                names = _values(_plain_index(frame), rows)
+                index = _plain_index(frame)
+                if index is None or isinstance(index, np.ndarray):  # all of it at once
+                    names = _decoded(frame).names() if index is None else _values(index)
+                else:
+                    chunk = min(index.chunks[0], NAMES_AT_ONCE) if index.chunks else 0
+                    count = index.shape[0]
+                    names = _values(index, slice(first, first + max(step, chunk)))
             yield names if names.dtype == object else as_names(names)
+            first += max(len(names), 1)
 
     def column(self, name: str) -> Array | None:
         with self._node.open() as frame:
