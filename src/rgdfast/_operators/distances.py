@@ -10,10 +10,9 @@ from rgdfast._data.blocks import Block, length, lines_of
 from rgdfast._data.table import Table
 from rgdfast._passes.faults import NotFinite
 from rgdfast._prepare.preprocess import Preprocess
+from rgdfast._rounding import LEAST_DISTANCE_SHARE
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
-
-LEAST_SHARE = 1e-3  # of a row's squares; a difference smaller than this has lost too many digits
 
 
 def along_and_across(
@@ -60,7 +59,7 @@ class _Distances(NamedTuple):
         # With s = A z, |z - A's|^2 = |z|^2 - s'(2 I - A A') s, which needs no second long product.
         with np.errstate(invalid="ignore"):  # where both terms have overflowed
             across = squares - _row_dots(scores, _core.matmul(scores, metric))
-        unsure = np.flatnonzero(~(across > LEAST_SHARE * squares))
+        unsure = np.flatnonzero(~(across > LEAST_DISTANCE_SHARE * squares))
         if len(unsure):
             residuals = rows[unsure]
             residuals -= _core.matmul(scores[unsure], self.axes)

@@ -17,11 +17,8 @@ from rgdfast._passes.thin import norms
 from rgdfast._prepare.options import Options
 from rgdfast._prepare.rank import Rounding
 from rgdfast._prepare.standardised import Columns, Standardised
-from rgdfast._rounding import RANK_FACTOR
+from rgdfast._rounding import LEAST_SUBTRACTED, RANK_FACTOR
 from rgdfast._runtime.context import Context
-
-# 1 - explained errs by eps. Where less than this share of a column is left, it is measured directly.
-LEAST_SUBTRACTED = 1e-4
 
 
 class Confounds(NamedTuple):
