@@ -141,3 +141,8 @@ def test_lists_that_give_no_reason_to_turn_the_matrix(tmp_path):
 def test_integers_may_end_in_a_point_and_zeros(tmp_path):
     path = write(tmp_path, ["1 1 4.0", "2 2 -3."], "integer general")
     np.testing.assert_array_equal(values_in(path), [[4, 0], [0, -3]])
+
+
+def test_counts_that_the_user_turns_are_not_turned_twice(tmp_path):
+    write_counts(tmp_path, X := counts(30, 8), "EM.mtx", "barcodes.tsv", "features.tsv")
+    np.testing.assert_array_equal(values_in(rf.open_data(tmp_path / "EM.mtx", transpose=True)), X)

@@ -29,6 +29,8 @@ def open_mtx(path: str, options: Files, wanted: Array | None) -> Table:
     from rgdfast._io.arrays.matrix_market import read_matrix_market
 
     matrix, lists = read_matrix_market(path, options), lists_beside(path)
+    if options.transpose and not lists.are_its_own:  # the user has said which way it lies
+        lists = Lists([], [], False)
     all_barcodes, all_features = (
         list(map(cells_of, lists.barcodes)),
         list(map(cells_of, lists.features)),
