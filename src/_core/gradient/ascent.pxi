@@ -6,58 +6,7 @@ cdef enum:
 cdef enum:
     GRADIENT_SQUARES, TURN_SQUARES, STRIDE, STATISTICS  # and `statistics`, for each vector
 cdef enum:
-    MOST_SWEEPS = 3  # of Gram-Schmidt; two are enough unless a vector is all but dependent
     FEWEST_BATCH_PRODUCTS = 16  # of a row with a vector; with fewer, setting a batch up costs more
-
-
-@cython.final
-cdef class StepSizes:
-    """A constant for each vector, or c / (rms(g) t^a): free of the data's units, and fit for averaging."""
-
-    cdef object owner
-    cdef const double *constants
-    cdef double gain, schedule, valid_until
-
-    def __init__(self, constants, double gain):
-        self.owner, self.gain = constants, gain
-
-    cdef int bind(self, Index vectors) except -1:
-        """Has to be called first. It checks that there is a constant for each, if there are any."""
-        self.constants = <double *>packed(self.owner, 8, vectors)
-        return 0
-
-    cdef inline double at(self, Index vector, double steps, double gradient_squares) noexcept nogil:
-        if self.constants:
-            return self.constants[vector]
-        if steps > self.valid_until:  # steps is at least 1; pow is slower than a step
-            self.valid_until = ldexp(1, ilogb(steps) - 5)
-            self.valid_until *= floor(steps / self.valid_until) + 1
-            self.schedule = self.gain * pow(self.valid_until, 0.5 - 0.67)
-            self.valid_until *= 1 - 1e-12
-        return self.schedule / sqrt(gradient_squares) if gradient_squares > 0 else 0
-
-
-@cython.final
-cdef class Noise:
-    """Perturbations of the gradient. `draw()` returns those of the next few steps, stacked."""
-
-    cdef object draw, drawn
-    cdef const double *upcoming
-    cdef Index rows, pitch, left
-
-    def __init__(self, draw, Index rows, Index pitch):
-        self.draw, self.rows, self.pitch = draw, rows, pitch
-
-    cdef int add_to(self, double *gradient) except -1 nogil:
-        if not self.left:
-            with gil:
-                self.drawn = self.draw()
-                self.left = len(self.drawn) // self.rows
-                self.upcoming = <double *>packed(self.drawn, 8, self.rows, self.pitch)
-        axpy(1, self.upcoming, gradient, self.rows * self.pitch)
-        self.upcoming += self.rows * self.pitch
-        self.left -= 1
-        return 0
 
 
 @cython.final
@@ -108,24 +57,8 @@ cdef class Ascent:
         own[STRIDE] += step
         return step
 
-    cdef void retract(self) noexcept nogil:
-        """QR by Gram-Schmidt, whose R has a positive diagonal: no vector flips."""
-        cdef Index i, j, _
-        cdef double *w
-        cdef const double *earlier
-        cdef double before, after
-        for j in range(self.k):
-            w = self.W + j * self.pitch
-            after = dot(w, w, self.size)
-            if j:
-                for _ in range(MOST_SWEEPS):
-                    for i in range(j):
-                        earlier = self.W + i * self.pitch
-                        axpy(-dot(earlier, w, self.size), earlier, w, self.size)
-                    before, after = after, dot(w, w, self.size)
-                    if after > before / 4:
-                        break
-            scipy_cblas_dscal(self.size, 1 / sqrt(after), w, 1)
+    cdef inline void retract(self) noexcept nogil:
+        retraction(self.W, self.k, self.size, self.pitch)
 
     cdef int take_step(self) except -1 nogil:
         cdef Index k = self.k, pitch = self.pitch, i, j
@@ -187,7 +120,7 @@ cdef class Ascent:
     def accumulate(self, Sampler rows, Index batch, bint recursive, bint steps):
         """Adds each row's gradient, over `batch`, to G. With `steps`, moves after each full batch.
 
-        `recursive` is SARAH: G is kept, and takes a a'(W_t - W_t-1) in place of a a'W.
+        `recursive` follows the SARAH recursion.
         """
         if rows.size != self.size:
             raise ValueError("expected rows as long as the vectors")
@@ -198,7 +131,7 @@ cdef class Ascent:
             self.accumulate_rows(rows, batch, recursive, steps)
 
     cdef int accumulate_batches(self, Sampler rows, Index batch, bint recursive, bint steps) except -1:
-        cdef const double *V = self.moved if recursive else self.W
+        cdef const double *V = sarah_factor(self.W, self.moved, recursive)
         cdef BatchGradient gradient = BatchGradient(rows, self.k, batch, not steps)
         cdef Index count
         with nogil:
@@ -211,7 +144,7 @@ cdef class Ascent:
         return 0
 
     cdef int accumulate_rows(self, Sampler rows, Index batch, bint recursive, bint steps) except -1:
-        cdef const double *V = self.moved if recursive else self.W
+        cdef const double *V = sarah_factor(self.W, self.moved, recursive)
         cdef Scratch memory = Scratch(16 * self.k)
         cdef double *pulled = <double *>memory.data
         cdef Index k = self.k, i, j
@@ -240,8 +173,7 @@ cdef class Ascent:
         self.counters[PENDING] = 0
         if steps:
             self.take_step()
-            if not recursive:
-                memset(self.G, 0, 8 * self.k * self.pitch)
+            sarah_carry(self.G, self.k * self.pitch, recursive)
         return 0
 
 

@@ -1,7 +1,10 @@
-# Oja's and Krasulina's steps on one row at a time, at the cost of that row's stored values.
+# The rank-one update: Oja's or Krasulina's step on one row a, at the cost of that row's stored values.
 #
-# With t = W a and s = step * t, the step is W <- L^-1 ((I - projects s t') W + s a'), where L is the
-# Cholesky factor that makes the rows orthonormal again. W is held as M U + z centre', so that
+#   Oja:        w <- R(w + step a a'w)
+#   Krasulina:  w <- R(w + step (I - w w') a a'w)
+#
+# For k vectors, with t = W a and s = step * t, that is W <- L^-1 ((I - projects s t') W + s a'), where L
+# is the Cholesky factor that makes the rows orthonormal again. W is held as M U + z centre', so that
 # only the k x k matrix M and a rank-one term in U change. Now and then M is folded into U.
 
 cdef double LONG_STEP = 1e4  # a squared length, beyond which the formulas for the new lengths lose digits

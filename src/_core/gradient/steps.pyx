@@ -18,6 +18,10 @@ from .tiles cimport DenseRows, Rows
 
 include "sampling.pxi"
 include "mini_batches.pxi"
+include "step_sizes.pxi"
+include "noise.pxi"
+include "retraction.pxi"
+include "sarah.pxi"
 include "ascent.pxi"
 include "rank_one_update.pxi"
 include "ssgd.pxi"
