@@ -67,7 +67,7 @@ cdef struct Inner:
     double *partials  # A.cols x B.cols for each run
 
 
-cdef void inner_part(void *argument, int part) noexcept nogil:
+cdef void inner_part(void *argument, int part, int seat) noexcept nogil:
     cdef const Inner *job = <Inner *>argument
     cdef Index run = part % job.runs, top = part // job.runs * job.group
     cdef Index start = part_start(run, job.runs, job.A.rows, RUN)
@@ -128,7 +128,7 @@ cdef struct Combination:
     char *work
 
 
-cdef void combine_part(void *argument, int part) noexcept nogil:
+cdef void combine_part(void *argument, int part, int seat) noexcept nogil:
     cdef const Combination *job = <Combination *>argument
     cdef Index start = part_start(part, job.parts, job.A.rows, RUN)
     cdef Index stop = part_start(part + 1, job.parts, job.A.rows, RUN)

@@ -4,8 +4,10 @@ from libc.limits cimport INT_MAX
 from libc.math cimport isfinite
 from libc.string cimport memcpy, memset
 
-from .base cimport Scratch, has_real_rows, is_aligned, kernels_for, packed, padded, run_parts, view
-from .blas cimport check_blas_size, gemm, keep_blas_serial
+from .base cimport (
+    Scratch, enter_blas, has_real_rows, is_aligned, kernels_for, leave_blas, packed, padded, run_parts, view,
+)
+from .blas cimport check_blas_size, gemm
 from .kernels cimport F64, Index, Matrix, eigen_work, round_up
 
 import numpy as np
@@ -49,7 +51,7 @@ cdef struct Update:
     Matrix total, left, right
 
 
-cdef void update_rows(void *update, int part) noexcept nogil:
+cdef void update_rows(void *update, int part, int seat) noexcept nogil:
     cdef const Update *job = <Update *>update
     cdef Index row = part * UPDATED_ROWS, depth = job.left.cols
     gemm(8, False, True, min(UPDATED_ROWS, job.total.rows - row), job.total.cols, depth,
@@ -167,8 +169,9 @@ cdef class Eigensolver:
             if kernels_for(8).top_eigenpairs(A, n, self.pitch, self.k, self.count, values, V, work):
                 return 0
             self.load(matrix, stride)
-        keep_blas_serial()
+        enter_blas()
         cdef int code = scipy_LAPACKE_dsyevd(LAPACK_COL_MAJOR, b"V", b"U", n, A, self.pitch, work)
+        leave_blas()
         for i in range(self.count):
             values[i] = work[n - 1 - i]
         for i in range(self.k):
@@ -201,9 +204,11 @@ def eigh(matrix, Index count, bint all_values=False):
 
 cdef int invert_cholesky(double *A, Index size, Index pitch, char half) noexcept nogil:
     """Overwrites one half of A with the inverse of its Cholesky factor. LAPACK's "U" is our lower."""
-    keep_blas_serial()
-    return (scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, half, size, A, pitch)
-            or scipy_LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, half, b"N", size, A, pitch))
+    enter_blas()
+    cdef int code = (scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, half, size, A, pitch)
+                     or scipy_LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, half, b"N", size, A, pitch))
+    leave_blas()
+    return code
 
 
 def inverse_cholesky(matrix):

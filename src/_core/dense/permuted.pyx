@@ -6,8 +6,8 @@ They lie side by side in one p x (count q) matrix, as one product makes them.
 from libc.math cimport INFINITY, log, sqrt
 from libc.string cimport memset
 
-from .base cimport Scratch, packed, view
-from .blas cimport keep_blas_serial, syrk
+from .base cimport Scratch, enter_blas, leave_blas, packed, view
+from .blas cimport syrk
 from .kernels cimport Index
 from .linalg cimport Eigensolver
 
@@ -40,7 +40,6 @@ def wilks_statistics(batch, Index q, Index k):
     for j in range(q):
         place[j] = j - k if j >= k else size - 2 * j - 2
     with nogil:
-        keep_blas_serial()
         for number in range(pitch // q):
             M = first + number * q
             memset(G, 0, 8 * (q * q + size * size))
@@ -55,7 +54,9 @@ def wilks_statistics(batch, Index q, Index k):
                 for j in range(q):
                     set_both(S, size, row, place[j], M[i * pitch + j])
             # It fails at the first minor that holds a correlation of 1.
+            enter_blas()
             failed = scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, b"L", size, S, size)
+            leave_blas()
             total = 0
             for i in range(size):
                 total = INFINITY if 0 < failed <= i + 1 else total - 2 * log(S[i * size + i])

@@ -10,7 +10,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.string cimport memcpy, memset
 
-from .base cimport Scratch, active, packed, run_parts, vectors_in_a_block, view
+from .base cimport Scratch, active, enter_blas, leave_blas, packed, run_parts, vectors_in_a_block, view
 from .blas cimport (
     CblasNoTrans, CblasRowMajor, CblasTrans, gemm, gram_matrix, keep_blas_serial,
     scipy_cblas_ddot, scipy_cblas_dgemm, scipy_cblas_dscal,
@@ -125,8 +125,10 @@ cdef class Reduction:
         for t in range(self.held):
             crossed[t] = along[(t ^ 1) * step]
         if self.held:
+            enter_blas()
             scipy_cblas_dgemv(CblasRowMajor, CblasTrans, self.held, count, -1, <double *>self.panel.data,
                               self.pitch, crossed, 1, 1, out, 1)
+            leave_blas()
 
     cdef void clear_row(self) noexcept nogil:
         cdef Index i = self.size - 1, pitch = self.pitch, strip
@@ -190,9 +192,11 @@ cdef class Reduction:
 
     cdef void update_rows(self, Index part) noexcept nogil:
         cdef Index start = part * ROWS_IN_AN_UPDATE, stop = min(start + ROWS_IN_AN_UPDATE, self.size)
+        enter_blas()
         scipy_cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, stop - start, stop, self.held, -1,
                           <double *>self.panel.data + start, self.pitch, <double *>self.swapped.data,
                           self.pitch, 1, self.A + start * self.pitch, self.pitch)
+        leave_blas()
 
     cdef void copy_rows(self, Index part) noexcept nogil:
         """The lower triangle, with zeros after it. Whoever first touches a page has it near."""
@@ -213,7 +217,9 @@ cdef class Reduction:
         cdef Index first = block * self.block, last = min(first + self.block, self.order), i, j
         cdef double *G = <double *>self.couplings.data + first * self.block
         gram_matrix(self.A + first * self.pitch, last - first, last, self.pitch, True, 0, G, self.block)
+        enter_blas()
         scipy_LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, b"U", b"U", last - first, G, self.block)
+        leave_blas()
         for i in range(last - first):
             for j in range(i):
                 G[i * self.block + j] *= -1
@@ -251,19 +257,19 @@ cdef struct Reflection:
     double *work
 
 
-cdef void do_part(void *reduction, int part) noexcept nogil:
+cdef void do_part(void *reduction, int part, int seat) noexcept nogil:
     (<Reduction>reduction).do_part(part)
 
 
-cdef void copy_rows(void *reduction, int part) noexcept nogil:
+cdef void copy_rows(void *reduction, int part, int seat) noexcept nogil:
     (<Reduction>reduction).copy_rows(part)
 
 
-cdef void couple(void *reduction, int block) noexcept nogil:
+cdef void couple(void *reduction, int block, int seat) noexcept nogil:
     (<Reduction>reduction).couple(block)
 
 
-cdef void reflect_block(void *reflection, int part) noexcept nogil:
+cdef void reflect_block(void *reflection, int part, int seat) noexcept nogil:
     cdef const Reflection *job = <Reflection *>reflection
     cdef Index first = part * job.step
     (<Reduction>job.reduction).reflect_rows(

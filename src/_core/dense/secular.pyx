@@ -89,13 +89,13 @@ cdef void deflate(Merge *M, double *d, double *z, const Index *order) noexcept n
     M.secular.count = live
 
 
-cdef void find_roots(void *merge, int part) noexcept nogil:
+cdef void find_roots(void *merge, int part, int seat) noexcept nogil:
     cdef const Merge *M = <Merge *>merge
     active.float64.secular_roots(&M.secular, part_start(part, M.parts, M.secular.count, 8),
                                  part_start(part + 1, M.parts, M.secular.count, 8))
 
 
-cdef void refit_weights(void *merge, int part) noexcept nogil:
+cdef void refit_weights(void *merge, int part, int seat) noexcept nogil:
     cdef const Merge *M = <Merge *>merge
     active.float64.secular_weights(&M.secular, part_start(part, M.parts, M.secular.count, 8),
                                    part_start(part + 1, M.parts, M.secular.count, 8))
@@ -168,7 +168,7 @@ cdef inline void times_vectors(const double *W, Index count, Index pitch, const 
         out[i * out_pitch] = W[i * pitch]
 
 
-cdef void write_block(void *merge, int part) noexcept nogil:
+cdef void write_block(void *merge, int part, int seat) noexcept nogil:
     cdef Merge *M = <Merge *>merge
     cdef Index first = (M.first_block + part) * M.block, count = min(M.block, M.out.size - first), i
     cdef Index pitch = round_up(M.size, 8), split = M.upper.size
@@ -290,5 +290,5 @@ cdef class Tridiagonal:
         return 0
 
 
-cdef void solve_subtree(void *tridiagonal, int number) noexcept nogil:
+cdef void solve_subtree(void *tridiagonal, int number, int seat) noexcept nogil:
     (<Tridiagonal>tridiagonal).solve((<Tridiagonal>tridiagonal).subtrees, number, 0, 1)

@@ -25,7 +25,7 @@ cdef inline Columns partial_sums(const SymmetricProduct *job, Index part) noexce
     return piece(&job.partials, job.size, 0, job.X.rows, part * job.W.cols, (part + 1) * job.W.cols)
 
 
-cdef void multiply_triangle(void *argument, int part) noexcept nogil:
+cdef void multiply_triangle(void *argument, int part, int seat) noexcept nogil:
     cdef const SymmetricProduct *job = <SymmetricProduct *>argument
     cdef const Kernels *kernels = kernels_for(job.size)
     cdef const Matrix *X = &job.X
@@ -74,7 +74,7 @@ cdef inline void add_values(const floating *values, floating *sums, Index count)
         sums[i] += values[i]
 
 
-cdef void add_partial_sums(void *argument, int run) noexcept nogil:
+cdef void add_partial_sums(void *argument, int run, int seat) noexcept nogil:
     cdef const SymmetricProduct *job = <SymmetricProduct *>argument
     cdef Index start = part_start(run, job.parts, job.X.rows, RUN)
     cdef Index stop = part_start(run + 1, job.parts, job.X.rows, RUN), part, c, count

@@ -9,8 +9,8 @@ from libc.math cimport INFINITY, pow, sqrt
 from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free
 
-from .base cimport is_aligned, view
-from .blas cimport CblasLower, CblasNoTrans, CblasRowMajor, CblasTrans, check_blas_size, keep_blas_serial
+from .base cimport enter_blas, is_aligned, leave_blas, view
+from .blas cimport CblasLower, CblasNoTrans, CblasRowMajor, CblasTrans, check_blas_size
 from .kernels cimport Index, Matrix
 
 import numpy as np
@@ -190,14 +190,16 @@ cdef bint eliminate(const Front *F, double *update) noexcept nogil:
     cdef double *L = F.panel
     cdef double *below = L + w * w
     cdef double pivot
+    cdef bint is_definite
     if w * F.height * F.height > 2 * SMALL_FRONT:
-        if scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, b"U", w, L, w):
-            return False
-        if rest:
+        enter_blas()
+        is_definite = not scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, b"U", w, L, w)
+        if is_definite and rest:
             scipy_cblas_dtrsm(CblasRowMajor, CblasRight, CblasLower, CblasTrans, CblasNonUnit,
                               rest, w, 1, L, w, below, w)
             scipy_cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, rest, w, -1, below, w, 1, update, rest)
-        return True
+        leave_blas()
+        return is_definite
     for j in range(w):
         pivot = L[j * w + j] - dot(L + j * w, L + j * w, j)
         if not pivot > 0:
@@ -323,7 +325,6 @@ cdef class SparseCholesky:
         cdef Index j, rest
         cdef double least = 1, pivot
         cdef Front F, child
-        keep_blas_serial()
         with nogil:
             for s in range(self.pattern.supernodes):
                 F = self.front(s)

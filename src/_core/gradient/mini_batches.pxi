@@ -17,7 +17,7 @@ cdef struct BatchJob:
     BatchPart parts[MOST_BATCH_PARTS]
 
 
-cdef void sum_batch_part(void *argument, int index) noexcept nogil:
+cdef void sum_batch_part(void *argument, int index, int seat) noexcept nogil:
     cdef BatchJob *job = <BatchJob *>argument
     job.kernels.sample_gradient(job.rows, &job.V, job.weight, job.parts + index)
 

@@ -9,10 +9,12 @@ cdef enum:
 
 cdef InstructionSet active
 
-ctypedef void (*PartFunction)(void *argument, int index) noexcept nogil
+ctypedef void (*PartFunction)(void *argument, int index, int seat) noexcept nogil
 
 cdef void run_parts(PartFunction part, void *argument, int parts, int threads) noexcept nogil
 
+cdef void enter_blas() noexcept nogil
+cdef void leave_blas() noexcept nogil
 cdef Arithmetic arithmetic_named(name) except *
 cdef Matrix view(array, bint writing=*) except *
 cdef char *packed(array, Index itemsize, Index rows, Index cols=*) except? NULL

@@ -5,7 +5,7 @@ from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_FillInfo, PyBuffer_Releas
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from .blas cimport scipy_openblas_get_config, scipy_openblas_get_corename
+from .blas cimport keep_blas_serial, scipy_openblas_get_config, scipy_openblas_get_corename
 from .kernels cimport (
     BOOL, CACHE_LINE, F16, I8, U8, Arithmetic, Dtype, Index, InstructionSet, Matrix, round_up,
     usable_instruction_sets,
@@ -20,9 +20,12 @@ cdef extern from "Python.h":
 
 cdef extern from "pool.h" nogil:
     void pool_run(PartFunction, void *, int, int)
-    void pool_prepare_for_fork()
-    bint is_rehearsing "rehearsal.is_on"
-    double seconds_saved "rehearsal.saved"
+    void pool_open(int processors)
+
+cdef extern from "gate.h" nogil:
+    void gate_enter()
+    void gate_leave()
+    void gate_open()
 
 cdef InstructionSet usable[8]
 cdef int usable_count = usable_instruction_sets(usable)
@@ -65,15 +68,21 @@ MOST_THREADS = int(scipy_openblas_get_config().decode().partition("MAX_THREADS="
 
 
 cdef void run_parts(PartFunction part, void *argument, int parts, int threads) noexcept nogil:
-    """Calls part(argument, i) for each i below `parts`, on up to `threads` threads with this one."""
+    """Calls part(argument, i, seat) for each i below `parts`, on up to `threads` threads with this one.
+
+    Each thread has its own seat, below `threads`.
+    """
     pool_run(part, argument, parts, threads)
 
 
-def rehearse(bint is_on):
-    """Starts or ends a rehearsal, as pool.h describes it. Returns the seconds saved since the last call."""
-    global is_rehearsing, seconds_saved
-    saved, seconds_saved, is_rehearsing = seconds_saved, 0, is_on
-    return saved
+cdef void enter_blas() noexcept nogil:
+    """Goes before any call to BLAS or LAPACK on a matrix, and `leave_blas` straight after it."""
+    gate_enter()
+    keep_blas_serial()
+
+
+cdef void leave_blas() noexcept nogil:
+    gate_leave()
 
 
 def blas_version():
@@ -217,5 +226,7 @@ cdef aligned_array(Index rows, Index cols, dtype, bint zeroed):
     return np.ndarray((rows, cols), dtype, Scratch(<object>rows * cols * dtype.itemsize, zeroed))
 
 
-pool_prepare_for_fork()
+processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+pool_open(min(processors or 1, MOST_THREADS))
+gate_open()
 use_instruction_set(os.environ.get("RGDFAST_KERNELS") or instruction_sets().pop())

@@ -1,60 +1,59 @@
-/* Threads for steps that last microseconds, far too short to go through Python.
+/* The one pool of threads, for every step that needs no Python: some last microseconds.
  *
- * The caller posts a step's parts and takes them from the front; helpers take them from the back, so
- * that two threads keep to their own halves of the data. No helper has to turn up. After its last
- * part a helper watches for the next step for a moment, and then sleeps. Only base.pyx includes this. */
+ * A caller posts a step's parts and takes them from the front. Helpers take a seat at the step and
+ * take parts from the back, so that two threads keep to their own halves of the data. No helper has to
+ * turn up. Several callers may have a step posted at once, and each helper visits them in turn. After
+ * its last part a helper watches for the next step for a moment, and then sleeps.
+ * Only base.pyx includes this. */
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <time.h>
 
-typedef void (*PartFunction)(void *argument, int index);
+/* No two threads at a step have the same seat. The caller's is 0. */
+typedef void (*PartFunction)(void *argument, int index, int seat);
 
-enum { MOST_PARTS = 65535, NO_PART = -1, SPINS_BEFORE_YIELDING = 1000 };
+enum {
+    MOST_PARTS = 65535, /* in a step */
+    MOST_STEPS = 16,    /* at once; a further caller works alone */
+    NO_PART = -1,
+    SPINS_BEFORE_YIELDING = 500,
+};
 static const double WATCH_SECONDS = 3e-4; /* several times what waking a thread takes */
 
-/* One word, so that a helper claims a part of the very step that has room for it. */
+/* One word, so that a helper's seat and its first part belong to the same step. */
 typedef struct {
     _Alignas(8) uint16_t front;
-    uint16_t back, helpers, unused;
+    uint16_t back, seats, unused;
 } Untaken;
 
-static struct {
+typedef struct {
     _Alignas(64) Untaken untaken;
     PartFunction part;
     void *argument;
+    int parts, turn;
     _Alignas(64) int unfinished;
-    _Alignas(64) int is_busy, started, sleepers;
+    int is_used, caller_sleeps;
+} Step;
+
+static struct {
+    Step steps[MOST_STEPS];
+    _Alignas(64) int steps_ever_used;
+    int processors, started;
+    _Alignas(64) int wanted; /* helpers, by all the posted steps */
+    int sleepers, wakings;   /* a sleeper that is sent a waking no longer counts as one */
     pthread_mutex_t lock;
-    pthread_cond_t posted;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER};
+    pthread_cond_t posted, finished;
+} pool = {
+    .lock = PTHREAD_MUTEX_INITIALIZER,
+    .posted = PTHREAD_COND_INITIALIZER,
+    .finished = PTHREAD_COND_INITIALIZER,
+};
 
-/* The caller has rank 0, and helpers count from 1. */
-static int has_part_for(int rank, Untaken *seen)
-{
-    __atomic_load(&pool.untaken, seen, __ATOMIC_SEQ_CST);
-    return seen->front < seen->back && rank <= seen->helpers;
-}
-
-static int take_part(int rank)
-{
-    for (Untaken seen; has_part_for(rank, &seen);) {
-        Untaken left = seen;
-        const int index = rank ? --left.back : left.front++;
-        if (__atomic_compare_exchange(&pool.untaken, &seen, &left, 1, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-            return index;
-    }
-    return NO_PART;
-}
-
-static void do_parts(int rank)
-{
-    for (int index; (index = take_part(rank)) != NO_PART;) {
-        pool.part(pool.argument, index);
-        __atomic_fetch_sub(&pool.unfinished, 1, __ATOMIC_RELEASE);
-    }
-}
+#define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
+#define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_SEQ_CST)
+#define ADD(variable, change) __atomic_add_fetch(&(variable), change, __ATOMIC_SEQ_CST)
 
 static double seconds_now(void)
 {
@@ -63,106 +62,217 @@ static double seconds_now(void)
     return now.tv_sec + 1e-9 * now.tv_nsec;
 }
 
-/* Whether a part turns up soon. Any other thread that wants this core gets it meanwhile. */
-static int watch_for_part(int rank)
+/* Spinning would take a processor from a thread that has work. */
+static int may_spin(void) { return LOAD(pool.started) - LOAD(pool.sleepers) < pool.processors; }
+
+/* Taking parts. */
+
+static Untaken untaken_of(Step *step)
 {
     Untaken seen;
-    for (const double end = seconds_now() + WATCH_SECONDS; seconds_now() < end; sched_yield())
-        for (int spins = 0; spins < SPINS_BEFORE_YIELDING; spins++)
-            if (has_part_for(rank, &seen))
-                return 1;
-    return 0;
+    __atomic_load(&step->untaken, &seen, __ATOMIC_SEQ_CST);
+    return seen;
 }
 
-static void sleep_until_posted(int rank)
+static int replace_untaken(Step *step, Untaken seen, Untaken left)
 {
-    Untaken seen;
-    pthread_mutex_lock(&pool.lock);
-    __atomic_fetch_add(&pool.sleepers, 1, __ATOMIC_SEQ_CST);
-    /* One that wakes too late for a short step stays up for the next, unless it is not wanted. */
-    while (!has_part_for(rank, &seen)) {
-        pthread_cond_wait(&pool.posted, &pool.lock);
-        if (!has_part_for(rank, &seen) && rank <= seen.helpers)
-            break;
+    return __atomic_compare_exchange(&step->untaken, &seen, &left, 1, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+static int has_seat(Untaken seen) { return seen.front < seen.back && seen.seats; }
+
+static int take_part(Step *step, int seat)
+{
+    for (Untaken seen; seen = untaken_of(step), seen.front < seen.back;) {
+        Untaken left = seen;
+        const int index = seat ? --left.back : left.front++;
+        if (replace_untaken(step, seen, left))
+            return index;
     }
-    __atomic_fetch_sub(&pool.sleepers, 1, __ATOMIC_RELAXED);
+    return NO_PART;
+}
+
+/* The step cannot end, and another take its place, until this thread has reported its parts. */
+static void do_parts(Step *step, int index, int seat)
+{
+    int done = 0;
+    for (; index != NO_PART; index = take_part(step, seat), done++) {
+#ifdef SHUFFLED_PARTS /* for the test that no order changes the bits; 65,537 is a prime */
+        index = (index * 65537LL + step->turn) % step->parts;
+#endif
+        step->part(step->argument, index, seat);
+    }
+    if (done && !ADD(step->unfinished, -done) && LOAD(step->caller_sleeps)) {
+        pthread_mutex_lock(&pool.lock);
+        pthread_cond_broadcast(&pool.finished);
+        pthread_mutex_unlock(&pool.lock);
+    }
+}
+
+/* The helpers. */
+
+/* The first step after number `last` that has a seat, if any. */
+static Step *open_step(int last)
+{
+    const int count = LOAD(pool.steps_ever_used);
+    for (int later = 1; later <= count; later++) {
+        Step *step = pool.steps + (last + later) % count;
+        if (has_seat(untaken_of(step)))
+            return step;
+    }
+    return NULL;
+}
+
+static void join_step(Step *step)
+{
+    for (Untaken seen; seen = untaken_of(step), has_seat(seen);) {
+        const Untaken left = {seen.front, seen.back - 1, seen.seats - 1, 0};
+        if (replace_untaken(step, seen, left))
+            return do_parts(step, left.back, seen.seats);
+    }
+}
+
+/* Any other thread that wants this core gets it meanwhile. */
+static Step *watch_for_step(int last)
+{
+    Step *step = open_step(last);
+    for (const double end = seconds_now() + WATCH_SECONDS; !step && may_spin() && seconds_now() < end;) {
+        for (int spins = 0; !step && spins < SPINS_BEFORE_YIELDING; spins++)
+            step = open_step(last);
+        if (!step)
+            sched_yield();
+    }
+    return step;
+}
+
+static void sleep_until_woken(void)
+{
+    pthread_mutex_lock(&pool.lock);
+    ADD(pool.sleepers, 1);
+    if (open_step(0)) { /* its caller may have counted this thread as awake */
+        ADD(pool.sleepers, -1);
+    } else {
+        while (!pool.wakings)
+            pthread_cond_wait(&pool.posted, &pool.lock);
+        pool.wakings--;
+    }
     pthread_mutex_unlock(&pool.lock);
 }
 
 static void *help(void *number)
 {
-    for (const int rank = (intptr_t)number;; do_parts(rank))
-        if (!watch_for_part(rank))
-            sleep_until_posted(rank);
+    for (int last = (intptr_t)number;;) {
+        Step *step = watch_for_step(last);
+        if (!step) {
+            sleep_until_woken();
+            continue;
+        }
+        last = step - pool.steps;
+        join_step(step);
+    }
     return NULL;
 }
 
-/* On a busy machine, yielding costs a whole time slice. It is for a helper that has lost its own. */
-static void wait_for_helpers(void)
-{
-    const double end = seconds_now() + WATCH_SECONDS;
-    while (__atomic_load_n(&pool.unfinished, __ATOMIC_ACQUIRE))
-        if (seconds_now() > end)
-            sched_yield();
-}
-
-/* Signals go to the program's own threads. If no thread can start, the caller does all the parts. */
+/* Signals go to the program's own threads. If no thread can start, the callers do all the parts. */
 static void start_helpers(int count)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    while (pool.started < count && !pthread_create(&thread, NULL, help, (void *)(intptr_t)(pool.started + 1))) {
+    while (pool.started < count && !pthread_create(&thread, NULL, help, (void *)(intptr_t)pool.started)) {
         pthread_detach(thread);
-        pool.started++;
+        ADD(pool.started, 1);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Sees that `count` helpers are awake. */
+static void rouse_helpers(int count)
+{
+    if (LOAD(pool.started) - LOAD(pool.sleepers) >= count)
+        return;
+    pthread_mutex_lock(&pool.lock);
+    const int lacking = count - (pool.started - pool.sleepers), is_everyone = lacking >= pool.sleepers;
+    const int woken = is_everyone ? pool.sleepers : lacking > 0 ? lacking : 0;
+    ADD(pool.sleepers, -woken);
+    pool.wakings += woken;
+    if (pool.started < count)
+        start_helpers(count);
+    pthread_mutex_unlock(&pool.lock);
+    if (is_everyone)
+        pthread_cond_broadcast(&pool.posted);
+    else
+        for (int sent = 0; sent < woken; sent++)
+            pthread_cond_signal(&pool.posted);
+}
+
+/* The callers. */
+
+static Step *claim_step(void)
+{
+    for (int number = 0; number < MOST_STEPS; number++) {
+        if (LOAD(pool.steps[number].is_used) || __atomic_exchange_n(&pool.steps[number].is_used, 1, __ATOMIC_ACQUIRE))
+            continue;
+        for (int used = LOAD(pool.steps_ever_used); used <= number;)
+            __atomic_compare_exchange_n(&pool.steps_ever_used, &used, number + 1, 1, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_SEQ_CST);
+        return pool.steps + number;
+    }
+    return NULL;
+}
+
+static void wait_for_helpers(Step *step)
+{
+    for (const double end = seconds_now() + WATCH_SECONDS; may_spin() && seconds_now() < end;)
+        if (!LOAD(step->unfinished))
+            return;
+    pthread_mutex_lock(&pool.lock);
+    STORE(step->caller_sleeps, 1);
+    while (LOAD(step->unfinished))
+        pthread_cond_wait(&pool.finished, &pool.lock);
+    STORE(step->caller_sleeps, 0);
+    pthread_mutex_unlock(&pool.lock);
+}
+
+/* Calls part(argument, i, seat) for each i below `parts`, with seats below `threads`. */
+static void pool_run(PartFunction part, void *argument, int parts, int threads)
+{
+    const int helpers = (threads < parts ? threads : parts) - 1;
+    Step *step = helpers > 0 && parts <= MOST_PARTS ? claim_step() : NULL;
+    if (!step) {
+        for (int index = 0; index < parts; index++)
+            part(argument, index, 0);
+        return;
+    }
+    step->part = part, step->argument = argument, step->parts = parts;
+    step->turn = (step->turn + 1) % MOST_PARTS;
+    STORE(step->unfinished, parts);
+    Untaken all = {0, parts, helpers, 0};
+    __atomic_store(&step->untaken, &all, __ATOMIC_SEQ_CST);
+    /* Together, callers get no more helpers than there are other processors. */
+    const int wanted = ADD(pool.wanted, helpers), others = pool.processors - 1;
+    rouse_helpers(wanted <= others ? wanted : helpers > others ? helpers : others);
+    do_parts(step, take_part(step, 0), 0);
+    if (LOAD(step->unfinished))
+        wait_for_helpers(step);
+    ADD(pool.wanted, -helpers);
+    STORE(step->is_used, 0);
 }
 
 /* A forked child has none of the threads, and one of them may have held the lock. */
 static void forget_helpers(void)
 {
-    pool.untaken = (Untaken){0};
-    pool.is_busy = pool.started = pool.sleepers = 0;
+    for (int number = 0; number < MOST_STEPS; number++)
+        pool.steps[number] = (Step){0};
+    pool.started = pool.wanted = pool.sleepers = pool.wakings = 0;
     pthread_mutex_init(&pool.lock, NULL);
     pthread_cond_init(&pool.posted, NULL);
+    pthread_cond_init(&pool.finished, NULL);
 }
 
-static void pool_prepare_for_fork(void) { pthread_atfork(NULL, NULL, forget_helpers); }
-
-/* For estimating a larger machine: while `is_on`, the caller does every part, and `saved` adds up the
- * seconds that the threads which it asked for would have taken off. */
-static struct {
-    int is_on;
-    double saved;
-} rehearsal;
-
-/* Calls part(argument, i) for each i below `parts`. While the pool serves another caller, this one
- * works alone. */
-static void pool_run(PartFunction part, void *argument, int parts, int threads)
+static void pool_open(int processors)
 {
-    const int helpers = (threads < parts ? threads : parts) - 1;
-    if (helpers < 1 || parts > MOST_PARTS || rehearsal.is_on ||
-        __atomic_exchange_n(&pool.is_busy, 1, __ATOMIC_ACQUIRE)) {
-        const double start = rehearsal.is_on ? seconds_now() : 0;
-        for (int index = 0; index < parts; index++)
-            part(argument, index);
-        if (start && helpers > 0)
-            rehearsal.saved += (seconds_now() - start) * (parts - (parts + helpers) / (helpers + 1)) / parts;
-        return;
-    }
-    if (pool.started < helpers)
-        start_helpers(helpers);
-    pool.part = part, pool.argument = argument, pool.unfinished = parts;
-    Untaken all = {0, parts, helpers, 0};
-    __atomic_store(&pool.untaken, &all, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&pool.sleepers, __ATOMIC_SEQ_CST) > pool.started - helpers) {
-        pthread_mutex_lock(&pool.lock);
-        pthread_mutex_unlock(&pool.lock); /* whoever is falling asleep now waits, or has seen the parts */
-        pthread_cond_broadcast(&pool.posted);
-    }
-    do_parts(0);
-    wait_for_helpers();
-    __atomic_store_n(&pool.is_busy, 0, __ATOMIC_RELEASE);
+    pool.processors = processors;
+    pthread_atfork(NULL, NULL, forget_helpers);
 }

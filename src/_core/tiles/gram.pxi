@@ -142,11 +142,11 @@ cdef inline Index cell_area(const Cell *cell, Index size) noexcept nogil:
     return (bottom - cell.left) * width - width * width // 2
 
 
-cdef void load_tile(void *rounds, int number) noexcept nogil:
+cdef void load_tile(void *rounds, int number, int seat) noexcept nogil:
     (<GramRounds>rounds).load_tile(number)
 
 
-cdef void multiply_cell(void *rounds, int index) noexcept nogil:
+cdef void multiply_cell(void *rounds, int index, int seat) noexcept nogil:
     (<GramRounds>rounds).multiply_cell(index)
 
 

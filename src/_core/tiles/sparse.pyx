@@ -177,7 +177,7 @@ cdef Index line_holding(const Compressed *X, Index part, Index parts) noexcept n
     return min(round_up(high, 16), X.lines)
 
 
-cdef void recur_lines(void *argument, int part) noexcept nogil:
+cdef void recur_lines(void *argument, int part, int seat) noexcept nogil:
     cdef const Recurrence *job = <Recurrence *>argument
     cdef const Compressed *X = job.X
     cdef Index first = line_holding(X, part, job.parts), stop = line_holding(X, part + 1, job.parts)
