@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -93,6 +94,15 @@ class Context:
         if self.passes > self.most_passes + 1e-6:
             reason = "the columns were far from the first guess, and had to be measured again"
             raise TooFewPasses(self.most_passes, reason)
+
+    @contextmanager
+    def limited_to(self, passes: float) -> Iterator[None]:
+        """Within it, a pass beyond these raises an error."""
+        before, self.most_passes = self.most_passes, passes
+        try:
+            yield
+        finally:
+            self.most_passes = before
 
     def begin_pass(self, table: Table, axis: int, lines: int | None = None) -> None:
         """Counts a read of all of the table's lines, or of this many."""
