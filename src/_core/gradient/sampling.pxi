@@ -85,7 +85,7 @@ cdef class Sampler:
                 raise IndexError(f"there is no row {self.order[i]}")
         keep_blas_serial()
         if isinstance(block, SparseRows):
-            self.sparse, self.height = block, 1
+            self.sparse, self.height, self.memory = block, 1, Scratch(block.room_bytes)
             self.require_float64()
             self.stored = (line_start(&self.sparse.X, block.rows)
                            - line_start(&self.sparse.X, 0)) // max(block.rows, 1) + 1
@@ -114,7 +114,7 @@ cdef class Sampler:
         self.position += count
         if self.sparse is not None:
             start = line_start(&self.sparse.X, order[0])
-            self.sparse.next_lines(order[0], order[0] + 1, &values, NULL)
+            self.sparse.next_lines(self.memory.data, order[0], order[0] + 1, &values, NULL)
             index_bytes = 8 if self.sparse.X.wide_indices else 4
             self.lines[0] = Line(
                 <const double *>values,

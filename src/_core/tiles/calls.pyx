@@ -13,11 +13,12 @@ from .kernels cimport (
     I8, MAGNITUDE, MISSING_CALL, MOMENTS, ROW_GROUP, SQUARES, SUM, U8, Index, Lookahead, Matrix,
     Tile, round_up,
 )
-from .tiles cimport DenseRows, Product
+from .tiles cimport DenseRows, Place, Product
 
 import numpy as np
 
 cdef enum:
+    WORK_TO_LOOK_UP = 3  # a call, in multiply-adds
     TILE_ROWS = 96     # with SLAB_BYTES, a slab that stays in L1 beside its parts of W, T and G
     SLAB_BYTES = 256
     BLAS_SLAB = 256    # rows and columns, for BLAS, which packs a slab again
@@ -68,30 +69,32 @@ cdef class PackedRows(DenseRows):
     cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil:
         ahead[0] = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)  # the loader fetches its own few bytes
 
-    cdef allocate_for_product(self, const Product *job, bint panels):
+    cdef shape_product(self, const Product *job, bint panels):
         """Decoding a slab again costs less than fetching it from beyond L1."""
         self.slab, self.keeps_tile = SLAB_BYTES // self.itemsize if panels else BLAS_SLAB, False
-        self.allocate(TILE_ROWS if panels else BLAS_SLAB, self.slab, panels, 1)
+        self.shape_tile(TILE_ROWS if panels else BLAS_SLAB, self.slab, panels)
 
     cdef double table_entry(self, Index row, Index code) noexcept nogil:
         cdef Index place = row * self.table_step + code
         return (<float *>self.tables)[place] if self.itemsize == 4 else (<double *>self.tables)[place]
 
-    def moments(self, moments):
+    cdef double work_with(self, Index multiplies) noexcept:
+        return <double>self.rows * self.cols * (multiplies + WORK_TO_LOOK_UP)
+
+    cdef void add_moments(self, const Place *place, Index first, Index last, double *sums) noexcept nogil:
         if not self.tables:
-            return DenseRows.moments(self, moments)
-        cdef double *sums = self.moments_of(moments)
+            DenseRows.add_moments(self, place, first, last, sums)
+            return
         cdef int64_t counts[4]
         cdef Index row, code
         cdef double y
-        with nogil:
-            for row in range(self.rows):
-                self.kernels.count_calls(self.X.data + row * self.X.row_stride, self.cols, counts)
-                for code in range(4):
-                    y = self.table_entry(row, code) if counts[code] else 0
-                    sums[row * MOMENTS + <Index>SUM] += counts[code] * y
-                    sums[row * MOMENTS + <Index>SQUARES] += counts[code] * y * y
-                    sums[row * MOMENTS + <Index>MAGNITUDE] += counts[code] * fabs(y)
+        for row in range(place.row, place.row + place.rows):
+            self.kernels.count_calls(self.X.data + row * self.X.row_stride, self.cols, counts)
+            for code in range(4):
+                y = self.table_entry(row, code) if counts[code] else 0
+                sums[row * MOMENTS + <Index>SUM] += counts[code] * y
+                sums[row * MOMENTS + <Index>SQUARES] += counts[code] * y * y
+                sums[row * MOMENTS + <Index>MAGNITUDE] += counts[code] * fabs(y)
 
 
 cdef inline uint64_t word_at(const char *line, Index byte, Index size) noexcept nogil:

@@ -1,137 +1,134 @@
-# Y'Y, on threads that share one sum. In each round they load a tile each, and then take the cells of
-# the lower triangle, adding every tile to a cell in order. So the bits do not depend on the threads,
-# and nothing of size d x d is merged.
+# Y'Y of a dense block, on and below the diagonal. Its cells are rectangles of that triangle.
 
 cdef enum:
     ROUNDED_SLAB = 64
     CELL_WIDTH = 48  # whole steps of every micro-kernel
     TALLEST_CELL = 4 * CELL_WIDTH  # its columns of two tiles stay in L2
-    CELLS_FOR_A_THREAD = 16  # at least, if they can be had, so that the threads finish together
-    WORK_FOR_A_THREAD = 4000000  # multiply-adds in all, below which it is not worth waking
+    BLAS_CELL = 384  # BLAS packs its factors again for each
+    LARGE_GRAM = 1500  # columns, from which a sum for each group costs more than sharing tiles
+    LEAST_SHARED_GRAM = 256  # columns, from which a short pass cannot pay for the memory of such sums
+    SHORT_GRAM = 1000000000  # work
 
 
-@cython.final
-cdef class GramRounds:
+cdef class GramSummation(Summation):
+    """Names the sums of any kind of block."""
+
+    cdef name_sums(self, Rows Y, gram, moments, Index itemsize):
+        self.pitch = padded(Y.cols)
+        self.sum_into(MAIN_SUM, packed(gram, 8, self.pitch, self.pitch), self.pitch, self.pitch, itemsize, 8,
+                      LOWER_ADDED)
+        if Y.recipe.transposed:
+            self.row_moments = Y.moments_of(moments)
+        else:
+            self.sum_doubles_into(MOMENT_SUMS, Y.moments_of(moments), Y.cols, MOMENTS, ADDED)
+
+    cdef double *moments_at(self, const Place *place) noexcept nogil:
+        return self.row_moments if self.row_moments else <double *>place.sums[<int>MOMENT_SUMS]
+
+
+@cython.internal
+cdef class DenseGram(GramSummation):
+    """A slot holds a `Rounded`, the tile's own moments, and then the tile or what `Rounded` points to."""
+
     cdef DenseRows Y
     cdef Arithmetic kind
-    cdef int threads
-    cdef Index pitch, cell_count
-    cdef Index row, tile_count  # of this round
-    cdef double *G
-    cdef double *moments
-    cdef double *step_squares
-    cdef Scratch cells, tiles, words, steps, starts, tile_moments
+    cdef bint by_blas
+    cdef Scratch rectangles
+    cdef Index moments_start, values_start, depth
 
-    cdef start(self, DenseRows Y, Arithmetic kind, gram, moments, step_squares, int threads):
-        cdef const Kernels *integer = kernels_for(4)
-        cdef Index pitch = padded(Y.cols), per_word = integer.rows_per_word[<int>kind], number
-        self.Y, self.kind, self.pitch = Y, kind, pitch
-        self.G, self.moments = <double *>packed(gram, 8, pitch, pitch), Y.moments_of(moments)
-        self.step_squares = <double *>packed(step_squares, 8, Y.cols, 2)
-        self.threads = <int>max(1, min(threads, <double>Y.rows * pitch * pitch / 2 / WORK_FOR_A_THREAD))
-        cdef Index height = GRAM_ROWS if kind == FLOATS else WORD_ROWS * per_word
-        cdef Index count = max(1, min(self.threads, round_up(Y.rows, height) // height))
-        Y.allocate(height, Y.cols if kind == FLOATS else ROUNDED_SLAB, True, count)
-        self.tile_count, self.tiles = count, Scratch(count * sizeof(Rounded))
-        self.tile_moments = Scratch(count * 8 * MOMENTS * pitch)
-        self.cut_cells()
+    cdef start(self, DenseRows Y, Arithmetic kind, gram, moments, steps, threads):
+        cdef Index per_word = kernels_for(4).rows_per_word[<int>kind]
+        self.Y, self.kind, self.by_blas = Y, kind, kind == FLOATS and not Y.kernels.beats_blas
+        self.name_sums(Y, gram, moments, Y.itemsize if self.by_blas else 8)
         if kind == FLOATS:
-            return
-        cdef Index depth = round_up(Y.height, 4) // per_word + 1
-        self.words, self.steps = Scratch(count * depth * pitch * 4), Scratch(count * pitch * 8)
-        self.starts = Scratch(count * pitch * WORD_RUNS * 4)
-        for number in range(count):
-            self.tile(number)[0] = Rounded(
-                Tile(self.words.data + number * depth * pitch * 4, 0, Y.cols, integer.lanes,
-                     depth * integer.lanes),
-                <double *>self.steps.data + number * pitch,
-                <int32_t *>self.starts.data + number * pitch * WORD_RUNS, 0)
+            Y.shape_tile(GRAM_ROWS, Y.cols, not self.by_blas)
+        else:
+            Y.shape_tile(WORD_ROWS * per_word, ROUNDED_SLAB, True)
+            self.sum_doubles_into(SIDE_SUM, packed(steps[0], 8, Y.cols), 1, Y.cols, ADDED)
+            self.sum_doubles_into(PEAKS, packed(steps[1], 8, Y.cols), 1, Y.cols, LARGEST)
+        cdef double work = Y.work_with((Y.cols // 2 + 8) * Y.itemsize // 4 // per_word)
+        cdef bint is_short = Y.cols >= LEAST_SHARED_GRAM and work < SHORT_GRAM
+        self.cut_cells(threads or 1)
+        self.cut(Y.rows, Y.height, work, threads, self.by_blas or not (is_short or Y.cols >= LARGE_GRAM))
+        if not self.by_cells:
+            self.cut_cells(1)
+        self.moments_start = round_up(sizeof(Rounded), CACHE_LINE)
+        self.values_start = self.moments_start + 8 * MOMENTS * self.pitch
+        if kind == FLOATS:
+            self.slot_bytes = self.values_start + Y.room_bytes
+        else:
+            self.depth, self.room_bytes = round_up(Y.height, 4) // per_word + 1, Y.room_bytes
+            self.slot_bytes = self.values_start + self.pitch * (4 * self.depth + 8 + 4 * WORD_RUNS)
+        self.tile_bytes = self.slot_bytes
 
-    cdef cut_cells(self):
-        cdef Index size = self.Y.cols, height = TALLEST_CELL, top, left
-        cdef Index wanted = CELLS_FOR_A_THREAD * self.threads
-        while height > CELL_WIDTH and size * size < 2 * CELL_WIDTH * height * wanted:
+    cdef cut_cells(self, Index threads):
+        """Our kernels give the same bits for any cells. BLAS does not, so its cells follow from the size."""
+        cdef Index size = self.Y.cols, height = TALLEST_CELL, width = CELL_WIDTH, top, left
+        while height > CELL_WIDTH and size * size < 2 * CELL_WIDTH * height * CELLS_FOR_A_THREAD * threads:
             height //= 2
-        cdef Index width = CELL_WIDTH
-        if self.threads == 1 and size <= 4 * TALLEST_CELL:
+        if self.by_blas:
+            height = width = BLAS_CELL if size >= LARGE_GRAM else size
+        elif threads == 1 and size <= 4 * TALLEST_CELL:
             height = width = size
-        self.cells = Scratch((size // height + 1) * (size // width + 1) * sizeof(Cell), False)
+        self.rectangles = Scratch((size // height + 1) * (size // width + 1) * sizeof(Cell), False)
+        self.cells = 0
         for top from 0 <= top < size by height:
             for left from 0 <= left < min(top + height, size) by width:
-                (<Cell *>self.cells.data)[self.cell_count] = Cell(top, top + height, left, left + width)
-                self.cell_count += 1
+                (<Cell *>self.rectangles.data)[self.cells] = Cell(top, top + height, left, left + width)
+                self.cells += 1
 
-    cdef inline Rounded *tile(self, Index number) noexcept nogil:
-        return <Rounded *>self.tiles.data + number
-
-    cdef inline double *moments_of(self, Index number) noexcept nogil:
-        if not self.moments or self.Y.recipe.transposed:  # a tile then has features of its own
-            return self.moments
-        return <double *>self.tile_moments.data + number * MOMENTS * self.pitch
-
-    cdef inline Index rows_of(self, Index number) noexcept nogil:
-        return min(self.Y.height, self.Y.rows - self.row - number * self.Y.height)
-
-    cdef run(self):
-        cdef Index height = self.Y.height, number
-        cdef double work = 0
-        while self.row < self.Y.rows:
-            with nogil:
-                while self.row < self.Y.rows and work < WORK_BETWEEN_SIGNALS:
-                    self.tile_count = min(self.tile_count, round_up(self.Y.rows - self.row, height) // height)
-                    run_parts(load_tile, <void *>self, self.tile_count, self.threads)
-                    run_parts(multiply_cell, <void *>self, self.cell_count, self.threads)
-                    for number in range(self.tile_count):
-                        self.add_totals(number)
-                    self.row += self.tile_count * height
-                    work += <double>height * self.pitch * self.pitch / 2
-            work = 0
-            PyErr_CheckSignals()
-
-    cdef void load_tile(self, Index number) noexcept nogil:
-        cdef Index row = self.row + number * self.Y.height, rows = self.rows_of(number), col
-        cdef Rounded *tile = self.tile(number)
-        cdef Tile slab = self.Y.tile
-        slab.data, slab.rows = <char *>slab.data + number * self.Y.tile_bytes, rows
+    cdef void prepare(self, const Place *place) noexcept nogil:
+        cdef Rounded *tile = <Rounded *>place.slot
+        cdef double *moments = self.row_moments
+        cdef char *values = place.slot + self.values_start
+        cdef Index lanes = kernels_for(4).lanes, col
+        cdef Tile slab
+        if place.sums[<int>MOMENT_SUMS]:
+            moments = <double *>(place.slot + self.moments_start)
         if self.kind == FLOATS:
-            slab.cols = self.Y.cols
-            self.Y.fill(&slab, row, 0, self.moments_of(number))
-            tile.words = slab
+            tile.words = self.Y.load(values, place.row, place.rows, 0, self.Y.cols, moments)
             return
-        tile.seed = self.Y.first + row
-        tile.words.rows = round_up(rows, 4) // kernels_for(4).rows_per_word[<int>self.kind]
+        tile.words = Tile(values, round_up(place.rows, 4) // kernels_for(4).rows_per_word[<int>self.kind],
+                          self.Y.cols, lanes, self.depth * lanes)
+        tile.steps = <double *>(values + 4 * self.depth * self.pitch)
+        tile.starts, tile.seed = <int32_t *>(tile.steps + self.pitch), self.Y.first + place.row
         for col from 0 <= col < self.Y.cols by ROUNDED_SLAB:
-            slab.cols = min(ROUNDED_SLAB, self.Y.cols - col)
-            self.Y.fill(&slab, row, col, self.moments_of(number))
+            slab = self.Y.load(place.room, place.row, place.rows, col, ROUNDED_SLAB, moments)
             self.Y.kernels.round(self.kind, &slab, tile, col)
             kernels_for(4).find_starts(self.kind, tile, col, col + slab.cols)
 
-    cdef void multiply_cell(self, Index index) noexcept nogil:
-        """Meanwhile, it fetches its share of the next round's rows."""
-        cdef const Cell *cell = <Cell *>self.cells.data + index
+    cdef void add_cell(self, const Place *place, Index index) noexcept nogil:
+        """Meanwhile, it fetches its share of the rows that the slot takes next."""
+        cdef const Cell *cell = <Cell *>self.rectangles.data + index
+        cdef const Rounded *tile = <Rounded *>place.slot
         cdef const Kernels *kernels = self.Y.kernels if self.kind == FLOATS else kernels_for(4)
-        cdef Index rows = self.tile_count * self.Y.height, number
-        cdef Index start = rows * index // self.cell_count, stop = rows * (index + 1) // self.cell_count
-        cdef Index multiplies = self.tile_count * self.tile(0).words.rows * cell_area(cell, self.pitch)
+        cdef double *G = <double *>place.sums[<int>MAIN_SUM]
+        cdef Index start = self.height * index // self.cells, stop = self.height * (index + 1) // self.cells
         cdef Lookahead ahead[2]
-        self.Y.look_ahead(ahead, self.row + rows + start, stop - start, multiplies // kernels.lanes)
-        for number in range(self.tile_count):
-            if self.kind == FLOATS:
-                kernels.gram(&self.tile(number).words, cell, self.G, self.pitch, ahead)
-            else:
-                kernels.rounded_gram(self.kind, self.tile(number), cell, self.G, self.pitch, ahead)
+        self.Y.look_ahead(ahead, place.row + place.ahead + start, stop - start,
+                          tile.words.rows * cell_area(cell, self.pitch) // kernels.lanes)
+        if self.by_blas:
+            add_cell_by_blas(self.Y.itemsize, &tile.words, cell, <char *>G, self.pitch)
+        elif self.kind == FLOATS:
+            kernels.gram(&tile.words, cell, G, self.pitch, ahead)
+        else:
+            kernels.rounded_gram(self.kind, tile, cell, G, self.pitch, ahead)
+        if index == 0:
+            self.add_to_columns(place)
 
-    cdef void add_totals(self, Index number) noexcept nogil:
-        cdef double *own = self.moments_of(number)
-        cdef double square
+    cdef void add_to_columns(self, const Place *place) noexcept nogil:
+        """The tile's moments and its steps."""
+        cdef const double *steps = (<Rounded *>place.slot).steps
+        cdef double *squares = <double *>place.sums[<int>SIDE_SUM]
+        cdef double *peaks = <double *>place.sums[<int>PEAKS]
         cdef Index i
-        for i in range(MOMENTS * self.Y.cols if own != self.moments else 0):
-            self.moments[i] += own[i]
-            own[i] = 0
-        for i in range(self.Y.cols if self.step_squares else 0):
-            square = self.tile(number).steps[i] * self.tile(number).steps[i]
-            self.step_squares[2 * i] += self.rows_of(number) * square
-            self.step_squares[2 * i + 1] = max(self.step_squares[2 * i + 1], square)
+        if place.sums[<int>MOMENT_SUMS]:
+            kernels_for(8).flush(place.slot + self.moments_start, <double *>place.sums[<int>MOMENT_SUMS],
+                                 MOMENTS * self.Y.cols)
+        if squares:
+            for i in range(self.Y.cols):
+                squares[i] += place.rows * steps[i] * steps[i]
+                peaks[i] = max(peaks[i], steps[i] * steps[i])
 
 
 cdef inline Index cell_area(const Cell *cell, Index size) noexcept nogil:
@@ -142,40 +139,13 @@ cdef inline Index cell_area(const Cell *cell, Index size) noexcept nogil:
     return (bottom - cell.left) * width - width * width // 2
 
 
-cdef void load_tile(void *rounds, int number, int seat) noexcept nogil:
-    (<GramRounds>rounds).load_tile(number)
-
-
-cdef void multiply_cell(void *rounds, int index, int seat) noexcept nogil:
-    (<GramRounds>rounds).multiply_cell(index)
-
-
-cdef add_gram(DenseRows Y, Arithmetic kind, gram, moments, step_squares, int threads):
-    cdef GramRounds rounds = GramRounds()
-    rounds.start(Y, kind, gram, moments, step_squares, threads)
-    rounds.run()
-
-
-cdef add_gram_by_blas(DenseRows Y, gram, moments):
-    """On one thread. float32 sums are kept short."""
-    cdef Index pitch = padded(Y.cols), size = Y.itemsize, row, rows, unflushed = 0
-    cdef double *G = <double *>packed(gram, 8, pitch, pitch)
-    cdef double *sums = Y.moments_of(moments)
-    cdef Tile tile
-    Y.allocate(GRAM_ROWS, Y.cols, False, 1)
-    cdef Scratch short_sums = Scratch(pitch * pitch * size if size == 4 else 0)
-    with nogil:
-        for row from 0 <= row < Y.rows by GRAM_ROWS:
-            rows = min(GRAM_ROWS, Y.rows - row)
-            tile = Y.load(row, rows, 0, Y.cols, True, sums)
-            syrk(size, rows, Y.cols, tile.data, tile.row_step,
-                 <void *>short_sums.data if size == 4 else G, pitch)
-            unflushed += rows
-            if size == 4 and (unflushed >= ROWS_BETWEEN_FLUSHES or row + rows == Y.rows):
-                Y.kernels.flush(short_sums.data, G, pitch * pitch)
-                unflushed = 0
-
-
-def shares_gram():
-    """Whether threads can share a Gram matrix, which they cannot where BLAS forms it."""
-    return bool(kernels_for(4).beats_blas)
+cdef void add_cell_by_blas(Index size, const Tile *Y, const Cell *cell, char *G, Index pitch) noexcept nogil:
+    """The cell is a square, on the diagonal or wholly below it."""
+    cdef Index height = min(cell.bottom, Y.cols) - cell.top
+    cdef const char *values = <char *>Y.data
+    G += (cell.top * pitch + cell.left) * size
+    if cell.left == cell.top:
+        syrk(size, Y.rows, height, values + cell.top * size, Y.row_step, G, pitch)
+    else:
+        gemm(size, True, False, height, cell.right - cell.left, Y.rows, values + cell.top * size, Y.row_step,
+             values + cell.left * size, Y.row_step, 1, G, pitch)

@@ -9,64 +9,76 @@ def dense_rows(block, recipe, Index first=0):
     return DenseRows(block, recipe, first)
 
 
+@cython.internal
+cdef class NarrowGram(GramSummation):
+    cdef DenseRows Y
+
+    cdef void add_tile(self, const Place *place) noexcept nogil:
+        cdef Columns tile = load_narrow(self.Y.kernels, &self.Y.X, &self.Y.recipe, place.row, place.rows,
+                                        place.room, self.moments_at(place))
+        self.Y.kernels.inner(&tile, &tile, True, <double *>place.sums[<int>MAIN_SUM], self.pitch)
+
+
 cdef class NarrowRows(DenseRows):
-    cdef Scratch columns, weights, work
-    cdef Columns scores
+    """For scores, a room holds Y's columns, one of -1, those of T, and the kernel's work space."""
 
-    cdef allocate_columns(self, Index count):
-        self.columns = Scratch(count * NARROW_PITCH * self.itemsize)
+    cdef Scratch weights
+    cdef bint by_columns  # whether this product goes that way
 
-    def gram(self, gram, moments=None, int threads=1):
-        cdef Index pitch = padded(self.cols), row
-        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
-        cdef double *sums = self.moments_of(moments)
-        cdef Columns Y
-        self.allocate_columns(self.cols)
-        with nogil:
-            for row from 0 <= row < self.rows by 256:
-                Y = load_narrow(self.kernels, &self.X, &self.recipe, row, min(256, self.rows - row),
-                                self.columns.data, sums)
-                self.kernels.inner(&Y, &Y, True, G, pitch)
+    def gram(self, gram, moments=None, threads=None):
+        cdef NarrowGram summation = NarrowGram()
+        summation.Y, summation.cells = self, 1
+        summation.name_sums(self, gram, moments, 8)
+        summation.cut(self.rows, GRAM_ROWS, self.work_with(2 * self.cols), threads, True)
+        summation.room_bytes = self.cols * NARROW_PITCH * self.itemsize
+        summation.run()
 
-    cdef Index start_product(self, const Product *job) except -1:
-        self.scores.cols = 0
-        if job.G or job.centring.offset or job.p > 16:
-            return DenseRows.start_product(self, job)
+    cdef inline char *column(self, char *room, Index number) noexcept nogil:
+        return room + number * NARROW_PITCH * self.itemsize
+
+    cdef Index start_product(self, const Product *job, Summation summation) except -1:
+        self.by_columns = not (job.G or job.centring.offset or job.p > 16)
+        if not self.by_columns:
+            return DenseRows.start_product(self, job, summation)
         # T = [Y, -1] [W; shift'].
-        cdef Index size = self.itemsize, i
-        self.allocate_columns(self.cols + 1 + job.live)
-        self.weights = Scratch((self.cols + 1) * job.p * size)
-        self.work = Scratch(3 * CACHE_LINE * (job.p + self.cols + 1), False)
+        cdef Index size = self.itemsize
+        self.weights, self.keeps_tile = Scratch((self.cols + 1) * job.p * size), False
         memcpy(self.weights.data, job.W, self.cols * job.p * size)
         memcpy(self.weights.data + self.cols * job.p * size, job.centring.shift, job.p * size)
-        for i in range(self.cols * NARROW_PITCH, (self.cols + 1) * NARROW_PITCH):
-            if size == 4:
-                (<float *>self.columns.data)[i] = -1
-            else:
-                (<double *>self.columns.data)[i] = -1
-        self.scores = Columns(self.columns.data + (self.cols + 1) * NARROW_PITCH * size, 0, job.live,
-                              NARROW_PITCH)
+        self.room_bytes = (self.cols + 1 + job.live) * NARROW_PITCH * size
+        self.room_bytes += 3 * CACHE_LINE * (job.p + self.cols + 1)
         return 240  # whole steps of `combine`
 
+    cdef void furnish(self, char *room) noexcept nogil:
+        cdef Index i
+        if not self.by_columns:
+            return
+        for i in range(NARROW_PITCH):
+            if self.itemsize == 4:
+                (<float *>self.column(room, self.cols))[i] = -1
+            else:
+                (<double *>self.column(room, self.cols))[i] = -1
+
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
-        if not self.scores.cols:
+        if not self.by_columns:
             DenseRows.multiply(self, job, row, rows)
             return
-        cdef Columns Y = load_narrow(self.kernels, &self.X, &self.recipe, row, rows, self.columns.data,
-                                     job.moments)
-        cdef Columns minus_ones = Columns(self.columns.data + Y.cols * Y.pitch * self.itemsize, rows, 1, 0)
+        cdef char *room = job.place.room
+        cdef Columns Y = load_narrow(self.kernels, &self.X, &self.recipe, row, rows, room, job.moments)
+        cdef Columns minus_ones = Columns(self.column(room, self.cols), rows, 1, 0)
+        cdef Columns scores = Columns(self.column(room, self.cols + 1), rows, job.live, NARROW_PITCH)
         cdef double totals[16]
         cdef Index j
-        Y.cols, self.scores.rows = Y.cols + 1, rows
-        self.kernels.combine(&Y, self.weights.data, job.p, &self.scores, self.work.data)
+        Y.cols += 1
+        self.kernels.combine(&Y, self.weights.data, job.p, &scores, self.column(room, Y.cols + job.live))
         memset(totals, 0, sizeof(totals))
-        self.kernels.inner(&self.scores, &minus_ones, False, totals, 1)
+        self.kernels.inner(&scores, &minus_ones, False, totals, 1)
         for j in range(job.live):
             job.centring.total[j] -= totals[j]
 
     cdef Matrix products(self, const Product *job, Index rows) noexcept nogil:
         cdef Matrix T = DenseRows.products(self, job, rows)
-        if self.scores.cols:
-            T.data, T.row_stride = <char *>self.scores.data, self.itemsize
+        if self.by_columns:
+            T.data, T.row_stride = self.column(job.place.room, self.cols + 1), self.itemsize
             T.col_stride = NARROW_PITCH * self.itemsize
         return T

@@ -1,5 +1,6 @@
 """Loops over a compressed block: CSR rows, or CSC columns."""
 
+cimport cython
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 
@@ -10,7 +11,9 @@ from .kernels cimport (
     I64, SPARSE_LINES, Centring, Compressed, Index, Kernels, Matrix, integer_at, line_start, round_up,
 )
 from .thin cimport recur_values
-from .tiles cimport ROWS_BETWEEN_FLUSHES, Product, Rows, Sums
+from .tiles cimport (
+    ADDED, LANE_MEMORY, MAIN_SUM, ROWS_BETWEEN_FLUSHES, GramSummation, Place, Product, Rows, Summation,
+)
 
 import numpy as np
 
@@ -23,49 +26,27 @@ cdef enum:
     CLIPPED_LINES = 16  # at a time: a count of values would let one row move the others' sums
     SAMPLED_LINES = 256
     BUSY = 4  # times that an index appears in those lines
+    SLOWDOWN = 6  # of a multiply-add, against a dense one
+    WORK_OF_A_PAIR = 60  # of values, in a Gram matrix
+    CLIPPED_LENGTH = 64  # values that a private line is taken to have, whatever it has
     WORK_OF_A_VALUE = 40  # in a product, beside its row of the factor
 
 
-cdef class BusySums(Sums):
-    """A float32 G too large to widen whole. Only the rows that many lines add to are widened."""
+@cython.internal
+cdef class SparseGram(GramSummation):
+    cdef SparseRows Y
 
-    cdef Scratch busy, totals
-    cdef Index count, p
+    cdef Index group_start(self, Index group) noexcept nogil:
+        return self.Y.line_at_share(group, self.groups, 1)
 
-    cdef find(self, const Compressed *X, Index p):
-        cdef Scratch seen = Scratch(X.width)
-        cdef Index sample, line, e, index
-        self.busy, self.p = Scratch(X.width * sizeof(Index)), p
-        for sample in range(SAMPLED_LINES):
-            line = sample * X.lines // SAMPLED_LINES
-            for e in range(line_start(X, line), line_start(X, line + 1)):
-                index = integer_at(X.indices, X.wide_indices, e)
-                if seen.data[index] == BUSY - 1:
-                    (<Index *>self.busy.data)[self.count] = index
-                    self.count += 1
-                if seen.data[index] < BUSY:
-                    seen.data[index] += 1
-        self.totals = Scratch(8 * self.count * p)
-
-    cdef take_all(self, Index width, Index p):
-        """For clipped rows, which must not choose the precision of each other's sums."""
-        cdef Index index
-        self.busy, self.totals = Scratch(width * sizeof(Index)), Scratch(8 * width * p)
-        self.count, self.p = width, p
-        for index in range(width):
-            (<Index *>self.busy.data)[index] = index
-
-    cdef void flush(self, bint is_last) noexcept nogil:
-        cdef float *row
-        cdef double *total
-        cdef Index i, c
-        for i in range(self.count):
-            row = <float *>self.data + (<Index *>self.busy.data)[i] * self.p
-            total = <double *>self.totals.data + i * self.p
-            kernels_for(4).flush(row, total, self.p)
-            if is_last:
-                for c in range(self.p):
-                    row[c] = <float>total[c]
+    cdef void add_tile(self, const Place *place) noexcept nogil:
+        cdef Index first = place.row, stop = place.row + place.rows, last
+        cdef const void *values
+        while first < stop:
+            last = self.Y.next_lines(place.room, first, stop, &values, self.moments_at(place))
+            self.Y.kernels.sparse_gram(&self.Y.X, first, last, values, <double *>place.sums[<int>MAIN_SUM],
+                                       self.pitch)
+            first = last
 
 
 cdef class SparseRows(Rows):
@@ -79,12 +60,23 @@ cdef class SparseRows(Rows):
         cdef Matrix *values = &self.X.values
         cdef Index stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
         if self.recipe.radius:
-            self.loaded = Scratch(min(stored, CLIPPED_LINES * self.cols) * self.itemsize, False)
+            self.room_bytes = max(1, min(stored, CLIPPED_LINES * self.cols)) * self.itemsize
         elif (self.recipe.pivot or self.recipe.factor or self.recipe.fill or self.recipe.root
                 or not has_real_rows(values, self.itemsize) or values.row_stride != self.itemsize):
-            self.loaded = Scratch(min(stored, VALUES_AT_A_TIME + self.cols) * self.itemsize)
+            self.room_bytes = min(stored, VALUES_AT_A_TIME + self.cols) * self.itemsize
 
-    cdef Index next_lines(self, Index first, Index stop, const void **values,
+    cdef double work_with(self, Index multiplies) noexcept:
+        cdef double stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
+        if self.recipe.radius:
+            stored = CLIPPED_LENGTH * self.rows
+        return (stored + self.rows) * (SLOWDOWN * multiplies + WORK_OF_A_VALUE)
+
+    cdef Index line_at_share(self, Index part, Index parts, Index multiple) noexcept nogil:
+        if self.recipe.radius:
+            return Rows.line_at_share(self, part, parts, multiple)
+        return line_holding(&self.X, part, parts)
+
+    cdef Index next_lines(self, char *room, Index first, Index stop, const void **values,
                           double *moments) noexcept nogil:
         """Points `values` at those of the next few lines, and returns the line after them."""
         cdef Index start = line_start(&self.X, first), last = first + 1
@@ -95,59 +87,85 @@ cdef class SparseRows(Rows):
         else:
             while last < stop and line_start(&self.X, last) - start < VALUES_AT_A_TIME:
                 last += 1
-        if self.loaded is None:
+        if not self.room_bytes:
             values[0] = self.X.values.data + start * self.itemsize
         else:
-            values[0] = self.loaded.data
-            self.kernels.load_values(&self.X, &self.recipe, first, last, self.loaded.data)
+            values[0] = room
+            self.kernels.load_values(&self.X, &self.recipe, first, last, room)
         if moments:
             self.kernels.sparse_moments(&self.X, &self.recipe, first, last, values[0], moments)
         return last
 
-    cdef Sums sums_into(self, G, Index rows, Index p):
-        if G.itemsize == 8 or self.rows <= ROWS_BETWEEN_FLUSHES:
-            return Rows.sums_into(self, G, rows, p)
-        cdef BusySums sums = BusySums()
-        sums.data = packed(G, 4, rows, p)
-        if self.recipe.radius:
-            sums.take_all(self.cols, p)
-        else:
-            sums.find(&self.X, p)
-        return sums
-
-    cdef Index start_product(self, const Product *job) except -1:
+    cdef Index start_moments(self) except -1:
         return SPARSE_LINES
+
+    cdef void add_moments(self, const Place *place, Index first, Index last, double *moments) noexcept nogil:
+        cdef const void *values
+        cdef Index line = place.row, stop = place.row + place.rows
+        while line < stop:
+            line = self.next_lines(place.room, line, stop, &values, moments)
+
+    cdef Index start_product(self, const Product *job, Summation summation) except -1:
+        """A float32 G is too large to widen whole. Only the rows that many lines add to are widened."""
+        self.busy_count = 0
+        if summation.sums[<int>MAIN_SUM].total_itemsize == 4 and self.rows > ROWS_BETWEEN_FLUSHES:
+            self.find_busy_rows()
+            summation.sum_into(LANE_MEMORY, NULL, self.busy_count, job.p, 8, 8, ADDED)
+        return SPARSE_LINES
+
+    cdef find_busy_rows(self):
+        cdef Scratch seen = Scratch(self.cols)
+        cdef Index sample, line, e, index
+        self.busy = Scratch(self.cols * sizeof(Index), False)
+        cdef Index *busy = <Index *>self.busy.data
+        if self.recipe.radius:  # private rows must not choose the precision of each other's sums
+            for index in range(self.cols):
+                busy[index] = index
+            self.busy_count = self.cols
+            return
+        for sample in range(SAMPLED_LINES):
+            line = sample * self.rows // SAMPLED_LINES
+            for e in range(line_start(&self.X, line), line_start(&self.X, line + 1)):
+                index = integer_at(self.X.indices, self.X.wide_indices, e)
+                if seen.data[index] == BUSY - 1:
+                    busy[self.busy_count] = index
+                    self.busy_count += 1
+                if seen.data[index] < BUSY:
+                    seen.data[index] += 1
+
+    cdef void flush_busy_rows(self, const Product *job, bint is_last) noexcept nogil:
+        cdef float *row
+        cdef double *total
+        cdef Index i, c
+        for i in range(self.busy_count):
+            row = <float *>job.G + (<Index *>self.busy.data)[i] * job.p
+            total = <double *>job.place.sums[<int>LANE_MEMORY] + i * job.p
+            self.kernels.flush(row, total, job.p)
+            if is_last:
+                for c in range(job.p):
+                    row[c], total[c] = <float>total[c], 0
 
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
         cdef const void *values
-        cdef Index first = row, last
-        while first < row + rows:
-            last = self.next_lines(first, row + rows, &values, job.moments)
+        cdef Index first = row, stop = row + rows, last
+        while first < stop:
+            last = self.next_lines(job.place.room, first, stop, &values, job.moments)
             self.kernels.sparse_product(&self.X, first, last, values, job.W,
                                         job.T + (first - row) * job.p * self.itemsize, job.G,
                                         job.p, &job.centring, self.recipe.radius != 0)
             first = last
+        if stop == job.place.group_stop or (stop - job.place.group_start) % ROWS_BETWEEN_FLUSHES == 0:
+            self.flush_busy_rows(job, stop == job.place.group_stop)
 
-    def moments(self, moments):
-        """Adds each feature's sum, squares, magnitudes and number of stored values."""
-        cdef double *sums = self.moments_of(moments)
-        cdef const void *values
-        cdef Index first = 0
-        with nogil:
-            while first < self.rows:
-                first = self.next_lines(first, self.rows, &values, sums)
-
-    def gram(self, gram, moments=None, int threads=1):
-        """Adds Y'Y to the lower triangle of a padded float64 square, on one thread."""
-        cdef Index pitch = padded(self.cols), first = 0, last
-        cdef double *G = <double *>packed(gram, 8, pitch, pitch)
-        cdef double *sums = self.moments_of(moments)
-        cdef const void *values
-        with nogil:
-            while first < self.rows:
-                last = self.next_lines(first, self.rows, &values, sums)
-                self.kernels.sparse_gram(&self.X, first, last, values, G, pitch)
-                first = last
+    def gram(self, gram, moments=None, threads=None):
+        """Adds Y'Y to the lower triangle of a padded float64 square."""
+        cdef SparseGram summation = SparseGram()
+        cdef double values = self.work_with(0) / WORK_OF_A_VALUE
+        summation.Y, summation.cells, summation.room_bytes = self, 1, self.room_bytes
+        summation.name_sums(self, gram, moments, 8)
+        summation.cut(self.rows, SPARSE_LINES, WORK_OF_A_PAIR * values * (values / (self.rows + 1) / 2 + 8),
+                      threads, True)
+        summation.run()
 
 
 # A whole square matrix in memory, for the hundreds of short products that its eigenvalues take.

@@ -1,4 +1,4 @@
-"""Blocks of rows, read through a recipe a tile at a time: the loop of the products, and dense blocks."""
+"""Blocks of rows, read through a recipe a tile at a time: what all kinds share, and dense ones."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from .base cimport (
     FEW_COLUMNS, WORK_BETWEEN_SIGNALS, Scratch, advanced, arithmetic_named, is_aligned, kernels_for,
-    packed, padded, run_parts, view,
+    packed, padded, part_start, parts_for, run_parts, view,
 )
 from .blas cimport check_blas_size, gemm, syrk
 from .kernels cimport (
@@ -17,27 +17,8 @@ from .kernels cimport (
 )
 
 
-cdef class Sums:
-    """Where a product adds G. The longer a float32 sum, the more it errs, so it may be emptied."""
-
-    cdef void flush(self, bint is_last) noexcept nogil:
-        pass
-
-
-cdef class WideSums(Sums):
-    """Short float32 sums, added into a float64 G."""
-
-    cdef Scratch recent
-    cdef double *total
-    cdef Index count
-
-    def __init__(self, G, Index rows, Index p):
-        self.total, self.count = <double *>packed(G, 8, rows, p), rows * p
-        self.recent = Scratch(4 * self.count)
-        self.data = self.recent.data
-
-    cdef void flush(self, bint is_last) noexcept nogil:
-        kernels_for(4).flush(self.data, self.total, self.count)
+cdef enum:
+    WORK_TO_LOAD = 10  # a value into a tile, in multiply-adds
 
 
 cdef class Rows:
@@ -72,19 +53,45 @@ cdef class Rows:
                     + self.first * MOMENTS)
         return <double *>packed(moments, 8, self.cols, MOMENTS)
 
-    cdef Sums sums_into(self, G, Index rows, Index p):
-        if G.itemsize > self.itemsize:
-            return WideSums(G, rows, p)
-        cdef Sums sums = Sums()
-        sums.data = packed(G, self.itemsize, rows, p)
-        return sums
+    # What each kind of block defines, where these do not suit it.
 
-    cdef Index start_product(self, const Product *product) except -1:
-        """Allocates what `multiply` needs, and returns the rows in a tile."""
+    cdef double work_with(self, Index multiplies) noexcept:
+        """Of a sweep with this many multiply-adds for each value. It decides the groups."""
+        return <double>self.rows * self.cols * (multiplies + WORK_TO_LOAD)
+
+    cdef Index line_bytes(self) noexcept:
+        return self.cols * self.itemsize
+
+    cdef Index slab_count(self) noexcept:
+        """The runs of columns that threads can take apart, once a product or the moments are started."""
+        return 1
+
+    cdef Index line_at_share(self, Index part, Index parts, Index multiple) noexcept nogil:
+        """Where a part starts, if all are to cost the same."""
+        return part_start(part, parts, self.rows, multiple)
+
+    cdef Index start_moments(self) except -1:
+        """Sets `room_bytes`, and returns the rows in a tile."""
         raise NotImplementedError
 
-    cdef void multiply(self, const Product *product, Index row, Index rows) noexcept nogil:
-        pass
+    cdef void add_moments(self, const Place *place, Index first, Index last, double *moments) noexcept nogil:
+        """Of a tile's slabs from `first` up to `last`, or as many as there are."""
+
+    cdef Index start_product(self, const Product *job, Summation summation) except -1:
+        """Returns the rows in a tile."""
+        raise NotImplementedError
+
+    cdef Index room_for_product(self, const Product *job, bint by_cells) except -1:
+        return self.room_bytes
+
+    cdef void furnish(self, char *room) noexcept nogil:
+        """Readies a thread's room for a product."""
+
+    cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
+        """A tile's part of the product, or of as much of it as has W and G."""
+
+    cdef void multiply_slab(self, const Product *job, Index row, Index rows, Index number) noexcept nogil:
+        """G += Y'T for one slab, where T is ready."""
 
     cdef Matrix products(self, const Product *job, Index rows) noexcept nogil:
         """Where `multiply` has left T."""
@@ -104,58 +111,41 @@ cdef class Rows:
             for i in range(rows):
                 memcpy(place + i * out.row_stride, T.data + i * T.row_stride, out.cols * size)
 
-    def product(self, W, T, G, offset, shift, total, moments=None):
+    # `threads` is None where the caller has cut up the work, and shares it out itself.
+
+    def moments(self, moments, threads=None):
+        """Adds each feature's sum, squares and magnitudes; if sparse, its number of stored values too."""
+        cdef MomentSummation summation = MomentSummation()
+        summation.start(self, self.moments_of(moments), threads)
+        summation.run()
+
+    def product(self, W, T, G, offset, shift, total, moments=None, threads=None):
         """T = Y W - offset shift', G += Y'T, and total += offset'T.
 
         Without W, T is the input. Without G, T is the output, and may be narrower than W. With
         both, T is None. W, shift and G have padded columns, and G padded rows too. `offset` has an
         entry for each row of the whole; None stands for ones.
         """
-        cdef Product job
-        cdef Index p = len(total), size = self.itemsize, row, rows, unflushed = 0
+        cdef ProductSummation summation = ProductSummation()
+        cdef Product *job = &summation.job
+        cdef Matrix *scores = &summation.scores
+        cdef Index p = len(total), size = self.itemsize
         if p != padded(p, size, self.takes_narrow) or (W is None) + (T is None) + (G is None) != 1:
             raise ValueError("a product takes two of W, T and G, with padded columns")
+        if G is not None and G.itemsize < size:
+            raise ValueError("G is narrower than the product")
         job.p, job.W, job.moments = p, packed(W, size, self.cols, p), self.moments_of(moments)
         job.centring = Centring(self.along(offset, True), packed(shift, size, p),
                                 <double *>packed(total, 8, p))
-
-        cdef Matrix scores
-        memset(&scores, 0, sizeof(Matrix))
         if T is not None:
-            scores = view(T, writing=G is None)
-            if scores.rows != self.rows or scores.cols > p or not (W is None or is_aligned(&scores, size)):
+            scores[0] = view(T, writing=G is None)
+            if scores.rows != self.rows or scores.cols > p or not (W is None or is_aligned(scores, size)):
                 raise ValueError("T does not match the block")
-
+        if job.moments and not job.W and self.recipe.transposed:
+            raise ValueError("the moments of rows come with Y W")
         job.live = scores.cols if G is None else p
-        cdef Index sum_rows = padded(self.cols)
-        cdef Sums sums = None
-        job.G = NULL
-        if G is not None:
-            sums = self.sums_into(G, sum_rows, p)
-            job.G = sums.data
-
-        cdef Index height = self.start_product(&job)
-        cdef Scratch tile_scores = Scratch(round_up(height, ROW_GROUP) * p * size)
-        cdef Tile given = Tile(tile_scores.data, 0, scores.cols, p, self.kernels.lanes)
-        cdef Recipe unchanged = plain_recipe()
-        job.T = tile_scores.data
-        with nogil:
-            row = 0
-            while row < self.rows:
-                rows = min(height, self.rows - row)
-                if not job.W and p * size < CACHE_LINE:
-                    self.kernels.copy_columns(&scores, row, rows, job.T, p, 1)
-                elif not job.W:
-                    given.rows = rows
-                    self.kernels.load(&scores, &unchanged, row, 0, &given)
-                self.multiply(&job, row, rows)
-                if not job.G:
-                    self.store(&job, &scores, row, rows)
-                row += rows
-                unflushed += rows
-                if job.G and (unflushed >= ROWS_BETWEEN_FLUSHES or row == self.rows):
-                    sums.flush(row == self.rows)
-                    unflushed = 0
+        summation.start(self, G, threads)
+        summation.run()
 
 
 # Tile loops over a dense block.
@@ -195,42 +185,44 @@ cdef class DenseRows(Rows):
             self.clips = Scratch(self.rows * self.itemsize)
             self.recipe.root = self.clips.data
 
-    cdef allocate(self, Index height, Index cols, bint panels, Index copies):
+    cdef Index line_bytes(self) noexcept:
+        return self.X.cols * self.X.itemsize
+
+    cdef Index slab_count(self) noexcept:
+        if self.recipe.radius:  # the first slab works out what clips the others
+            return 1
+        return round_up(self.cols, self.slab) // self.slab
+
+    cdef shape_tile(self, Index height, Index cols, bint panels):
         cdef Index lanes = self.kernels.lanes, rows
         self.height, self.panels = max(1, min(height, self.rows)), panels
         rows, cols = round_up(self.height, ROW_GROUP), round_up(min(cols, self.cols), lanes)
         if not panels:
             check_blas_size(cols, "A row")
         # The spare row keeps the panels from all falling into the same cache sets.
-        self.tile_bytes = round_up((rows + 1) * cols * self.itemsize, CACHE_LINE)
-        self.memory = Scratch(copies * self.tile_bytes)
-        self.tile = Tile(self.memory.data, 0, 0, lanes if panels else cols,
-                         (rows + 1) * lanes if panels else lanes)
+        self.room_bytes = round_up((rows + 1) * cols * self.itemsize, CACHE_LINE)
+        self.row_step = lanes if panels else cols
+        self.panel_step = (rows + 1) * lanes if panels else lanes
 
-    cdef Tile load(self, Index row, Index rows, Index col, Index cols, bint keep,
+    cdef Tile slab_at(self, char *memory, Index rows, Index col, Index cols) noexcept nogil:
+        return Tile(memory, rows, min(cols, self.cols - col), self.row_step, self.panel_step)
+
+    cdef Tile load(self, char *memory, Index row, Index rows, Index col, Index cols,
                    double *moments) noexcept nogil:
-        """Loads a slab: into its own place in the tile with `keep`, else over the last one."""
-        cdef Tile slab = self.tile
-        slab.rows, slab.cols = rows, min(cols, self.cols - col)
-        if keep:
-            slab.data = self.memory.data + (col // self.kernels.lanes * slab.panel_step
-                                            * self.itemsize)
-        self.fill(&slab, row, col, moments)
-        return slab
-
-    cdef void fill(self, const Tile *slab, Index row, Index col, double *moments) noexcept nogil:
+        cdef Tile slab = self.slab_at(memory, rows, col, cols)
         cdef const char *root = <const char *>self.recipe.root
         if self.recipe.radius and col == 0:
             self.kernels.clip_rows(&self.X, &self.recipe, row, slab.rows, self.clips.data)
-        self.fetch(row, col, slab)
+        self.fetch(row, col, &slab)
         if self.recipe.radius:
             root = NULL  # clipping is no weight
         if moments and self.recipe.transposed:
-            self.kernels.row_moments(slab, root + col * self.itemsize if root else NULL,
+            self.kernels.row_moments(&slab, root + col * self.itemsize if root else NULL,
                                      moments + row * MOMENTS)
         elif moments:
-            self.kernels.moments(slab, root + row * self.itemsize if root else NULL,
+            self.kernels.moments(&slab, root + row * self.itemsize if root else NULL,
                                  moments + col * MOMENTS)
+        return slab
 
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
         self.kernels.load(&self.X, &self.recipe, row, col, slab)
@@ -239,18 +231,28 @@ cdef class DenseRows(Rows):
         """Plans to fetch these rows over the next `multiplies` vector operations."""
         ahead[0] = rows_ahead(&self.X, row, rows, self.cols, multiplies)
 
-    cdef allocate_for_product(self, const Product *job, bint panels):
+    cdef Index start_moments(self) except -1:
+        self.slab = SLAB
+        self.shape_tile(1024 if is_column_major(&self.X) else 128, SLAB, True)
+        return self.height
+
+    cdef void add_moments(self, const Place *place, Index first, Index last, double *moments) noexcept nogil:
+        cdef Index col
+        for col from first * SLAB <= col < min(last * SLAB, self.cols) by SLAB:
+            self.load(place.room, place.row, place.rows, col, SLAB, moments)
+
+    cdef shape_product(self, const Product *job, bint panels):
         self.slab, self.keeps_tile = SLAB, job.W != NULL and job.G != NULL
         cdef Index height = TILE_BYTES // (self.cols * self.itemsize) // ROW_GROUP * ROW_GROUP
         if is_column_major(&self.X) or job.p > WIDE_PRODUCT:
             height = max(height, 128)
         if panels and job.p > WIDE_PRODUCT:
             self.slab, height = PACKED_SLAB, PACKED_ROWS
-        self.allocate(max(48, min(height, 256)), self.cols if self.keeps_tile else self.slab, panels, 1)
+        self.shape_tile(max(48, min(height, 256)), self.slab, panels)
 
-    cdef Index start_product(self, const Product *job) except -1:
+    cdef Index start_product(self, const Product *job, Summation summation) except -1:
         cdef bint panels = self.kernels.beats_blas and job.p <= (WIDE_PRODUCT if job.G else WIDEST_SCORES)
-        self.allocate_for_product(job, panels)
+        self.shape_product(job, panels)
         cdef Index lanes = self.kernels.lanes, size = self.itemsize, few = job.live % lanes
         cdef Matrix W = Matrix(<char *>job.W + (job.live - few) * size, self.cols, few, job.p * size, size,
                                size, F32 if size == 4 else F64, False)
@@ -260,6 +262,18 @@ cdef class DenseRows(Rows):
             self.rest = Columns(self.rest_memory.data, self.cols, few, padded(self.cols))
             self.kernels.copy_columns(&W, 0, self.cols, self.rest.data, 1, self.rest.pitch)
         return self.height
+
+    cdef Index room_for_product(self, const Product *job, bint by_cells) except -1:
+        self.keeps_tile &= not by_cells
+        if self.keeps_tile:
+            self.shape_tile(self.height, self.cols, self.panels)
+        return self.room_bytes
+
+    cdef char *memory_for(self, const Product *job, Index col) noexcept nogil:
+        """A slab has its own place in a tile that is kept. Otherwise it goes over the last one."""
+        if not self.keeps_tile:
+            return job.place.room
+        return job.place.room + col // self.kernels.lanes * self.panel_step * self.itemsize
 
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
         cdef bint fused = job.W != NULL and job.G != NULL
@@ -273,20 +287,26 @@ cdef class DenseRows(Rows):
         if job.W:
             memset(job.T, 0, round_up(rows, ROW_GROUP) * p * size)
             for col from 0 <= col < self.cols by self.slab:
-                slab = self.load(row, rows, col, self.slab, self.keeps_tile, job.moments)
+                slab = self.load(self.memory_for(job, col), row, rows, col, self.slab, job.moments)
                 self.forward(&slab, job.W + col * p * size, job.T, p, live, ahead)
                 if rest.cols:
                     rest.data = <char *>self.rest.data + col * size
                     self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, ahead)
         self.kernels.centre(job.T, rows, p, &job.centring, row)
-        if self.keeps_tile:
-            slab = self.tile
-            slab.rows, slab.cols = rows, self.cols
-            self.backward(&slab, job.T, job.G, p, ahead)
-        elif job.G:
-            for col from 0 <= col < self.cols by self.slab:
-                slab = self.load(row, rows, col, self.slab, False, NULL if fused else job.moments)
-                self.backward(&slab, job.T, job.G + col * p * size, p, ahead)
+        if not job.G:
+            return
+        for col from 0 <= col < self.cols by self.slab:
+            if self.keeps_tile:
+                slab = self.slab_at(self.memory_for(job, col), rows, col, self.slab)
+            else:
+                slab = self.load(job.place.room, row, rows, col, self.slab, NULL if fused else job.moments)
+            self.backward(&slab, job.T, job.G + col * p * size, p, ahead)
+
+    cdef void multiply_slab(self, const Product *job, Index row, Index rows, Index number) noexcept nogil:
+        cdef Index col = number * self.slab
+        cdef Tile slab = self.load(job.place.room, row, rows, col, self.slab, job.moments)
+        cdef Lookahead nothing = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)
+        self.backward(&slab, job.T, job.G + col * job.p * self.itemsize, job.p, &nothing)
 
     cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,
                       Lookahead *ahead) noexcept nogil:
@@ -302,33 +322,22 @@ cdef class DenseRows(Rows):
         else:
             gemm(self.itemsize, True, False, Y.cols, p, Y.rows, Y.data, Y.row_step, T, p, 1, G, p)
 
-    def moments(self, moments):
-        """Adds each column's sum, squares and magnitudes."""
-        cdef double *sums = self.moments_of(moments)
-        cdef Index row = 0, col
-        self.allocate(1024 if is_column_major(&self.X) else 128, SLAB, True, 1)
-        with nogil:
-            while row < self.rows:
-                for col from 0 <= col < self.cols by SLAB:
-                    self.load(row, min(self.height, self.rows - row), col, SLAB, False, sums)
-                row += self.height
-
-    def gram(self, gram, moments=None, int threads=1):
+    def gram(self, gram, moments=None, threads=None):
         """Adds Y'Y to the lower triangle of a padded float64 square."""
-        if self.kernels.beats_blas:
-            add_gram(self, FLOATS, gram, moments, None, threads)
-        else:
-            add_gram_by_blas(self, gram, moments)
+        cdef DenseGram summation = DenseGram()
+        summation.start(self, FLOATS, gram, moments, None, threads)
+        summation.run()
 
-    def rounded_gram(self, arithmetic, gram, step_squares, moments=None, int threads=1):
+    def rounded_gram(self, arithmetic, gram, step_squares, peak_squares, moments=None, threads=None):
         """As `gram`, with Y rounded to integers, in a step for each column of each tile.
 
-        `step_squares` has a row for each column: the sum over its values of their squared steps,
-        and the largest of them.
+        For each column, it adds up its values' squared steps, and keeps the largest of them.
         """
         if self.recipe.radius:
             raise ValueError("clipped rows cannot be rounded, since one row would set the others' steps")
-        add_gram(self, arithmetic_named(arithmetic), gram, moments, step_squares, threads)
+        cdef DenseGram summation = DenseGram()
+        summation.start(self, arithmetic_named(arithmetic), gram, moments, (step_squares, peak_squares), threads)
+        summation.run()
 
     def load_into(self, out):
         """Writes Y itself, into a matrix with padded rows and columns."""
@@ -339,6 +348,8 @@ cdef class DenseRows(Rows):
             self.fetch(0, 0, &Y)
 
 
+include "summation.pxi"
+include "product.pxi"
 include "gram.pxi"
 include "narrow.pxi"
 include "beside.pxi"

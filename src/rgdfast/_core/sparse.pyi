@@ -1,7 +1,7 @@
 from typing import Protocol
 
 from .records import Array, CrossSection, LineOrder
-from .tiles import Rows, Sums, _Recipe
+from .tiles import Rows, _Recipe
 
 class _Compressed(Protocol):
     @property
@@ -13,12 +13,11 @@ class _Compressed(Protocol):
     @property
     def width(self) -> int: ...
 
-class BusySums(Sums): ...
-
 class SparseRows(Rows):
     def __init__(self, block: _Compressed, recipe: _Recipe, first: int = 0) -> None: ...
-    def moments(self, moments: Array) -> None: ...
-    def gram(self, gram: Array, moments: Array | None = None, threads: int = 1) -> None: ...
+    def gram(
+        self, gram: Array, moments: Array | None = None, threads: int | None = None
+    ) -> None: ...
 
 class SquareLines:
     def __init__(self, block: _Compressed) -> None: ...

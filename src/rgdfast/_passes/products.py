@@ -14,8 +14,8 @@ from rgdfast._passes.loader import LowRank, Offset, Recipe, rows_of, shape_of
 from rgdfast._passes.sums import new_moments
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
-from rgdfast._runtime.tasks import Rule
 
+TILE_BYTES_FOR_A_COLUMN = 256  # about, in a product
 SHORT_SUM = 256  # terms, which lose nothing in float32
 
 
@@ -43,6 +43,7 @@ class _Product(NamedTuple):
     dtype: Dtype
     measure: bool
     work_per_value: float
+    threads: int | None
 
     @property
     def sums_bytes(self) -> int:
@@ -57,7 +58,7 @@ class _Product(NamedTuple):
         (W, offset, shift), (G, total, moments) = self.operands, sums
         rows = rows_of(block, self.recipe, first)
         T = None if self.T is None else self.T[first : first + len(rows)]
-        rows.product(W, T, G, offset, shift, total, moments if self.measure else None)
+        rows.product(W, T, G, offset, shift, total, moments if self.measure else None, self.threads)
 
 
 class _Scores(NamedTuple):
@@ -67,14 +68,15 @@ class _Scores(NamedTuple):
     explained: LowRank | None  # that part of the offset, times W
     finish: Callable[[Array, int], None] | None
     work_per_value: float
+    threads: int | None = None
 
     def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
         lines, precision = rows_of(block, self.recipe, first), self.recipe.precision
-        if room is None or room.dtype != precision or not room.flags.aligned:
+        if room is None or not _is_room(room, precision):
             room = np.empty((len(lines), self.columns), precision)
         W, offset, shift = self.operands
         total = np.zeros(len(shift))
-        lines.product(W, room, None, offset, shift, total)
+        lines.product(W, room, None, offset, shift, total, None, self.threads)
         _require_finite(total)
         if self.explained is not None:
             left, right = self.explained
@@ -82,6 +84,11 @@ class _Scores(NamedTuple):
         if self.finish is not None:
             self.finish(room, first)
         return room
+
+
+def _is_room(out: object, precision: Dtype) -> bool:
+    """Whether the kernels can write scores straight into it."""
+    return isinstance(out, np.ndarray) and out.dtype == precision and out.flags.aligned
 
 
 def _require_finite(sums: Array) -> None:
@@ -122,7 +129,10 @@ def _sum_products(
     dtype = recipe.precision if is_short else FLOAT64
     each = costs.product_work(table.shape, table.access, len(operands.shift), recipe.precision)
     work = each * (2 if T is None else 1) + table.access.read_work
-    task = _Product(recipe, operands, T, size, dtype, measure, work)
+    sums_bytes = size * len(operands.shift) * recipe.precision.itemsize
+    bytes_each = costs.bytes_for_a_thread(table.access, sums_bytes, TILE_BYTES_FOR_A_COLUMN * size)
+    threads = context.core_threads(table, recipe.transposed, work, bytes_each)
+    task = _Product(recipe, operands, T, size, dtype, measure, work, threads)
     G, total, moments = context.reduce(table, recipe.transposed, task)
     return ProductSums(G[:size], total, moments)
 
@@ -170,7 +180,7 @@ def product_rule(
     W: Array,
     offset: Offset | None,
     finish: Callable[[Array, int], None] | None = None,
-) -> Rule:
+) -> _Scores:
     columns, precision = W.shape[1], recipe.precision
     work = costs.product_work(table.shape, table.access, columns, precision)
     operands = _operands(table, W, precision, offset)
@@ -200,7 +210,11 @@ def times(
         return out
     if out is None:
         out = _core.aligned_empty(shape_of(table, recipe)[0], W.shape[1], recipe.precision)
-    context.map(table, recipe.transposed, product_rule(table, recipe, W, offset, finish), out)
+    rule = product_rule(table, recipe, W, offset, finish)
+    if finish is None and rule.explained is None and _is_room(out, recipe.precision):
+        threads = context.core_threads(table, recipe.transposed, rule.work_per_value, 0)
+        rule = rule._replace(threads=threads)  # nothing is left for Python to do on each piece
+    context.map(table, recipe.transposed, rule, out)
     return out
 
 

@@ -25,6 +25,7 @@ class _Moments(NamedTuple):
     recipes: list[Recipe]
     features: int
     work_per_value: float
+    threads: int | None
 
     @property
     def sums_bytes(self) -> int:
@@ -35,7 +36,7 @@ class _Moments(NamedTuple):
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
         for recipe, moments in zip(self.recipes, sums, strict=True):
-            rows_of(block, recipe, first).moments(moments)
+            rows_of(block, recipe, first).moments(moments, self.threads)
 
 
 class _MomentsOfLines(NamedTuple):
@@ -58,8 +59,9 @@ def moments(table: Table, recipes: list[Recipe], context: Context) -> list[Array
     axis = 0 if recipes[0].radius else table.access.axis or 0
     recipes = [recipe._replace(transposed=bool(axis)) for recipe in recipes]
     work = len(recipes) * costs.moments_work(table.shape, table.access) + table.access.read_work
-    task = _Moments(recipes, table.shape[1], work)
-    if not axis or table.is_sparse or table.access.is_remote:
+    threads = context.core_threads(table, axis, work, 2 * 32 * table.shape[1])
+    task = _Moments(recipes, table.shape[1], work, threads)
+    if threads or not axis or table.is_sparse or table.access.is_remote:
         return context.reduce(table, axis, task)
     context.reduce(table, axis, _MomentsOfLines(task, totals := task.zeros(), work))
     return totals
@@ -78,7 +80,7 @@ class _Gram(NamedTuple):
     arithmetic: str
     measure: bool
     work_per_value: float
-    threads: int | None  # that share its sums, if it is not cut into parts
+    threads: int | None
     maxima: tuple[int, ...] = (3,)
     triangles: tuple[int, ...] = (0,)
 
@@ -97,12 +99,10 @@ class _Gram(NamedTuple):
             return  # the caller will refuse these moments, so save the rest of the work
         rows, wanted = rows_of(block, self.recipe, first), moments if self.measure else None
         if self.arithmetic == "floats":
-            rows.gram(matrix, wanted, self.threads or 1)
-            return
-        steps = np.zeros((self.size, 2))
-        rows.rounded_gram(self.arithmetic, matrix, steps, wanted, self.threads or 1)
-        step_squares += steps[:, 0]
-        np.maximum(peak_squares, steps[:, 1], out=peak_squares)
+            rows.gram(matrix, wanted, self.threads)
+        else:
+            steps = step_squares, peak_squares
+            rows.rounded_gram(self.arithmetic, matrix, *steps, wanted, self.threads)
 
 
 def gram(
@@ -115,8 +115,8 @@ def gram(
     """
     size, axis = shape_of(table, recipe)[1], int(recipe.transposed)
     work = costs.gram_work(table.shape, table.access, axis, recipe.precision, arithmetic)
-    is_shared = costs.shares_gram(size, table.access, work)
-    threads = context.threads(TILE_BYTES_FOR_A_COLUMN * size) if is_shared else None
+    bytes_each = costs.bytes_for_a_thread(table.access, 8 * size**2, TILE_BYTES_FOR_A_COLUMN * size)
+    threads = context.core_threads(table, axis, work, bytes_each)
     task = _Gram(recipe, size, arithmetic, measure, work, threads)
     sums = GramSums(*context.reduce(table, axis, task))
     _core.mirror_lower(sums.matrix)

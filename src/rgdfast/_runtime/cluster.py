@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rgdfast._checks import Array, Dtype, optional
+from rgdfast._checks import FLOAT64, Array, Dtype, optional
 from rgdfast._data.blocks import Block
 from rgdfast._data.dask_arrays import dask, table_of_chunk
 from rgdfast._data.table import RemoteTable, Table
@@ -43,9 +43,9 @@ def _sum(task: _Opaque, *lines: Any) -> list[Array]:
 
 
 def _merge(task: _Opaque, *parts: list[Array]) -> list[Array]:
-    total = [np.array(array) for array in parts[0]]  # a retried task must find its inputs unchanged
+    total = [np.array(array, FLOAT64) for array in parts[0]]  # a retried task needs its inputs
     for sums in parts[1:]:
-        merge_sums(task.job, total, sums, widen=True)
+        merge_sums(task.job, total, sums)
     return total
 
 

@@ -14,7 +14,7 @@ from rgdfast._data.table import RemoteTable, Table
 from rgdfast._errors import TooFewPasses
 from rgdfast._runtime import costs, limits
 from rgdfast._runtime.progress import Progress
-from rgdfast._runtime.tasks import Rule, Task, clear_sums, merge_sums, numbered
+from rgdfast._runtime.tasks import Rule, SumTree, Task, numbered
 from rgdfast._runtime.team import Team
 
 FEWEST_LINES_IN_A_PART = 32
@@ -62,6 +62,16 @@ class Context:
             self._threads = limits.available_threads()
         fitting = int(self.memory / 2 / (bytes_each + 1))
         return max(1, min(self._threads, _core.MOST_THREADS, fitting))
+
+    def core_threads(
+        self, table: Table, axis: int, work_per_value: float, bytes_each: float
+    ) -> int | None:
+        """The threads for a pass that the core shares out, or None if reading has to be shared too."""
+        reading = table.stored * table.access.read_work
+        reading += table.shape[axis] * table.line_bytes(axis) * costs.WORK_TO_COPY_A_BYTE
+        if table.access.is_remote or reading > costs.SERIAL_SHARE * table.stored * work_per_value:
+            return None
+        return self.threads(bytes_each)
 
     def require(self, size: float, purpose: str, advice: str) -> None:
         if size > self.memory:
@@ -157,42 +167,43 @@ class Context:
 
     def _reduce_here(self, table: Table, axis: int, task: Task) -> list[Array]:
         lines, work = table.shape[axis], table.stored * task.work_per_value
-        parts = costs.count_parts(work, task.sums_bytes, hasattr(task, "triangles"))
-        parts = min(parts, math.ceil(lines / FEWEST_LINES_IN_A_PART))
-        calls = math.ceil(work / costs.WORK_PER_CALL / parts) or 1
         if getattr(task, "threads", None):
-            parts, calls = 1, math.ceil(work / costs.WORK_PER_CALL / costs.CALLS_IN_ONE) or 1
-        step = max(math.ceil(lines / parts / calls), FEWEST_LINES_IN_A_CALL)
+            parts, calls = 1, math.ceil(work / costs.WORK_PER_SHARED_CALL)
+        else:
+            parts = costs.count_parts(
+                work, task.sums_bytes, hasattr(task, "triangles"), self.memory
+            )
+            parts = min(parts, math.ceil(lines / FEWEST_LINES_IN_A_PART) or 1)
+            calls = math.ceil(work / costs.WORK_PER_CALL / parts)
+        step = max(math.ceil(lines / parts / (calls or 1)), FEWEST_LINES_IN_A_CALL)
         step = min(step, self.block_lines(table, axis))
+        if parts > 1:
+            return self._reduce_in_parts(table, axis, task, parts, step)
         total = task.zeros()
-        if parts == 1:
-            for first, block in numbered(table.blocks(axis, 0, lines, step), 0):
-                task.add(block, first, total)
-                self.advance(length(block))
-            return total
+        for first, block in numbered(table.blocks(axis, 0, lines, step), 0):
+            task.add(block, first, total)
+            self.advance(length(block))
+        return total
 
-        cuts, team = table.cuts(axis, parts), Team(parts)
+    def _reduce_in_parts(
+        self, table: Table, axis: int, task: Task, parts: int, step: int
+    ) -> list[Array]:
+        cuts, team, tree = table.cuts(axis, parts), Team(parts), SumTree(task, parts)
 
         def work_on_parts() -> None:
-            own: list[Array] = []
             for part in team.parts:
-                clear_sums(task, own)
-                if part and not own:
-                    own = task.zeros()
-                blocks = table.blocks(axis, cuts[part], cuts[part + 1], step)
+                sums, blocks = tree.zeros(), table.blocks(axis, cuts[part], cuts[part + 1], step)
                 for first, block in numbered(blocks, cuts[part]):
                     team.checkpoint()
-                    task.add(block, first, own or total)
+                    task.add(block, first, sums)
                     self.advance(length(block))
-                if total:
-                    with team.in_turn(part):
-                        merge_sums(task, total, own, widen=parts > 2)
+                tree.add(part, sums)
 
         # Each thread holds its sums, and the block that it reads beside the one that it multiplies.
         bytes_each = 2 * task.sums_bytes + 1.5 * step * table.line_bytes(axis)
         bytes_each += table.access.buffer_bytes
         team.run(work_on_parts, min(parts, self.threads(bytes_each)))
-        return total
+        return tree.total
 
 
 class _Mapping(NamedTuple):
@@ -203,6 +214,10 @@ class _Mapping(NamedTuple):
     @property
     def work_per_value(self) -> float:
         return self.rule.work_per_value
+
+    @property
+    def threads(self) -> int | None:
+        return getattr(self.rule, "threads", None)
 
     def zeros(self) -> list[Array]:
         return []

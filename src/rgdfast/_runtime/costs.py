@@ -15,10 +15,11 @@ WORK_TO_START_A_PART = 5e6
 WORK_TO_MERGE_A_BYTE = 30
 MOST_PARTS = 256
 TRIANGLE_SAVING = 3  # half of the bytes, in compiled loops
-LARGE_GRAM = 1500  # columns, from which a sum for each thread costs more than sharing tiles
-LEAST_SHARED_GRAM = 256
-SHORT_GRAM = 1e9  # work, below which the pool's quick start counts for most
-CALLS_IN_ONE = 16  # for work that the core shares out, and interrupts, by itself
+WORK_PER_SHARED_CALL = (
+    8e10  # between two moves of the bar, where the core looks at Ctrl-C by itself
+)
+SERIAL_SHARE = 1 / 32  # of a pass, that one thread may spend reading for all
+MOST_LANE_BYTES = 64 << 20  # of the core's sums for several groups of dense rows
 WORTH_THREADS = 1.6e7  # less is finished before another thread has woken
 THREADED_FROM = (
     (64, 1 / 2),
@@ -31,6 +32,7 @@ SERIAL = 2  # what work on one thread counts for
 
 # Reading: for each byte of a file, and then for each value.
 WORK_TO_READ_A_BYTE = 40  # from a fast disk
+WORK_TO_COPY_A_BYTE = 5
 WORK_TO_DECODE_A_BYTE = 150
 WORK_TO_LOAD = 20  # into a tile
 WORK_TO_TRANSFORM = 40  # sum, choose, scale or clip; three times that for a sparse value
@@ -50,7 +52,7 @@ WORK_OF_A_LANCZOS_STEP = 5e6
 WORK_OF_A_CORRECTION = 8e7
 
 
-def count_parts(work: float, sums_bytes: int, is_triangle: bool = False) -> int:
+def count_parts(work: float, sums_bytes: int, is_triangle: bool, memory: float) -> int:
     """A power of two, from the work alone, so that sums are merged alike on every machine."""
     merging = WORK_TO_MERGE_A_BYTE * sums_bytes / (TRIANGLE_SAVING if is_triangle else 1)
     affordable = work / (WORK_TO_START_A_PART + merging)
@@ -58,7 +60,16 @@ def count_parts(work: float, sums_bytes: int, is_triangle: bool = False) -> int:
         return 1
     # Parts cost up to 4% of a long pass. A short one pays more, so that it too can use several cores.
     wanted = max(affordable / 25, math.sqrt(affordable) / 4, 2)
-    return min(2 ** int(math.log2(wanted)), MOST_PARTS)
+    levels_that_fit = max(
+        1, memory / 4 / (sums_bytes + 1)
+    )  # a sum may wait on each level of the tree
+    return min(2 ** int(min(math.log2(wanted), levels_that_fit)), MOST_PARTS)
+
+
+def bytes_for_a_thread(access: Access, sums_bytes: int, tile_bytes: int) -> int:
+    """At most, in a pass that the core shares out."""
+    lanes = 2 * sums_bytes
+    return tile_bytes + (lanes if access.is_sparse else min(lanes, MOST_LANE_BYTES // 2))
 
 
 def runs_along(access: Access, axis: int) -> bool:
@@ -122,14 +133,6 @@ def gram_work(
     if arithmetic == "floats":
         return products * words + WORK_TO_LOAD + reading
     return products / _core.speedup(arithmetic) + 1.5 * WORK_TO_LOAD * words + reading
-
-
-def shares_gram(size: int, access: Access, work: float) -> bool:
-    """Whether threads add to one Gram matrix, and not to one each. Only one of them then reads."""
-    is_dense = not (access.is_sparse or access.is_remote)
-    is_short = size >= LEAST_SHARED_GRAM and work * access.stored < SHORT_GRAM
-    is_worth_it = (is_short or size >= LARGE_GRAM) and 32 * access.read_work <= work
-    return is_dense and is_worth_it and _core.shares_gram()
 
 
 def gram_bytes(size: int) -> int:

@@ -49,7 +49,7 @@ def test_moments_products_and_gram_matrices(shape, transposed, weighted, precisi
     rows.gram(gram := np.zeros((size, size)))
     assert_close(np.tril(gram[:width, :width]), np.tril(Y.T @ Y))
     for arithmetic, share in ("shorts", 1e-3), ("bytes", 1e-2):
-        rows.rounded_gram(arithmetic, gram := np.zeros((size, size)), np.zeros((width, 2)))
+        rows.rounded_gram(arithmetic, gram := np.zeros((size, size)), *np.zeros((2, width)))
         assert_close(np.tril(gram[:width, :width]), np.tril(Y.T @ Y), share)
 
 

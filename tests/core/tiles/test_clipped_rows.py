@@ -57,4 +57,4 @@ def test_a_missing_code_does_not_lengthen_a_sparse_row():
 def test_clipped_rows_are_never_rounded_in_common_steps():
     rows = _core.DenseRows(gaussian(10, 16), clipping("f4"))
     with pytest.raises(ValueError, match="clipped rows cannot be rounded"):
-        rows.rounded_gram("shorts", np.zeros((16, 16)), np.zeros((16, 2)))
+        rows.rounded_gram("shorts", np.zeros((16, 16)), *np.zeros((2, 16)))

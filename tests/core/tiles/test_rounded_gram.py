@@ -27,7 +27,7 @@ def rounded_gram(X, step_squares, arithmetic="shorts"):
     gram = np.zeros((_core.padded(size),) * 2)
     for first in range(0, len(X), 8192):
         _core.DenseRows(X[first : first + 8192], PLAIN, first).rounded_gram(
-            arithmetic, gram, step_squares
+            arithmetic, gram, *step_squares
         )
     _core.mirror_lower(gram)
     return gram[:size, :size]
@@ -37,12 +37,12 @@ def rounded_gram(X, step_squares, arithmetic="shorts"):
 def test_the_largest_steps_bound_the_error_of_a_burst(start):
     X = gaussian(40_000, SIZE).astype("f4")
     X[start : start + 400] *= 1000
-    steps, exact = np.zeros((SIZE, 2)), X.T.astype(float) @ X
+    steps, exact = np.zeros((2, SIZE)), X.T.astype(float) @ X
     errors = rounded_gram(X, steps) - exact
     # E = Z'N + N'Z, and the variance of (Z'N)_ij is at most |Z_i|^2 max step_j^2 / 4.
-    largest = np.sqrt(np.outer(exact.diagonal(), steps[:, 1] / 4))
+    largest = np.sqrt(np.outer(exact.diagonal(), steps[1] / 4))
     assert 0.1 < np.sqrt(np.mean((errors / (largest + largest.T)) ** 2)) < 1
-    average = np.sqrt(np.outer(exact.diagonal(), steps[:, 0] / len(X) / 4))
+    average = np.sqrt(np.outer(exact.diagonal(), steps[0] / len(X) / 4))
     assert np.sqrt(np.mean((errors / (average + average.T)) ** 2)) > 2
 
 
@@ -61,9 +61,9 @@ def extreme_columns(rows):
 def test_bytes_give_the_exact_gram_matrix_of_the_rounded_values(rows, scale, dtype, monkeypatch):
     monkeypatch.setattr(PLAIN, "precision", np.dtype(dtype))
     X = (extreme_columns(rows) * scale).astype(dtype)
-    squares = np.zeros((X.shape[1], 2))
+    squares = np.zeros((2, X.shape[1]))
     gram = rounded_gram(X, squares, "bytes")
-    steps = np.sqrt(squares[:, 1])  # of the only tile
+    steps = np.sqrt(squares[1])  # of the only tile
     inverses = 1 / steps.astype(dtype)
     integers = np.rint(X.astype(np.longdouble) * inverses).astype(float)
     is_clear = (np.abs(np.abs(X / steps - integers) - 0.5) > 1e-4).all(axis=0)  # of ties
@@ -74,17 +74,17 @@ def test_bytes_give_the_exact_gram_matrix_of_the_rounded_values(rows, scale, dty
 
 def test_bytes_do_not_overflow_in_whole_tiles():
     X = extreme_columns(2500).astype("f4")
-    squares, exact = np.zeros((X.shape[1], 2)), X.T.astype(float) @ X
+    squares, exact = np.zeros((2, X.shape[1])), X.T.astype(float) @ X
     errors = rounded_gram(X, squares, "bytes") - exact
     # No value moves by more than half a step, and zeros do not move.
-    moves = (X != 0) * np.sqrt(squares[:, 1]) / 2
+    moves = (X != 0) * np.sqrt(squares[1]) / 2
     bound = np.abs(X).T @ moves + moves.T @ np.abs(X) + moves.T @ moves
     assert (np.abs(errors) <= bound).all()
 
 
 def test_eight_bit_integers_are_exact_at_their_limits():
     X = np.clip(128 * extreme_columns(2500), -128, 127).astype("i1")
-    gram = rounded_gram(X, np.zeros((X.shape[1], 2)), "integers")
+    gram = rounded_gram(X, np.zeros((2, X.shape[1])), "integers")
     np.testing.assert_array_equal(gram, X.T.astype(float) @ X)
 
 
@@ -92,28 +92,7 @@ def test_the_stated_coarseness_covers_the_error_of_bytes():
     X = gaussian(8192, SIZE).astype("f4")
     exact = X.T.astype(float) @ X
     shorts, bytes_ = (
-        np.linalg.norm(rounded_gram(X, np.zeros((SIZE, 2)), arithmetic) - exact)
+        np.linalg.norm(rounded_gram(X, np.zeros((2, SIZE)), arithmetic) - exact)
         for arithmetic in ("shorts", "bytes")
     )
     assert 0.4 < bytes_ / shorts / _core.coarseness("bytes") < 1
-
-
-@pytest.mark.usefixtures("each_instruction_set")
-@pytest.mark.parametrize("arithmetic", ["floats", "shorts", "bytes"])
-@pytest.mark.parametrize("shape", [(3300, 250), (700, 833)])
-def test_threads_that_share_a_gram_matrix_change_no_bit(arithmetic, shape):
-    X, size = np.random.default_rng(0).standard_normal(shape, "f4"), shape[1]
-
-    def summed(threads):
-        gram, steps = np.zeros((_core.padded(size),) * 2), np.zeros((size, 2))
-        rows, moments = _core.DenseRows(X, PLAIN), np.zeros((size, 4))
-        if arithmetic == "floats":
-            rows.gram(gram, moments, threads)
-        else:
-            rows.rounded_gram(arithmetic, gram, steps, moments, threads)
-        return np.hstack([np.tril(gram[:size, :size]), moments, steps])
-
-    alone = summed(1)
-    np.testing.assert_array_equal([summed(2), summed(7)], [alone, alone])
-    error = np.abs(alone[:, :size] - np.tril(X.T.astype(float) @ X)).max() / len(X)
-    assert error < {"floats": 1e-6, "shorts": 1e-4, "bytes": 2e-2}[arithmetic]
