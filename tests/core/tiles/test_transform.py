@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rgdfast import _core
-from rgdfast._prepare.transforms import LOG_ROUNDINGS
+from rgdfast._prepare.sweep import LOG_ROUNDINGS
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
