@@ -121,7 +121,7 @@ cdef class Summation:
 
     cdef void take_step(self) noexcept nogil:
         """The next `stride` tiles of each group in this round."""
-        cdef Index lane, start, stop
+        cdef Index lane, start
         cdef bint is_last = True
         if not self.by_cells:
             run_parts(add_tiles, <void *>self, self.lanes, self.threads)
@@ -131,8 +131,8 @@ cdef class Summation:
             run_parts(add_cells, <void *>self, self.lanes * self.runs_of_cells(), self.threads)
         self.first_tile += self.stride
         for lane in range(self.lanes):
-            start, stop = self.group_start(self.first_group + lane), self.group_start(self.first_group + lane + 1)
-            is_last &= start + self.first_tile * self.height >= stop
+            start = self.group_start(self.first_group + lane) + self.first_tile * self.height
+            is_last &= start >= self.group_start(self.first_group + lane + 1)
         if is_last:
             run_parts(merge_part, <void *>self, self.merged_parts, self.threads)
             self.first_group, self.first_tile = self.first_group + self.lanes, 0

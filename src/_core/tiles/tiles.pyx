@@ -336,7 +336,8 @@ cdef class DenseRows(Rows):
         if self.recipe.radius:
             raise ValueError("clipped rows cannot be rounded, since one row would set the others' steps")
         cdef DenseGram summation = DenseGram()
-        summation.start(self, arithmetic_named(arithmetic), gram, moments, (step_squares, peak_squares), threads)
+        steps = step_squares, peak_squares
+        summation.start(self, arithmetic_named(arithmetic), gram, moments, steps, threads)
         summation.run()
 
     def load_into(self, out):
