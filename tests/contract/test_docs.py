@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import xarray
 from genotypes import genotypes, write_bed
 from oracle import counts, decaying
 from storages import FILES
@@ -35,6 +36,10 @@ def write_the_recipes_files(folder):
         ids = range(100 * number, 100 * number + 100)
         write_bed(folder / f"chr{number}.bed", genotypes(40, 100, seed=number), ids)
     write_bed(folder / "cohort.bed", genotypes(9, 150, missing=0.1), range(270, 120, -1))
+    sst = decaying(24, 48).reshape(24, 6, 8) + 15
+    sst[:, 0, :3] = np.nan  # land
+    field = xarray.DataArray(sst, {"lat": np.linspace(-50, 50, 6)}, ("time", "lat", "lon"), "sst")
+    field.to_netcdf(folder / "sst.nc")
 
 
 @pytest.mark.filterwarnings(

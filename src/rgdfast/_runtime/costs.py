@@ -1,4 +1,4 @@
-"""The whole cost model. Work is counted in float32 multiply-adds: a core does about 1e11 a second.
+"""The cost model. Work is counted in float32 multiply-adds: a core does about 1e11 a second.
 
 `python -m bench.studies.costs` measures the constants that it can, and prints them beside these.
 """
@@ -263,65 +263,3 @@ def davidson_step_work(size: int, product: float, k: int) -> float:
 def products_to_converge(depth: float, k: int) -> float:
     """At an end of a graph's spectrum, gaps are about 1 / depth^2. Lanczos needs their inverse root."""
     return 60 + 8 * k + 8 * depth
-
-
-# Many problems at once.
-WORK_OF_A_FIT = 5e7  # the time that PCA's own overheads take
-MOST_COMPILED_WORK = 2e9  # in one problem; beyond it, PCA's routes and threads pay
-FEWEST_WARM_STEPS = 16  # beyond two for each component; hardly any window converges in fewer
-MOST_WARM_STEPS = 200  # likewise beyond them
-FEWEST_TO_SHARE = 3  # windows in a run; the products between its rows cost those of two
-MOST_ROWS_PER_COLUMN = (
-    1.5  # beyond them, a product with the window beats one with its rows' products
-)
-
-
-def fit_work(rows: float, size: int) -> float:
-    """A call to PCA."""
-    smaller = min(rows, size)
-    return WORK_OF_A_FIT + rows * size * (smaller / 4 + 50) + 2 * smaller**3
-
-
-def small_problem_work(rows: float, size: int) -> float:
-    """Summing a covariance matrix in a compiled loop, and decomposing it."""
-    return size**2 * (rows / 2 + size + 200) + 1e5
-
-
-def compiled_fit_work(rows: float, size: int, k: int) -> float:
-    """Standardising the rows in float64, and decomposing the smaller Gram matrix."""
-    smaller = max(1, int(min(rows, size)))
-    return rows * size * (smaller + 3 * WORK_TO_LOAD) + lapack_work(smaller, k) + 1e5
-
-
-def compiled_fit_bytes(rows: int, size: int) -> int:
-    return 16 * (rows + 16) * (size + 16)
-
-
-def suits_compiled_fit(rows: int, size: int, k: int, is_usual: bool) -> bool:
-    """PCA takes extra passes for gaps and weights, and cannot start from a neighbour's answer."""
-    rival = fit_work(rows, size) * (1 if is_usual else 4)
-    return compiled_fit_work(rows, size, k) < min(rival, MOST_COMPILED_WORK)
-
-
-def row_products_bytes(rows: int, size: int) -> int:
-    return 20 * (rows + 24) * (rows + size)
-
-
-def suits_row_products(rows: int, size: int, k: int, run: int) -> bool:
-    """Whether a `run` of windows should share the products between their rows."""
-    iterates = warm_steps(lapack_work(rows, k), rows, rows, k) > 0
-    is_wide = rows <= (MOST_ROWS_PER_COLUMN if iterates else 1) * size
-    heaviest = max(lapack_work(rows, k), rows * rows * size / 4)
-    return is_wide and run >= FEWEST_TO_SHARE and heaviest < MOST_COMPILED_WORK
-
-
-def running_sums_work(size: int) -> float:
-    """Adding a row, and the marks of its gaps."""
-    return size * (4 * size + 300)
-
-
-def warm_steps(direct_work: float, depth: float, size: int, k: int) -> int:
-    """The Lanczos steps that cost as much as a direct solution, if a product costs depth x size."""
-    step = size * (2 * depth + 400) + 2e4
-    steps = min(int(direct_work / step), size // 2, 2 * k + MOST_WARM_STEPS)
-    return steps if steps >= 2 * k + FEWEST_WARM_STEPS else 0

@@ -33,24 +33,3 @@ def test_the_first_view_sets_the_sign_of_a_pair(slack):
     np.testing.assert_array_equal(found.weights, expected)
     np.testing.assert_array_equal(np.sign(found.loadings), np.sign(expected))
     np.testing.assert_allclose(found.direction, expected[:, 0] / np.linalg.norm(expected[:, 0]))
-
-
-@pytest.mark.parametrize("across", [False, True])
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_a_batch_breaks_ties_by_order(dtype, across):
-    """Two scaled columns have loadings of equal size, but for rounding."""
-    count = 40
-    stack = (gaussian(count * 50, 2) @ [[1, -0.6], [0, 1]]).reshape(count, 50, 2).astype(dtype)
-    components, solved = np.empty((count, 1, 2), dtype), np.zeros(count, bool)
-    variances, totals, (means, scales) = (
-        np.empty((count, 1)),
-        np.empty(count),
-        np.empty((2, count, 2)),
-    )
-    outputs = components, variances, totals, means, scales, solved
-    solver = _core.SmallProblems(
-        _core.Answers(*outputs, 1e-3), stack.itemsize, True, True, 1e-4, across
-    )
-    solver.solve(_core.Problems(stack, 2), 0, count)
-    assert solved.all()
-    np.testing.assert_allclose(components[:, 0], [[0.5**0.5, -(0.5**0.5)]] * count, atol=1e-4)

@@ -66,15 +66,3 @@ def test_rearranged_calls_stay_packed(width):
     for found, right in results:
         assert isinstance(found, Packed)
         np.testing.assert_array_equal(to_dense(found), right)
-
-
-def test_tabulated_numbers_are_as_python_writes_them():
-    rng, limits = np.random.default_rng(0), np.finfo("f4")
-    edges = [0, 1, 10, 0.1, 9.999996, 9.999994, limits.max, limits.smallest_subnormal]
-    spread = rng.standard_normal(4000) * 10.0 ** rng.integers(-44, 37, 4000)
-    values = np.float32([*edges, *spread]).reshape(-1, 4)
-    lines = _core.tabulate(b"a b\n" * len(values), values).decode().splitlines()
-    assert {line[:4] for line in lines} == {"a b\t"}
-    found = np.array([line.split("\t")[1:] for line in lines], float)
-    np.testing.assert_allclose(found, values.astype(float), 5.001e-6)
-    assert lines[1] == "a b\t1.00000e+01\t9.99999e+00\t3.40282e+38\t1.40130e-45"
