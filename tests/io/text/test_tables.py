@@ -214,6 +214,11 @@ def test_a_first_row_with_only_its_label_is_kept(tmp_path):
     assert read("n,a,b,c\nr1,,,\nr2,1,2.5,3\nr3,4,1,2\n", tmp_path).shape == (3, 3)
 
 
+def test_a_row_with_only_a_label_like_a_comment_is_kept(tmp_path):
+    table = read("n,a,b\n#1,1,2.5\n#2,,\n# a note,,\n#3,4,1\n", tmp_path)
+    assert list(table.row_labels().values) == ["#1", "#2", "#3"]
+
+
 @pytest.mark.parametrize("header", ["", "name\ta\tb\tc\n", "full name\ta\tb\tc\n"])
 def test_a_label_that_ends_in_a_number_is_not_split_between_tabs(header, tmp_path):
     labels = [f"Patient {number}" for number in (17, 4, 230, 58)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -13,7 +14,7 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
 from rgdfast._io.text.columns import CELLS_JUDGED, numbers_among_marks
 from rgdfast._io.text.layout import Layout, is_remark
-from rgdfast._io.text.numbers import Notation, count_numbers, decimal_mark
+from rgdfast._io.text.numbers import Notation, count_numbers, decimal_mark, is_number
 from rgdfast._io.text.separators import is_comment
 from rgdfast._io.text.stream import SPACES, Piece, Row, as_lines, refuse_swallowed_rows, rows_of
 
@@ -149,7 +150,8 @@ class Body:
 
     def _check_quotes(self, piece: Piece) -> None:
         if b'"' in piece.text:
-            refuse_swallowed_rows(piece, self._layout.sep, self._looks_like_a_row)
+            layout = self._layout
+            refuse_swallowed_rows(piece, layout.sep, layout.width, self._looks_like_a_row)
 
     def _without_codes(self, values: Array) -> tuple[Array, Totals]:
         if self._codes:
@@ -161,8 +163,7 @@ class Body:
         if len(cells) < self._layout.width:
             return False
         own = (cells[j].strip(' "') for j in self._layout.numeric)
-        present = [cell for cell in own if cell not in self._absent]
-        return count_numbers(present) == len(present)
+        return all(cell in self._absent or is_number(cell) for cell in own)
 
     # In Python, which reads what people write, and says where it cannot.
 
@@ -221,7 +222,14 @@ class Body:
         if not fits:
             return is_prose or is_remark(cells)
         could_be_a_label = 0 not in self._layout.numeric and not is_prose
-        return not any(cells[1:]) or not (could_be_a_label or count_numbers(cells[1:]))
+        if any(cells[1:]):
+            return not (could_be_a_label or count_numbers(cells[1:]))
+        # A spreadsheet pads a comment with empty cells. But a row may have only its label.
+        return not (could_be_a_label and self._has_labels_like_comments)
+
+    @functools.cached_property
+    def _has_labels_like_comments(self) -> bool:
+        return any(is_comment(row.cells) and not is_remark(row.cells) for row in self._layout.rows)
 
     def _notation(self, column: int) -> Notation:
         sign = self._columns.signs.get(column, "")

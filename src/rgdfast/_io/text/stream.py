@@ -4,6 +4,7 @@ import codecs
 import functools
 import importlib.util
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
@@ -135,12 +136,20 @@ def _end_of_rows(text: bytes, sep: str) -> int:
     return whole_rows.end() if whole_rows else 0
 
 
-def refuse_swallowed_rows(piece: Piece, sep: str, is_row: Callable[[list[str]], bool]) -> None:
+def refuse_swallowed_rows(
+    piece: Piece, sep: str, width: int, is_row: Callable[[list[str]], bool]
+) -> None:
     """A cell in quotes may span lines, but not two that are each a row of the table."""
-    text, splitter = piece.text, None if sep == SPACES else sep
-    within = b"[^\\s" + re.escape(sep.encode()) + b"]"
-    for cell in re.finditer(b'"(?<!' + within + b'")(?:[^"]++|"")*+"?', text):
-        if b"\n" not in cell[0]:
+    text, splitter, separator = piece.text, None if sep == SPACES else sep, sep.encode()
+    within = b"[^\\s" + re.escape(separator) + b"]"
+    quoted = re.compile(b'"(?<!' + within + b'")[^"]*+(?:""[^"]*+)*+"?')
+    # From one row's cell to the same cell of the next, there are this many separators.
+    fewest = 0 if sep == SPACES else width - 1
+    counts = map(bytes.count, quoted.findall(text), itertools.repeat(separator))
+    if max(counts, default=0) < fewest:
+        return
+    for cell in quoted.finditer(text):
+        if b"\n" not in cell[0] or cell[0].count(separator) < fewest:
             continue
         start, stop = text.rfind(b"\n", 0, cell.start()) + 1, text.find(b"\n", cell.end() - 1)
         lines = text[start:stop].decode().split("\n")
