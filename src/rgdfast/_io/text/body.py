@@ -1,71 +1,24 @@
-"""From pieces of a text table to numbers. Arrow's reader takes those that are regular."""
-
-from __future__ import annotations
+"""From pieces of a text table to rows. Each is held to what was decided from the head."""
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
-from rgdfast._io.text.columns import CELLS_JUDGED, numbers_among_marks
+from rgdfast._io.text.arrow_reader import ArrowReader
+from rgdfast._io.text.columns import numbers_among_marks
 from rgdfast._io.text.layout import Layout, is_remark
 from rgdfast._io.text.numbers import Notation, count_numbers, decimal_mark, is_number
+from rgdfast._io.text.rows import Columns, Rows, Texts, Totals
 from rgdfast._io.text.separators import is_comment
-from rgdfast._io.text.stream import SPACES, Piece, Row, as_lines, refuse_swallowed_rows, rows_of
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-Texts: TypeAlias = "list[str] | pa.ChunkedArray"  # the cells of a column
+from rgdfast._io.text.stream import Piece, Row, as_lines, refuse_swallowed_rows, rows_of
 
 WORTH_ARROW = 200_000  # bytes of text that Python reads in less time than Arrow takes to import
-# read_csv starts a thread on each call. open_csv borrows one, but from a pool that may be small.
-WORTH_A_THREAD = 250_000  # bytes
-# Arrow holds this much for each column, and more for each mark of an absent cell that it knows.
-ARROW_COLUMN_BYTES, ARROW_MARK_BYTES = 4500, 600
-NO_MARK = "\x01"  # as Arrow's decimal point, it lets only whole numbers through
 LONGEST_SHOWN = 40  # characters of a cell, in a message
 SHORT_NAME = 2  # digits; whole numbers no longer than this may well recur as a row of counts
-
-
-class Columns(NamedTuple):
-    """What to read, and how."""
-
-    numbers: Sequence[int] = ()
-    texts: Sequence[int] = ()
-    mark: str | None = "."  # of decimals; None if the head has no fractions to show it
-    signs: Mapping[int, str] = {}  # the columns whose numbers are not plain, with any sign on them
-    watched: Sequence[int] = ()  # left out for a word or two, which may only stand for gaps
-    gaps: frozenset[str] = frozenset()  # the marks of absent cells that the head has
-
-
-class Totals(NamedTuple):
-    """Of each column's values that are present."""
-
-    sums: Array
-    counts: Array
-
-    @classmethod
-    def of(cls, values: Array) -> Totals:
-        with np.errstate(all="ignore"):
-            sums, counts = values.sum(axis=0), np.full(values.shape[1], len(values))
-            if np.isnan(sums).any():
-                is_present = ~np.isnan(values)
-                sums, counts = values.sum(axis=0, where=is_present), is_present.sum(axis=0)
-        return cls(sums, counts)
-
-
-class Rows(NamedTuple):
-    values: Array
-    totals: Totals
-    texts: list[Texts]
-    line_of: Callable[[int], int]  # a row's line in the file
-    skipped_line: int | None = None  # the first row of empty cells that was left out
 
 
 class LateMark(Exception):
@@ -92,16 +45,12 @@ class Interruption(Exception):
         )
 
 
-def as_list(texts: Texts) -> list[str]:
-    return texts if isinstance(texts, list) else [text.strip() for text in texts.to_pylist()]
-
-
 def _shown(text: str) -> str:
     return text if len(text) <= LONGEST_SHOWN else text[:LONGEST_SHOWN] + "..."
 
 
 class Body:
-    """Reads pieces, and holds each to what was decided from the head."""
+    """Arrow reads the pieces that are regular, and Python the others."""
 
     bytes_read = 0  # by this process, so that many small files are worth Arrow too
 
@@ -109,20 +58,13 @@ class Body:
         self._layout, self._columns = layout, columns
         self._absent = options.absent_cells
         self._keeps_empty_rows = options.keeps_every_row
-        self._cells = len(layout.rows[-1].cells) if layout.rows else layout.width
         # A mark like -999 stands for -999.0 too.
         notation = Notation(columns.mark or ".", absent=frozenset())
         codes = map(notation.value, options.missing_marks)
         self._codes = [code for code in codes if code is not None]
         self._heading = self._heading_values(notation)
-        # Arrow builds a table of marks for every column, so at first it gets only the head's.
-        self._marks = columns.gaps | {""}
-        self._arrow_room = options.memory / 2
-        fitting = int(self._arrow_room / self._arrow_bytes(self._absent))
-        self.threads = max(1, min(options.threads, fitting))
-
-    def _arrow_bytes(self, marks: frozenset[str]) -> int:
-        return self._cells * (ARROW_COLUMN_BYTES + ARROW_MARK_BYTES * len(marks))
+        self._arrow = ArrowReader(layout, columns, options)
+        self.threads = self._arrow.threads
 
     def _heading_values(self, notation: Notation) -> list[float] | None:
         """Headings that are numbers would pass for a row, if they came again."""
@@ -165,9 +107,18 @@ class Body:
         own = (cells[j].strip(' "') for j in self._layout.numeric)
         return all(cell in self._absent or is_number(cell) for cell in own)
 
-    # In Python, which reads what people write, and says where it cannot.
+    def _by_arrow(self, piece: Piece) -> Rows | None:
+        if (found := self._arrow.read(piece.text)) is None or self._heading_rows(found[0]):
+            return None
+        values, texts = found
+
+        def line_of(row: int) -> int:
+            return next(itertools.islice(rows_of(piece, self._layout.sep), row, None)).line
+
+        return Rows(*self._without_codes(values), texts, line_of)
 
     def _cell_by_cell(self, piece: Piece) -> Rows:
+        """Reads what people write, and says where it cannot."""
         rows: list[Row] = []
         skipped_line = None
         for row in rows_of(piece, self._layout.sep):
@@ -183,7 +134,7 @@ class Body:
                 raise LateMark(mark)
         values = np.empty((len(rows), len(numbers)))
         for place, j in enumerate(numbers):
-            if (column := self._notation(j).values(cells[j])) is None:
+            if (column := self._columns.notation(j, self._absent).values(cells[j])) is None:
                 raise self._not_a_number(rows, j)
             values[:, place] = column
         if repeats := self._heading_rows(values):
@@ -231,10 +182,6 @@ class Body:
     def _has_labels_like_comments(self) -> bool:
         return any(is_comment(row.cells) and not is_remark(row.cells) for row in self._layout.rows)
 
-    def _notation(self, column: int) -> Notation:
-        sign = self._columns.signs.get(column, "")
-        return Notation(self._columns.mark or ".", sign, self._absent)
-
     def _heading_rows(self, values: Array) -> list[int]:
         """Those that repeat the header."""
         if self._heading is None:
@@ -243,8 +190,8 @@ class Body:
         return places[(values[places] == self._heading).all(axis=1)].tolist()
 
     def _not_a_number(self, rows: list[Row], column: int) -> Exception:
-        readings = [self._notation(column).value(row.cells[column]) for row in rows]
-        place = readings.index(None)
+        notation = self._columns.notation(column, self._absent)
+        place = [notation.value(row.cells[column]) for row in rows].index(None)
         row, name = rows[place], self._layout.name(column)
         own = [row.cells[j] for j in self._layout.numeric]
         # Headings differ from each other, where marks like ND repeat.
@@ -272,101 +219,3 @@ class Body:
             Wording(hint, missing_marks=..., exclude=...),
             "ambiguous",
         )
-
-    # By Arrow, which gives up at whatever Python has to look at.
-
-    def _by_arrow(self, piece: Piece) -> Rows | None:
-        sep, columns = self._layout.sep, self._columns
-        text = _single_spaced(piece.text) if sep == SPACES else piece.text
-        if not text:
-            return None
-        if sep.encode() + b' "' in text[: text.find(b"\n")]:  # after a space, Arrow keeps quotes
-            return None
-        marks = self._marks
-        table = self._parsed(text, marks)
-        if table is None and marks != self._absent:
-            table = self._parsed(text, self._absent)
-            if table is not None:
-                self._marks = self._absent
-        if table is None or not table.num_rows or (values := self._values(table)) is None:
-            return None
-        without_first = values[np.isnan(values[:, :1]).any(axis=1)]
-        if np.isnan(without_first).all(axis=1).any() and self._has_rows_to_drop(text):
-            return None
-        if self._heading_rows(values):
-            return None
-        for j in columns.watched:
-            distinct = table[str(j)].chunk(0).dictionary[:CELLS_JUDGED]
-            if numbers_among_marks(as_list(distinct), self._absent):
-                return None
-
-        def line_of(row: int) -> int:
-            return next(itertools.islice(rows_of(piece, sep), row, None)).line
-
-        return Rows(*self._without_codes(values), [table[str(j)] for j in columns.texts], line_of)
-
-    def _parsed(self, text: bytes, marks: frozenset[str]) -> pa.Table | None:
-        """Its columns of plain numbers come first."""
-        if self._arrow_bytes(marks) > self._arrow_room:
-            return None
-        import pyarrow as pa
-        from pyarrow import csv
-
-        layout, columns = self._layout, self._columns
-        names, real = list(map(str, range(self._cells))), pa.float64()
-        kinds = {names[j]: real for j in columns.numbers if j not in columns.signs}
-        kinds |= {names[j]: pa.string() for j in [*columns.signs, *columns.texts]}
-        kinds |= {names[j]: pa.dictionary(pa.int32(), pa.string()) for j in columns.watched}
-        kinds |= {name: pa.null() for name in names[layout.width :]}
-        conversion = csv.ConvertOptions(
-            check_utf8=False,
-            column_types=kinds,
-            include_columns=list(kinds),
-            null_values=[space + mark for mark in marks for space in ("", " ")],
-            # Between semicolons, even a point may mark thousands.
-            decimal_point=columns.mark or (NO_MARK if layout.sep == ";" else "."),
-        )
-        parsing = csv.ParseOptions(delimiter=layout.sep, newlines_in_values=True)
-        reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
-        try:
-            if len(text) < WORTH_A_THREAD:
-                return csv.open_csv(pa.BufferReader(text), reading, parsing, conversion).read_all()
-            return csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
-        except pa.ArrowInvalid:
-            return None
-
-    def _values(self, table: pa.Table) -> Array | None:
-        numbers, signs = self._columns.numbers, self._columns.signs
-        plain = [place for place, j in enumerate(numbers) if j not in signs]
-        plain_values = np.empty((table.num_rows, 0))
-        if plain:
-            (batch,) = table.select(range(len(plain))).combine_chunks().to_batches()
-            plain_values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        if not signs:
-            return plain_values
-        values = np.empty((table.num_rows, len(numbers)))
-        values[:, plain] = plain_values
-        for place, j in enumerate(numbers):
-            if j not in signs:
-                continue
-            cells = as_list(table[str(j)])
-            is_first_mark = self._columns.mark is None and not set(".,").isdisjoint("".join(cells))
-            if is_first_mark or (column := self._notation(j).values(cells)) is None:
-                return None
-            values[:, place] = column
-        return values
-
-    def _has_rows_to_drop(self, text: bytes) -> bool:
-        """Lines of separators alone, or comments that a spreadsheet has padded with them."""
-        filler = self._layout.sep.encode() + b' "'
-        lines = (line for line in text.split(b"\n") if line)
-        return any(line.startswith((b"#", b'"#')) or not line.strip(filler) for line in lines)
-
-
-def _single_spaced(text: bytes) -> bytes | None:
-    """None if spaces between quotes might be lost."""
-    if not text.startswith(b" ") and not any(run in text for run in (b"  ", b"\t", b"\n ", b" \n")):
-        return text
-    if b'"' in text:
-        return None
-    return b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))

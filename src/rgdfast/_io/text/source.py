@@ -8,8 +8,9 @@ from typing import IO
 
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
-from rgdfast._io.text.body import Body, Interruption, Rows
+from rgdfast._io.text.body import Body, Interruption
 from rgdfast._io.text.layout import layout_of
+from rgdfast._io.text.rows import Rows
 from rgdfast._io.text.separators import SEPARATORS, head_of, separator_of
 from rgdfast._io.text.stream import (
     COPIES_OF_A_PIECE,

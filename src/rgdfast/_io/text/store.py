@@ -13,7 +13,7 @@ from rgdfast._errors import temporary_space
 from rgdfast._io.arrays.numpy_files import open_npy
 from rgdfast._io.paths import Scratch
 from rgdfast._io.request import Files
-from rgdfast._io.text.body import Texts, as_list
+from rgdfast._io.text.rows import Texts, as_list
 
 VALUES, LABELS = "values.npy", "labels"  # the temporary files
 BYTES_OF_A_STRING = 64  # in Python, beside its characters

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._io.text.body import Rows, Totals, as_list
+from rgdfast._io.text.rows import Rows, Totals, as_list
 
 END_ROWS = 8  # the most that pandas' describe() or a spreadsheet adds
 FEWEST_OTHERS = 3

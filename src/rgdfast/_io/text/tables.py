@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import numbers_the_rows
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
-from rgdfast._io.text.body import Body, Columns, LateMark, Rows, as_list
+from rgdfast._io.text.body import Body, LateMark
 from rgdfast._io.text.columns import CELLS_JUDGED, MOST_MARKS, asked_for, index_refusal, is_data
 from rgdfast._io.text.layout import NO_NUMBERS, Layout, present_cells
 from rgdfast._io.text.number_headings import may_be_headings
 from rgdfast._io.text.numbers import common_sign, decimal_mark, is_plain
+from rgdfast._io.text.rows import Columns, Rows, as_list
 from rgdfast._io.text.source import Source
 from rgdfast._io.text.store import Store
 from rgdfast._io.text.summaries import Ends
@@ -34,12 +36,21 @@ def open_text(path: str, options: Files, wanted: Array | None) -> Table:
         return read_text(source, options, wanted)
 
 
-def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
+class _Choice(NamedTuple):
+    """What becomes of each column."""
+
+    samples: list[Sequence[str]]  # its first cells that are not absent
+    plain: set[int]  # those whose samples are numbers as a program writes them
+    is_guessed: bool  # or else the user or a model named them
+    used: list[int]  # in order, and perhaps more than once
+    left_out: list[int]
+    watched: list[int]
+
+
+def _choose(source: Source, options: Files, wanted: Array | None) -> _Choice:
     layout = source.layout
-    names = layout.names or [str(j + 1) for j in range(layout.width)]
+    names = list(map(layout.name, range(layout.width)))
     samples = present_cells([row.cells for row in layout.rows], layout.width, options.absent_cells)
-    gappy = [j for j, cells in enumerate(samples) if len(cells) < len(layout.rows)]
-    gaps = options.absent_cells.intersection(row.cells[j] for j in gappy for row in layout.rows)
     asked = asked_for(names, layout, options, wanted)
     allowed = [j for j, name in enumerate(names) if name not in options.exclude]
     if asked is None and (layout.rows or layout.numeric):
@@ -48,14 +59,21 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
     used = _data_columns(layout, allowed, samples, plain, options) if asked is None else asked
     if not used:
         raise InputError("it has no columns of numbers", NO_NUMBERS)
-
-    numbers = list(dict.fromkeys(used))
     unused = sorted(set(range(layout.width)) - set(used))
     left_out = [j for j in unused if samples[j] or (layout.names and names[j])]
-    labelling = [j for j in left_out if names[j] == options.label_column][:1]
+    taken_for_text = set(unused).intersection(allowed) - plain if asked is None else set()
+    watched = [j for j in sorted(taken_for_text) if len(set(samples[j])) <= MOST_MARKS]
+    return _Choice(samples, plain, asked is None, used, left_out, watched)
+
+
+def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
+    layout = source.layout
+    samples, plain, is_guessed, used, left_out, watched = _choose(source, options, wanted)
+    numbers = list(dict.fromkeys(used))
+    labelling = [j for j in left_out if layout.name(j) == options.label_column][:1]
     labelling = labelling or [j for j in left_out if samples[j]][:1]
-    guessed = set(unused).intersection(allowed) - plain if asked is None else set()
-    watched = [j for j in sorted(guessed) if len(set(samples[j])) <= MOST_MARKS]
+    gappy = [j for j in numbers if len(samples[j]) != len(layout.rows)]
+    gaps = options.absent_cells.intersection(row.cells[j] for j in gappy for row in layout.rows)
 
     def read_with(mark: str | None) -> tuple[Store, Ends]:
         doubtful = numbers if mark == "," else [j for j in numbers if j not in plain]
@@ -74,14 +92,14 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
         raise shift
     heading = None
     if labelling:
-        heading = names[labelling[0]] if layout.names else ""
+        heading = layout.name(labelling[0]) if layout.names else ""
     table = store.table(heading).described(
-        names=np.array([names[j] for j in numbers], object) if layout.names else None,
-        left_out=tuple(names[j] or f"column {j + 1}" for j in left_out),
+        names=np.array(layout.names, object)[numbers] if layout.names else None,
+        left_out=tuple(layout.name(j) or f"column {j + 1}" for j in left_out),
         shift=shift,
     )
-    if asked is None and used[0] == 0:
-        _refuse_row_numbers(table, names[0], samples[0])
+    if is_guessed and used[0] == 0:
+        _refuse_row_numbers(table, layout.name(0), samples[0])
     if len(numbers) < len(used):
         table = select(table, columns=np.array([numbers.index(j) for j in used]))
     if options.keeps_every_row:
