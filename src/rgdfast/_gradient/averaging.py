@@ -19,10 +19,8 @@ class Segment(NamedTuple):
 
 
 def joined(segments: list[Segment]) -> Segment:
-    first, *rest = segments
-    visited = sum((segment.visited for segment in rest), first.visited)
-    H = sum((segment.H for segment in rest), first.H)
-    return Segment(visited, H, sum(segment.steps for segment in segments))
+    visited, H, steps = zip(*segments, strict=True)
+    return Segment(sum(visited), sum(H), sum(steps))
 
 
 @dataclass

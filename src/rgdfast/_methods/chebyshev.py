@@ -92,11 +92,12 @@ def filtered_pairs(operator: SymmetricMatrix, k: int, run: Run, patience: float)
 
     filtered = Chebyshev(operator, low, high, degree, pairs.vectors)
     rounding = BASIS_ERROR * max(abs(top), abs(low))
-    return drive(_rounds(operator, filtered, k, run, rounding, patience / degree), k, run)
+    rounds = _rounds(operator, filtered, k, run, rounding=rounding, patience=patience / degree)
+    return drive(rounds, k, run)
 
 
 def _rounds(
-    operator: Operator, filtered: Chebyshev, k: int, run: Run, rounding: float, patience: float
+    operator: Operator, filtered: Chebyshev, k: int, run: Run, *, rounding: float, patience: float
 ) -> Iterations:
     """Solves for the polynomial, more tightly each time that the matrix's residuals fall short."""
     context, start, own = operator.context, None, run.aside().reserving(1)

@@ -100,7 +100,7 @@ class _Correction:
             bound = CAUTION * max(float(norms(probed).max()), noise)
 
     def _leading(self, start: Array | None, count: int) -> Estimate:
-        return leading_pairs(self.M, self.k, count, self.run, self.run.tol / 4, start)
+        return leading_pairs(self.M, self.k, count, self.run, self.run.tol / 4, start=start)
 
     def _correct(self, block: Array, probes: Array) -> Array:
         """Makes M exact on new columns. Returns its errors on them, outside the basis."""

@@ -11,6 +11,8 @@ from rgdfast._checks import Array
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
 
+SMALLEST_THREADED = costs.THREADED_FROM[0][0]  # below it, asking costs as much as decomposing
+
 
 class Decomposition:
     """All of a symmetric matrix's eigenvalues, descending, and then as many vectors as are wanted.
@@ -37,7 +39,8 @@ class Decomposition:
 
 def top_pairs(matrix: Array, count: int, context: Context) -> tuple[Array, Array]:
     """The largest eigenvalues and their vectors, by the quicker of our two dense eigensolvers."""
-    if not costs.decomposes_on_threads(len(matrix), count):
+    size = len(matrix)
+    if size < SMALLEST_THREADED or not costs.decomposes_on_threads(size, count):
         return _core.eigh(matrix, count)
     whole = Decomposition(matrix, context)
     return whole.values[:count].copy(), whole.vectors(count)

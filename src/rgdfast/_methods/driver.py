@@ -1,6 +1,5 @@
 """The one place that stops a method, records its progress, and warns."""
 
-import copy
 import math
 import os
 import sys
@@ -87,8 +86,8 @@ class Run:
         return self._derived(_reserved=self._reserved + passes)
 
     def _derived(self, **changes: object) -> Self:
-        other = copy.copy(self)
-        vars(other).update(changes, rng=self.rng)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), rng=self.rng, **changes)
         return other
 
     @property

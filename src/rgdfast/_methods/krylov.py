@@ -116,7 +116,7 @@ def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Estimate, run
 
 
 def leading_pairs(
-    matrix: Array, k: int, count: int, run: Run, tol: float, start: Array | None = None
+    matrix: Array, k: int, count: int, run: Run, tol: float, *, start: Array | None = None
 ) -> Estimate:
     """The top `count` pairs of an explicit matrix. The first k, at least, are accurate to `tol`."""
     operator = ExplicitMatrix(matrix, run.context)

@@ -55,17 +55,18 @@ class Estimate(NamedTuple):
         values, errors, rounding = self.values * unit, self.errors * unit, self.rounding * unit
         return self._replace(values=values, errors=errors, rounding=rounding)
 
-    def _one_by_one(self) -> Iterable[tuple[float, float, float]]:
-        """Each pair's value, error and allowance."""
+    def _as_floats(self) -> tuple[Iterable[float], Iterable[float], Iterable[float]]:
+        """The values' sizes, their errors and their allowances."""
         rounding = self.rounding
         roundings = rounding.tolist() if isinstance(rounding, np.ndarray) else repeat(rounding)
-        return zip(self.values.tolist(), self.errors.tolist(), roundings, strict=False)
+        return map(abs, self.values.tolist()), self.errors.tolist(), roundings
 
     @property
     def residuals(self) -> Array:
         """Each error over its value; or, where that is zero to rounding, the error itself."""
         if len(self.values) <= FEW_PAIRS:
-            return np.array([e / abs(t) if abs(t) > r else e for t, e, r in self._one_by_one()])
+            pairs = zip(*self._as_floats(), strict=False)
+            return np.array([e / t if t > r else e for t, e, r in pairs])
         sizes = np.abs(self.values)
         with np.errstate(all="ignore"):
             return np.where(sizes > self.rounding, self.errors / sizes, self.errors)
@@ -73,8 +74,8 @@ class Estimate(NamedTuple):
     def excess(self, tol: float) -> float:
         """The largest of the errors over what is allowed: tol |t| + rounding."""
         if len(self.values) <= FEW_PAIRS:
-            ratios = [_core.excess(t, e, r, tol) for t, e, r in self._one_by_one()]
-            return math.nan if math.isnan(sum(ratios)) else max(ratios, default=0.0)
+            ratios = list(map(_core.excess, *self._as_floats(), repeat(tol)))
+            return math.nan if math.isnan(sum(ratios)) else max(ratios or [0.0])
         with np.errstate(all="ignore"):
             return float((self.errors / (tol * np.abs(self.values) + self.rounding + TINY)).max())
 

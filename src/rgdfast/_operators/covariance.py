@@ -82,13 +82,12 @@ class DataOperator(Operator):
 
     def passes_to_apply(self) -> int:
         reads = 1 if costs.runs_along(self.table.access, self.transposed) else 2
-        return reads + self._passes_to_measure()
+        return reads + 1 if self.data.columns is None else reads  # one more to measure them
 
     def passes_for_gram(self) -> int:
-        return 0 if self._gram else 1 + self._passes_to_measure()
-
-    def _passes_to_measure(self) -> int:
-        return 1 if self.data.columns is None else 0
+        if self._gram:
+            return 0
+        return 2 if self.data.columns is None else 1
 
     def _sampled(self, axis: int, count: int) -> Table | None:
         """About this many rows or columns, where they are cheap to pick and to prepare."""

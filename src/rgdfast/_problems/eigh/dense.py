@@ -12,7 +12,7 @@ from rgdfast._methods.roots import storage_noise
 from rgdfast._methods.shift_invert import require_rank
 from rgdfast._methods.subspace import rayleigh_ritz
 from rgdfast._methods.verdict import Estimate
-from rgdfast._methods.whitening import whitening
+from rgdfast._methods.whitening import Whitening, whitening
 from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
 from rgdfast._passes.thin import extend_basis, norms
 from rgdfast._rounding import ARITHMETIC, NULL_ERROR, NULL_SLACK
@@ -28,10 +28,11 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
     W, spacing = None, 0.0
     if B is not None:
         stored = max(EPS[B.stored_precision], EPS[pencil.A.stored_precision])
-        W, null, _ = whitening(B.dense(), storage_noise(B))
+        whitened = whitening(B.dense(), storage_noise(B))
+        W, null = whitened.W, whitened.null
         require_rank(k, W.shape[1])
         if null.size:
-            W = _condensed(A, B.dense(), W, null, NULL_SLACK * (ARITHMETIC + stored), run)
+            W = _condensed(A, B.dense(), whitened, NULL_SLACK * (ARITHMETIC + stored), run)
             # A null space that is not just rows of zeros is known only as well as B is stored.
             if null.shape[1] > (B.dense().diagonal() == 0).sum():
                 spacing = stored
@@ -51,8 +52,9 @@ def decomposed_pairs(pencil: MatrixPencil, k: int, run: Run) -> Estimate:
     return pairs
 
 
-def _condensed(A: Array, B: Array, W: Array, null: Array, noise: float, run: Run) -> Array:
+def _condensed(A: Array, B: Array, whitened: Whitening, noise: float, run: Run) -> Array:
     """W, moved along B's null space N until N'A W = 0, as the equations for N demand."""
+    W, null = whitened.W, whitened.null
     # Measured by the entries of A that it meets, or may meet by rounding, each direction has size 1.
     units = nonzero_units_for(B.diagonal())[:, None]
     reach = np.abs(null) + NULL_ERROR * units * (null != 0)
