@@ -20,7 +20,7 @@ class Segment(NamedTuple):
 
 def joined(segments: list[Segment]) -> Segment:
     visited, H, steps = zip(*segments, strict=True)
-    return Segment(sum(visited), sum(H), sum(steps))
+    return Segment(sum(visited[1:], visited[0]), sum(H[1:], H[0]), sum(steps))
 
 
 @dataclass

@@ -217,4 +217,6 @@ class Descent:
                     f"here at most {2 / largest:.2g}, are stable, and noisy ones need far less. "
                     "step=None chooses its own."
                 )
-        return Iteration(found._replace(advice=self._advice), next_passes, iterate=state.iterate)
+        if self._advice:
+            found = found._replace(advice=self._advice)
+        return Iteration(found, next_passes, iterate=state.iterate)

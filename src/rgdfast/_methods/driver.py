@@ -4,8 +4,7 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
@@ -101,16 +100,6 @@ class Run:
         if not self.affords(passes):
             needed = self.context.passes + passes + self._reserved
             raise TooFewPasses(self.max_passes, f"it takes {needed:g} to give any answer here")
-
-    @contextmanager
-    def within_budget(self) -> Iterator[None]:
-        """Routes plan within `max_passes`, but awkward columns can cost a pass more. That raises."""
-        context = self.context
-        before, context.most_passes = context.most_passes, self.max_passes
-        try:
-            yield
-        finally:
-            context.most_passes = before
 
     def record(self, estimate: Estimate, iterate: Array | None = None) -> None:
         self.history.append(Step(self.context.passes, float(estimate.residuals.max(initial=0))))

@@ -68,5 +68,5 @@ def solve_pairs(tables: TwoTables, k: int, solver: str, run: Run) -> FittedPair:
         spare_passes=run.spare_passes,
         memory=run.context.memory,
     )
-    with run.within_budget():
+    with run.context.limited_to(run.max_passes):
         return first_converged(plan(solver, job), tables, Goal(k), run)

@@ -166,7 +166,7 @@ class Problem:
     def solve(self, k: int, found: Estimate | None = None) -> Estimate:
         """The answer. `found` is what `find` has given already."""
         operator, run = self.operator, self.run
-        with run.within_budget():
+        with run.context.limited_to(run.max_passes):
             if isinstance(operator, Dual):
                 found = found or self.find(k, self.route)
                 answer = self._finished(self.lifted(operator, found, k))

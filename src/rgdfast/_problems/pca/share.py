@@ -12,7 +12,7 @@ FIRST_COUNT = 16  # components: a cache line of them costs little more than one
 
 
 def solve_for_share(problem: Problem, share: float) -> Estimate:
-    with problem.run.within_budget():
+    with problem.run.context.limited_to(problem.run.max_passes):
         return _widening(problem, share)
 
 
