@@ -103,7 +103,8 @@ def open_data(
         Lines of a text table to leave out, counting from 1.
     keep_rows : bool, optional
         Whether a text table's summary rows, and its rows of empty cells, are data. By default
-        `transform` keeps both, and `fit` refuses the first and skips the second.
+        `transform` keeps both, and `fit` refuses the first and skips the second. True also
+        keeps a first row that looks like more headings.
     client : distributed.Client, optional
         Its workers read the files, which they have to see at the same paths.
     """
