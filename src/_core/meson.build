@@ -55,7 +55,7 @@ modules = [
   'gradient/steps',
   'many/batch', 'many/gaps', 'many/small', 'many/top_pairs', 'many/verdict',
   'runtime/base',
-  'tiles/calls', 'tiles/sparse', 'tiles/thin', 'tiles/tiles', 'tiles/transform',
+  'tiles/calls', 'tiles/direct', 'tiles/sparse', 'tiles/thin', 'tiles/tiles', 'tiles/transform',
 ]
 # The embedded signatures are what a test compares the stubs with.
 directives = 'cdivision=True,auto_pickle=False,binding=False,embedsignature=True'

@@ -18,7 +18,7 @@ def run_stub(path):
     stub = types.ModuleType(f"rgdfast._core.{path.stem}")
     stub.__package__ = "rgdfast._core"
     source = path.read_text().replace(", _Recipe\n", "\n")  # a protocol exists only in its stub
-    source = source.replace("from .sparse import _Compressed\n", "")
+    source = re.sub(r"from \.\w+ import _\w+\n", "", source)
     exec("from __future__ import annotations\n" + source, vars(stub))
     return stub
 

@@ -150,6 +150,32 @@ typedef struct {
     double *total;
 } Centring;
 
+/* Lines that are multiplied as they are stored, which direct.h explains. */
+enum { QUAD = 4, PLANES = 16, SLAB_CHUNKS = 8, DIRECT_LINES = 128 /* in Y'T, at most */, MOST_GAIN = 511 };
+typedef enum { CALLS, CALLS_AS_SHORTS, STORED_SHORTS } Storage;
+
+/* A line's values are gain * x + base. For calls, x is the entry of their code. */
+typedef struct {
+    union {
+        float values[4];
+        int32_t integers[4];
+    };
+    float gain, base;
+} LineTable;
+
+typedef struct {
+    Storage storage;
+    const char *data;
+    Index stride, bytes, width, chunks; /* of a line */
+    const LineTable *tables;
+} Compact;
+
+/* A slab of four columns of W, with each one's sum, and its step if it is in integers. */
+typedef struct {
+    _Alignas(CACHE_LINE) float values[SLAB_CHUNKS * PLANES * QUAD * CACHE_LINE / sizeof(float)];
+    float totals[QUAD], steps[QUAD];
+} Arranged;
+
 typedef struct {
     Index itemsize, lanes;
     int beats_blas;       /* whether forward, backward and gram are worth calling */
@@ -200,6 +226,16 @@ typedef struct {
 
     void (*load_sample)(const Drawn *, Index first, const Tile *);
     void (*sample_gradient)(const Drawn *, const Columns *V, double weight, BatchPart *);
+
+    /* In the float32 table alone. */
+    void (*arrange_slab)(const Compact *, const float *W, Index p, Index count, Index slab, Arranged *);
+    void (*add_arranged)(const Compact *, const double *sums, Index slab, Index count, const Matrix *G);
+    void (*direct_forward)(const Compact *, Index row, Index rows, Index slab, const Arranged *W, float *T,
+                           Index p, Lookahead *);
+    void (*direct_backward)(const Compact *, Index row, Index rows, Index first, Index last, const float *T,
+                            Index p, float *G, Lookahead *);
+    int (*best_gain)(float);
+    float (*round_line)(const float *values, Index count, uint32_t seed, int16_t *out);
 
     /* In the float64 table alone. */
     int (*top_eigenpairs)(double *A, Index n, Index pitch, Index k, Index count, double *values,

@@ -1,6 +1,6 @@
 # Declarations of kernels.h, which documents them.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
 
 cdef extern from "kernels.h" nogil:
     ctypedef Py_ssize_t Index
@@ -114,6 +114,24 @@ cdef extern from "kernels.h" nogil:
         const void *shift
         double *total
 
+    enum: QUAD, PLANES, SLAB_CHUNKS, DIRECT_LINES
+    ctypedef enum Storage:
+        CALLS, CALLS_AS_SHORTS, STORED_SHORTS
+
+    ctypedef struct LineTable:
+        float values[4]
+        int32_t integers[4]
+        float gain, base
+
+    ctypedef struct Compact:
+        Storage storage
+        const char *data
+        Index stride, bytes, width, chunks
+        const LineTable *tables
+
+    ctypedef struct Arranged:
+        pass
+
     ctypedef struct Kernels:
         Index itemsize, lanes
         bint beats_blas
@@ -156,6 +174,14 @@ cdef extern from "kernels.h" nogil:
         void (*add_row_sums)(const Line *, const Transform *, double, void *, double *,
             double *) noexcept nogil
         Fault (*transform_line)(const Line *, const Transform *, void *) noexcept nogil
+        void (*arrange_slab)(const Compact *, const float *, Index, Index, Index, Arranged *) noexcept nogil
+        void (*add_arranged)(const Compact *, const double *, Index, Index, const Matrix *) noexcept nogil
+        void (*direct_forward)(const Compact *, Index, Index, Index, const Arranged *, float *, Index,
+            Lookahead *) noexcept nogil
+        void (*direct_backward)(const Compact *, Index, Index, Index, Index, const float *, Index, float *,
+            Lookahead *) noexcept nogil
+        int (*best_gain)(float) noexcept nogil
+        float (*round_line)(const float *, Index, uint32_t, int16_t *) noexcept nogil
         bint (*top_eigenpairs)(double *, Index, Index, Index, Index, double *, double *,
             double *) noexcept nogil
         void (*eigenpairs_across)(double *, Index, Index, int, double *, double *, double *,

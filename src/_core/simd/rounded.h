@@ -35,9 +35,28 @@ INLINE vec column_steps(const Arithmetic kind, const real *panel, Index rows)
     return larger(larger(peak / largest, length / longest), least_step);
 }
 
+typedef VECTOR(uint32_t, LANES) fields;
+
+/* A stream of random bits for each lane, from a hash of its number and the seed. */
+INLINE fields first_random(Index first, Index seed)
+{
+    fields random;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) random[lane] = first + lane;
+    random = (random + 1) * 0x9e3779b9u ^ (uint32_t)(seed * 0x85ebca6bu);
+    random = (random ^ random >> 16) * 0x7feb352du;
+    random = (random ^ random >> 15) * 0x846ca68bu;
+    return (random ^ random >> 16) | 1;
+}
+
+/* Marsaglia's xorshift. */
+INLINE fields next_random(fields random)
+{
+    random ^= random << 13, random ^= random >> 17;
+    return random ^ random << 5;
+}
+
 INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out, Index col)
 {
-    typedef VECTOR(uint32_t, LANES) fields;
     const int count = ROWS_PER_WORD(kind), bits = 32 / count;
     /* Adding 1.5 * 2^(mantissa bits) leaves the nearest integer in the low bits. */
     const vec rounder = splat(BITS == 32 ? 0x1.8p23 : 0x1.8p52);
@@ -47,20 +66,15 @@ INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out
         memset(panel + tile->rows * LANES, 0, (rows - tile->rows) * sizeof(vec));
         const vec step = kind == INTEGERS ? splat(1) : column_steps(kind, panel, rows), inverse = 1 / step;
         uint32_t *word = (uint32_t *)out->words.data + col / WORD_LANES * out->words.panel_step + col % WORD_LANES;
-        fields random;
-        UNROLLED for (int lane = 0; lane < LANES; lane++) random[lane] = col + lane;
-        random = (random + 1) * 0x9e3779b9u ^ (uint32_t)(out->seed * 0x85ebca6bu);
-        random = (random ^ random >> 16) * 0x7feb352du;
-        random = (random ^ random >> 15) * 0x846ca68bu;
-        random = (random ^ random >> 16) | 1;
+        fields random = first_random(col, out->seed);
         for (Index i = 0; i < rows; i += count, word += WORD_LANES) {
             fields packed = {0};
             UNROLLED for (int r = 0; r < count; r++) {
                 vec scaled = AT(panel + (i + r) * LANES) * inverse;
                 if (kind == SHORTS) { /* dither in (-1/2, 1/2) makes the errors unbiased, whatever the data */
                     typedef VECTOR(int32_t, LANES) dithers;
-                    if (r == 0) /* Marsaglia's xorshift; each row takes half of the bits */
-                        random ^= random << 13, random ^= random >> 17, random ^= random << 5;
+                    if (r == 0) /* each row takes half of the bits */
+                        random = next_random(random);
                     scaled += __builtin_convertvector((dithers)(random << 16 * r), vec) * (real)0x1.fffp-33;
                 }
                 const fields integer = __builtin_convertvector(difference(scaled + rounder, ((mask)rounder)[0]), fields);

@@ -12,7 +12,9 @@
 #include "sparse.h"
 #include "transform.h"
 #include "drawn.h"
-#if BITS == 64
+#if BITS == 32
+#include "direct.h"
+#else
 #include "tridiagonal.h"
 #include "eigen.h"
 #include "across.h"
@@ -52,6 +54,12 @@ const Kernels TABLE = {
 #if BITS == 32 /* words are 32 bits wide, so the float32 table multiplies them */
     .find_starts = find_starts,
     .rounded_gram = rounded_gram,
+    .arrange_slab = arrange_slab,
+    .add_arranged = add_arranged,
+    .direct_forward = direct_forward,
+    .direct_backward = direct_backward,
+    .best_gain = best_gain,
+    .round_line = round_line,
 #else
     .top_eigenpairs = top_eigenpairs,
     .eigenpairs_across = eigenpairs_across,

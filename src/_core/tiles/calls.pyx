@@ -10,8 +10,8 @@ from libc.string cimport memcpy, memset
 
 from .base cimport Scratch, view
 from .kernels cimport (
-    I8, MAGNITUDE, MISSING_CALL, MOMENTS, ROW_GROUP, SQUARES, SUM, U8, Index, Lookahead, Matrix,
-    Tile, round_up,
+    I8, MAGNITUDE, MISSING_CALL, MOMENTS, ROW_GROUP, SQUARES, SUM, U8, Index, Kernels, Lookahead, Matrix,
+    Recipe, Tile, round_up,
 )
 from .tiles cimport DenseRows, Place, Product
 
@@ -38,6 +38,14 @@ cdef Matrix codes_of(block, bint writing=False) except *:
     return X
 
 
+cdef void tabulate_calls(const Kernels *kernels, const Recipe *recipe, Index row, Index rows, char *out,
+                         Index step) noexcept nogil:
+    """What the recipe makes of each code, for lines that are variants. Each takes a whole vector."""
+    cdef Matrix counts = Matrix(<char *>COUNTS, row + rows, 4, 0, 1, 1, I8, False)
+    cdef Tile tile = Tile(out, rows, 4, step, kernels.lanes)
+    kernels.load(&counts, recipe, row, 0, &tile)
+
+
 cdef class PackedRows(DenseRows):
     """Where each row is a variant, the recipe becomes a table of its four possible values."""
 
@@ -58,10 +66,8 @@ cdef class PackedRows(DenseRows):
         self.table_step = round_up(4, self.kernels.lanes)
         self.table_memory = Scratch(round_up(self.rows, ROW_GROUP) * self.table_step * self.itemsize, False)
         self.tables = self.table_memory.data
-        cdef Matrix counts = Matrix(<char *>COUNTS, self.rows, 4, 0, 1, 1, I8, False)
-        cdef Tile tile = Tile(self.tables, self.rows, 4, self.table_step, self.kernels.lanes)
         with nogil:
-            self.kernels.load(&counts, &self.recipe, 0, 0, &tile)
+            tabulate_calls(self.kernels, &self.recipe, 0, self.rows, self.tables, self.table_step)
 
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
         self.kernels.load_calls(&self.X, self.tables, self.table_step, &self.recipe, row, col, slab)

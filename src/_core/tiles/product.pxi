@@ -11,11 +11,11 @@ cdef class ProductSummation(Summation):
     cdef Index score_bytes
 
     cdef start(self, Rows Y, G, threads):
-        cdef Index size = Y.itemsize, p = self.job.p, sum_rows = padded(Y.cols)
+        cdef Index size = Y.itemsize, p = self.job.p
         self.Y = Y
         if G is not None:
-            self.job.G = packed(G, G.itemsize, sum_rows, p)
-            self.sum_into(MAIN_SUM, self.job.G, sum_rows, p, size, G.itemsize, ADDED)
+            self.job.G = packed(G, G.itemsize, len(G), p)
+            self.sum_into(MAIN_SUM, self.job.G, len(G), p, size, G.itemsize, ADDED)
         self.sum_doubles_into(SIDE_SUM, self.job.centring.total, 1, p, ADDED)
         if not Y.recipe.transposed:  # or each row has moments of its own
             self.sum_doubles_into(MOMENT_SUMS, self.job.moments, Y.cols, MOMENTS, ADDED)
@@ -47,7 +47,7 @@ cdef class ProductSummation(Summation):
     cdef void load_scores(self, const Product *job, Index row, Index rows) noexcept nogil:
         cdef Tile given = Tile(job.T, rows, self.scores.cols, job.p, self.Y.kernels.lanes)
         cdef Recipe unchanged = plain_recipe()
-        if job.p * self.Y.itemsize < CACHE_LINE:
+        if job.p * self.Y.itemsize % CACHE_LINE:
             self.Y.kernels.copy_columns(&self.scores, row, rows, job.T, job.p, 1)
         else:
             self.Y.kernels.load(&self.scores, &unchanged, row, 0, &given)

@@ -95,6 +95,8 @@ cdef class Rows:
     cdef read_recipe(self, recipe, Index first)
     cdef const char *along(self, values, bint per_row) except? NULL
     cdef double *moments_of(self, moments) except? NULL
+    cdef Product checked_product(self, W, T, G, offset, shift, total, moments, Matrix *scores) except *
+    cdef sum_product(self, const Product *job, const Matrix *scores, G, threads)
     cdef double work_with(self, Index multiplies) noexcept
     cdef Index line_bytes(self) noexcept
     cdef Index slab_count(self) noexcept
@@ -130,6 +132,9 @@ cdef class DenseRows(Rows):
                       Lookahead *ahead) noexcept nogil
     cdef void backward(self, const Tile *Y, const void *T, void *G, Index p,
                        Lookahead *ahead) noexcept nogil
+
+
+cdef Lookahead rows_ahead(const Matrix *X, Index row, Index rows, Index cols, Index multiplies) noexcept nogil
 
 
 cdef inline Columns load_narrow(const Kernels *kernels, const Matrix *X, const Recipe *recipe, Index row,

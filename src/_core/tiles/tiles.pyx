@@ -126,14 +126,20 @@ cdef class Rows:
         both, T is None. W, shift and G have padded columns, and G padded rows too. `offset` has an
         entry for each row of the whole; None stands for ones.
         """
-        cdef ProductSummation summation = ProductSummation()
-        cdef Product *job = &summation.job
-        cdef Matrix *scores = &summation.scores
+        cdef Matrix scores
+        cdef Product job = self.checked_product(W, T, G, offset, shift, total, moments, &scores)
+        self.sum_product(&job, &scores, G, threads)
+
+    cdef Product checked_product(self, W, T, G, offset, shift, total, moments, Matrix *scores) except *:
+        """`scores` becomes T."""
+        cdef Product job
         cdef Index p = len(total), size = self.itemsize
         if p != padded(p, size, self.takes_narrow) or (W is None) + (T is None) + (G is None) != 1:
             raise ValueError("a product takes two of W, T and G, with padded columns")
-        if G is not None and G.itemsize < size:
-            raise ValueError("G is narrower than the product")
+        if G is not None:
+            packed(G, max(G.itemsize, size), padded(self.cols), p)
+        memset(scores, 0, sizeof(Matrix))
+        job.T, job.G, job.place = NULL, NULL, NULL
         job.p, job.W, job.moments = p, packed(W, size, self.cols, p), self.moments_of(moments)
         job.centring = Centring(self.along(offset, True), packed(shift, size, p),
                                 <double *>packed(total, 8, p))
@@ -144,6 +150,11 @@ cdef class Rows:
         if job.moments and not job.W and self.recipe.transposed:
             raise ValueError("the moments of rows come with Y W")
         job.live = scores.cols if G is None else p
+        return job
+
+    cdef sum_product(self, const Product *job, const Matrix *scores, G, threads):
+        cdef ProductSummation summation = ProductSummation()
+        summation.job, summation.scores = job[0], scores[0]
         summation.start(self, G, threads)
         summation.run()
 

@@ -13,6 +13,7 @@ with private_blas():
     from .batch import *
     from .calls import *
     from .cholesky import *
+    from .direct import *
     from .gaps import *
     from .linalg import *
     from .pairs import *

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array
+from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, length
 
 

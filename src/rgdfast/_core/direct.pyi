@@ -1,0 +1,29 @@
+from .calls import _Packed
+from .records import Array
+from .tiles import DenseRows, Rows, _Recipe
+
+def shortest_direct_line() -> int: ...
+
+class DirectRows(Rows):
+    def product(
+        self,
+        W: Array | None,
+        T: Array | None,
+        G: Array | None,
+        offset: Array | None,
+        shift: Array,
+        total: Array,
+        moments: Array | None = None,
+        threads: int | None = None,
+    ) -> None: ...
+
+class DirectCalls(DirectRows):
+    def __init__(self, block: _Packed, recipe: _Recipe, first: int = 0) -> None: ...
+
+class NoisyCalls(DirectCalls):
+    def __init__(self, block: _Packed, recipe: _Recipe, threads: int) -> None: ...
+    def error(self) -> float: ...
+
+class NoisyRows(DirectRows):
+    def __init__(self, source: DenseRows, threads: int) -> None: ...
+    def error(self) -> float: ...
