@@ -30,6 +30,8 @@ class Schema(NamedTuple):
     variants: Array | None = None  # if the columns are genotypes; see variants.py
     missing_marks: tuple[str, ...] = ()  # the user's, which text was read with
     shift: InputError | None = None  # if a row was skipped: the error, should rows go by place
+    # What places columns that have no names: each dimension's name, and its coordinates.
+    grid: tuple[tuple[str, Array], ...] = ()
 
 
 class Access(NamedTuple):
