@@ -32,6 +32,9 @@ def write_the_recipes_files(folder):
     cells.obs["cell_type"], cells.var["highly_variable"] = ["T", "B"] * 150, np.arange(90) < 60
     cells.write_h5ad(folder / "raw.h5ad")
     cells[:40, ::-1].copy().write_h5ad(folder / "query.h5ad")
+    (folder / "samples").mkdir()
+    for number in 0, 1:
+        cells[number::2].copy().write_h5ad(folder / "samples" / f"{number}.h5ad")
     for number in 1, 2:
         ids = range(100 * number, 100 * number + 100)
         write_bed(folder / f"chr{number}.bed", genotypes(40, 100, seed=number), ids)

@@ -12,6 +12,13 @@ enum {
     MOST_MAGNITUDES = INT32_MAX / (2 * MOST_GAIN) - 2 * DIRECT_LINES,
 };
 
+/* Keeps GCC from working a value out early or twice, which would spill the sums. */
+#ifdef __x86_64__
+#define IN_A_REGISTER(x) ({ __asm__("" : "+v"(x)); })
+#else
+#define IN_A_REGISTER(x) ((void)0)
+#endif
+
 /* The last chunk of calls ends with its line, and so overlaps the one before. */
 INLINE Index chunk_start(const Compact *X, const Storage storage, Index chunk)
 {
@@ -168,67 +175,82 @@ static void add_arranged(const Compact *X, const double *sums, Index slab, Index
 
 /* Y W. */
 
-INLINE void forward_slab(const Storage storage, const Compact *X, Index row, Index rows, Index slab,
-                         const Arranged *W, float *T, Index p, Lookahead *next)
-{
-    const Index first = slab * SLAB_CHUNKS, stop = smaller(first + SLAB_CHUNKS, X->chunks);
-    const int planes = storage == CALLS_AS_SHORTS ? PLANES / 2 : PLANES;
-    const Index ahead = storage == STORED_SHORTS ? 0 : 2 * AT_ONCE * X->stride;
-    for (Index top = 0; top < rows; top += AT_ONCE) {
-        const char *lines[AT_ONCE];
-        const LineTable *tables[AT_ONCE];
-        PairTable pairs[AT_ONCE];
-        UNROLLED for (int i = 0; i < AT_ONCE; i++) {
-            const Index line = row + smaller(top + i, rows - 1);
-            lines[i] = X->data + line * X->stride, tables[i] = X->tables + line;
-            if (storage == CALLS_AS_SHORTS)
-                pairs[i] = pair_table(tables[i], tables[i]);
-        }
-        vec sums[16] = {{0}};
-        const vec *w = (const vec *)W->values;
-        for (Index chunk = first; chunk < stop; chunk++) {
-            const Index start = chunk_start(X, storage, chunk);
-            look_ahead(next, AT_ONCE * PLANES);
-            fields codes[AT_ONCE];
-            UNROLLED for (int i = 0; i < AT_ONCE && storage != STORED_SHORTS; i++)
-                codes[i] = *(const fields *)(lines[i] + start), prefetch_line(lines[i] + start + ahead);
-            _Pragma("GCC unroll 2") for (int plane = 0; plane < planes; plane++, w += QUAD)
-                UNROLLED for (int i = 0; i < AT_ONCE; i++) {
-                    const vec y = storage == CALLS_AS_SHORTS ? one_of_sixteen(pairs + i, codes[i])
-                                  : storage == CALLS         ? one_of_four(tables[i]->values, codes[i])
-                                                             : widened_shorts(lines[i] + start, plane);
-                    if (storage != STORED_SHORTS)
-                        codes[i] >>= 32 / planes;
-                    UNROLLED for (int c = 0; c < QUAD; c++)
-                        sums[i * QUAD + c] = add_product(storage, sums[i * QUAD + c], y, w[c]);
-                }
-        }
-        float totals[16];
-        if (storage == CALLS_AS_SHORTS)
-            UNROLLED for (int s = 0; s < AT_ONCE * QUAD; s++) sums[s] = __builtin_convertvector((mask)sums[s], vec);
-        UNROLLED for (int s = 0; s < AT_ONCE * QUAD; s += LANES) AT(totals + s) = lane_sums(sums + s);
-        UNROLLED for (int i = 0; i < AT_ONCE; i++) {
-            typedef VECTOR(float, QUAD) quad;
-            const quad sum = *(quad *)(totals + i * QUAD) * *(const quad *)W->steps;
-            if (top + i < rows)
-                *(quad *)(T + (top + i) * p) += tables[i]->gain * sum + tables[i]->base * *(const quad *)W->totals;
-        }
-    }
-}
-
 /* Runs `body` with the storage as a constant. */
-#define WITH_STORAGE(X, body, ...)                                     \
-    ((X)->storage == CALLS             ? body(CALLS, X, __VA_ARGS__)   \
+#define WITH_STORAGE(X, body, ...)                                             \
+    ((X)->storage == CALLS             ? body(CALLS, X, __VA_ARGS__)           \
      : (X)->storage == CALLS_AS_SHORTS ? body(CALLS_AS_SHORTS, X, __VA_ARGS__) \
                                        : body(STORED_SHORTS, X, __VA_ARGS__))
 
+/* AT_ONCE lines times a slab of W. Past the `last`, it repeats that line. */
+INLINE void multiply_lines(const Storage storage, const Compact *X, Index top, Index last, Index slab,
+                           const vec *w, vec out[AT_ONCE * QUAD])
+{
+    const int planes = storage == CALLS_AS_SHORTS ? PLANES / 2 : PLANES;
+    const Index stop = smaller((slab + 1) * SLAB_CHUNKS, X->chunks), ahead = 2 * AT_ONCE * X->stride;
+    const char *lines[AT_ONCE];
+    const LineTable *tables[AT_ONCE];
+    PairTable pairs[AT_ONCE];
+    UNROLLED for (int i = 0; i < AT_ONCE; i++) {
+        const Index line = smaller(top + i, last);
+        lines[i] = X->data + line * X->stride, tables[i] = X->tables + line;
+        if (storage == CALLS_AS_SHORTS)
+            pairs[i] = pair_table(tables[i], tables[i]);
+    }
+    Sums sums;
+    EACH_SUM(AT_ONCE * QUAD, 1) sums[i][v] = (vec){0};
+    Index chunk = slab * SLAB_CHUNKS;
+    do {
+        const Index start = chunk_start(X, storage, chunk);
+        fields codes[AT_ONCE];
+        UNROLLED for (int i = 0; i < AT_ONCE; i++)
+            if (storage != STORED_SHORTS)
+                codes[i] = *(const fields *)(lines[i] + start), prefetch_line(lines[i] + start + ahead);
+        UNROLLED for (int plane = 0; plane < planes; plane++, w += QUAD) {
+            vec y[AT_ONCE];
+            UNROLLED for (int i = 0; i < AT_ONCE; i++) {
+                y[i] = storage == CALLS_AS_SHORTS ? one_of_sixteen(pairs + i, codes[i])
+                       : storage == CALLS         ? one_of_four(tables[i]->values, codes[i])
+                                                  : widened_shorts(lines[i] + start, plane);
+                if (storage != STORED_SHORTS)
+                    codes[i] >>= 32 / planes, IN_A_REGISTER(codes[i]);
+            }
+            UNROLLED for (int c = 0; c < QUAD; c++) {
+                vec weight = w[c];
+                IN_A_REGISTER(weight);
+                UNROLLED for (int i = 0; i < AT_ONCE; i++)
+                    sums[i * QUAD + c][0] = add_product(storage, sums[i * QUAD + c][0], y[i], weight);
+            }
+        }
+    } while (++chunk < stop);
+    EACH_SUM(AT_ONCE * QUAD, 1)
+        out[i] = storage == CALLS_AS_SHORTS ? __builtin_convertvector((mask)sums[i][v], vec) : sums[i][v];
+}
+
+/* By itself, so that it has all the registers. */
+static __attribute__((noinline)) void lines_times_slab(const Compact *X, Index top, Index last, Index slab,
+                                                       const vec *w, vec *out)
+{
+    WITH_STORAGE(X, multiply_lines, top, last, slab, w, out);
+}
+
 /* Four columns of T, whose rows have p, += a slab of these lines times its part of W. */
 static void direct_forward(const Compact *X, Index row, Index rows, Index slab, const Arranged *W, float *T,
-                           Index p, Lookahead *lookahead)
+                           Index p, Lookahead *next)
 {
-    Lookahead next = *lookahead;
-    WITH_STORAGE(X, forward_slab, row, rows, slab, W, T, p, &next);
-    *lookahead = next;
+    typedef VECTOR(float, QUAD) quad;
+    const Index chunks = smaller(SLAB_CHUNKS, X->chunks - slab * SLAB_CHUNKS);
+    for (Index top = 0; top < rows; top += AT_ONCE) {
+        vec sums[16];
+        float totals[16];
+        look_ahead(next, chunks * AT_ONCE * PLANES);
+        lines_times_slab(X, row + top, row + rows - 1, slab, (const vec *)W->values, sums);
+        UNROLLED for (int s = 0; s < AT_ONCE * QUAD; s += LANES) AT(totals + s) = lane_sums(sums + s);
+        for (Index i = 0; i < smaller(AT_ONCE, rows - top); i++) {
+            const LineTable *table = X->tables + row + top + i;
+            const quad sum = *(quad *)(totals + i * QUAD) * *(const quad *)W->steps;
+            *(quad *)(T + (top + i) * p) += table->gain * sum + table->base * *(const quad *)W->totals;
+        }
+    }
 }
 
 /* Y'T. */
@@ -277,33 +299,37 @@ INLINE void ready_scores(const Storage storage, const Compact *X, Index row, Ind
 INLINE void backward_planes(const Storage storage, const Compact *X, Index row, Index rows, Index chunk, int plane,
                             const Scores *T, vec *G, Lookahead *next)
 {
-    const int apart = storage == CALLS_AS_SHORTS ? 2 : 1;
+    typedef int32_t __attribute__((may_alias)) word;
+    const int apart = storage == CALLS_AS_SHORTS ? 2 : 1; /* and so many lines go at a time */
     const Index stride = X->stride;
-    const char *line = X->data + row * stride + chunk_start(X, storage, chunk);
+    const char *line = X->data + row * stride + chunk_start(X, storage, chunk), *last = line + (rows - 1) * stride;
     const LineTable *table = X->tables + row;
+    const PairTable *pair = T->pairs;
+    const float *score = T->floats[0], *end = score + (rows + apart - 1) / apart * QUAD;
     vec sums[AT_ONCE][QUAD] = {{{0}}};
-    for (Index top = 0; top < rows; top += ROW_GROUP) {
-        look_ahead(next, ROW_GROUP * AT_ONCE);
-        _Pragma("GCC unroll 1") for (Index i = top; i < smaller(top + ROW_GROUP, rows); i += apart) {
+    do {
+        const float *pause = score + STEPS * QUAD < end ? score + STEPS * QUAD : end;
+        look_ahead(next, STEPS * apart * AT_ONCE);
+        do {
             fields codes = {0};
             if (storage != STORED_SHORTS)
                 codes = *(const fields *)line >> 2 * plane;
             if (storage == CALLS_AS_SHORTS) { /* each four bits take a call from both lines */
-                const fields other = *(const fields *)(i + 1 < rows ? line + stride : line) >> 2 * plane;
+                const fields other = *(const fields *)(line == last ? line : line + stride) >> 2 * plane;
                 codes = (codes & 0x33333333) | (other << 2 & 0xcccccccc);
             }
-            vec t[QUAD];
-            UNROLLED for (int c = 0; c < QUAD; c++)
-                t[c] = storage == CALLS_AS_SHORTS ? splat_bits(T->words[i / 2][c]) : splat(T->floats[i][c]);
-            UNROLLED for (int n = 0; n < AT_ONCE; n++) {
-                const vec y = storage == CALLS_AS_SHORTS ? one_of_sixteen(T->pairs + i / 2, codes >> 4 * n)
-                              : storage == CALLS         ? one_of_four(table[i].values, codes >> 2 * n)
-                                                         : widened_shorts(line, plane + n);
-                UNROLLED for (int c = 0; c < QUAD; c++) sums[n][c] = add_product(storage, sums[n][c], y, t[c]);
+            vec y[AT_ONCE];
+            UNROLLED for (int n = 0; n < AT_ONCE; n++)
+                y[n] = storage == CALLS_AS_SHORTS ? one_of_sixteen(pair, codes >> 4 * n)
+                       : storage == CALLS         ? one_of_four(table->values, codes >> 2 * n)
+                                                  : widened_shorts(line, plane + n);
+            UNROLLED for (int c = 0; c < QUAD; c++) {
+                const vec t = storage == CALLS_AS_SHORTS ? splat_bits(((const word *)score)[c]) : splat(score[c]);
+                UNROLLED for (int n = 0; n < AT_ONCE; n++) sums[n][c] = add_product(storage, sums[n][c], y[n], t);
             }
-            line += apart * stride;
-        }
-    }
+            line += apart * stride, table++, pair++;
+        } while ((score += QUAD) < pause);
+    } while (score < end);
     UNROLLED for (int n = 0; n < AT_ONCE; n++)
         UNROLLED for (int c = 0; c < QUAD; c++) {
             vec sum = sums[n][c];

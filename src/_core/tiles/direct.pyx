@@ -28,8 +28,12 @@ cdef enum:
     PARTS_FOR_A_THREAD = 8
 
 
-def shortest_direct_line():
-    """In calls. It is one chunk."""
+def multiplies_directly(Index calls):
+    """Whether that is the faster way for lines of this many. With narrow vectors, BLAS is."""
+    return kernels_for(4).beats_blas and calls >= chunk_length()
+
+
+cdef inline Index chunk_length() noexcept:
     return PLANES * kernels_for(4).lanes
 
 
@@ -49,7 +53,7 @@ cdef class DirectRows(Rows):
     cdef Scratch arranged
 
     cdef describe(self, const char *data, Index stride, Index line_bytes):
-        cdef Index chunk = PLANES * self.kernels.lanes
+        cdef Index chunk = chunk_length()
         if self.itemsize != 4 or self.recipe.radius:
             raise ValueError("expected a recipe in float32, without clipping")
         self.tables = Scratch(self.rows * sizeof(LineTable), False)
@@ -128,7 +132,7 @@ cdef class DirectRows(Rows):
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
         cdef Index quads = job.p // QUAD, quad, slab
         cdef float *T = <float *>job.T
-        cdef Matrix lines = Matrix(<char *>self.X.data, self.rows, self.X.bytes, self.X.stride, 1, 1, U8, False)
+        cdef Matrix lines = Matrix(<char *>self.X.data, self.rows, self.X.bytes, self.X.stride, 1, 1, U8, 0)
         cdef Index steps = ((job.W != NULL) + (job.G != NULL)) * quads * rows * self.X.chunks * PLANES
         cdef Lookahead ahead = rows_ahead(&lines, row + job.place.ahead, self.height, lines.cols, steps)
         if job.W:
@@ -222,7 +226,7 @@ cdef class DirectCalls(DirectRows):
         cdef Matrix codes = codes_of(block)
         self.rows, self.cols, self.owners = codes.rows, block.width, (block, recipe)
         self.read_recipe(recipe, first)
-        if self.recipe.root != NULL or not self.recipe.transposed or self.cols < shortest_direct_line():
+        if self.recipe.root != NULL or not self.recipe.transposed or self.cols < chunk_length():
             raise ValueError("expected long, unweighted lines that are variants")
         self.X.storage = CALLS
         self.describe(codes.data, codes.row_stride, (self.cols + 3) // 4)
@@ -293,7 +297,7 @@ cdef class NoisyRows(DirectRows):
         self.source, self.rows, self.cols, self.first = source, source.rows, source.cols, source.first
         self.kernels, self.itemsize = source.kernels, source.itemsize
         self.recipe.radius = source.recipe.radius
-        self.pitch = round_up(self.cols, shortest_direct_line())
+        self.pitch = round_up(self.cols, chunk_length())
         self.values = Scratch(2 * self.rows * self.pitch, False)
         self.X.storage = STORED_SHORTS
         self.describe(self.values.data, 2 * self.pitch, 2 * self.pitch)

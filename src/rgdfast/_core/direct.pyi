@@ -2,7 +2,7 @@ from .calls import _Packed
 from .records import Array
 from .tiles import DenseRows, Rows, _Recipe
 
-def shortest_direct_line() -> int: ...
+def multiplies_directly(calls: int) -> bool: ...
 
 class DirectRows(Rows):
     def product(

@@ -21,7 +21,8 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__))
 AMPLE_PASSES = 20  # with fewer, none is risked on a short cut
 DEFAULT_PATIENCE = 3000  # steps, where max_passes is not given
 RECENT_STEPS = 4  # over which a rate of convergence is taken
-OVERTIME = 3  # times its patience, at which a method is stopped however near it seems
+OVERTIME = 2  # times its worth, after which a method is stopped however near it seems
+SLOWEST_MARGIN = 1.5  # for the error in an estimate of the most steps that a method takes
 MORE_PASSES = "Raise max_passes or tol."  # the advice, where an estimate has none of its own
 
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
@@ -133,13 +134,31 @@ class Iteration(NamedTuple):
 Iterations: TypeAlias = Generator[Iteration, float, None]
 
 
-def drive(iterations: Iterations, k: int, run: Run, patience: float | None = None) -> Estimate:
+class Patience(NamedTuple):
+    """After `trial` steps, a method goes on only while it is expected to need at most `worth` more."""
+
+    trial: float
+    worth: float
+    slowest: float = math.inf  # the steps that a flat spectrum takes, however long its plateau
+
+    def has_run_out(self, steps: int, steps_left: float) -> bool:
+        if steps < SLOWEST_MARGIN * self.slowest:
+            steps_left = min(steps_left, self.slowest - steps)
+        is_slow = steps >= self.trial and steps_left > self.worth
+        return is_slow or steps >= self.trial + OVERTIME * self.worth
+
+
+def drive(
+    iterations: Iterations, k: int, run: Run, patience: Patience | float | None = None
+) -> Estimate:
     """Iterates until the first k pairs converge, or the method, the budget or the patience ends.
 
-    After `patience` steps, a method goes on only while it is expected to need fewer than that again.
+    A number stands for both the trial and the worth.
     """
     if patience is None:
         patience = DEFAULT_PATIENCE if run.max_passes == math.inf else math.inf
+    if not isinstance(patience, Patience):
+        patience = Patience(patience, patience)
     excesses: dict[int, float] = {}
     now = next(iterations)
     while True:
@@ -149,8 +168,7 @@ def drive(iterations: Iterations, k: int, run: Run, patience: float | None = Non
         if excesses[now.number] <= 1 and is_converged(wanted, run.tol):
             return now.estimate
         steps_left = _steps_left(excesses)
-        is_slow = now.number >= patience and steps_left > patience
-        if is_slow or now.number >= OVERTIME * patience or not run.affords(now.next_passes):
+        if patience.has_run_out(now.number, steps_left) or not run.affords(now.next_passes):
             break
         try:
             now = iterations.send(steps_left)

@@ -4,9 +4,11 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array
-from rgdfast._methods.driver import Run
+from rgdfast._methods.driver import Patience, Run
 from rgdfast._methods.lanczos import STEEP, Lanczos, decomposed, is_unresolved, needs_deflation
 from rgdfast._methods.verdict import Estimate, is_converged
+from rgdfast._operators.covariance import DataOperator
+from rgdfast._operators.noisy import NoisyOperator
 from rgdfast._operators.operator import Deflated, ExplicitMatrix, Operator
 from rgdfast._passes.thin import combine_in_float64, make_orthonormal, norms
 from rgdfast._rounding import EQUAL_VALUES
@@ -15,6 +17,8 @@ from rgdfast._runtime import costs
 PROBES = 8  # random combinations of the vectors, whose products measure float32's error
 FRESH_COLUMNS = 8  # random ones beside a given start, which may lack a direction
 SMALLEST_TO_PROBE = 1e-30  # a value whose inverse float32 still holds, with room for sums
+NOISY_SHARE = 0.7  # of tol, for the noisy steps; their noise has the rest, in quadrature
+SPARE_PAIRS = 4  # of the noisy operator, among which the k-th may really lie
 WARM_SAVING = 3  # of Lanczos's work, from a start that is nearly right
 
 
@@ -25,20 +29,27 @@ def krylov(
     start: Array | None = None,
     *,
     block_size: int | None = None,
-    patience: float | None = None,
+    patience: Patience | float | None = None,
+    is_top: bool = False,
 ) -> Estimate:
-    """Lanczos; then again, if a cluster has filled the block or float32 was too coarse."""
-    precision, guard = operator.precision, start is not None
+    """Lanczos; then again, if a cluster has filled the block or float32 was too coarse.
+
+    A start `is_top` if it is known to lack none of the wanted directions.
+    """
+    precision, guard = operator.precision, start is not None and not is_top
     width = block_size or width_for(operator, k, run.tol)
     while True:
-        if start is not None:
+        if start is not None and is_top:
+            width, is_top = start.shape[1], False
+        elif start is not None:
             width = _core.padded(start.shape[1] + min(width, FRESH_COLUMNS), precision.itemsize)
         lanczos = Lanczos(operator, run, k, width, precision, start=start)
         found = lanczos.solve(k, patience, guard)
         if not is_converged(found, run.tol):
             return found
         values, start = found.values, found.vectors
-        if not lanczos.is_small and _cluster_fills(values, width, run.tol):
+        own_tol = run.tol / np.max(operator.strictness(values, run.tol))  # for its own values
+        if not lanczos.is_small and _cluster_fills(values, width, own_tol):
             guard = True
         elif precision == FLOAT64:
             del lanczos
@@ -53,6 +64,31 @@ def krylov(
         del lanczos
         if not run.affords(operator.passes_to_apply()):
             return found._replace(is_measured=False)
+
+
+def noisy_krylov(
+    operator: DataOperator,
+    k: int,
+    run: Run,
+    earlier: Estimate | None,
+    patience: Patience | float | None,
+) -> Estimate:
+    """Lanczos on noisy products of a narrow block. Exact products then check it, and finish it."""
+    operator.data.measure()
+    if operator.precision != FLOAT32:  # the columns have turned out to need more
+        return krylov(operator, k, run, patience=patience)
+    noisy, width = NoisyOperator(operator), costs.NOISY_WIDTH
+    lanczos = Lanczos(noisy, run.with_tol(NOISY_SHARE * run.tol), k, width, FLOAT32, hint=earlier)
+    found = lanczos.solve(k + SPARE_PAIRS, patience)
+    if found.has_given_up:
+        return found.first(k)._replace(is_measured=False)
+    # The noise may have changed the order of values this close, so exact products decide among them.
+    values = found.values
+    least = values[k - 1] * (1 + run.tol) - 2 * noisy.displacement(values[k - 1])
+    count = max(k, int((values > least).sum()))
+    is_top = count < len(values) and not _cluster_fills(values[:k], width, run.tol)
+    del lanczos, noisy
+    return krylov(operator, k, run, found.vectors[:, :count], is_top=is_top)
 
 
 def _with_noise(found: Estimate, noise: Array | float) -> Estimate:

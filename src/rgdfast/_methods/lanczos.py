@@ -7,7 +7,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype
 from rgdfast._methods.dense import top_pairs
-from rgdfast._methods.driver import AMPLE_PASSES, Iteration, Iterations, Run, drive
+from rgdfast._methods.driver import AMPLE_PASSES, Iteration, Iterations, Patience, Run, drive
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.operator import Operator
 from rgdfast._passes.thin import (
@@ -24,6 +24,7 @@ from rgdfast._runtime.context import Context
 FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
 PLATEAU = 100  # times tol: values this close may be the edge of one
 DEFLATION_ROUNDINGS = 8  # that are left in the pairs which are to be projected out
+HINT_DOUBT = 0.35  # gives each column a tenth of a random one, since a hint may lack a direction
 STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
 
 
@@ -59,7 +60,9 @@ class Lanczos:
         precision: Dtype,
         *,
         start: Array | None = None,
+        hint: Estimate | None = None,
     ) -> None:
+        """`start` fills the first block. A `hint` has more vectors than that, which are mixed to fit."""
         self.operator, self.run, self.k, self.width = operator, run, k, width
         self.precision, self.context = precision, operator.context
         column_bytes = operator.size * precision.itemsize
@@ -78,7 +81,13 @@ class Lanczos:
             return
         self.Q = _core.empty_columns(operator.size, self.capacity + width, precision)
         self.T = np.zeros((self.capacity + width, self.capacity))
-        if start is None and run.affords(AMPLE_PASSES):
+        if hint is not None:
+            mixing = run.rng.standard_normal((len(hint.values), width))
+            start = combine(hint.vectors, mixing / math.sqrt(len(mixing)), self.context)
+            start += random_columns(width, operator.size, run.rng).T * (
+                HINT_DOUBT / operator.size**0.5
+            )
+        elif start is None and run.affords(AMPLE_PASSES):
             start = operator.first_block(width, run.rng)
         given = 0 if start is None else start.shape[1]
         if start is not None:
@@ -86,7 +95,9 @@ class Lanczos:
         self.Q[:, given:width] = random_columns(width - given, operator.size, run.rng).T
         extend_basis(self.Q[:, :width], 0, run.rng, self.context)
 
-    def solve(self, count: int, patience: float | None = None, guard: bool = False) -> Estimate:
+    def solve(
+        self, count: int, patience: Patience | float | None = None, guard: bool = False
+    ) -> Estimate:
         """The top `count` Ritz pairs, of which the first k have converged if the budget allows.
 
         With `guard`, pair k + 1 must also settle: a start at a saddle has no residual either.

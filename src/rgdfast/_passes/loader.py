@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from rgdfast import _core
-from rgdfast._checks import Array, Dtype
+from rgdfast._checks import FLOAT32, Array, Dtype
 from rgdfast._data.blocks import Beside, Block, Compressed, Packed, to_dense
 from rgdfast._data.table import Table
 
@@ -62,6 +62,18 @@ def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
     if recipe.radius and isinstance(block, Packed):  # rows' lengths are taken from whole values
         block = to_dense(block)
     return ROW_READERS.get(type(block), _core.dense_rows)(block, recipe, first)
+
+
+def is_direct(width: int, recipe: Recipe) -> bool:
+    """Whether packed lines of this many calls are multiplied as they are, and not through tiles."""
+    are_variants = recipe.transposed and recipe.root is None
+    return are_variants and recipe.precision == FLOAT32 and _core.multiplies_directly(width)
+
+
+def rows_to_multiply(block: Block, recipe: Recipe, first: int) -> _core.Rows:
+    if isinstance(block, Packed) and is_direct(block.width, recipe):
+        return _core.DirectCalls(block, recipe, first)
+    return rows_of(block, recipe, first)
 
 
 def shape_of(table: Table, recipe: Recipe) -> tuple[int, int]:

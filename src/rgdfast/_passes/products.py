@@ -1,16 +1,25 @@
 """Products of Y, a table put through a recipe, with a thin matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array, Dtype
-from rgdfast._data.blocks import Block
+from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
+from rgdfast._data.blocks import Block, Packed
 from rgdfast._data.table import Table
 from rgdfast._passes.faults import NotFinite
-from rgdfast._passes.loader import LowRank, Offset, Recipe, rows_of, shape_of
+from rgdfast._passes.loader import (
+    LowRank,
+    Offset,
+    Recipe,
+    is_direct,
+    rows_of,
+    rows_to_multiply,
+    shape_of,
+)
 from rgdfast._passes.sums import new_moments
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
@@ -56,7 +65,7 @@ class _Product(NamedTuple):
 
     def add(self, block: Block, first: int, sums: list[Array]) -> None:
         (W, offset, shift), (G, total, moments) = self.operands, sums
-        rows = rows_of(block, self.recipe, first)
+        rows = rows_to_multiply(block, self.recipe, first)
         T = None if self.T is None else self.T[first : first + len(rows)]
         rows.product(W, T, G, offset, shift, total, moments if self.measure else None, self.threads)
 
@@ -71,7 +80,7 @@ class _Scores(NamedTuple):
     threads: int | None = None
 
     def __call__(self, block: Block, first: int, room: Array | None = None) -> Array:
-        lines, precision = rows_of(block, self.recipe, first), self.recipe.precision
+        lines, precision = rows_to_multiply(block, self.recipe, first), self.recipe.precision
         if room is None or not _is_room(room, precision):
             room = np.empty((len(lines), self.columns), precision)
         W, offset, shift = self.operands
@@ -109,8 +118,15 @@ def _explained_times(offset: Offset | None, W: Array) -> LowRank | None:
     return LowRank(left, _core.matmul(W.T, right))
 
 
-def _operands(table: Table, W: Array, precision: Dtype, offset: Offset | None) -> Operands:
-    W = _core.pad_columns(W, precision, costs.takes_narrow(table.access))
+def _takes_narrow(table: Table, recipe: Recipe) -> bool:
+    """Whether the kernels take less than a cache line of columns."""
+    if table.access.is_packed and not table.access.is_remote:
+        return is_direct(shape_of(table, recipe)[1], recipe)
+    return costs.takes_narrow(table.access)
+
+
+def _operands(W: Array, precision: Dtype, offset: Offset | None, is_narrow: bool) -> Operands:
+    W = _core.pad_columns(W, precision, is_narrow)
     shift = np.zeros(W.shape[1]) if offset is None else _core.weighted_sums(W, offset.columns)
     return Operands(W, _rows_of_offset(offset, precision), shift.astype(precision, copy=False))
 
@@ -146,7 +162,7 @@ def fused(
     measure: bool = False,
 ) -> ProductSums:
     """Y'T for T = (Y - offset) W, in one read, with padded columns. The offset has rank one."""
-    operands = _operands(table, W, recipe.precision, offset)
+    operands = _operands(W, recipe.precision, offset, _takes_narrow(table, recipe))
     return _sum_products(table, recipe, operands, None, context, measure)
 
 
@@ -164,7 +180,7 @@ def transposed_times(
     if not costs.runs_along(table.access, recipe.transposed):
         return times(table, recipe.flipped(), T, offset and offset.flipped(), context)
     precision, columns = recipe.precision, T.shape[1]
-    width = _core.padded(columns, precision.itemsize, costs.takes_narrow(table.access))
+    width = _core.padded(columns, precision.itemsize, _takes_narrow(table, recipe))
     operands = Operands(None, _rows_of_offset(offset, precision), np.zeros(width, precision))
     sums = _sum_products(table, recipe, operands, T, context)
     G = sums.G if offset is None else finish_product(sums, offset, 1.0, sums.G.dtype)
@@ -183,7 +199,7 @@ def product_rule(
 ) -> _Scores:
     columns, precision = W.shape[1], recipe.precision
     work = costs.product_work(table.shape, table.access, columns, precision)
-    operands = _operands(table, W, precision, offset)
+    operands = _operands(W, precision, offset, _takes_narrow(table, recipe))
     explained = _explained_times(offset, W)
     return _Scores(recipe, columns, operands, explained, finish, work + table.access.read_work)
 
@@ -230,3 +246,36 @@ def normal_times(
         return result
     sums = fused(table, recipe, W, offset, context)
     return finish_product(sums, offset, scale, recipe.precision)[:, : W.shape[1]]
+
+
+class NoisyCopy:
+    """Y in 16-bit integers, for a table in memory. Making it counts as a pass, as each product does."""
+
+    def __init__(self, table: Table, recipe: Recipe, context: Context) -> None:
+        self._table, self._axis, self._context = table, int(recipe.transposed), context
+        self._rows: _core.NoisyCalls | _core.NoisyRows
+        with self._pass():
+            block = table.read(self._axis, 0, table.shape[self._axis])
+            if isinstance(block, Packed):
+                self._rows = _core.NoisyCalls(block, recipe, context.threads())
+            else:
+                self._rows = _core.NoisyRows(rows_of(block, recipe, 0), context.threads())
+        self.error = self._rows.error()  # in the 2-norm
+
+    @contextmanager
+    def _pass(self) -> Iterator[None]:
+        self._context.begin_pass(self._table, self._axis)
+        yield
+        self._context.advance(self._table.shape[self._axis])
+
+    def normal_times(self, W: Array, offset: Offset, scale: float) -> Array:
+        """As the function of that name, for an offset of rank one."""
+        padded, rows, shift = _operands(W, FLOAT32, offset, is_narrow=True)
+        G, total = (
+            _core.aligned_zeros(_core.padded(len(W)), len(shift), FLOAT32),
+            np.zeros(len(shift)),
+        )
+        with self._pass():
+            self._rows.product(padded, None, G, rows, shift, total, None, self._context.threads())
+        sums = ProductSums(G[: len(W)], total, new_moments(0))
+        return finish_product(sums, offset, scale, FLOAT32)[:, : W.shape[1]]

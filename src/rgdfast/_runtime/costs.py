@@ -47,6 +47,10 @@ WORK_PER_PAIR = 60  # in a Gram matrix; five times that out of cache
 CACHED_GRAM_SIZE = 1024
 WORK_TO_EXPAND = 900
 
+NOISY_WIDTH = 4  # columns, which the direct kernels take at a time
+DIRECT_SLOWDOWN = 1.15  # of a multiply-add in those kernels, which decode as they go
+WORK_TO_ROUND = 80  # a dense value into a fresh copy in 16 bits
+
 # Python's own, for each step of a method.
 WORK_OF_A_LANCZOS_STEP = 5e6
 WORK_OF_A_CORRECTION = 8e7
@@ -102,8 +106,15 @@ def moments_work(shape: tuple[int, int], access: Access) -> float:
     return WORK_TO_LOAD * _slowdown(shape, access, 64)
 
 
+def _is_direct(shape: tuple[int, int], access: Access, precision: Dtype) -> bool:
+    are_variants = access.is_packed and access.axis == 1
+    return are_variants and precision.itemsize == 4 and _core.multiplies_directly(shape[0])
+
+
 def product_work(shape: tuple[int, int], access: Access, columns: int, precision: Dtype) -> float:
     """Y W or Y'T, without the read."""
+    if _is_direct(shape, access, precision):
+        return DIRECT_SLOWDOWN * NOISY_WIDTH * math.ceil(columns / NOISY_WIDTH)
     row_bytes = _core.padded(columns, precision.itemsize, access.is_sparse) * precision.itemsize
     multiplying = max(row_bytes / 4, 8 + row_bytes / 8)
     loading = WORK_TO_LOOK_UP_A_CALL if access.is_packed else WORK_TO_LOAD / 2
@@ -116,6 +127,13 @@ def normal_product_work(
     """Y'Y W, where Y's rows are the lines along `axis`."""
     reads = 1 if runs_along(access, axis) else 2
     return 2 * product_work(shape, access, columns, precision) + reads * access.read_work
+
+
+def noisy_product_work(access: Access) -> float:
+    """The same from 16 bits, with NOISY_WIDTH columns."""
+    if access.is_packed:
+        return 2.5 * NOISY_WIDTH / _core.speedup("shorts")
+    return 3 * NOISY_WIDTH
 
 
 def gram_work(
@@ -203,6 +221,8 @@ def data_block_width(
     """When reading costs more than multiplying, wider blocks, and so fewer passes, are better."""
     if takes_narrow(access) and not access.read_work:
         return sparse_block_width(shape[1 - axis], 2 * access.stored + max(shape), k, precision)
+    if _is_direct(shape, access, precision) and not access.read_work:
+        return NOISY_WIDTH
     line = cache_line_width(precision)
     ratio = access.read_work / (2 * product_work(shape, access, line, precision))
     return line * max(1, min(4, round(ratio)))

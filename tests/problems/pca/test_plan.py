@@ -9,13 +9,14 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64
 from rgdfast._data.table import Access
 from rgdfast._problems.pca.plan import Job, for_a_share, plan, prefers_dense_blocks
-from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram, ExactGram
+from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram, ExactGram, NoisyKrylov
 
 
 @pytest.fixture(autouse=True)
 def dot_products(monkeypatch):
     monkeypatch.setattr(_core, "speedup", {"floats": 1, "shorts": 2, "bytes": 4, "integers": 4}.get)
     monkeypatch.setattr(_core, "coarseness", {"shorts": 1, "bytes": 60}.get)
+    monkeypatch.setattr(_core, "multiplies_directly", lambda calls: True)
 
 
 def job(rows, columns, k, stored=None, precision=FLOAT32, **rest):
@@ -44,8 +45,24 @@ def test_the_first_route_and_the_last(given, first):
     assert type(routes[-1]) is ExactGram
 
 
-def test_krylov_may_spend_only_what_a_gram_matrix_would():
-    assert 5 < plan(job(19_000, 6000, 10))[0].patience < math.inf
+def test_krylov_is_not_dropped_on_a_plateau_that_it_can_afford_to_cross():
+    patience = plan(job(19_000, 6000, 20))[0].patience
+    assert not any(patience.has_run_out(step, math.inf) for step in range(int(patience.slowest)))
+    assert patience.has_run_out(1000, math.inf)
+
+
+def test_krylov_gives_way_early_where_a_flat_spectrum_would_cost_more_than_a_gram_matrix():
+    patience = plan(job(200_000, 2000, 2, precision=FLOAT64))[0].patience
+    assert patience.has_run_out(math.ceil(patience.trial), math.inf)
+    assert not patience.has_run_out(math.ceil(patience.trial), 2)
+
+
+def test_dense_rows_are_copied_only_for_many_steps_and_within_the_memory():
+    few = job(19_000, 6000, 5, has_noisy_form=True)
+    assert [type(route) for route in plan(few)[:2]] == [BlockKrylov, NoisyKrylov]
+    assert type(plan(few._replace(k=50))[0]) is NoisyKrylov
+    for limited in few._replace(memory=5e8), few._replace(spare_passes=40):
+        assert NoisyKrylov not in map(type, plan(limited))
 
 
 def test_a_gram_matrix_that_does_not_fit_is_not_planned():
@@ -62,11 +79,13 @@ def test_very_tall_rows_are_sampled_where_a_stride_is_cheap():
     assert plan(job(50_000, 768, 10, takes_stride=True))[0] == CorrectedGram(8)
 
 
-def test_many_components_of_genotypes_are_expected_to_be_noise():
-    calls = Access(2500 * 100_000, 1, is_packed=True)
-    few, many = (job(2500, 100_000, k)._replace(access=calls) for k in (10, 30))
-    assert type(plan(few)[0]) is BlockKrylov
-    assert type(plan(many)[0]) is CorrectedGram
+@pytest.mark.parametrize("shape", [(2500, 100_000), (100_000, 20_000)])
+@pytest.mark.parametrize("k", [10, 40])
+def test_genotypes_take_noisy_steps(shape, k):
+    calls = job(*shape, k, has_noisy_form=True)._replace(
+        access=Access(math.prod(shape), 1, is_packed=True)
+    )
+    assert type(plan(calls)[0]) is NoisyKrylov
 
 
 def test_wide_embeddings_take_16_bits_and_no_correction():

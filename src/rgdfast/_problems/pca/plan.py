@@ -7,8 +7,15 @@ from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Access
 from rgdfast._methods.corrected_gram import ARITHMETICS, block_width
+from rgdfast._methods.driver import Patience
 from rgdfast._methods.lanczos import capacity_for
-from rgdfast._problems.pca.routes import BlockKrylov, CorrectedGram, CovarianceRoute, ExactGram
+from rgdfast._problems.pca.routes import (
+    BlockKrylov,
+    CorrectedGram,
+    CovarianceRoute,
+    ExactGram,
+    NoisyKrylov,
+)
 from rgdfast._rounding import PRODUCT_ROUNDINGS
 from rgdfast._runtime import costs
 
@@ -17,8 +24,8 @@ WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
 SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
 STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
 STEEP_SAVING = 0.6  # of its usual steps
-POPULATION_AXES = 20  # genotypes seldom have more components above their noise,
-NOISE_SLOWDOWN = 3  # and those within it take this many times the steps
+TRIAL = 1.3  # times its usual steps, before a Krylov method's rate is held against it
+FLAT_EIGENPROBLEM = 6  # what a flat spectrum multiplies Lanczos's work on a Gram matrix by
 FAINT_TAIL = 8  # the last eigenvalues lie about this far below the mean one
 TYPICAL_TOP = 6  # the first few eigenvalues of embeddings, over the mean one
 SAMPLE_GAIN = 1 / 30  # what an exact product should leave of the error in a sample's vectors
@@ -26,6 +33,7 @@ TRIES_FOR_A_SHARE = 8  # what Krylov's repeated solves for a share of the varian
 PASSES_TO_CORRECT = 4  # a noisy matrix, two exact products, and an exact matrix if they fail
 PASSES_TO_REFINE = 6  # a 16-bit matrix, its tail's refinement, and both again in floats
 CLEAR_LEAD = 4  # over the direct route, at which Krylov is taken without a budget for both
+COPY_SHARE = 1 / 3  # of the memory, that a copy in 16 bits may take
 LEAST_SIGNAL = 10  # the k-th value over a matrix's noise, for corrections to converge quickly
 
 
@@ -42,6 +50,7 @@ class Job(NamedTuple):
     memory: float = math.inf
     is_eight_bit: bool = False
     takes_stride: bool = False
+    has_noisy_form: bool = False  # whether the table is float32 or packed variants, in memory
 
     @property
     def layout(self) -> tuple[tuple[int, int], Access, int]:
@@ -81,12 +90,15 @@ def with_fallbacks(route: CovarianceRoute, job: Job) -> list[CovarianceRoute]:
 
 
 def iterates_on_rows(route: CovarianceRoute, job: Job) -> bool:
+    return isinstance(route, BlockKrylov | NoisyKrylov) and _krylov_axis(job) != job.axis
+
+
+def _krylov_axis(job: Job) -> int:
     """Genotypes are stored by variants, so a step with Z Z' takes one read, and with Z'Z two."""
-    is_across = job.access.is_packed and job.access.axis == 1 and job.axis == 0
-    if not (is_across and isinstance(route, BlockKrylov)):
-        return False
-    width = route.block_size or costs.cache_line_width(job.precision)
-    return job.shape[0] * capacity_for(job.k, width) * job.precision.itemsize <= job.memory / 2
+    if not (job.access.is_packed and job.access.axis == 1):
+        return job.axis
+    columns = capacity_for(job.k, costs.cache_line_width(job.precision))
+    return 1 if job.shape[0] * columns * job.precision.itemsize <= job.memory / 2 else job.axis
 
 
 def wants_sample(job: Job) -> bool:
@@ -126,22 +138,61 @@ def _suits_shorts(job: Job, share: float) -> bool:
     return noise < job.tol * share and saving > costs.lapack_work(job.size, job.k) / 2
 
 
+class KrylovCost(NamedTuple):
+    """The steps of one kind of Krylov route, and their work."""
+
+    is_noisy: bool
+    usual_steps: float  # on a typical, decaying spectrum
+    flat_steps: float  # where the k-th value is in the noise
+    step: float
+    once: float = 0.0  # before and after the steps
+
+    @property
+    def usual(self) -> float:
+        return self.once + self.usual_steps * self.step
+
+    @property
+    def flat(self) -> float:
+        return self.once + self.flat_steps * self.step
+
+    def route(self, next_work: float = math.inf) -> CovarianceRoute:
+        """It gives way if the work that is left seems more than that of the next route."""
+        kind = NoisyKrylov if self.is_noisy else BlockKrylov
+        if next_work == math.inf:
+            return kind()
+        worth = next_work / self.step
+        return kind(patience=Patience(TRIAL * self.usual_steps, worth, self.flat_steps))
+
+
 def plan(job: Job, sampled: Array | None = None) -> list[CovarianceRoute]:
-    if not job.holds_gram and 3 * job.k < job.size:
-        return [BlockKrylov()]
-    if job.access.stored * job.size + job.size**3 < WORTH_PLANNING:
+    """First the route that is usually the cheapest. Then those that a flat spectrum would favour."""
+    needs_no_gram = not job.holds_gram and 3 * job.k < job.size
+    if not needs_no_gram and job.access.stored * job.size + job.size**3 < WORTH_PLANNING:
         return [ExactGram()]
     direct, direct_work = _best_direct(job, _most_share(job, sampled))
-    steps, step_work = _krylov_cost(job)
-    if sampled is not None and sampled[-1] < sampled[0] * len(sampled) ** STEEP_POWER:
-        steps *= STEEP_SAVING
+    last, last_work = with_fallbacks(direct, job), direct_work + _flat_surcharge(job)
+    if needs_no_gram:
+        last, last_work, direct_work = [], math.inf, math.inf
 
-    # Krylov's cost depends on the spectrum, so it may spend only what the direct route would.
-    allowed = direct_work / step_work
-    reads = 1 if costs.runs_along(job.access, job.axis) else 2
-    if steps < allowed and (allowed + 3) * reads <= job.spare_passes:
-        return [BlockKrylov(patience=allowed), *with_fallbacks(direct, job)]
-    return with_fallbacks(BlockKrylov() if CLEAR_LEAD * steps < allowed else direct, job)
+    is_steep = sampled is not None and sampled[-1] < sampled[0] * len(sampled) ** STEEP_POWER
+    krylovs = _krylov_costs(job, STEEP_SAVING if is_steep else 1)
+    first = min(krylovs, key=lambda cost: cost.usual)
+    second = min(krylovs, key=lambda cost: cost.flat)
+    if first.usual >= direct_work:
+        return last
+    reads = 1 if costs.runs_along(job.access, _krylov_axis(job)) else 2
+    if (min(first.flat_steps, last_work / first.step) + 3) * reads > job.spare_passes:
+        return [first.route(), *last] if CLEAR_LEAD * first.usual < direct_work else last
+    if second is not first and second.flat < last_work:
+        return [first.route(second.flat), second.route(last_work), *last]
+    return [first.route(last_work), *last]
+
+
+def _flat_surcharge(job: Job) -> float:
+    """What a flat spectrum adds to a route through the Gram matrix."""
+    by_lanczos = FLAT_EIGENPROBLEM * costs.explicit_lanczos_work(job.size, job.k)
+    flat = min(by_lanczos, costs.lapack_work(job.size, job.k))
+    return costs.SERIAL * (flat - costs.eigensolver_work(job.size, job.k))
 
 
 def _best_direct(job: Job, share: float = 1) -> tuple[CovarianceRoute, float]:
@@ -197,23 +248,42 @@ def _corrections(job: Job, bits: int, noise: float) -> float:
     return max(1.1, passes + 0.6) if passes or bits == 8 else 0
 
 
-def _krylov_cost(job: Job) -> tuple[float, float]:
-    """Steps on a typical, decaying spectrum, and the work of each."""
+def _krylov_costs(job: Job, saving: float = 1) -> list[KrylovCost]:
+    """Of exact steps, and of noisy ones if they can be had. A steep spectrum gives a `saving`."""
+    job = job._replace(axis=_krylov_axis(job))
     width = costs.data_block_width(*job.layout, job.k, job.precision)
-    steps = (6 + 3.5 * job.k / width) * math.sqrt(math.log10(job.tol) / -4)
-    if job.access.is_packed and job.k > POPULATION_AXES:
-        steps *= NOISE_SLOWDOWN
+    exact = _lanczos_cost(job, width, job.product_work(width), saving)
+    access = job.access
+    product = access.stored * costs.noisy_product_work(access)
+    noisy = _lanczos_cost(job, costs.NOISY_WIDTH, product, saving)
+    is_open = (
+        job.has_noisy_form and job.precision == FLOAT32 and job.spare_passes > 2 * noisy.flat_steps
+    )
+    if access.is_packed:
+        is_open &= job.axis == 1 and _core.multiplies_directly(job.size)
+    else:
+        is_open &= 2 * access.stored <= COPY_SHARE * job.memory
+    if not is_open or 2 * capacity_for(job.k, costs.NOISY_WIDTH) > job.size:
+        return [exact]
+    copying = access.stored * (1 if access.is_packed else costs.WORK_TO_LOAD + costs.WORK_TO_ROUND)
+    return [exact, noisy._replace(is_noisy=True, once=copying + job.product_work(job.k))]
+
+
+def _lanczos_cost(job: Job, width: int, product: float, saving: float) -> KrylovCost:
+    """The counts of steps are fitted to runs on spectra that fall as 1 / j, and on white noise."""
+    digits = math.log10(job.tol) / -4
+    usual = (12 / width**0.42 + 1.75 * job.k / width**0.72) * math.sqrt(digits) * saving
+    flat = 9 * job.size**0.25 * job.k**0.37 / width**0.62 * digits
     basis = 0.7 * capacity_for(job.k, width)
     orthogonalising = (2 + width) * job.precision.itemsize * job.size * basis
     checking = costs.SERIAL * (10 * basis**3 + costs.WORK_OF_A_LANCZOS_STEP)
-    return steps, job.product_work(width) + orthogonalising + checking
+    return KrylovCost(False, usual, max(flat, usual), product + orthogonalising + checking)
 
 
 def gram_is_cheapest(job: Job) -> bool:
     """When k is only a lower bound."""
-    steps, step_work = _krylov_cost(job)
     work = job.gram_work() + costs.SERIAL * costs.lapack_work(job.size, job.k)
-    return job.holds_gram and work < TRIES_FOR_A_SHARE * steps * step_work
+    return job.holds_gram and work < TRIES_FOR_A_SHARE * _krylov_costs(job)[0].usual
 
 
 def prefers_dense_blocks(shape: tuple[int, int], access: Access, k: int) -> bool:

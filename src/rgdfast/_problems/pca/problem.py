@@ -13,6 +13,7 @@ from rgdfast._methods.jacobi import jacobi
 from rgdfast._methods.routes import Goal, Known, Route, first_converged
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import Covariance, DataOperator, Dual
+from rgdfast._operators.noisy import has_noisy_form
 from rgdfast._passes.thin import inner, make_orthonormal, norms
 from rgdfast._prepare.options import Options
 from rgdfast._prepare.rank import Rounding
@@ -135,6 +136,7 @@ class Problem:
             memory=run.context.memory,
             is_eight_bit=operator.is_eight_bit,
             takes_stride=operator.takes_stride,
+            has_noisy_form=self._goal.start is None and has_noisy_form(operator.data),
         )
 
     def sampled_spectrum(self, job: plan.Job) -> Array | None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rgdfast._methods.corrected_gram import corrected_gram
-from rgdfast._methods.driver import Run
+from rgdfast._methods.driver import Patience, Run
 from rgdfast._methods.gram import Arithmetic, exact_gram
-from rgdfast._methods.krylov import krylov
+from rgdfast._methods.krylov import krylov, noisy_krylov
 from rgdfast._methods.routes import Goal, Route
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import DataOperator
@@ -53,7 +53,7 @@ class CorrectedGram:
 @dataclass(frozen=True)
 class BlockKrylov:
     block_size: int | None = None
-    patience: float | None = None
+    patience: Patience | None = None
 
     solver = "krylov"
     needs_dense_blocks = False
@@ -63,3 +63,15 @@ class BlockKrylov:
         return krylov(
             operator, goal.k, run, goal.start, block_size=self.block_size, patience=self.patience
         )
+
+
+@dataclass(frozen=True)
+class NoisyKrylov:
+    patience: Patience | None = None
+
+    solver = "krylov"
+    needs_dense_blocks = False
+    works_in_either_dimension = True
+
+    def find(self, operator: DataOperator, goal: Goal, run: Run) -> Estimate:
+        return noisy_krylov(operator, goal.k, run, goal.earlier, self.patience)
