@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 UNSAVED = "_saved_as", "_inputs", "_started_with"
 # Fields with no default, that a fitted model may go without.
 OPTIONAL = "feature_names_in_", "target_names_in_", "_sklearn_output_config"
+# What a fit keeps of its input, and the next fit's may not have.
+OF_THE_INPUT = (
+    *("feature_names_in_", "_variants", "missing_marks_in_", "layer_in_", "_inputs"),
+    *("target_names_in_", "_target_variants", "target_marks_in_"),
+)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -47,6 +52,8 @@ class Estimator:
     n_components_: int
     feature_names_in_: Array
     missing_marks_in_: tuple[str, ...] = ()  # of the fitted text tables, and so of later ones
+    layer_in_: str | None = None  # of the fitted AnnData, and so of later ones
+    _variants: Array | None = None  # both alleles and the site of each fitted variant
     _sklearn_output_config: dict[str, str]  # the name that scikit-learn's clone copies
 
     @classmethod
@@ -124,28 +131,31 @@ class Estimator:
         if not self.__sklearn_is_fitted__():
             raise not_fitted(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
-    def _publish(self, attributes: dict[str, Any], table: Table) -> None:
-        """Sets a fit's attributes all at once, so that no reader sees half of one."""
-        attributes["n_features_in_"] = table.shape[1]
-        if table.schema.names is not None:
-            attributes["feature_names_in_"] = table.schema.names
-        vars(self).update(attributes)
-        if table.schema.names is None:
-            vars(self).pop("feature_names_in_", None)
-        vars(self).pop("_inputs", None)
-        self._note_inputs(table)
-        self._note_marks("missing_marks_in_", table.schema.missing_marks)
+    def _publish(self, attributes: dict[str, Any], table: Table, *others: Table) -> None:
+        """Sets a fit's attributes in one assignment, so that no reader sees half of one."""
+        schema, state = table.schema, vars(self).copy()
+        for name in OF_THE_INPUT:
+            state.pop(name, None)
+        state.update(attributes, n_features_in_=table.shape[1])
+        if schema.names is not None:
+            state["feature_names_in_"] = schema.names
+        if schema.variants is not None:
+            state["_variants"] = schema.variants
+        if schema.missing_marks:
+            state["missing_marks_in_"] = schema.missing_marks
+        if schema.layer:
+            state["layer_in_"] = schema.layer
+        if inputs := _files_of(table, *others):
+            state["_inputs"] = inputs
+        self.__dict__ = state
 
     def _note_marks(self, attribute: str, marks: tuple[str, ...]) -> None:
         if marks != getattr(self, attribute):
             setattr(self, attribute, marks)
 
     def _note_inputs(self, *tables: Table) -> None:
-        for table in tables:
-            if paths := table.schema.paths + table.schema.empty_paths:
-                from rgdfast._io.write.outputs import on_disk
-
-                self._inputs = self._inputs.union(map(on_disk, paths))
+        if inputs := _files_of(*tables):
+            self._inputs = self._inputs | inputs
 
     def _check_features(self, table: Table) -> None:
         check_features(self, table, self.n_features_in_, vars(self).get("feature_names_in_"))
@@ -224,6 +234,17 @@ class Estimator:
         from rgdfast._data.frames import make_frame
 
         return make_frame(library, scores, self.get_feature_names_out(), like)
+
+
+def _files_of(*tables: Table) -> frozenset[str] | None:
+    paths: tuple[str, ...] = ()
+    for table in tables:
+        paths += table.schema.paths + table.schema.empty_paths
+    if not paths:
+        return None
+    from rgdfast._io.write.outputs import on_disk
+
+    return frozenset(map(on_disk, paths))
 
 
 def require_shapes(estimator: Estimator, **shapes: tuple[int, ...]) -> None:

@@ -115,7 +115,8 @@ class PrincipalComponents(Estimator):
         self._require_fitted()
         context = Context(self.n_threads, self.memory)
         names = vars(self).get("feature_names_in_")
-        table = open_table(X, context, names=names, scoring=True, marks=self.missing_marks_in_)
+        marks, layer = self.missing_marks_in_, self.layer_in_
+        table = open_table(X, context, names=names, scoring=True, marks=marks, layer=layer)
         stages, match = self._stages, None
         if least_squares or is_matched_by_name(X):
             match = match_columns(names, table, pipeline.needed_columns(stages) if stages else None)

@@ -32,7 +32,8 @@ def open_filtered(request: Files, arguments: Namespace, context: Context, model:
     --geno and --maf become the model's `features`.
     """
     filters = [name for name in FILTERS if getattr(arguments, name) is not None]
-    table = open_table(request, context, scoring=bool(filters))  # held only once it is filtered
+    # It is held only once it is filtered.
+    table = open_table(request, context, scoring=bool(filters), thinned=model.features is not None)
     if table.schema.variants is None and (filters or arguments.plink):
         flag = filters[0] if filters else "plink"
         raise ValueError(f"--{flag} is for the people and variants of .bed files.")

@@ -58,6 +58,7 @@ class Joined(Table):
         common = first._replace(
             dtype=common_dtype([schema.dtype for schema in schemas]),
             paths=tuple(path for schema in schemas for path in schema.paths),
+            log_base=next((schema.log_base for schema in schemas if schema.log_base), None),
         )
         if self.axis == 0:
             coarsest = functools.reduce(np.maximum, (schema.spacing for schema in schemas))

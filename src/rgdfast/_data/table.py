@@ -30,6 +30,8 @@ class Schema(NamedTuple):
     variants: Array | None = None  # if the columns are genotypes; see variants.py
     missing_marks: tuple[str, ...] = ()  # the user's, which text was read with
     shift: InputError | None = None  # if a row was skipped: the error, should rows go by place
+    layer: str | None = None  # the key of an AnnData's matrix, unless that is X
+    log_base: float | None = None  # if an AnnData says that its values are logarithms
     # What places columns that have no names: each dimension's name, and its coordinates.
     grid: tuple[tuple[str, Array], ...] = ()
 

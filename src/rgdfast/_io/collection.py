@@ -46,7 +46,7 @@ def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
     if files.missing_marks and _has_text(paths, files):
         table = table.described(missing_marks=files.missing_marks)
     if files.client is None:
-        return held_if_costly(table, context, files.scoring)
+        return held_if_costly(table, context, files.is_read_once(table.is_sparse))
     from rgdfast._data.dask_arrays import RemoteFiles
 
     return RemoteFiles(table, files.client)

@@ -31,18 +31,20 @@ def open_table(
     names: Array | None = None,
     scoring: bool = False,
     marks: tuple[str, ...] = (),
+    layer: str | None = None,
+    thinned: bool = False,
 ) -> Table:
     """A table on disk that has all of `names` gives just those columns, in that order.
 
     `scoring` says that it will be read once, to give every row a score. `marks` are a model's
-    `missing_marks`, which hold beside any that `data` has.
+    `missing_marks`, which hold beside any that `data` has. For `layer` and `thinned`, see `Files`.
     """
     if type(data) is np.ndarray:
         table = _open(data, context, label, NO_OPTIONS)
     else:
         given = _request_for(data)
         marks = all_marks(marks, given.missing_marks)
-        request = given._replace(scoring=scoring, missing_marks=marks)
+        request = given._replace(scoring=scoring, missing_marks=marks, layer=layer, thinned=thinned)
         table = _open_request(request, context, label, names)
         # A mark that is no number cannot occur elsewhere, and the command gives its marks to both views.
         if any(map(looks_numeric, given.missing_marks)) and not table.schema.missing_marks:
@@ -106,7 +108,7 @@ def _open_request(request: Files, context: Context, label: str, names: Array | N
             request = request if named.may_be_positions else named
         table = selected(_open(request.data, context, label, request), request)
         if table.schema.paths:
-            table = held_if_costly(table, context, request.scoring)
+            table = held_if_costly(table, context, request.is_read_once(table.is_sparse))
     if request.transpose and names is not None and table.schema.names is not None:
         table = select(table, columns=positions(table, 1, names, "columns"))
     return table
@@ -122,7 +124,8 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
         if isinstance(data, getattr(sys.modules.get("anndata"), "AnnData", ())):
             from rgdfast._io.cells.anndata_objects import open_anndata
 
-            return open_anndata(data, options.key, lambda X: _open(X, context, label, NO_OPTIONS))
+            key = options.key or options.layer
+            return open_anndata(data, key, lambda X: _open(X, context, label, NO_OPTIONS))
         if library == "xarray":
             from rgdfast._io.hierarchy.xarray_objects import open_xarray
 

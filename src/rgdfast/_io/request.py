@@ -3,6 +3,8 @@
 import os
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from rgdfast import _checks
+
 if TYPE_CHECKING:
     from rgdfast._io.paths import Copies
 
@@ -28,16 +30,20 @@ class Files(NamedTuple):
     missing_marks: tuple[str, ...] = ()
     skip_lines: tuple[int, ...] = ()
     keep_rows: bool | None = None
+    join: str = "exact"
+    autosomes: int | None = None
     client: Any = None
     # The library sets the rest, for its readers.
     copies: "Copies | None" = None  # of the pipes that have been read for this request
     columns: tuple[str, ...] | None = None  # the names of a table's columns to use
+    layer: str | None = None  # a model's: the matrix to read from an AnnData, if no key is given
     label_column: str | None = None  # of a text table, in place of the first that is left out
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
     inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
     scoring: bool = False  # whether every row is to get a score, in one read
     # How the rows will be matched to their scores.
     matched_by: Literal["place", "label", None] = None
+    thinned: bool = False  # whether only some columns will be kept, and held then
     file_count: int = 1  # that are read together
     memory: int = 0  # bytes for one file's reader to work in
     limit: int = 0  # bytes for the whole job, which unlike `memory` does not depend on the threads
@@ -47,6 +53,10 @@ class Files(NamedTuple):
     @property
     def absent_cells(self) -> frozenset[str]:
         return ABSENT.union(self.missing_marks) if self.missing_marks else ABSENT
+
+    def is_read_once(self, is_sparse: bool) -> bool:
+        """Whether there is no gain in holding all of the data."""
+        return self.scoring or (self.thinned and is_sparse)
 
     @property
     def keeps_every_row(self) -> bool:
@@ -69,6 +79,8 @@ def open_data(
     missing_marks: Any = (),
     skip_lines: Any = (),
     keep_rows: bool | None = None,
+    join: str = "exact",
+    autosomes: int | None = None,
     client: Any = None,
 ) -> Files:
     """Data to pass as X, with options. Nothing is read or copied until it is used.
@@ -88,7 +100,7 @@ def open_data(
         The array to use in an HDF5, Zarr, .npz or .h5ad file, such as "layers/counts"; or the
         sheet of a workbook.
     exclude : names, optional
-        Columns of a table to leave out.
+        Columns to leave out: a table's, genes, or variants.
     header : bool, optional
         Whether a text table has a row of names, if that is not plain from the file.
     sep : str, optional
@@ -105,6 +117,11 @@ def open_data(
         Whether a text table's summary rows, and its rows of empty cells, are data. By default
         `transform` keeps both, and `fit` refuses the first and skips the second. True also
         keeps a first row that looks like more headings.
+    join : "exact" or "inner"
+        Whether inputs that are joined must have the same columns, or give those that all have.
+    autosomes : int, optional
+        The pairs of autosomes of a .bed file's species, as plink2's --chr-set takes them. By
+        default, the human 22.
     client : distributed.Client, optional
         Its workers read the files, which they have to see at the same paths.
     """
@@ -116,6 +133,7 @@ def open_data(
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if sep is not None and not (len(sep) == 1 and sep.isascii() and sep not in '"\r\n'):
         raise ValueError(f"sep must be one ASCII character, such as ';', not {sep!r}.")
+    _checks.choice("join", join, ("exact", "inner"))
     if hasattr(X, "__next__"):  # such as what Path.glob gives
         X = _paths_from(X)
     paths = [X] if isinstance(X, str | os.PathLike) else X
@@ -134,6 +152,8 @@ def open_data(
         missing_marks=_texts(missing_marks),
         skip_lines=tuple(map(int, _texts(skip_lines))),
         keep_rows=keep_rows,
+        join=join,
+        autosomes=None if autosomes is None else _checks.integer("autosomes", autosomes),
         client=client,
         copies={},
     )
@@ -148,9 +168,10 @@ def _refuse_idle_options(request: Files) -> None:
         raise ValueError("missing_marks is for text tables. Give the estimator missing= instead.")
     if request.skip_lines:
         raise ValueError("skip_lines is for text tables. Choose with rows= instead.")
-    if request.exclude and not has_columns(request.data):
-        raise ValueError("exclude is for tables and frames. Choose with columns= instead.")
-    if request.key is not None and not hasattr(type(request.data), "obsm"):
+    is_annotated = hasattr(type(request.data), "obsm") or are_samples(request.data)
+    if request.exclude and not (is_annotated or has_columns(request.data)):
+        raise ValueError("exclude is for columns with names. Choose with columns= instead.")
+    if request.key is not None and not is_annotated:
         raise ValueError("key is for a file or an AnnData, but X is one matrix.")
 
 
@@ -163,6 +184,14 @@ def are_paths(items: Any) -> bool:
     """Whether this is a list of paths, or the like."""
     is_vector = isinstance(items, list | tuple | set) or getattr(items, "ndim", 0) == 1
     return is_vector and len(items) > 0 and all(isinstance(i, str | os.PathLike) for i in items)
+
+
+def are_samples(items: Any) -> bool:
+    """Whether this is a list or a dict of AnnData."""
+    if not isinstance(items, list | tuple | dict) or not items:
+        return False
+    samples = items.values() if isinstance(items, dict) else items
+    return all(hasattr(type(sample), "obsm") for sample in samples)
 
 
 def _paths_from(iterator: Any) -> list[Any]:
