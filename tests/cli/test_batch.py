@@ -12,7 +12,7 @@ import pytest
 from filelock import FileLock
 from oracle import decaying
 
-from rgdfast._cli import batch
+from rgdfast._cli.batch.folder import LOCK
 from rgdfast._cli.main import main
 
 COMMAND = [sys.executable, "-m", "rgdfast"]
@@ -34,7 +34,7 @@ def summary(line, code=0):
 
 def test_a_second_run_waits_for_the_first(folder):
     os.mkdir("out")
-    with FileLock(f"out/{batch.LOCK}"):
+    with FileLock(f"out/{LOCK}"):
         line = [*COMMAND, "batch", "t.csv", "--out-dir", "out"]
         process = subprocess.Popen(line, stderr=subprocess.PIPE, text=True)
         assert "Waiting" in process.stderr.readline()
@@ -61,14 +61,15 @@ def test_a_changed_fam_is_noticed(folder):
 
 KILLING = f"""
 import os, sys
-from rgdfast._cli import batch, main
-real = batch._fit_file
-def fit(arguments, settings, path):
+from rgdfast._cli import main
+from rgdfast._cli.batch import fitting
+real = fitting.Fitter._outcome
+def outcome(fitter, job):
     open(f"{{os.getpid()}}.pid", "w").close()
-    if path == "5.npy":
+    if job.input == "5.npy":
         os.kill(os.getpid(), {signal.SIGKILL:d})
-    return real(arguments, settings, path)
-batch._fit_file = fit
+    return real(fitter, job)
+fitting.Fitter._outcome = outcome
 sys.exit(main.main("batch *.npy -k 1 --threads 2 --out-dir out".split()))
 """
 

@@ -36,6 +36,17 @@ def exit_code(report: "Report") -> Exit:
     return Exit.DONE if report.converged else Exit.NOT_CONVERGED
 
 
+def exit_code_of_many(counts: Mapping[str, int]) -> Exit:
+    """From how many have each status."""
+    if counts.get("failed"):
+        return Exit.BAD_INPUT
+    return Exit.NOT_CONVERGED if counts.get("not converged") else Exit.DONE
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in counts.items() if count)
+
+
 def describe_error(error: BaseException, flags: Iterable[Flag]) -> str:
     message = str(error) or type(error).__name__
     if isinstance(error, InputError):
@@ -80,6 +91,16 @@ def print_json(fields: Mapping[str, object]) -> None:
     import json
 
     print(json.dumps(plain(fields), allow_nan=False))
+
+
+def print_json_with_list(fields: Mapping[str, object], name: str, items: Iterable[object]) -> None:
+    """One object, whose last field is a list that is never all in memory."""
+    import json
+
+    sys.stdout.write(json.dumps(plain({**fields, name: []})).removesuffix("]}"))
+    for place, item in enumerate(items):
+        sys.stdout.write((", " if place else "") + json.dumps(plain(item), allow_nan=False))
+    print("]}")
 
 
 def attributes(model: "Estimator") -> dict[str, Any]:

@@ -5,6 +5,7 @@ name is a parameter of the estimator is passed to it, and those of `READING` go 
 """
 
 import argparse
+import os
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from rgdfast._io.request import Files, open_data
 from rgdfast._io.write.outputs import SCORE_SUFFIXES
 from rgdfast._runtime.context import Context
+from rgdfast._version import __version__
 
 if TYPE_CHECKING:
     from rgdfast._api.base import Estimator
@@ -20,6 +22,8 @@ Model = TypeVar("Model", bound="Estimator")
 
 PLOT_SUFFIXES = ".png", ".pdf", ".svg"
 SCORE_TARGETS = f"{', '.join(SCORE_SUFFIXES)}, or FOLDER/ for a Parquet file per shard"
+NOT_IN_AN_OUTPUT = {"inputs", "model", "files_read", "output", "out_dir"}  # paths, which may move
+NOT_IN_AN_OUTPUT |= {"n_threads", "memory", "scheduler", "client", "json", "quiet"}
 
 
 class Flag:
@@ -101,7 +105,14 @@ class ListFile(NamedTuple):
 
     def lines(self) -> list[str]:
         with open(self.path, encoding="utf-8-sig") as file:
-            return [line.strip() for line in file if line.strip()]
+            lines = [line.strip() for line in file if line.strip()]
+        if not lines:
+            raise ValueError(f"{self.path} lists nothing.")
+        return lines
+
+
+def input_or_list(text: str) -> str | ListFile:
+    return ListFile(text[1:]) if text.startswith("@") and not os.path.lexists(text) else text
 
 
 def count_or_share(text: str) -> int | float:
@@ -140,6 +151,11 @@ def lines(text: str) -> list[int]:
     return [n for first, _, last in ranges for n in range(int(first), int(last or first) + 1)]
 
 
+def inputs(reads: bool = True) -> Flag:
+    help = "files or globs, or @FILE for a list with one on each line"
+    return Flag("inputs", help, nargs="+", type=input_or_list, metavar="INPUT", reads=reads)
+
+
 READING = (
     name_list("--columns", "the columns of a table to use"),
     name_list("--exclude", "columns to leave out", default=()),
@@ -158,6 +174,9 @@ JSON = switch("--json", "print one JSON object")
 RUNNING = (
     Flag("--threads", type=int, dest="n_threads", metavar="N"),
     Flag("--memory", "a cap on working memory, such as 2GB", metavar="SIZE"),
+)
+SCHEDULER = Flag(
+    "--scheduler", "of a Dask cluster whose workers see the same files", metavar="tcp://HOST:PORT"
 )
 SOLVING = (
     Flag("--tol", "the largest relative residual", type=float),
@@ -227,7 +246,7 @@ def options(flags: Iterable[Flag], arguments: Namespace) -> dict[str, Any]:
 
 
 def data(paths: str | list[str], arguments: Namespace, **changes: Any) -> Files:
-    return open_data(paths, **options(READING, arguments) | changes)
+    return open_data(paths, client=arguments.client, **options(READING, arguments) | changes)
 
 
 def confounds_in(path: str | None, arguments: Namespace) -> Files | None:
@@ -240,6 +259,14 @@ def estimator(kind: type[Model], arguments: Namespace) -> Model:
     model = kind()
     given = vars(arguments).keys() & model.get_params().keys()
     return model.set_params(**{name: getattr(arguments, name) for name in given})
+
+
+def settings_digest(arguments: Namespace, *others: str) -> str:
+    """Of rgdfast's version, and of every flag that could change an output."""
+    from rgdfast._io.write.stamps import digest_of
+
+    given = {name: value for name, value in vars(arguments).items() if name not in NOT_IN_AN_OUTPUT}
+    return digest_of(__version__, sorted(given.items()), others)
 
 
 def context_for(arguments: Namespace) -> Context:

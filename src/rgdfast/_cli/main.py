@@ -1,7 +1,8 @@
 """From arguments to a command, and from its errors to one line and an exit code.
 
 A command is the module of its name. It has `FLAGS`, by the headings of its help, and
-`run(arguments)`, which returns the exit code. `arguments.files_read` has what its flags name.
+`run(arguments)`, which returns the exit code. `arguments.files_read` has what its flags name, and
+`arguments.client` is connected to any `--scheduler`.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NoReturn
 
 from rgdfast import __version__
@@ -20,7 +22,8 @@ from rgdfast._checks import optional
 from rgdfast._cli.display import Exit, complain, describe_error
 from rgdfast._cli.flags import PLOT_SUFFIXES, Flag, ListFile, listed
 from rgdfast._io.formats import expand
-from rgdfast._io.write.outputs import SCORE_SUFFIXES, Outputs, names_a_folder
+from rgdfast._io.paths import is_url
+from rgdfast._io.write.outputs import SCORE_SUFFIXES, Outputs, destination, names_a_folder
 from rgdfast._io.write.termination import Terminated, unwinding_on_sigterm
 
 COMMANDS = {
@@ -28,7 +31,7 @@ COMMANDS = {
     "cca": "the canonical correlations of two views",
     "eigh": "extreme eigenpairs of A v = t B v",
     "transform": "the scores of new rows under a saved model",
-    "batch": "a PCA of each file by itself; run it again to resume",
+    "batch": "a PCA of each file, or of each group of rows; run it again to resume",
     "info": "describe a saved model, or this installation",
 }
 EXIT_CODES = """exit codes:
@@ -58,7 +61,8 @@ def _run(arguments: Namespace) -> int:
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             arguments.files_read = _files_read(flags, arguments)
             _check_outputs(flags, arguments)
-            code: int = command.run(arguments)
+            with _connected(getattr(arguments, "scheduler", None)) as arguments.client:
+                code: int = command.run(arguments)
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # the reader, such as head, has seen enough
@@ -97,15 +101,29 @@ def _parsed(words: Sequence[str]) -> Namespace:
     return top.parse_args(words)
 
 
+def _connected(scheduler: str | None) -> AbstractContextManager[object]:
+    if scheduler is None:
+        return nullcontext()
+    return optional("distributed", "dask").Client(scheduler, set_as_default=False)
+
+
 def _files_read(flags: list[Flag], arguments: Namespace) -> list[str]:
     """The files that the flags name. Each @FILE is read, and gives way to its lines."""
-    patterns = (path for flag in flags if flag.reads for path in flag.paths(arguments))
-    paths = expand(tuple(patterns))
+    lists: list[str] = []
+
+    def lines(value: object) -> Sequence[object]:
+        if not isinstance(value, ListFile):
+            return [value]
+        lists.append(value.path)
+        return value.lines()
+
     for name, value in vars(arguments).items():
         if isinstance(value, ListFile):
-            paths.append(value.path)
-            setattr(arguments, name, value.lines())
-    return paths
+            setattr(arguments, name, lines(value))
+        elif isinstance(value, list):
+            setattr(arguments, name, [line for item in value for line in lines(item)])
+    patterns = (path for flag in flags if flag.reads for path in flag.paths(arguments))
+    return expand(tuple(patterns)) + lists
 
 
 def _check_outputs(flags: list[Flag], arguments: Namespace) -> None:
@@ -116,11 +134,11 @@ def _check_outputs(flags: list[Flag], arguments: Namespace) -> None:
     if outputs:
         Outputs(arguments.files_read).check(*(path for path, _ in outputs))
     for path, suffixes in outputs:
-        expanded = os.path.expanduser(path)
+        expanded = destination(path)
         is_folder = suffixes == SCORE_SUFFIXES and names_a_folder(expanded)
         if not (is_folder or path.lower().endswith(suffixes)):
             raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
-        if not os.path.isdir(os.path.dirname(os.path.realpath(expanded))):
+        if not (is_url(expanded) or os.path.isdir(os.path.dirname(os.path.realpath(expanded)))):
             raise ValueError(f"Cannot write {path}: its folder does not exist.")
         if suffixes == PLOT_SUFFIXES:
             optional("matplotlib", "plot")

@@ -1,17 +1,23 @@
 """rgdfast transform."""
 
+import glob
+import os
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from rgdfast._api.loading import load
 from rgdfast._api.model import PrincipalComponents
 from rgdfast._cli import display, flags
 from rgdfast._cli.flags import SCORE_TARGETS, Flag, switch
-from rgdfast._io.write.outputs import SCORE_SUFFIXES
+from rgdfast._io.write.outputs import SCORE_SUFFIXES, destination, names_a_folder
+
+if TYPE_CHECKING:
+    from rgdfast._io.write.score_folders import Resumable
 
 FLAGS = {
     "inputs": (
         Flag("model", metavar="MODEL", reads=True),
-        Flag("inputs", "files or globs", nargs="+", metavar="INPUT", reads=True),
+        flags.inputs(),
         *flags.CONFOUNDS,
     ),
     "outputs": (
@@ -21,33 +27,61 @@ FLAGS = {
         flags.JSON,
     ),
     "reading": flags.READING,
-    "running": flags.RUNNING,
+    "running": (*flags.RUNNING, flags.SCHEDULER),
 }
 
 
 def run(arguments: Namespace) -> int:
     model = load(arguments.model).set_params(**flags.options(flags.RUNNING, arguments))
-    X = flags.data(arguments.inputs, arguments)
+    folder = _resumable(arguments)
+    X = flags.data(folder.to_open if folder else arguments.inputs, arguments)
+    out, done = (folder, len(folder.done)) if folder else (arguments.output, 0)
     counts: dict[str, int] = {}
     if isinstance(model, PrincipalComponents):
         if arguments.confounds:
             raise ValueError(f"--confounds is for CCA, and {arguments.model} is a PCA.")
         table, projection, context, match, _ = model.scoring(X, arguments.least_squares)
         context.note_inputs(*arguments.files_read)
-        projection.scores(table, context, arguments.output, arguments.carry, arguments.dtype)
+        projection.scores(table, context, out, arguments.carry, arguments.dtype)
         counts = match.counts() if match else {"matched": table.shape[1], "flipped": 0, "absent": 0}
     elif arguments.least_squares or arguments.carry or arguments.dtype:
         named = "--least-squares, --carry and --dtype"
         raise ValueError(f"{named} are for PCA, and {arguments.model} is a CCA.")
     else:
         confounds = flags.confounds_in(arguments.confounds, arguments)
-        model.transform(X, out=arguments.output, confounds=confounds)
+        model.transform(X, out=out, confounds=confounds)
     if arguments.json:
-        written = {"output": arguments.output, "n_components": model.n_components_}
+        written = {"output": arguments.output, "n_components": model.n_components_, "reused": done}
         display.print_json(written | counts)
     else:
         display.print_names("Columns", getattr(model, "feature_names_in_", None))
         if counts and hasattr(model, "feature_names_in_"):
             print(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
         display.say(f"Wrote {model.n_components_} scores for each row to {arguments.output}")
+        if done:
+            display.say(f"Shards that were already done: {done:,}")
     return display.Exit.DONE
+
+
+def _resumable(arguments: Namespace) -> "Resumable | None":
+    """The output, if it is a folder in which each shard's scores depend on that shard alone."""
+    folder = destination(arguments.output)
+    if not names_a_folder(folder) or arguments.rows or arguments.transpose or arguments.confounds:
+        return None
+    from rgdfast._io.folders import require_whole_set, shards_at
+    from rgdfast._io.formats import expand, suffix_of
+    from rgdfast._io.paths import is_url
+    from rgdfast._io.write.score_folders import Resumable
+    from rgdfast._io.write.stamps import Source
+
+    paths = [shard for path in expand(tuple(arguments.inputs)) for shard in shards_at(path)]
+    if any(map(glob.has_magic, arguments.inputs)):
+        require_whole_set(paths)
+    if arguments.client is not None:
+        paths = [path if is_url(path) else os.path.abspath(path) for path in paths]
+    if suffix_of(paths[0]) == ".bed":  # whose files may be joined side by side
+        return None
+    model = Source(arguments.model)
+    settings = flags.settings_digest(arguments, model.content() or model.state)
+    # A cluster's client does not read the shards.
+    return Resumable(folder, paths, settings, reads_content=arguments.client is None)

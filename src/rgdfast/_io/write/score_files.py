@@ -9,11 +9,11 @@ import numpy as np
 
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.paths import is_url
 from rgdfast._io.write.outputs import (
     SCORE_SUFFIXES,
     Outputs,
     Path,
+    destination,
     names_a_folder,
     naming_a_full_disk,
 )
@@ -33,10 +33,8 @@ def score_file(
 
     A pass sets rows in any order, so a table's scores wait in a temporary file until all are there.
     """
-    path = os.path.expanduser(out)
+    path = destination(out)
     suffix = os.path.splitext(path)[1].lower()
-    if is_url(path):
-        raise ValueError(f"Scores are written only to a disk, so not to {path}.")
     if not (names_a_folder(path) or suffix in SCORE_SUFFIXES):
         raise ValueError(
             f"Scores are written as {', '.join(SCORE_SUFFIXES)} or to a folder/, so not as {path}."
@@ -46,7 +44,7 @@ def score_file(
         from rgdfast._io.write.score_folders import ScoreFolder
 
         with unwinding_on_sigterm(), naming_a_full_disk(path), ExitStack() as files:
-            folder = ScoreFolder(path, table, layout, outputs, files)
+            folder = ScoreFolder(out, table, layout, outputs, files)
             yield folder
             folder.publish_empty_shards()
     elif suffix == ".npy":

@@ -1,10 +1,11 @@
 """A folder with a Parquet file of scores for each shard, all of them from one model."""
 
 import itertools
+import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, NamedTuple
 
@@ -14,52 +15,116 @@ from pyarrow import parquet
 
 from rgdfast._checks import Array
 from rgdfast._data.table import Table, overlaps
-from rgdfast._io.write.outputs import Outputs
+from rgdfast._io.paths import children, exists, is_folder, is_url, open_path
+from rgdfast._io.write.outputs import (
+    KEPT_OF_A_NAME,
+    Outputs,
+    Path,
+    destination,
+    make_folder,
+    place_of,
+    remove,
+    remove_partial_files,
+)
 from rgdfast._io.write.score_tables import MODEL, SCORES, ScoreTables
+from rgdfast._io.write.stamps import Source, Stamp
 from rgdfast._io.write.stored_rows import Layout, StoredRows, temporary_beside
 
 ONLY_PART = "part-0.parquet"  # for rows that come from no one file
+STAMP = b"rgdfast.input"  # the key, in a shard's metadata, of what it was made from
 
 
-def _targets(folder: str, shards: list[Table], inputs: tuple[str, ...]) -> list[str]:
-    """Each shard's path below the folder that they share, so that Hive's partitions are kept.
-
-    Those of the inputs that have no rows to score come last.
-    """
-    if len(shards[0].schema.paths) != 1:
-        names = [ONLY_PART]
-    else:
-        shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in inputs])
-        scored = [shard.schema.paths[0] for shard in shards]
-        unscored = sorted(set(inputs) - set(scored))
-        paths = (os.path.relpath(path, shared) for path in scored + unscored)
-        names = [os.path.splitext(path)[0] + ".parquet" for path in paths]
+def targets_of(folder: str, paths: Sequence[str]) -> dict[str, str]:
+    """Each shard's path below the folder that they share, so that Hive's partitions are kept."""
+    shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+    names = [os.path.splitext(os.path.relpath(path, shared))[0] + ".parquet" for path in paths]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"The scores of {count} shards would all be written to {name}.")
-    return [os.path.join(folder, name) for name in names]
+    return {path: os.path.join(folder, name) for path, name in zip(paths, names, strict=True)}
+
+
+class Resumable(os.PathLike[str]):
+    """A folder whose shards say what they were made from, so that a job skips those that are done.
+
+    `settings` is a digest of the model and of all else that decides the scores. With
+    `reads_content`, a shard stays done when its input is copied, at the cost of reading it.
+    """
+
+    def __init__(self, folder: str, paths: list[str], settings: str, reads_content: bool) -> None:
+        self._folder, self._settings, self._reads_content = folder, settings, reads_content
+        self.targets = targets_of(folder, paths)
+        self._sources = {self.targets[path]: Source(path) for path in paths}
+        self.done: set[str] = set()  # of the targets
+        sample = None
+        for path, target in self.targets.items():
+            footer = _footer_of(target)
+            saved = (footer.metadata or {}).get(STAMP) if footer else None
+            stamp = Stamp(*json.loads(saved)) if saved else Stamp()
+            if footer and stamp.settings == settings and stamp.fits(path):
+                self.done.add(target)
+                sample = sample or (path if footer.num_rows else None)
+        # One that is done is opened too: the others' columns have to match its own.
+        self.to_open = [p for p in paths if p == sample or self.targets[p] not in self.done]
+        self._remove_partial_files()
+
+    def __fspath__(self) -> str:
+        return self._folder
+
+    def _remove_partial_files(self) -> None:
+        starts: dict[str, set[str]] = {}
+        for parent, name in map(os.path.split, self.targets.values()):
+            starts.setdefault(parent, set()).add(name[:KEPT_OF_A_NAME])
+        for parent, own in starts.items():
+            remove_partial_files(parent, own.__contains__)
+
+    def metadata(self, target: str) -> dict[bytes, bytes]:
+        if (source := self._sources.get(target)) is None:
+            return {}
+        content = source.content() if self._reads_content else ""
+        return {STAMP: json.dumps(Stamp(self._settings, source.state, content)).encode()}
+
+
+def _targets(out: Path, shards: list[Table], inputs: tuple[str, ...]) -> list[str]:
+    """Those of the inputs that have no rows to score come last."""
+    if len(shards[0].schema.paths) != 1:
+        return [os.path.join(destination(out), ONLY_PART)]
+    scored = [shard.schema.paths[0] for shard in shards]
+    paths = scored + sorted(set(inputs) - set(scored))
+    targets = out.targets if isinstance(out, Resumable) else targets_of(destination(out), paths)
+    return [targets[path] for path in paths]
 
 
 def _parquet_files(folder: str) -> Iterator[str]:
     """Those that a reader of the whole folder would take."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if name.endswith(".parquet") and not name.startswith("."):
-                yield os.path.join(parent, name)
+    if not is_folder(folder):
+        return
+    for name in sorted(name for name in children(folder) if not name.startswith(".")):
+        path = os.path.join(folder, name)
+        if name.endswith(".parquet") and not is_folder(path):
+            yield path
+        elif not os.path.islink(path):
+            yield from _parquet_files(path)
+
+
+def _footer_of(path: str) -> parquet.FileMetaData | None:
+    if not (exists(path) if is_url(path) else os.path.isfile(path)):
+        return None
+    try:
+        with open_path(path) as file:
+            return parquet.read_metadata(file)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _model_of(path: str) -> bytes | None:
     """The digest of the model that scored a shard, which may be empty. None is not a shard of scores."""
-    if not os.path.isfile(path):
+    if (footer := _footer_of(path)) is None:
         return None
-    try:
-        schema = parquet.read_schema(path)
-    except pa.ArrowInvalid:
-        return None
+    schema = footer.schema.to_arrow_schema()
     if schema.names[-1:] != [SCORES] or not pa.types.is_fixed_size_list(schema.types[-1]):
         return None
-    return (schema.metadata or {}).get(MODEL, b"")
+    return (footer.metadata or {}).get(MODEL, b"")
 
 
 def _refuse_another_model(folder: str, targets: list[str], model: bytes) -> None:
@@ -86,22 +151,27 @@ class ScoreFolder:
     """The thread that sets a shard's last row writes its file."""
 
     def __init__(
-        self, folder: str, table: Table, layout: Layout, outputs: Outputs, files: ExitStack
+        self, out: Path, table: Table, layout: Layout, outputs: Outputs, files: ExitStack
     ) -> None:
         self._tables = ScoreTables(table, layout)
         self._shards = self._tables.shards
         inputs = table.schema.paths + table.schema.empty_paths
-        self._targets = _targets(folder, self._shards, inputs)
+        folder, self._targets = destination(out), _targets(out, self._shards, inputs)
+        self._resumed = out if isinstance(out, Resumable) else None
+        self._done = self._resumed.done if self._resumed else set()
         outputs.check(*self._targets)
         _refuse_another_model(folder, self._targets, self._tables.model)  # before any work
         for parent in set(map(os.path.dirname, self._targets)):
-            os.makedirs(parent, exist_ok=True)
+            make_folder(parent)
         self._layout, self._outputs, self._files = layout, outputs, files
         self._folder, self._lock = folder, threading.Lock()
         self._publishing = threading.Lock()
         self._first_published: str | None = None
-        self._unset = [shard.shape[0] for shard in self._shards]
-        self._bounds = [0, *itertools.accumulate(self._unset)]
+        self._bounds = [0, *itertools.accumulate(shard.shape[0] for shard in self._shards)]
+        self._unset = [
+            0 if target in self._done else shard.shape[0]
+            for shard, target in zip(self._shards, self._targets, strict=False)
+        ]
         self._waiting: dict[int, _Waiting] = {}
 
     def __setitem__(self, rows: slice, values: Array) -> None:
@@ -128,12 +198,21 @@ class ScoreFolder:
     def publish_empty_shards(self) -> None:
         """So that a set named like part-00003-of-00010 is whole, and no earlier run's rows stay."""
         for target in self._targets[len(self._shards) :]:
+            if target in self._done:
+                continue
+            with open_path(self._targets[0]) as first:
+                schema = parquet.read_schema(first).with_metadata(self._metadata(target))
             with self._creating(target) as file:
-                parquet.write_table(parquet.read_schema(self._targets[0]).empty_table(), file)
+                parquet.write_table(schema.empty_table(), file)
 
     def _publish(self, index: int, complete: _Waiting) -> None:
-        with complete.file, self._creating(self._targets[index]) as file:
-            self._tables.write(file, ".parquet", [self._shards[index]], complete.scores)
+        target, shards = self._targets[index], [self._shards[index]]
+        with complete.file, self._creating(target) as file:
+            self._tables.write(file, ".parquet", shards, complete.scores, self._metadata(target))
+
+    def _metadata(self, target: str) -> dict[bytes, bytes]:
+        stamp = self._resumed.metadata(target) if self._resumed else {}
+        return {MODEL: self._tables.model} | stamp
 
     @contextmanager
     def _creating(self, target: str) -> Iterator[IO[bytes]]:
@@ -153,6 +232,6 @@ class ScoreFolder:
             _refuse_another_model(self._folder, self._targets, model)
             for path in self._targets:
                 if _model_of(path) not in (None, model):
-                    os.unlink(os.path.realpath(path))
+                    remove(place_of(path))
         elif _model_of(self._first_published) != model:
             raise ValueError(f"Another job is writing another model's scores to {self._folder}.")

@@ -34,10 +34,17 @@ class ScoreTables:
             hint = Wording("Name other columns in {carry}.", carry=...)
             raise InputError(f"A column named {SCORES!r} cannot be carried.", hint, "setting")
 
-    def write(self, file: IO[bytes], suffix: str, shards: list[Table], scores: StoredRows) -> None:
+    def write(
+        self,
+        file: IO[bytes],
+        suffix: str,
+        shards: list[Table],
+        scores: StoredRows,
+        metadata: dict[bytes, bytes] | None = None,
+    ) -> None:
         groups = _groups_of_rows(shards, self._carried, scores, self._layout.group_bytes)
         if suffix == ".parquet":
-            _write_parquet(file, groups, self.model)
+            _write_parquet(file, groups, metadata or {MODEL: self.model})
         else:
             header = [*self._carried, *self._layout.names()]
             _write_text(file, groups, header, "," if suffix == ".csv" else "\t")
@@ -82,14 +89,14 @@ def _joined(tables: list[pa.Table], schema: pa.Schema | None = None) -> pa.Table
         raise InputError(cause, "Write a file for each shard, to a folder.", "mismatch") from None
 
 
-def _write_parquet(file: IO[bytes], groups: Groups, model: bytes) -> None:
+def _write_parquet(file: IO[bytes], groups: Groups, metadata: dict[bytes, bytes]) -> None:
     from pyarrow import parquet
 
     tables = (_with_scores(columns, scores) for columns, scores in groups)
     first = next(tables)
     # Scores hardly ever repeat, so a dictionary of them would be built only to be dropped.
     repeating = [name for name in first.column_names if name != SCORES]
-    schema = first.schema.with_metadata({MODEL: model})
+    schema = first.schema.with_metadata(metadata)
     with parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         writer.write_table(first)
         for table in tables:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rgdfast._checks import Array, Dtype
 from rgdfast._errors import InputError, Wording
+from rgdfast._io.paths import is_url
 
 
 class Layout(NamedTuple):
@@ -33,7 +34,8 @@ def narrowed(scores: Array, dtype: Dtype) -> Array:
 
 def temporary_beside(path: str) -> IO[bytes]:
     """On the same disk, and without a name, so that no kill leaves it behind."""
-    return tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path)))
+    folder = None if is_url(path) else os.path.dirname(os.path.realpath(path))
+    return tempfile.TemporaryFile(dir=folder)
 
 
 class StoredRows:
