@@ -27,10 +27,14 @@ def write_tables(folder, empty_rows, has_labels):
 @pytest.mark.parametrize(("empty_rows", "name"), [((20, 20, 3), "c"), ((20, 3, 20), "y")])
 def test_a_skipped_row_in_any_file_is_refused(tmp_path, empty_rows, name, has_labels):
     x, y, c = write_tables(tmp_path, empty_rows, has_labels)
+    model = rf.CCA(1).fit(*VALUES[:2], confounds=VALUES[2])
     told = [rf.open_data(path, keep_rows=False) for path in (x, y, c)]
-    model = rf.CCA(1).fit(*told[:2], confounds=told[2])
-    right = rf.CCA(1).fit(*VALUES[:2], confounds=VALUES[2])
-    np.testing.assert_allclose(model.correlations_, right.correlations_)
+    if has_labels:
+        with pytest.raises(ValueError, match=r"19 in both, 1 only in X \('p3'\), 1 only in"):
+            rf.CCA(1).fit(*told[:2], confounds=told[2])
+    else:
+        found = rf.CCA(1).fit(*told[:2], confounds=told[2])
+        np.testing.assert_allclose(found.correlations_, model.correlations_)
     for call in rf.CCA(1).fit, model.transform, model.score, model.significance:
         with pytest.raises(ValueError, match=f"{name}.csv: line 5 has only empty cells"):
             call(x, y, confounds=c)

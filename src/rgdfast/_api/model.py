@@ -119,7 +119,8 @@ class PrincipalComponents(Estimator):
         table = open_table(X, context, names=names, scoring=True, marks=marks, layer=layer)
         stages, match = self._stages, None
         if least_squares or is_matched_by_name(X):
-            match = match_columns(names, table, pipeline.needed_columns(stages) if stages else None)
+            needed = pipeline.needed_columns(stages) if stages else None
+            match = match_columns(names, table, needed, self._variants)
         if match is None:
             self._check_features(table)
         elif not (least_squares and len(match.given)):

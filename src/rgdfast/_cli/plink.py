@@ -9,9 +9,9 @@ from rgdfast._api.model import Scoring
 from rgdfast._api.pca import PCA
 from rgdfast._checks import Array
 from rgdfast._data.table import Labels, Table, spans
-from rgdfast._data.variants import CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE
+from rgdfast._data.variants import ALLELES, CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE
 from rgdfast._data.views import ALL, select
-from rgdfast._io.genotypes.sets import autosomes
+from rgdfast._io.genotypes.sets import autosomal, require_distinct_people
 from rgdfast._io.holding import held_if_costly
 from rgdfast._io.opening import open_table
 from rgdfast._io.request import Files
@@ -45,7 +45,8 @@ def open_filtered(request: Files, arguments: Namespace, context: Context, model:
         is_named = _is_extracted(table, arguments.extract)
         table = select(table, ALL, _passing(is_named, "variants", "--extract"))
     if request.selection[1] is None:
-        table = autosomes(table)
+        table = autosomal(table, request.autosomes)
+    require_distinct_people(table)
     if arguments.geno is None and arguments.maf is None:
         return held_if_costly(table, context)
     if model.features is not None:  # the rule takes their place
@@ -134,7 +135,7 @@ def _allele_rows(fitted: Scoring) -> Iterator[tuple[Array, Array]]:
     site = [CHROMOSOME, ID, OTHER_ALLELE, COUNTED_ALLELE]
     for own in _pieces(len(variants), 2 * len(axes)):
         fields = variants[own].copy()
-        alleles = fields[:, COUNTED_ALLELE:]
+        alleles = fields[:, ALLELES]
         alleles[alleles == "0"] = "."  # as plink2 spells an unseen allele
         weights = axes[:, own].T * (len(variants) ** 0.5 / 2)
         yield (

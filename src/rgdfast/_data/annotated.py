@@ -111,6 +111,6 @@ def row_annotation(table: Table, name: str) -> Array:
     """The column of obs that is to colour a plot."""
     values = table.annotation(0, name)
     if values is None:
-        cause = "{color} must name a column of an AnnData's obs, and {} has none called {!r}."
+        cause = "{color} must name a column of an AnnData's obs, or 'source', and {} has none called {!r}."
         raise InputError(Wording(cause, table.label, name, color=...), kind="setting")
     return values

@@ -21,7 +21,10 @@ from rgdfast._data.table import (
     overlaps,
     spans,
 )
-from rgdfast._errors import Place
+from rgdfast._data.views import View
+from rgdfast._errors import InputError, Place
+
+SOURCE = "source"  # the annotation that says which of the joined inputs a row came from
 
 CROSSING_SHARE = 1 / 8  # of the memory, for lines that are gathered across the way they are stored
 MOST_CROSSINGS = 8  # in a pass, if memory allows, since each reads a whole shard
@@ -37,6 +40,20 @@ def _end_to_end(arrays: Sequence[Array | None]) -> Array | None:
     """None unless every part has one."""
     known = [array for array in arrays if array is not None]
     return np.concatenate(known) if len(known) == len(arrays) else None
+
+
+class Sample(View):
+    """One of the inputs that are joined. Its rows' SOURCE is its name, unless they have their own."""
+
+    def __init__(self, base: Table, source: str, schema: Schema | None = None) -> None:
+        super().__init__(base, schema or base.schema, base.access)
+        self.source = source
+
+    def annotation(self, axis: int, name: str) -> Array | None:
+        values = self.base.annotation(axis, name)
+        if values is None and (axis, name) == (0, SOURCE):
+            return np.array([self.source], object).repeat(self.shape[0])
+        return values
 
 
 class Joined(Table):
@@ -105,9 +122,23 @@ class Joined(Table):
         known = [labels for labels in found if labels is not None]
         return Labels.end_to_end(known) if len(known) == len(found) else None
 
+    def label_blocks(self, step: int) -> Iterator[Labels]:
+        parts = self.parts[:1] if self.axis else self.parts
+        if all(next(part.label_blocks(1), None) for part in parts):
+            for part in parts:
+                yield from part.label_blocks(step)
+
     def annotation(self, axis: int, name: str) -> Array | None:
-        parts = self.parts if axis == self.axis else self.parts[:1]
-        return _end_to_end([part.annotation(axis, name) for part in parts])
+        found = [part.annotation(axis, name) for part in self.parts]
+        if axis == self.axis:
+            return _end_to_end(found)
+        known = [values for values in found if values is not None]
+        if any(not np.array_equal(own.astype(str), known[0].astype(str)) for own in known[1:]):
+            hint = (
+                "Choose the genes from all of them, with rf.select.VariableGenes." if axis else ""
+            )
+            raise InputError(f"The samples differ in {name!r}.", hint, "mismatch")
+        return known[0] if known else None
 
     def locate(self, row: int, column: int) -> Place:
         cell = [row, column]

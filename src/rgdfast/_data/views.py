@@ -62,6 +62,7 @@ class Transposed(View):
             spacing=float(np.max(base.schema.spacing)),
             names=labels and labels.keys().astype(str).astype(object),
             variants=None,
+            grid=(),
         )
         access = base.access._replace(axis=None if axis is None else 1 - axis, is_remote=False)
         super().__init__(base, schema, access)
@@ -98,6 +99,7 @@ class Selection(View):
             names=None if names is None else names[columns],
             variants=None if variants is None else variants[columns],
             spacing=spacing if isinstance(spacing, float) else spacing[columns],
+            grid=base.schema.grid if columns is ALL else (),
         )
         share = shape[0] * shape[1] / max(base.shape[0] * base.shape[1], 1)
         access = base.access._replace(

@@ -1,32 +1,34 @@
 """Files, joined into one table."""
 
 import glob
+import itertools
 import os
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from rgdfast._checks import Array
+from rgdfast._data.aligning import with_same_columns
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.joined import CROSSING_SHARE, Joined
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
-from rgdfast._data.views import select, standing_for
+from rgdfast._data.views import standing_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import NotNames
 from rgdfast._io.folders import require_whole_set, shards_at
 from rgdfast._io.formats import TEXT, WORKBOOK, expand, format_of, open_shard
-from rgdfast._io.genotypes.sets import autosomes, genotype_axis
+from rgdfast._io.genotypes.sets import autosomal, of_the_same_people, require_distinct_people
 from rgdfast._io.holding import HELD_SHARE, WORK_TO_OPEN_A_FILE, held_if_costly
 from rgdfast._io.paths import COMPRESSIONS, identity, is_pipe, is_url, size_of
 from rgdfast._io.request import Files
-from rgdfast._io.selecting import selected, with_named_columns
-from rgdfast._io.shard import Shard, reading
+from rgdfast._io.selecting import selected, with_named_columns, without_columns
+from rgdfast._io.shard import Shard, reading, source_name
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.team import in_ranges
 
 
-def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
+def paths_of(files: Files) -> list[str]:
+    """Of all the shards, in order."""
     paths = [shard for path in expand(files.patterns) for shard in shards_at(path)]
     if len(paths) > 1:
         _require_distinct(paths)
@@ -34,6 +36,11 @@ def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
         require_whole_set(paths)
     if files.client is not None:
         paths = [path if is_url(path) else os.path.abspath(path) for path in paths]
+    return paths
+
+
+def open_files(files: Files, context: Context, wanted: Array | None) -> Table:
+    paths = paths_of(files)
     if files.skip_lines and not _has_text(paths, files):
         cause = "{skip_lines} is for text tables, and {} is not one."
         raise InputError(Wording(cause, paths[0], skip_lines=...), kind="setting")
@@ -73,7 +80,10 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
         wanted = None  # the fitted names are not those of the files' own columns
     threads = min(context.threads(), len(paths))
     is_local = files.client is None  # a cluster's workers cannot see our temporary files
+    kind = format_of(paths[0], files)
+    has_columns = kind is None or kind.has_columns  # and so leaves out its own
     options = files._replace(
+        exclude=files.exclude if has_columns else (),
         file_count=len(paths),
         memory=context.memory // threads,
         limit=context.memory,
@@ -81,7 +91,7 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
         threads=context.threads() // threads,
     )
     shards = _open_shards(paths, options, wanted, context, threads)
-    table = _joined(shards, context)
+    table = _joined(shards, files, context)
     filled = {shard.path for shard in shards if shard.shape[0]}
     if len(filled) < len(paths):
         table = table.described(empty_paths=tuple(path for path in paths if path not in filled))
@@ -89,9 +99,14 @@ def _open_paths(paths: list[str], files: Files, context: Context, wanted: Array 
         if shift := shard.schema.shift:
             table = table.described(shift=shift.in_file(shard.path))
             break
+    if not has_columns:
+        table = without_columns(table, files.exclude)
     if wanted is None and files.selection[1] is None and not (files.scoring or files.transpose):
-        table = autosomes(table)
-    return selected(table, files)
+        table = autosomal(table, files.autosomes)
+    table = selected(table, files)
+    if not files.scoring:
+        require_distinct_people(table)
+    return table
 
 
 def _open_shards(
@@ -146,12 +161,16 @@ def open_stored(array: Any, context: Context) -> Table:
     return shard
 
 
-def _joined(shards: list[Shard], context: Context) -> Table:
-    axis = _joining_axis(shards)
-    filled = [shard for shard in shards if shard.shape[axis]] or shards[:1]
+def _joined(shards: list[Shard], files: Files, context: Context) -> Table:
+    """By rows; but by columns for files like one genotype file for each chromosome."""
+    are_genotypes = len(shards) > 1 and all(own.schema.variants is not None for own in shards)
+    if are_genotypes and (parts := of_the_same_people(shards, files.inspects)):
+        return Joined(parts, 1, CROSSING_SHARE * context.memory)
+    filled = [shard for shard in shards if shard.shape[0]] or shards[:1]
     if len(filled) > 1:
-        parts = filled if axis else [_in_order_of(filled[0], shard) for shard in filled]
-        return Joined(parts, axis, CROSSING_SHARE * context.memory)
+        for shard, source in zip(filled, _sources([shard.path for shard in filled]), strict=True):
+            shard.source = source
+        return joined_samples(filled, files, context)
     only = filled[0]
     if isinstance(only.base, ArrayTable):  # parsed whole, so it can have the fast paths of arrays
         only.verify()
@@ -159,50 +178,43 @@ def _joined(shards: list[Shard], context: Context) -> Table:
     return standing_for(only, only.base.matrix) if isinstance(only.base, SparseTable) else only
 
 
-def _joining_axis(shards: list[Shard]) -> int:
-    """Rows; but columns for files like one genotype file for each chromosome."""
-    first = next((shard for shard in shards if shard.shape[0]), shards[0])
-    if len(shards) > 1 and all(shard.schema.variants is not None for shard in shards):
-        return genotype_axis(shards)
-    for shard in shards:
-        if shard.schema.missing != first.schema.missing:
-            fault = f"and {first.path} are of formats that cannot be joined"
-        elif shard is first or not shard.shape[0] or _have_same_columns(shard, first):
-            continue
-        elif shard.shape[1] != first.shape[1]:
-            fault = f"has {shard.shape[1]} columns, but {first.path} has {first.shape[1]}"
-        else:
-            fault = f"has other columns than {first.path}"
-        raise InputError(f"{shard.path} {fault}.", _hint_for(shard, first), "mismatch")
-    return 0
+def _sources(paths: list[str]) -> list[str]:
+    """What tells the files apart: "s1" for s1.h5ad or s1/outs/matrix.h5, beside the like."""
+    stems = [source_name(path.rstrip("/" + os.sep)) for path in paths]
+    names = stems if len(set(stems)) == len(paths) else paths
+    steps = [name.replace(os.sep, "/").split("/") for name in names]
+    first = _shared_steps([own[:-1] for own in steps])
+    last = _shared_steps([own[:first:-1] for own in steps])
+    return ["/".join(own[first : len(own) - last]) for own in steps]
 
 
-def _hint_for(*shards: Shard) -> Wording | str:
-    """Names a column that holds numbers in one shard, but only nulls or text in the other."""
-    for one, other in (shards, shards[::-1]):
-        left_out = set(other.schema.left_out)
-        for name in () if one.schema.names is None else one.schema.names:
+def _shared_steps(paths: list[list[str]]) -> int:
+    steps = map(set, zip(*paths, strict=False))
+    return sum(1 for _ in itertools.takewhile(lambda names: len(names) == 1, steps))
+
+
+def joined_samples(samples: Sequence[Table], request: Files, context: Context) -> Table:
+    """One below another, with their columns matched by name."""
+    first = samples[0].schema
+    for sample in samples:
+        if sample.schema.missing != first.missing:
+            cause = f"{sample.schema.paths[0]} and {first.paths[0]} are of formats that cannot be joined."
+            raise InputError(cause, kind="mismatch")
+    try:
+        parts = with_same_columns(samples, keep_common=request.join == "inner")
+    except InputError as error:
+        raise InputError(error.cause, _hint_for(samples) or error.hint, error.kind) from None
+    return Joined(parts, 0, CROSSING_SHARE * context.memory)
+
+
+def _hint_for(samples: Sequence[Table]) -> Wording | None:
+    """Names a column that holds numbers in one shard, but only nulls or text in another."""
+    left_out = {name: own.schema.paths for own in samples for name in own.schema.left_out}
+    for sample in samples if left_out else ():
+        for name in () if sample.schema.names is None else sample.schema.names:
             if name in left_out:
                 hint = "{!r} holds no numbers in {}. Name it in {exclude}, or list the {columns} to use."
-                return Wording(hint, name, other.path, exclude=..., columns=...)
-    return ""
-
-
-def _names_of(table: Table) -> list[str]:
-    return [] if table.schema.names is None else table.schema.names.tolist()
-
-
-def _have_same_columns(first: Table, second: Table) -> bool:
-    """In any order, if their names tell them apart."""
-    ours, theirs = _names_of(first), _names_of(second)
-    if first.shape[1] != second.shape[1]:
-        return False
-    return ours == theirs or (len(set(ours)) == len(ours) and set(ours) == set(theirs))
-
-
-def _in_order_of(first: Table, shard: Table) -> Table:
-    wanted, own = _names_of(first), _names_of(shard)
-    if wanted == own:
-        return shard
-    places = {name: place for place, name in enumerate(own)}
-    return select(shard, columns=np.array([places[name] for name in wanted]))
+                return Wording(hint, name, left_out[name][0], exclude=..., columns=...)
+    if any(name == "column" for sample in samples for name, _ in sample.schema.grid):
+        return Wording("List the {columns} to use.", columns=...)
+    return None

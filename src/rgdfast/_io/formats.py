@@ -74,7 +74,7 @@ FORMATS = (
         has_keys=True,
     ),
     Format("hierarchy.netcdf.open_netcdf", (".nc", ".nc4", ".cdf"), has_keys=True),
-    Format("genotypes.plink.BedTable", (".bed",)),
+    Format("genotypes.plink.open_bed", (".bed",)),
     Format("cells.cell_ranger.open_mtx", (".mtx",), has_keys=True, is_text=True),
     WORKBOOK,
     TEXT,
@@ -84,11 +84,14 @@ ZARR_MARKS = {"zarr.json", ".zarray", ".zgroup"}
 SNIFFED_BYTES = 4096
 
 
-def natural_order(path: str) -> list[str | tuple[int, str]]:
-    return [
-        (int(run), run) if index % 2 else run
-        for index, run in enumerate(re.split(r"([0-9]+)", path))
-    ]
+def natural_order(path: str) -> str:
+    """A key by which part2 comes before part10: each number has its length before it."""
+
+    def by_size(digits: re.Match[str]) -> str:
+        number = digits[0].lstrip("0")
+        return f"\0{chr(len(number) + 1)}{number}{digits[0]}\0"
+
+    return re.sub(r"[0-9]+", by_size, path)
 
 
 @functools.lru_cache(64)

@@ -9,6 +9,7 @@ import numpy as np
 
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
+from rgdfast._data.joined import Sample
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
 from rgdfast._data.tensors import Bfloat16, torch_matrix
@@ -16,8 +17,8 @@ from rgdfast._data.views import select
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import looks_numeric
 from rgdfast._io.holding import held_if_costly
-from rgdfast._io.request import Files, has_columns, open_data
-from rgdfast._io.selecting import positions, selected, with_named_columns
+from rgdfast._io.request import Files, are_samples, has_columns, open_data
+from rgdfast._io.selecting import positions, selected, with_named_columns, without_columns
 from rgdfast._runtime.context import Context
 
 NO_OPTIONS = Files()
@@ -107,7 +108,7 @@ def _open_request(request: Files, context: Context, label: str, names: Array | N
             named = with_named_columns(request)
             request = request if named.may_be_positions else named
         table = selected(_open(request.data, context, label, request), request)
-        if table.schema.paths:
+        if table.schema.paths or are_samples(request.data):
             table = held_if_costly(table, context, request.is_read_once(table.is_sparse))
     if request.transpose and names is not None and table.schema.names is not None:
         table = select(table, columns=positions(table, 1, names, "columns"))
@@ -125,7 +126,10 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
             from rgdfast._io.cells.anndata_objects import open_anndata
 
             key = options.key or options.layer
-            return open_anndata(data, key, lambda X: _open(X, context, label, NO_OPTIONS))
+            table = open_anndata(data, key, lambda X: _open(X, context, label, NO_OPTIONS))
+            return without_columns(table, options.exclude)
+        if are_samples(data):
+            return _open_samples(data, context, label, options)
         if library == "xarray":
             from rgdfast._io.hierarchy.xarray_objects import open_xarray
 
@@ -149,8 +153,8 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
         if has_columns(data) or library in ("pandas", "polars", "pyarrow", "datasets"):
             from rgdfast._io.containers import open_frame
 
-            if (table := open_frame(data, options, context, label)) is not None:
-                return table
+            if (frame := open_frame(data, options, context, label)) is not None:
+                return frame
         if "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor):
             matrix, is_bfloat16 = torch_matrix(data)
             table = _open(matrix, context, label, options)
@@ -162,6 +166,18 @@ def _open(data: Any, context: Context, label: str, options: Files) -> Table:
         data = _from_objects(data, label)
     check_table(data, label)
     return ArrayTable(data, label)
+
+
+def _open_samples(samples: Any, context: Context, label: str, options: Files) -> Table:
+    """A list of AnnData, whose sources are their positions, or a dict, whose sources are its keys."""
+    from rgdfast._io.collection import joined_samples
+
+    parts, whole = [], options._replace(exclude=())
+    for source, sample in samples.items() if isinstance(samples, dict) else enumerate(samples):
+        table = _open(sample, context, label, whole).described(label=f"{label}[{source!r}]")
+        parts.append(Sample(table, str(source)))
+    filled = [part for part in parts if part.shape[0]] or parts[:1]
+    return without_columns(joined_samples(filled, options, context), options.exclude)
 
 
 def _as_array(data: Any, label: str) -> Array:

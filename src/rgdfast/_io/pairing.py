@@ -1,31 +1,30 @@
-"""Rows are paired by position, so tables whose rows may not line up are refused."""
+"""CCA's views and confounds are read side by side, so rows that may not line up are refused."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast._checks import Array
+from rgdfast._data.matching import ABSENT, difference, has_repeats, hashed, match
 from rgdfast._data.table import Labels, Table
 from rgdfast._errors import InputError
 
-
-class _Hashes(NamedTuple):
-    """Of each row's label. They take far less memory than the labels do."""
-
-    values: Array
-    keys: Array | None  # with the outer label too, such as a family's ID, if there is one
+LABELS_AT_ONCE = 1 << 16
+NO_LABEL = hash("")
 
 
 def require_paired(x: Table, y: Table) -> None:
-    ours = _hashes_of(x)
-    theirs = ours and _hashes_of(y)
+    ours = _Rows.of(x)
+    theirs = ours and _Rows.of(y)
     if ours is None or theirs is None:
         _require_unshifted(x, y)
-    elif ours.keys is None or theirs.keys is None:
-        _compare_labels(x, y, ours.values, theirs.values)
+    elif ours.has_families and theirs.has_families:
+        _compare(ours, theirs)
     else:
-        _compare_labels(x, y, ours.keys, theirs.keys)
+        _compare(ours._replace(has_families=False), theirs._replace(has_families=False))
     if x.shape[0] != y.shape[0]:
         raise InputError(
             f"The views have inconsistent numbers of samples: {x.label} has {x.shape[0]} "
@@ -41,50 +40,90 @@ def _require_unshifted(x: Table, y: Table) -> None:
         raise refusal
 
 
-def _compare_labels(x: Table, y: Table, ours: Array, theirs: Array) -> None:
-    """Equal labels prove the pairing, and the same ones in another order disprove it."""
-    if np.array_equal(ours, theirs):
-        return
-    _require_unshifted(x, y)
+def _value(label: str) -> object:
+    """Containers spell a number or a moment in different ways."""
+    if label.isdecimal():
+        return int(label)
+    with suppress(ValueError):
+        return datetime.fromisoformat(label)
+    return label
+
+
+def _local_value(label: str) -> object:
+    """A date without a time zone is the same date in any."""
+    value = _value(label)
+    return value.replace(tzinfo=None) if isinstance(value, datetime) else value
+
+
+class _Rows(NamedTuple):
+    """A table's labels, which are read in blocks, since all of them may not fit in memory."""
+
+    table: Table
+    heading: str
+    has_families: bool
+
+    @classmethod
+    def of(cls, table: Table) -> "_Rows | None":
+        first: Labels | None = next(table.label_blocks(LABELS_AT_ONCE), None)
+        return first and cls(table, first.heading.lower(), first.within is not None)
+
+    def _blocks(self) -> Iterator[Array]:
+        for labels in self.table.label_blocks(LABELS_AT_ONCE):
+            yield labels.keys() if self.has_families else labels.values
+
+    def hashes(self, reading: Callable[[str], object] | None) -> Array:
+        def read(labels: Array) -> Array:
+            if reading is None or labels.dtype.kind in "iu":
+                return labels
+            return np.fromiter(map(reading, labels), object, len(labels))
+
+        return np.concatenate([hashed(read(labels)) for labels in self._blocks()])
+
+    def label(self, row: int) -> object:
+        for labels in self._blocks():
+            if row < len(labels):
+                return labels.item(row)
+            row -= len(labels)
+        raise IndexError(row)
+
+    def alone(self, is_alone: Array) -> tuple[str, int, list[object]]:
+        return self.table.label, int(is_alone.sum()), [self.label(int(is_alone.argmax()))]
+
+
+def _compare(x: _Rows, y: _Rows) -> None:
+    """Equal labels prove the pairing. Labels of two kinds, with none in common, say nothing."""
+    shared = -1
+    for reading in None, _value, _local_value:
+        own, other = x.hashes(reading), y.hashes(reading)
+        if np.array_equal(own, other):
+            return
+        count = int(((match(own, other) != ABSENT) & (own != NO_LABEL)).sum())
+        if count > shared:
+            shared, ours, theirs = count, own, other
+        if count == len(own):
+            break
+    _require_unshifted(x.table, y.table)
+    is_ours_alone, is_theirs_alone = match(ours, theirs) == ABSENT, match(theirs, ours) == ABSENT
     if np.array_equal(np.sort(ours), np.sort(theirs)):
         row = int((ours != theirs).argmax())
         raise InputError(
-            f"The views list their rows in different orders: row {row} is {_label_at(x, row)!r} "
-            f"in {x.label}, but {_label_at(y, row)!r} in {y.label}.",
+            f"The views list their rows in different orders: row {row} is {x.label(row)!r} "
+            f"in {x.table.label}, but {y.label(row)!r} in {y.table.label}.",
             "Sort them alike.",
             "mismatch",
         )
-
-
-def _labels_by_file(table: Table) -> Iterator[Labels | None]:
-    """A file's at a time, since all of them may not fit in memory."""
-    if len(table.schema.paths) < 2:
-        return iter([table.row_labels()])
-    from rgdfast._io.write.carrying import shards_of
-
-    return (shard.row_labels() for shard in shards_of(table))
-
-
-def _hashes_of(table: Table) -> _Hashes | None:
-    values, keys = [], []
-    for labels in _labels_by_file(table):
-        if labels is None:
-            return None
-        values.append(_hashed(labels.values))
-        if labels.within:
-            keys.append(_hashed(labels.keys()))
-    return _Hashes(np.concatenate(values), np.concatenate(keys) if keys else None)
-
-
-def _hashed(labels: Array) -> Array:
-    if labels.dtype.kind in "iu":
-        return labels.astype(np.int64)
-    return np.fromiter(map(hash, labels), np.int64, len(labels))
-
-
-def _label_at(table: Table, row: int) -> str | int:
-    for labels in filter(None, _labels_by_file(table)):
-        if row < len(labels.values):
-            return labels.at(slice(row, row + 1)).keys().item()
-        row -= len(labels.values)
-    raise IndexError(row)
+    are_of_one_kind = bool(x.heading) and x.heading == y.heading
+    are_categories = has_repeats(ours) and has_repeats(theirs)  # such as yes and no
+    if are_of_one_kind or (shared and not are_categories):
+        counts = difference(shared, x.alone(is_ours_alone), y.alone(is_theirs_alone))
+        sizes = f"{len(ours):,} and {len(theirs):,}"
+        if len(ours) != len(theirs):
+            counts += f". That makes inconsistent numbers of samples, {sizes}"
+        elif not (is_ours_alone.any() or is_theirs_alone.any()):
+            row = int((ours != theirs).argmax())
+            counts = f"row {row} is {x.label(row)!r} in one, but {y.label(row)!r} in the other"
+        raise InputError(
+            f"The rows of {x.table.label} and {y.table.label} have different labels: {counts}.",
+            "Keep the rows that both have, in one order. To pair them by position, pass arrays.",
+            "mismatch",
+        )

@@ -1,13 +1,13 @@
 """From names, positions or a mask, to a view of those rows and columns."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from rgdfast._checks import Array
+from rgdfast._data.matching import ABSENT, REPEATED, match
 from rgdfast._data.table import Table
-from rgdfast._data.variants import ID, variant_names
+from rgdfast._data.variants import ID
 from rgdfast._data.views import ALL, Positions, select, transposed
 from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.request import Files
@@ -41,11 +41,25 @@ def selected(table: Table, request: Files) -> Table:
     return select(table, *chosen)
 
 
+def without_columns(table: Table, exclude: tuple[str, ...]) -> Table:
+    """Less every column that has one of these names."""
+    if not exclude:
+        return table
+    unwanted = np.array(exclude, object)
+    names = _names_like(exclude[0], table, 1, "exclude")
+    _require_found(unwanted, match(unwanted, names), names, 1, "exclude")
+    kept = np.flatnonzero(match(names, unwanted) == ABSENT)
+    if not kept.size:
+        raise _refusal("exclude", "leaves nothing")
+    return select(table, ALL, kept)
+
+
 def positions(table: Table, axis: int, chosen: Any, option: str) -> Positions:
     """The lines that the user chose with `option`. Evenly spaced ones are given as a slice."""
     if chosen is None or isinstance(chosen, slice):
         return ALL if chosen is None else chosen
-    mask = table.annotation(axis, chosen) if isinstance(chosen, str) else None
+    name = chosen[0] if isinstance(chosen, list) and len(chosen) == 1 else chosen
+    mask = table.annotation(axis, name) if isinstance(name, str) else None
     if mask is not None and mask.dtype == bool:
         chosen = mask
     vector, count = _as_vector(chosen), table.shape[axis]
@@ -69,26 +83,37 @@ def positions(table: Table, axis: int, chosen: Any, option: str) -> Positions:
     return _as_slice_if_even(found, count)
 
 
-def _positions_of_names(table: Table, axis: int, wanted: list[str], option: str) -> Array:
+def _positions_of_names(table: Table, axis: int, texts: list[str], option: str) -> Array:
+    if not texts:
+        return np.empty(0, np.intp)
+    names = _names_like(texts[0], table, axis, option)
+    wanted = np.array(list(dict.fromkeys(texts)), object)  # a name may be asked for twice
+    places = match(wanted, names, by_order=False)
+    _require_found(wanted, places, names, axis, option)
+    for name in wanted[places == REPEATED]:
+        raise _refusal(option, f"has {name!r}, which names {(names == name).sum()} {NOUNS[axis]}s")
+    place_of = dict(zip(wanted, places, strict=True))
+    return np.array([place_of[name] for name in texts], np.intp)
+
+
+def _names_like(example: str, table: Table, axis: int, option: str) -> Array:
+    """The lines' names, in the form that the user gives them."""
     labels = None if axis else table.row_labels()
     names = table.schema.names if axis else labels and labels.values
-    if names is None and wanted:
+    if names is None:
         raise _refusal(option, f"has names, but the {NOUNS[axis]}s of the data have none")
     variants = table.schema.variants
-    if axis and variants is not None and wanted and wanted[0] not in variant_names(variants):
-        names = variants[:, ID]  # given without their alleles
-    elif labels and labels.within and wanted and " " in wanted[0]:
-        names = labels.keys()  # given with their families
-    available = [] if names is None else list(map(str, names.tolist()))
-    counts, places = Counter(available), {name: place for place, name in enumerate(available)}
-    absent = [name for name in wanted if name not in counts]
-    if absent:
+    if axis and variants is not None and example not in names:
+        return variants[:, ID]  # without their alleles
+    if labels and labels.within and " " in example:
+        return labels.keys()  # with their families
+    return names if names.dtype == object else names.astype(str).astype(object)
+
+
+def _require_found(wanted: Array, places: Array, names: Array, axis: int, option: str) -> None:
+    if len(absent := wanted[places == ABSENT]):
         fault = f"has {len(absent)} name(s) that the data lacks, such as {absent[0]!r}"
-        raise _refusal(option, f"{fault}. Its {NOUNS[axis]}s are {listed(available, 5)}")
-    for name in wanted:
-        if counts[name] > 1:
-            raise _refusal(option, f"has {name!r}, which names {counts[name]} {NOUNS[axis]}s")
-    return np.array([places[name] for name in wanted], np.intp)
+        raise _refusal(option, f"{fault}. Its {NOUNS[axis]}s are {listed(names[:6].tolist(), 5)}")
 
 
 def _as_vector(chosen: Any) -> Array:

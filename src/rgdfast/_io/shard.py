@@ -21,12 +21,11 @@ from rgdfast._data.blocks import (
     gathered_across,
     length,
 )
-from rgdfast._data.joined import CROSSING_SHARE, crossing_step, nearest_start
+from rgdfast._data.joined import CROSSING_SHARE, Sample, crossing_step, nearest_start
 from rgdfast._data.table import Access, Labels, Schema, Table, in_steps, schema_of, spans
-from rgdfast._data.views import View
 from rgdfast._errors import NO_ROOM, InputError, Place
 from rgdfast._io.columns import NotNames
-from rgdfast._io.paths import signature
+from rgdfast._io.paths import COMPRESSIONS, signature
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.limits import format_bytes
 
@@ -54,12 +53,14 @@ def reading(path: str) -> Iterator[None]:
         raise InputError(cause, path=path) from error
 
 
-class Shard(View):
+class Shard(Sample):
     """What every reader's table gains: errors that name the file, and reads along either axis."""
 
     def __init__(self, table: Table, path: str, opened_as: object, context: Context) -> None:
         """`opened_as` is the file's signature from before it was opened, or None."""
-        super().__init__(table, table.schema._replace(paths=(path,)), table.access)
+        super().__init__(
+            table, source_name(os.path.basename(path)), table.schema._replace(paths=(path,))
+        )
         if table.access.buffer_bytes > SLIGHT_BYTES:
             context.require(table.access.buffer_bytes, f"Reading {path}", SMALLER_PARTS)
         self.path, self._signature = path, opened_as
@@ -110,6 +111,12 @@ class Shard(View):
             raise FileNotFoundError(f"{self.path} was removed while it was being read.") from None
         if not is_same:
             raise InputError(f"{self.path} changed while it was being read.")
+
+
+def source_name(path: str) -> str:
+    """Without its format's suffix, or any for compression."""
+    stem, suffix = os.path.splitext(path)
+    return os.path.splitext(stem)[0] if suffix.lower() in COMPRESSIONS else stem
 
 
 def dense_schema(shape: Sequence[int], dtype: Dtype) -> Schema:

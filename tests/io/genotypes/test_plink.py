@@ -152,7 +152,7 @@ def test_joins_refuse_repeated_variants_and_unrelated_files(tmp_path):
     first = write_bed(tmp_path / "a.bed", calls)
     with pytest.raises(ValueError, match=r"b\.bed repeats 10 variant.* rs20 of .*a\.bed"):
         rf.PCA(2).fit([first, write_bed(tmp_path / "b.bed", np.roll(calls, 10, 1), range(20, 50))])
-    other = write_bed(tmp_path / "b.bed", calls, range(30, 60), people=range(19, -1, -1))
+    other = write_bed(tmp_path / "b.bed", calls, range(30, 60), people=range(1, 21))
     with pytest.raises(ValueError, match="neither the same people nor the same variants"):
         rf.PCA(2).fit([first, other])
 
@@ -196,7 +196,7 @@ def test_damage_is_named(name, edit, fault, tmp_path):
     [
         (["chrX", "Y", "MT", "chrM", "XY", "0"], 4),
         (["23", "24", "26", "25", "22", "PAR1"], 3),
-        (["X", "23", "24", "26", "29", "1"], 1),  # cattle
+        (["0X", "0Y", "chr023", "27", "28", "scaffold_7"], 3),
     ],
 )
 def test_a_fit_leaves_out_sex_chromosomes_and_mitochondria(codes, left_out, tmp_path):

@@ -64,3 +64,8 @@ class ArrowFrame(ArrowTable):
 
     def row_labels(self) -> Labels | None:
         return self.adapter.index() or super().row_labels()
+
+    def label_blocks(self, step: int) -> Iterator[Labels]:
+        if index := self.adapter.index():
+            return map(index.at, spans(0, self.shape[0], step))
+        return super().label_blocks(step)

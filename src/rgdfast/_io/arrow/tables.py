@@ -40,8 +40,12 @@ class _Matrix(NamedTuple):
 def _matrix_of(fields: Fields, columns: tuple[str, ...]) -> _Matrix:
     used, kinds = set(columns), [fields.kinds[name] for name in columns]
     left_out = tuple(name for name in fields.kinds if name not in used)
+    # pandas stores an index without a name too, but then it mostly just numbers the rows.
+    index = [name for name in fields.index if name in left_out and not name.startswith("__index")]
     flat = (
-        name for name in left_out if not pa.types.is_nested(values.plain_type(fields.kinds[name]))
+        name
+        for name in (*index, *left_out)
+        if not pa.types.is_nested(values.plain_type(fields.kinds[name]))
     )
     label_column = next(flat, None)
     if len(kinds) == 1 and (dtype := values.vector_dtype(kinds[0])) is not None:
@@ -143,9 +147,14 @@ class ArrowTable(Table):
         return columns.reshape(batch.num_columns, -1).T
 
     def row_labels(self) -> Labels | None:
+        blocks = list(self.label_blocks(LABEL_ROWS))
+        if self.label_column is None or blocks:
+            return Labels.end_to_end(blocks) if blocks else None
+        return Labels(self.label_column, np.empty(0, object))
+
+    def label_blocks(self, step: int) -> Iterator[Labels]:
         if self.label_column is None:
-            return None
-        batches = self.batches([self.label_column], 0, self._rows, LABEL_ROWS)
-        cells = (cell for batch in batches for cell in batch.column(0).to_pylist())
-        texts = ["" if cell is None else str(cell) for cell in cells]
-        return Labels(self.label_column, np.array(texts, object))
+            return
+        for batch in self.batches([self.label_column], 0, self._rows, step):
+            texts = ["" if cell is None else str(cell) for cell in batch.column(0).to_pylist()]
+            yield Labels(self.label_column, np.array(texts, object))

@@ -1,5 +1,6 @@
 """PLINK's .bed, .bim and .fam: people by variants, counting the .bim's first allele."""
 
+import itertools
 import os
 from collections.abc import Iterator
 
@@ -8,7 +9,8 @@ import numpy as np
 from rgdfast._checks import Array
 from rgdfast._data.blocks import MISSING_CALL, Block, Packed, empty_packed, packed_bytes
 from rgdfast._data.table import Access, Labels, Table, schema_of, spans
-from rgdfast._data.variants import variant_names
+from rgdfast._data.variants import POSITION, variant_names
+from rgdfast._data.views import ALL, select
 from rgdfast._errors import InputError
 from rgdfast._io.request import Files
 from rgdfast._runtime import costs
@@ -16,26 +18,71 @@ from rgdfast._runtime import costs
 # By a .bed's first bytes: whether its lines are variants (1) or people (0).
 AXES = {b"l\x1b\x01": 1, b"l\x1b\x00": 0}
 HEADER_BYTES = 3
-FAM_FIELDS = 0, 1, 2, 3  # family, individual, father, mother
-BIM_FIELDS = 0, 1, -2, -1  # as in variants.py; the centimorgans between them may be left out
+# The headings of the fields that are read, and their places in a file that has no header.
+FAM_FIELDS = {"FID": 0, "IID": 1, "PAT": 2, "MAT": 3}
+BIM_FIELDS = {"CHROM": 0, "ID": 1, "POS": 3, "ALT": 4, "REF": 5}  # in the order of variants.py
+BIM_WITHOUT_CENTIMORGANS = 0, 1, 2, 3, 4
+OPTIONAL_FIELDS = "FID", "PAT", "MAT"  # which are 0 if a header does not list them
 LINES_CHECKED = 64  # for calls beyond those that the .fam lists
 
 
-def read_fields(path: str, fields: tuple[int, ...]) -> Array:
-    """Some of each line's words, whatever the spacing. Blank lines do not count."""
+def read_fields(path: str, fields: dict[str, int]) -> Array:
+    """Some of each line's words, whatever the spacing. Blank lines do not count.
+
+    Lines at the top that start with # are comments, unless they are a header as plink2 writes it.
+    """
     with open(path, encoding="utf-8-sig", errors="replace") as file:
+        header, line = None, ""
+        for line in file:
+            words = line.split()
+            if words and not words[0].startswith("#"):
+                break
+            if words and words[0] in ("#FID", "#IID", "#CHROM"):
+                header = [words[0][1:], *words[1:]]
+        else:
+            return np.empty((0, len(fields)), object)
+
+        places = _places(fields, header, len(line.split()), path)
         try:
-            return np.loadtxt(file, object, comments=None, usecols=fields, ndmin=2)
+            lines = itertools.chain([line], file)
+            found = np.loadtxt(lines, object, comments=None, usecols=list(places.values()), ndmin=2)
         except ValueError as error:
             raise InputError(f"a line has too few fields ({error})", path=path) from None
+    for place, name in enumerate(fields):
+        if name not in places:
+            found = np.insert(found, place, "0", axis=1)
+    return found
+
+
+def _places(
+    fields: dict[str, int], header: list[str] | None, width: int, path: str
+) -> dict[str, int]:
+    if header is None:
+        is_short = fields is BIM_FIELDS and width == len(BIM_WITHOUT_CENTIMORGANS)
+        return dict(zip(fields, BIM_WITHOUT_CENTIMORGANS, strict=True)) if is_short else fields
+    for name in fields:
+        if name not in header and name not in OPTIONAL_FIELDS:
+            raise InputError(f"its header has no {name}", path=path)
+    return {name: header.index(name) for name in fields if name in header}
 
 
 def beside(path: str, suffix: str) -> str:
     return os.path.splitext(path)[0] + suffix
 
 
+def open_bed(path: str, options: Files, wanted: Array | None) -> Table:
+    """To PLINK, a negative position marks a variant as excluded."""
+    table = BedTable(path)
+    assert table.schema.variants is not None
+    positions = table.schema.variants[:, POSITION].tolist()
+    if "-" not in "".join(positions):
+        return table
+    is_kept = [not position.startswith("-") for position in positions]
+    return select(table, ALL, np.flatnonzero(is_kept))
+
+
 class BedTable(Table):
-    def __init__(self, path: str, options: Files, wanted: Array | None) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
         with open(path, "rb") as file:
             axis = AXES.get(file.read(HEADER_BYTES))

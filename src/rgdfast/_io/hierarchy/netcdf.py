@@ -85,7 +85,22 @@ def open_netcdf(path: str, options: Files, wanted: Array | None) -> Table:
             variable = variables[key]
             declared = math.prod(variable.shape) * np.dtype(variable.dtype).itemsize
         require_plausible(declared, [os.path.getsize(path)])
-        return _table_of(variable, functools.partial(_values_in, path, key), options.limit)
+        table = _table_of(variable, functools.partial(_values_in, path, key), options.limit)
+        return table.described(grid=_grid_of(variable))
+
+
+def _grid_of(variable: Any) -> tuple[tuple[str, Array], ...]:
+    """The dimensions after the first. One without a variable of its name has unknown coordinates."""
+    grid = []
+    with _LIBRARY:
+        for dimension in variable.get_dims()[1:]:
+            own = dimension.group().variables.get(dimension.name)
+            is_known = own is not None and shape_of_numbers(own.shape, np.dtype(own.dtype))
+            if is_known and own.dimensions == (dimension.name,):
+                grid.append((dimension.name, _Values(own)[:].astype(float)))
+            else:
+                grid.append((dimension.name, np.broadcast_to(np.nan, len(dimension))))
+    return tuple(grid)
 
 
 def open_variable(variable: Any, context: Context) -> Table:

@@ -11,7 +11,7 @@ from rgdfast._data.blocks import to_dense
 from rgdfast._data.table import Table
 from rgdfast._data.views import select
 from rgdfast._errors import InputError, Wording
-from rgdfast._io.columns import numbers_the_rows
+from rgdfast._io.columns import looks_like_an_index, numbers_the_rows
 from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
 from rgdfast._io.text.body import Body, LateMark
@@ -71,7 +71,12 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
     samples, plain, is_guessed, used, left_out, watched = _choose(source, options, wanted)
     numbers = list(dict.fromkeys(used))
     labelling = [j for j in left_out if layout.name(j) == options.label_column][:1]
-    labelling = labelling or [j for j in left_out if samples[j]][:1]
+    spare = [j for j in left_out if samples[j]]
+    if len(spare) > 1 and layout.name(spare[0]) == "" and looks_like_an_index(samples[spare[0]]):
+        second = samples[spare[1]]
+        if len(set(second)) == len(second):  # names, beside the numbers that pandas and R add
+            del spare[0]
+    labelling = labelling or spare[:1]
     gappy = [j for j in numbers if len(samples[j]) != len(layout.rows)]
     gaps = options.absent_cells.intersection(row.cells[j] for j in gappy for row in layout.rows)
 
@@ -97,6 +102,7 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
         names=np.array(layout.names, object)[numbers] if layout.names else None,
         left_out=tuple(layout.name(j) or f"column {j + 1}" for j in left_out),
         shift=shift,
+        grid=() if layout.names else (("column", np.array(numbers) + 1),),
     )
     if is_guessed and used[0] == 0:
         _refuse_row_numbers(table, layout.name(0), samples[0])

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from rgdfast._checks import Array
 from rgdfast._data.frames import FrameTable
-from rgdfast._data.joined import Joined
+from rgdfast._data.joined import SOURCE, Joined
+from rgdfast._data.matching import has_repeats, hashed
 from rgdfast._data.table import Table
 from rgdfast._data.views import Selection, Transposed, select
 from rgdfast._errors import InputError, Wording, listed
@@ -17,13 +18,15 @@ from rgdfast._io.arrow.tables import ArrowTable
 from rgdfast._io.shard import Shard, reading
 
 BATCH_ROWS = 2048  # few, since a cell may hold a whole document
+CELLS = "obs"  # the heading of cells' names. Barcodes say nothing without their sample
+MOST_LABELS_COMPARED = 1 << 23  # whose hashes take 64 MB
 
 
 def shards_of(table: Table) -> list[Table]:
     """Tables of one file each, whose rows make up this one's. Itself, if its rows are mixed."""
     if isinstance(table, Joined) and table.axis == 0:
         return [shard for part in table.parts for shard in shards_of(part)]
-    if len(table.schema.paths) < 2 or table.origin is None or isinstance(table, Transposed):
+    if table.origin is None or isinstance(table, Transposed):
         return [table]
     shards = shards_of(table.origin)
     if not isinstance(table, Selection):
@@ -53,36 +56,80 @@ def _source_of(table: Table | None) -> ArrowTable | FrameTable | None:
     return None if isinstance(table, Transposed) else _source_of(table.origin)
 
 
-def _available(table: Table) -> list[str]:
-    if source := _source_of(table):
-        return source.column_names()
+def _label_names(table: Table) -> list[str]:
     labels = next(table.label_blocks(BATCH_ROWS), None)
     return list(labels.columns()) if labels else []
+
+
+def _own_columns(table: Table) -> list[str]:
+    source = _source_of(table)
+    return source.column_names() if source else _label_names(table)
 
 
 def _usual(table: Table) -> list[str]:
     source = _source_of(table)
     if source is None:
-        return _available(table)
+        return _label_names(table)
     if isinstance(source, ArrowFrame) or source.label_column is None:
         return []
     return [source.label_column]
 
 
 def names_to_carry(shards: list[Table], carry: str | Collection[str] | None) -> list[str]:
-    """By default, the labels of the rows in a file, if every shard has the same ones."""
+    """By default, the labels of the rows in a file; and its name, if they do not tell files apart."""
     if carry is None:
         usual = _usual(shards[0])
-        return usual if usual and all(_usual(shard) == usual for shard in shards[1:]) else []
+        if not usual or len(shards) == 1:
+            return usual
+        if any(_folded(_usual(shard)) != _folded(usual) for shard in shards[1:]):
+            return _source_if_known(shards)
+        is_told_apart = usual != [CELLS] and _have_own_labels(shards, usual)
+        return usual if is_told_apart or SOURCE in usual else usual + _source_if_known(shards)
     names = [carry] if isinstance(carry, str) else list(dict.fromkeys(map(str, carry)))
     for shard in shards if names else ():
-        available = _available(shard)
-        for name in (name for name in names if name not in available):
-            shown = listed(available) or "none"
-            cause = "{carry} names {!r}, but the columns that {} can give are: {}."
-            where = shard.schema.paths[0] if shard.schema.paths else shard.label
-            raise InputError(Wording(cause, name, where, shown, carry=...), kind="setting")
+        available = _own_columns(shard)
+        for name in names:
+            is_there = name in available if shard is shards[0] else _heading(name, available)
+            if not is_there and shard.annotation(0, name) is None:
+                shown = listed(available) or "none"
+                cause = "{carry} names {!r}, but the columns that {} can give are: {}."
+                where = shard.schema.paths[0] if shard.schema.paths else shard.label
+                hint = "Any column of obs will do too." if available == [CELLS] else ""
+                raise InputError(Wording(cause, name, where, shown, carry=...), hint, "setting")
     return names
+
+
+def _source_if_known(shards: list[Table]) -> list[str]:
+    return [] if shards[0].annotation(0, SOURCE) is None else [SOURCE]
+
+
+def _folded(names: list[str]) -> list[str]:
+    return [name.casefold() for name in names]
+
+
+def _heading(name: str, available: list[str]) -> str | None:
+    """Files that were made apart may head one column Sample and sample."""
+    if name in available:
+        return name
+    alike = [own for own in available if own.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _have_own_labels(shards: list[Table], names: list[str]) -> bool:
+    """Whether no label is in two shards. False too if there are more than are worth comparing."""
+    if sum(shard.shape[0] for shard in shards) > MOST_LABELS_COMPARED:
+        return False
+    distinct = [np.empty(0, np.int64)]
+    for shard in filter(lambda shard: shard.shape[0], shards):
+        distinct.append(np.unique(np.concatenate(list(map(_hashes, carried(shard, names))))))
+    return not has_repeats(np.concatenate(distinct))
+
+
+def _hashes(batch: pa.RecordBatch) -> Array:
+    columns = [column.to_numpy(zero_copy_only=False) for column in batch.columns]
+    if len(columns) == 1:
+        return hashed(columns[0])
+    return hashed(np.fromiter(zip(*columns, strict=True), object, len(batch)))
 
 
 def carried(table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -90,6 +137,31 @@ def carried(table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
     if isinstance(table, Joined) and table.axis == 0:
         for part in table.parts:
             yield from carried(part, names)
+        return
+    available = _own_columns(table)
+    annotations = {name: table.annotation(0, name) for name in names if name not in available}
+    beside = {
+        name: pa.array(own, from_pandas=True)
+        for name, own in annotations.items()
+        if own is not None
+    }
+    headings = {name: _heading(name, available) or name for name in names if name not in beside}
+    if not headings:
+        yield from pa.table(beside).to_batches(BATCH_ROWS)
+        return
+    first = 0
+    for batch in _stored(table, list(dict.fromkeys(headings.values()))):
+        rows, first = slice(first, first + len(batch)), first + len(batch)
+        columns = [
+            beside[name][rows] if name in beside else batch[headings[name]] for name in names
+        ]
+        yield pa.record_batch(columns, names)
+
+
+def _stored(table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Of the table's own columns."""
+    if isinstance(table, Joined) and table.axis == 0:
+        yield from carried(table, names)
     elif _source_of(table) is None:
         for labels in table.label_blocks(BATCH_ROWS):
             columns = labels.columns()
@@ -98,12 +170,12 @@ def carried(table: Table, names: list[str]) -> Iterator[pa.RecordBatch]:
         for batch in table.batches(names, 0, table.shape[0], BATCH_ROWS):
             yield pa.record_batch(list(map(_copied, batch.columns)), names)
     elif isinstance(table, Selection):
-        yield from _chosen(carried(table.base, names), table.positions(0))
+        yield from _chosen(_stored(table.base, names), table.positions(0))
     elif isinstance(table, Shard):
         with reading(table.path):
-            yield from carried(table.base, names)
+            yield from _stored(table.base, names)
     elif table.origin is not None:
-        yield from carried(table.origin, names)
+        yield from _stored(table.origin, names)
 
 
 def _copied(cells: pa.Array) -> pa.Array:
