@@ -1,17 +1,20 @@
 """Cell Ranger's counts: matrix.mtx with its two lists, or the .h5 file. Both have a gene in each row.
 
-They are opened as scanpy opens them: with a cell in each row, and with only the genes, by symbol.
+They are opened as scanpy opens them: in float32, with a cell in each row, and with only the genes,
+by symbol.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from rgdfast._checks import Array
+from rgdfast._checks import FLOAT32, Array
 from rgdfast._data.annotated import Names, annotated, as_names
-from rgdfast._data.table import Table
-from rgdfast._data.views import ALL, select, table_of
+from rgdfast._data.blocks import Block, Compressed
+from rgdfast._data.table import Table, spacing_of
+from rgdfast._data.views import ALL, View, select, table_of
 from rgdfast._errors import InputError, choose_a_key, listed
 from rgdfast._io.cells.lists import Lists, cells_of, lists_beside
 from rgdfast._io.hierarchy.nodes import Node
@@ -52,6 +55,8 @@ def open_mtx(path: str, options: Files, wanted: Array | None) -> Table:
     types = [cells[TYPE] if len(cells) > TYPE else GENES for cells in features]
     is_typed = lists.are_its_own or GENES in types  # another program's third column may be anything
     chosen = _of_type(as_names(types if is_typed else [GENES]), options.key)
+    if lists.are_its_own and matrix.dtype.kind in "iu":
+        matrix = matrix.astype(FLOAT32)
     if chosen is not None:
         matrix = (matrix.tocsr() if hasattr(matrix, "tocsr") else matrix)[:, chosen]
     return annotated(table_of(matrix), obs, _unique(symbols, chosen))
@@ -112,16 +117,35 @@ def open_hdf5(path: str, root: Any, key: str | None) -> Table | None:
 
     group = root[groups[0]]
     layout = "csr", group["shape"][:][::-1]  # genes by cells in CSC is cells by genes in CSR
-    table = SparseGroupTable(Node(path, groups[0]), group, layout)
+    table: Table = SparseGroupTable(Node(path, groups[0]), group, layout)
+    if table.dtype.kind in "iu":
+        table = _InFloat32(table)
     symbols = _texts(group, "features/name", "gene_names")
     types = _texts(group, "features/feature_type")
     chosen = _of_type(as_names([GENES]) if types is None else types, key)
-    barcodes = _texts(group, "barcodes")
+    barcodes = np.asarray(group["barcodes"][:]).astype(bytes) if "barcodes" in group else None
     return annotated(
         table if chosen is None else select(table, ALL, chosen),
         None if barcodes is None else Names(barcodes),
         None if symbols is None else _unique(symbols.tolist(), chosen),
     )
+
+
+class _InFloat32(View):
+    """Which is exact up to 16 million. As 32-bit integers, counts would be fitted in float64."""
+
+    def __init__(self, base: Table) -> None:
+        schema = base.schema._replace(dtype=FLOAT32, spacing=spacing_of(FLOAT32))
+        super().__init__(base, schema, base.access)
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        for block in self.base.blocks(axis, start, stop, step):
+            assert isinstance(block, Compressed)
+            yield block._replace(values=block.values.astype(FLOAT32))
+
+    def line_bytes(self, axis: int) -> float:
+        """The indices have 64 bits, and the values are held twice."""
+        return 2 * self.base.line_bytes(axis)
 
 
 def _holds_counts(group: Any, name: str) -> bool:
