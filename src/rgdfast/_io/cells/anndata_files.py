@@ -19,6 +19,7 @@ from rgdfast._data.views import ALL
 from rgdfast._errors import InputError, choose_a_key
 from rgdfast._io.cells import cell_ranger
 from rgdfast._io.cells.anndata_objects import frames_for
+from rgdfast._io.cells.logarithms import described
 from rgdfast._io.hierarchy.conventions import text_attribute
 from rgdfast._io.hierarchy.nodes import Node, readable
 from rgdfast._io.hierarchy.opening import matrices, open_hierarchy, table_at
@@ -45,14 +46,25 @@ def _is_anndata(root: Any, path: str) -> bool:
 
 
 def _open_anndata(path: str, root: Any, options: Files) -> Table:
-    key = "X" if options.key is None else options.key.strip("/")
+    key = (options.key or options.layer or "X").strip("/")
     if key not in root:
         raise InputError(f"it has no matrix {key!r}", choose_a_key(matrices(root)), "setting")
     obs, var = (
         _StoredFrame(Node(path, frame)) if frame and frame in root else None
         for frame in frames_for(key)
     )
-    return annotated(table_at(Node(path, key), options.limit), obs, var)
+    table = described(table_at(Node(path, key), options.limit), key, _log1p_mark(root))
+    return annotated(table, obs, var)
+
+
+def _log1p_mark(root: Any) -> dict[str, float | None] | None:
+    """A base of None is left out, or written as an array with no number in it."""
+    if "uns" not in root or "log1p" not in root["uns"]:
+        return None
+    mark = root["uns"]["log1p"]
+    base = mark["base"] if hasattr(mark, "keys") and "base" in mark else None
+    is_number = base is not None and base.shape == () and base.dtype.kind in "iuf"
+    return {"base": float(base[()])} if base is not None and is_number else {}
 
 
 class _StoredFrame(Annotations):
@@ -83,6 +95,10 @@ class _StoredFrame(Annotations):
             if name not in list(frame.keys()):
                 return None
             column = frame[name]
+            if text_attribute(column, "encoding-type") == "categorical":
+                categories = column["categories"]
+                if _is_plain(categories) and categories.dtype != bool:
+                    return _named(_values(column["codes"]), _values(categories))
             return _values(column) if _is_plain(column) else _decoded(frame).column(name)
 
 
@@ -102,10 +118,15 @@ def _is_record_array(frame: Any) -> bool:
 
 
 def _field(records: Any, name: str) -> Array:
-    """A column of categories has their numbers, or -1 for none. Their names are in uns."""
+    """A column of categories has their codes. Their names are in uns."""
     values = _values(records[name])
     categories = records.file.get(f"uns/{name}_categories") if hasattr(records, "file") else None
-    return values if categories is None else np.append(as_names(categories[:]), "nan")[values]
+    return values if categories is None else _named(values, categories[:])
+
+
+def _named(codes: Array, categories: Array) -> Array:
+    """A code of -1 is no category."""
+    return np.append(as_names(categories), "nan")[codes]
 
 
 def _is_plain(column: Any) -> bool:

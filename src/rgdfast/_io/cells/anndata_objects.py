@@ -9,6 +9,7 @@ from rgdfast._data.annotated import FrameAnnotations, annotated
 from rgdfast._data.table import Table
 from rgdfast._data.views import Positions, select
 from rgdfast._errors import InputError, choose_a_key
+from rgdfast._io.cells.logarithms import described
 
 # For each place where AnnData keeps matrices, the frames that describe their rows and columns.
 FRAMES = {
@@ -41,6 +42,7 @@ def open_anndata(adata: Any, key: str | None, open_matrix: Callable[[Any], Table
     else:
         table = open_matrix(_element(adata, key))
     obs, var = (path and FrameAnnotations(_element(adata, path)) for path in frames_for(key))
+    table = described(table, key, adata.uns.get("log1p"))
     return annotated(table, obs or None, var or None)
 
 
