@@ -187,7 +187,7 @@ def test_faults_are_placed(layout, value, options, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"normalize": "l1"}, "normalize must be 'l2' or a positive sum"),
+        ({"normalize": "l1"}, "normalize must be 'l2', 'median' or a positive sum"),
         ({"normalize": True}, "normalize must be"),
         ({"log1p": "yes"}, "log1p must be"),
         ({"clip": 0}, "clip must be a finite number above 0"),
@@ -248,6 +248,7 @@ def test_least_squares_fits_around_a_gap():
 def test_a_file_is_read_once(tmp_path, monkeypatch):
     named(raw()).write_h5ad(tmp_path / "a.h5ad")
     monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
+    monkeypatch.setattr("rgdfast._prepare.census.SAMPLED_ROWS", 4)
     lines, blocks = [], StoredSparse.blocks
 
     def counted(table, axis, start, stop, step):
@@ -256,7 +257,7 @@ def test_a_file_is_read_once(tmp_path, monkeypatch):
 
     monkeypatch.setattr(StoredSparse, "blocks", counted)
     rf.PCA(3, **WORKFLOW).fit_transform(tmp_path / "a.h5ad")
-    assert 700 <= sum(lines) <= 700 + 128  # and a sample, for the size of what is to be held
+    assert 700 <= sum(lines) <= 700 + 128 + 32  # and samples: for the size to hold, and the shares
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array, sp.csc_array])

@@ -138,3 +138,6 @@ def chosen_entries(block, places):
         else:
             keep_entries(&X, new_places, <uint64_t *>out, new_indices, ends)
     return ChosenEntries(values[:ends[X.lines]].copy(), indices[:ends[X.lines]].copy(), indptr)
+
+
+include "group_moments.pxi"

@@ -52,8 +52,9 @@ class PCA(PrincipalComponents):
         Whether `transform` gives scores of unit variance.
     missing : number, optional
         ``np.nan`` or a code, to be replaced by the column's mean. By default NaN is an error.
-    normalize : "l2" or a number, optional
-        First, each row is scaled to length 1, or to this sum. A row of zeros stays zero.
+    normalize : "l2", "median" or a number, optional
+        First, each row is scaled to length 1, to the median of the nonzero rows' sums, or to this
+        sum. A row of zeros stays zero.
     log1p : bool
         Then each value x becomes log(1 + x).
     features : names, positions, a mask or a rule from `rgdfast.select`, optional
@@ -85,6 +86,8 @@ class PCA(PrincipalComponents):
         What is subtracted from each column, and what it is then divided by.
     fill_ : ndarray, d
         What replaces a missing value in each column.
+    target_sum_ : float or None
+        What `normalize` scales each row's sum to.
     features_ : ndarray of int, or None
         The positions of `features`. The other columns have mean 0 and scale 1.
     clip_bounds_ : ndarray, 2 x d, or None
@@ -102,6 +105,11 @@ class PCA(PrincipalComponents):
     """
 
     _saved_as = "pca"
+
+    @property
+    def target_sum_(self) -> float | None:
+        self._require_fitted()
+        return pipeline.target_sum(self._stages)
 
     def __init__(
         self,
@@ -154,13 +162,14 @@ class PCA(PrincipalComponents):
             taken as `np.cov` takes `aweights`.
         """
         with Context(self.n_threads, self.memory, self.progress) as context:
-            self._fit(open_table(X, context), context, sample_weight)
+            table = open_table(X, context, thinned=self.features is not None)
+            self._fit(table, context, sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`."""
         with Context(self.n_threads, self.memory, self.progress) as context:
-            table = open_table(to_be_scored(X), context)
+            table = open_table(to_be_scored(X), context, thinned=self.features is not None)
             fitted = self.fit_table(table, context, sample_weight)
             scores = fitted.projection.scores(fitted.table, context)
         if table.access.is_remote and not fitted.table.access.is_remote:  # its chunks were fetched

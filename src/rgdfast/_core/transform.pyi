@@ -14,3 +14,12 @@ class LineReader:
     ) -> int: ...
 
 def chosen_entries(block: _Compressed, places: Array) -> ChosenEntries: ...
+def add_group_moments(
+    reader: LineReader,
+    factors: Array,
+    weights: Array,
+    groups: Array,
+    first: int,
+    moments: Array,
+    gaps: Array,
+) -> int: ...

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgdfast._checks import Array
+from rgdfast._checks import Array, is_integer
 from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, select
 from rgdfast._errors import InputError, Wording
@@ -22,6 +22,13 @@ class Keep(Stage):
     @classmethod
     def checked(cls, table: Table, features: object) -> "Keep":
         """From the user's names, positions or mask."""
+        if is_integer(features):
+            raise InputError(
+                Wording("{features} could be a count or a position.", features=features),
+                f"rf.select.VariableGenes({features}) chooses that many genes, and [{features}] is "
+                "the one column at that position.",
+                "setting",
+            )
         given = np.arange(table.shape[1])[positions(table, 1, features, "features")]
         chosen, counts = np.unique(given, return_counts=True)
         if len(chosen) < len(given):

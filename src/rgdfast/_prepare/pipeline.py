@@ -7,8 +7,9 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._prepare.clip import Clip
 from rgdfast._prepare.features import Keep
-from rgdfast._prepare.rows import Log1p, Normalize
+from rgdfast._prepare.rows import Log1p, Median, Normalize
 from rgdfast._prepare.stage import Stage, Staged
+from rgdfast._prepare.variable_genes import VariableGenes
 
 Pipeline: TypeAlias = tuple[Stage, ...]  # all that come before the `Scaling`
 
@@ -23,7 +24,9 @@ def stages_for(
 ) -> Pipeline:
     """Checked, and in the order in which they are taken. Nothing is read."""
     stages: list[Stage] = []
-    if normalize is not None:
+    if isinstance(normalize, str) and normalize == "median":
+        stages.append(Median(features.batch if isinstance(features, VariableGenes) else None))
+    elif normalize is not None:
         stages.append(Normalize.checked(normalize))
     if _checks.flag("log1p", log1p):
         stages.append(Log1p())
@@ -59,3 +62,8 @@ def needed_columns(stages: Pipeline) -> Array | None:
 
 def attributes(stages: Pipeline) -> dict[str, Array]:
     return {name: value for stage in stages for name, value in stage.attributes().items()}
+
+
+def target_sum(stages: Pipeline) -> float | None:
+    targets = (stage.target for stage in stages if isinstance(stage, Normalize))
+    return next((target for target in targets if not isinstance(target, str)), None)

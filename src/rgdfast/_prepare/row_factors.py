@@ -36,25 +36,31 @@ def line_reader(
     return _core.LineReader(lines, bool(axis) != is_turned, missing, precision.itemsize), is_turned
 
 
-def _factors(normalize: str | float, sums_in: Callable[[float], Array], precision: Dtype) -> Array:
-    """What each row is multiplied by: 0 for a row of zeros, and NaN where no factor will do.
+def factors_for(sizes: Array, normalize: str | float) -> Array:
+    """What rows of these sums or lengths are multiplied by: 0 for a row of zeros."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.where(sizes == 0, 0, (1.0 if isinstance(normalize, str) else normalize) / sizes)
+
+
+def _sizes(normalize: str | float, sums_in: Callable[[float], Array], precision: Dtype) -> Array:
+    """Each row's sum or length, and NaN where no factor will do.
 
     `sums_in(unit)` is 2 x rows: the sums of `unit` times each row's values, and of their squares.
     """
     sums, squares = sums_in(1.0)
-    sizes, target = (np.sqrt(squares), 1.0) if isinstance(normalize, str) else (sums, normalize)
+    sizes = np.sqrt(squares) if isinstance(normalize, str) else sums
     if isinstance(normalize, str) and precision.itemsize == 8:
         least, most = SAFE_SQUARES
         for unsafe, unit in (squares < least, LARGE_UNIT), (squares > most, SMALL_UNIT):
             if unsafe.any():
                 sizes[unsafe] = np.sqrt(sums_in(unit)[1, unsafe]) / unit
-    with np.errstate(divide="ignore", over="ignore"):
-        factors = np.where((sizes == 0) & (squares == 0), 0, target / sizes)
-    return np.where(np.isfinite(sizes) & np.isfinite(factors), factors, math.nan)
+    cancels = (sizes == 0) & (squares != 0)
+    is_usable = np.isfinite(sizes) & np.isfinite(factors_for(sizes, normalize)) & ~cancels
+    return np.where(is_usable, sizes, math.nan)
 
 
-def factors_of_rows(
-    block: Block, normalize: str | float, missing: float | None, precision: Dtype, locate: Locate
+def sizes_of_rows(
+    block: Block, normalize: str | float, missing: float | None, precision: Dtype
 ) -> Array:
     """For a block of whole rows."""
 
@@ -63,11 +69,17 @@ def factors_of_rows(
         line_reader(block, 0, missing, precision)[0].add_row_sums(unit, *sums)
         return sums
 
-    factors = _factors(normalize, sums_in, precision)
-    if (is_bad := np.isnan(factors)).any():
+    return _sizes(normalize, sums_in, precision)
+
+
+def factors_of_rows(
+    block: Block, normalize: str | float, missing: float | None, precision: Dtype, locate: Locate
+) -> Array:
+    sizes = sizes_of_rows(block, normalize, missing, precision)
+    if (is_bad := np.isnan(sizes)).any():
         refuse_non_finite_in(block, missing, locate)
         raise _without_factor(locate(int(is_bad.argmax()), 0))
-    return factors
+    return factors_for(sizes, normalize)
 
 
 def _without_factor(place: Place) -> InputError:
@@ -105,7 +117,7 @@ class _RowSums(NamedTuple):
         reader.add_row_sums(self.unit, *sums[0][:, rows])
 
 
-def factors_of_table(
+def sizes_of_table(
     table: Table, normalize: str | float, missing: float | None, context: Context
 ) -> Array:
     """Takes a pass."""
@@ -117,8 +129,12 @@ def factors_of_table(
         with np.errstate(over="ignore", invalid="ignore"):
             return context.reduce(table, axis, task)[0]
 
-    factors = _factors(normalize, sums_in, precision)
-    if (is_bad := np.isnan(factors)).any():
+    sizes = _sizes(normalize, sums_in, precision)
+    require_sizes(sizes, table, missing, context)
+    return sizes
+
+
+def require_sizes(sizes: Array, table: Table, missing: float | None, context: Context) -> None:
+    if (is_bad := np.isnan(sizes)).any():
         refuse_non_finite(table, missing, context)
         raise _without_factor(table.locate(int(is_bad.argmax()), 0))
-    return factors

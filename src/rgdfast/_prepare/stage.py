@@ -6,9 +6,10 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError
 from rgdfast._io.holding import held_if_costly
+from rgdfast._prepare.census import Census
 from rgdfast._prepare.match import Match
 from rgdfast._prepare.options import Options
-from rgdfast._prepare.row_factors import factors_of_table
+from rgdfast._prepare.row_factors import factors_for, sizes_of_table
 from rgdfast._prepare.standardised import Columns, Standardised
 from rgdfast._prepare.sweep import Sweep
 from rgdfast._runtime.context import Context
@@ -67,7 +68,8 @@ class Staged:
     sweep = NO_STEPS  # from the base
     taken = NO_STEPS  # from the raw table
     uncut: Columns | None = None  # if a fit has clipped the columns: their statistics before that
-    _factors: Array | None = None  # of the base's rows, once a pass has found them all
+    census: Census | None = None  # of the raw table, if the median took one
+    sizes: Array | None = None  # the base's rows' sums or lengths, once a pass has found them all
     _last_place = -1  # of the steps that wait
     _table: Table | None = None
     _statistics: Standardised | None = None
@@ -98,7 +100,7 @@ class Staged:
         """With `table` in place of `self.table`: a copy of it, or a view that takes these steps."""
         taken, missing = self.taken._replace(**steps), self.options.missing
         return self.changed(
-            base=table, sweep=NO_STEPS, taken=taken, _missing=missing, _factors=None, _last_place=-1
+            base=table, sweep=NO_STEPS, taken=taken, _missing=missing, sizes=None, _last_place=-1
         )
 
     @property
@@ -132,6 +134,8 @@ class Staged:
     def _row_factors(self, both_axes: bool) -> Array | None:
         """A block of columns holds no whole row, so reading those takes a pass first."""
         normalize, reads_columns = self.sweep.normalize, both_axes or self.base.access.axis == 1
-        if normalize is not None and reads_columns and self._factors is None:
-            self._factors = factors_of_table(self.base, normalize, self._missing, self.context)
-        return self._factors
+        if normalize is None:
+            return None
+        if reads_columns and self.sizes is None:
+            self.sizes = sizes_of_table(self.base, normalize, self._missing, self.context)
+        return None if self.sizes is None else factors_for(self.sizes, normalize)

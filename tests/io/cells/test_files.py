@@ -3,6 +3,7 @@
 import gzip
 import subprocess
 import sys
+import tracemalloc
 
 import anndata
 import dask.array as da
@@ -211,3 +212,28 @@ def test_nullable_names_are_read_without_anndata(tmp_path, monkeypatch):
         assert "mask" in file["obs/_index"]
     monkeypatch.setitem(sys.modules, "anndata", None)
     assert_opens_as(tmp_path / "x.h5ad", X, columns=UNIQUE)
+
+
+def test_cell_rangers_h5_takes_no_more_memory_than_an_h5ad(tmp_path, monkeypatch):
+    """Its counts are compressed 32-bit integers, with 64-bit indices."""
+    monkeypatch.setattr("rgdfast._io.holding.SMALL_FILES", 0)
+    monkeypatch.setattr("rgdfast._runtime.limits.BLOCK_BYTES", 1 << 20)
+    matrix = sp.csr_matrix(np.random.default_rng(0).poisson(0.7, (3000, 500)).astype("f4"))
+    anndata.AnnData(matrix).write_h5ad(tmp_path / "cells.h5ad")
+    with h5py.File(tmp_path / "cells.h5", "w") as file:
+        group = file.create_group("matrix")
+        group.update(indptr=matrix.indptr, shape=matrix.shape[::-1])
+        for name, dtype in ("data", "i4"), ("indices", "i8"):
+            values = getattr(matrix, name).astype(dtype)
+            group.create_dataset(name, data=values, compression=1, chunks=(4096,))
+    model = rf.PCA(2, normalize="median", log1p=True, features=rf.select.VariableGenes(100))
+    model.set_params(n_threads=1).fit(tmp_path / "cells.h5")  # so that imports do not count
+    peaks, scores = {}, {}
+    for suffix in "h5ad", "h5":
+        tracemalloc.start()
+        scores[suffix] = model.fit_transform(tmp_path / f"cells.{suffix}")
+        peaks[suffix] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    np.testing.assert_allclose(scores["h5"], scores["h5ad"], atol=1e-4, strict=True)
+    assert peaks["h5"] < 1.05 * peaks["h5ad"]
+    assert peaks["h5ad"] < 8 * matrix.nnz  # which is what all of the counts would take
