@@ -1,5 +1,6 @@
 """Against scanpy, on real counts: 700 blood cells from 10x Genomics, which scanpy ships."""
 
+import inspect
 import json
 import warnings
 from pathlib import Path
@@ -111,6 +112,53 @@ def test_pca_of_raw_backed_counts_and_of_a_matrix(counts, tmp_path):
         assert_close(found, expected)
     with pytest.raises(ValueError, match="'variable' is not a column of var"):
         rf.scanpy.pca(counts, mask_var="variable")
+
+
+def test_pca_takes_scanpys_arguments_and_settings(counts, monkeypatch):
+    ours, theirs = (set(inspect.signature(pca).parameters) for pca in (rf.scanpy.pca, sc.pp.pca))
+    assert theirs <= ours
+    cells = log_normalised(counts)
+    monkeypatch.setattr(type(sc.settings), "N_PCS", 7)
+    for arguments in {}, {"zero_center": None, "random_state": np.random.RandomState(0)}:
+        theirs = sc.pp.pca(cells, copy=True, svd_solver="arpack", **arguments)
+        assert_close(
+            rf.scanpy.pca(cells, copy=True, **arguments).obsm["X_pca"], theirs.obsm["X_pca"]
+        )
+    rf.scanpy.pca(cells, mask=None, rng=np.random.default_rng(1))
+    assert_close(cells.obsm["X_pca"], sc.pp.pca(cells.X))
+
+    cells.obsm["proteins"] = cells.X[:, :9]
+    rf.scanpy.pca(cells, 3, obsm="proteins", key_added="of proteins")
+    scores, components, *_ = sc.pp.pca(cells.X[:, :9], 3, return_info=True)
+    assert_close(cells.obsm["of proteins"], scores)
+    assert_close(cells.uns["of proteins"]["components"], components.T)
+
+
+def test_the_whole_workflow_gives_scanpys_genes_and_scores_and_is_recorded(counts, tmp_path):
+    cells = counts.copy()
+    cells.obs["batch"] = np.array(["a", "b", "c"])[np.arange(700) % 3]
+    theirs = cells.copy()
+    theirs.X = theirs.X.toarray()
+    sc.pp.normalize_total(theirs)
+    sc.pp.log1p(theirs)
+    sc.pp.highly_variable_genes(theirs, n_top_genes=200, batch_key="batch")
+    is_chosen = theirs.var["highly_variable"].to_numpy()
+    theirs = theirs[:, is_chosen].copy()
+    sc.pp.scale(theirs, max_value=10)
+    sc.pp.pca(theirs, K, svd_solver="full")
+
+    steps = WORKFLOW | {"normalize": "median"}
+    rf.scanpy.pca(cells, K, features=rf.select.VariableGenes(200, batch="batch"), **steps)
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    cells = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    record, X = cells.uns["pca"], cells.X.toarray()
+    np.testing.assert_array_equal(record["params"]["mask_var"], is_chosen)
+    assert_close(cells.obsm["X_pca"], theirs.obsm["X_pca"])
+
+    assert [record["params"][name] for name in ("log1p", "scale", "clip")] == [True, True, 10]
+    values = np.log1p(X / X.sum(axis=1, keepdims=True) * record["params"]["normalize"])
+    values = (values.clip(*record["clip_bounds"]) - record["mean"]) / record["scale"]
+    assert_close(values @ cells.varm["PCs"], theirs.obsm["X_pca"])
 
 
 def test_the_file_that_scanpy_ships_in_an_old_layout(counts):

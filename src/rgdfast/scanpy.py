@@ -1,5 +1,6 @@
 """`pca`, to call in place of `scanpy.pp.pca`. scanpy itself is not imported."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from rgdfast._io.opening import open_table
 from rgdfast._io.request import open_data
 from rgdfast._io.selecting import positions
 from rgdfast._prepare.options import Options
+from rgdfast._prepare.stage import Stage
 from rgdfast._prepare.standardised import Standardised
 from rgdfast._runtime.context import Context
 
@@ -22,17 +24,20 @@ HIGHLY_VARIABLE = "highly_variable"
 
 
 def pca(
-    adata: Any,
+    data: Any,
     n_comps: int | None = None,
     *,
     layer: str | None = None,
-    zero_center: bool = True,
+    obsm: str | None = None,
+    zero_center: bool | None = True,
     svd_solver: str | None = None,
     chunked: bool = False,
     chunk_size: int | None = None,
     random_state: Any = 0,
+    rng: Any = None,
     return_info: bool = False,
     mask_var: Any = ...,
+    mask: Any = ...,
     use_highly_variable: bool | None = None,
     dtype: Any = "float32",
     key_added: str | None = None,
@@ -43,19 +48,20 @@ def pca(
 
     Parameters
     ----------
-    adata : AnnData, in memory, backed or of Dask chunks; or a matrix
+    data : AnnData, in memory, backed or of Dask chunks; or a matrix
         For a matrix, the scores are returned.
     n_comps : int, optional
-        By default 50, or one less than the number of cells or genes if that is smaller.
-    layer : str, optional
-        The layer to use in place of X.
+        By default ``scanpy.settings.N_PCS``, which is 50, or one less than the number of cells or
+        genes if that is smaller.
+    layer, obsm : str, optional
+        The matrix to use in place of X. The loadings of one in obsm go to uns, as "components".
     zero_center : bool
-        False gives a truncated SVD, whose variances are those of its scores.
+        False or None gives a truncated SVD, whose variances are those of its scores.
     svd_solver, chunked, chunk_size
         Ignored: every solver here is accurate, and data on disk is always read in blocks.
     return_info : bool
         For a matrix, whether to return the components, variance ratios and variances too.
-    mask_var : a mask, the name of a true/false column of var, or None
+    mask_var, mask : a mask, the name of a true/false column of var, a rule, or None
         The genes to use. By default, var["highly_variable"] if that exists.
     use_highly_variable : bool, optional
         scanpy's older way to say mask_var="highly_variable" or None.
@@ -64,19 +70,21 @@ def pca(
     key_added : str, optional
         One key to use in obsm, varm and uns.
     copy : bool
-        Whether to return a changed copy, and leave `adata` alone.
-    random_state, **options
+        Whether to return a changed copy, and leave `data` alone.
+    random_state, rng, **options
         For `rgdfast.PCA`. With normalize, log1p, scale and clip, X may hold raw counts, and stays
-        as it is.
+        as it is. uns records those steps, with each gene's "mean", "scale" and "clip_bounds".
     """
-    is_anndata = hasattr(adata, "varm")
-    if layer is not None and not is_anndata:
-        raise ValueError("layer needs an AnnData, not a matrix.")
-    mask_var = _mask_for(adata, mask_var, use_highly_variable)
-    model = PCA(center=zero_center, features=mask_var, random_state=random_state, **options)
+    is_anndata = hasattr(data, "varm")
+    key = _key_for(is_anndata, layer, obsm)
+    mask_var = _mask_for(
+        data, obsm, use_highly_variable, mask_var, mask, options.pop("features", ...)
+    )
+    random_state = random_state if rng is None else rng
+    model = PCA(center=bool(zero_center), features=mask_var, random_state=random_state, **options)
     with Context(model.n_threads, model.memory, model.progress) as context:
-        data = adata if layer is None else open_data(adata, key=f"layers/{layer}")
-        table = open_table(data, context)
+        source = data if key is None else open_data(data, key=key)
+        table = open_table(source, context, thinned=mask_var is not None)
         model.n_components = _default_count(table, mask_var) if n_comps is None else n_comps
         fitted = model.fit_table(table, context)
         scores = fitted.projection.scores(fitted.table, context)
@@ -88,38 +96,76 @@ def pca(
     if not is_anndata:
         return (scores, model.components_, ratios, variances) if return_info else scores
 
+    if isinstance(mask_var, Stage):
+        mask_var = np.isin(np.arange(model.n_features_in_), model.features_)  # type: ignore[arg-type]
+    given = {"layer": layer, "obsm": obsm} | _steps(model)
     parameters = {
         "zero_center": zero_center,
         "use_highly_variable": isinstance(mask_var, str) and mask_var == HIGHLY_VARIABLE,
         "mask_var": mask_var,
-    }
-    if layer is not None:
-        parameters["layer"] = layer
-    result = adata.copy() if copy else adata
-    result.obsm[key_added or "X_pca"] = scores
-    result.varm[key_added or "PCs"] = model.components_.T
+    } | {name: value for name, value in given.items() if value}
     summary = {"params": parameters, "variance": variances, "variance_ratio": ratios}
+    if any(_steps(model).values()):
+        summary |= {"mean": model.mean_, "scale": model.scale_}
+    if model.clip_bounds_ is not None:
+        summary["clip_bounds"] = model.clip_bounds_
+    result = data.copy() if copy else data
+    result.obsm[key_added or "X_pca"] = scores
+    if obsm is None:
+        result.varm[key_added or "PCs"] = model.components_.T
+    else:  # its columns are not the genes
+        summary["components"] = model.components_.T
     result.uns[key_added or "pca"] = summary
     return result if copy else None
 
 
-def _mask_for(adata: Any, mask_var: Any, use_highly_variable: bool | None) -> str | Array | None:
-    """In a form that AnnData can write."""
+def _key_for(is_anndata: bool, layer: str | None, obsm: str | None) -> str | None:
+    if layer is None and obsm is None:
+        return None
+    if not is_anndata:
+        raise ValueError(f"{'obsm' if layer is None else 'layer'} needs an AnnData, not a matrix.")
+    if layer is not None and obsm is not None:
+        raise ValueError("Give layer or obsm, not both.")
+    return f"obsm/{obsm}" if layer is None else f"layers/{layer}"
+
+
+def _mask_for(
+    data: Any, obsm: str | None, use_highly_variable: bool | None, *masks: Any
+) -> str | Array | Stage | None:
+    """A rule, or a form that AnnData can write. The masks that were not given are `...`."""
+    given = [mask for mask in masks if mask is not ...]
     if use_highly_variable is not None:
-        if mask_var is not ...:
-            raise ValueError("Give mask_var or use_highly_variable, not both.")
-        mask_var = HIGHLY_VARIABLE if use_highly_variable else None
-    columns = adata.var.columns if hasattr(adata, "varm") else ()
-    if mask_var is ...:
+        given.append(HIGHLY_VARIABLE if use_highly_variable else None)
+    if len(given) > 1:
+        raise ValueError("Give only one of mask_var, mask, features and use_highly_variable.")
+    columns = data.var.columns if hasattr(data, "varm") and obsm is None else ()
+    if not given:
         return HIGHLY_VARIABLE if HIGHLY_VARIABLE in columns else None
-    if isinstance(mask_var, str) and mask_var not in columns:
-        raise ValueError(f"mask_var={mask_var!r} is not a column of var.")
-    return mask_var if mask_var is None or isinstance(mask_var, str) else np.asarray(mask_var)
+    (mask,) = given
+    if isinstance(mask, str) and mask not in columns:
+        raise ValueError(f"mask_var={mask!r} is not a column of var.")
+    return mask if mask is None or isinstance(mask, str | int | Stage) else np.asarray(mask)  # type: ignore[return-value]
 
 
 def _default_count(table: Table, mask_var: Any) -> int:
-    genes = np.arange(table.shape[1])[positions(table, 1, mask_var, "mask_var")]
-    return max(1, min(DEFAULT_COMPONENTS, table.shape[0] - 1, len(genes) - 1))
+    if isinstance(mask_var, Stage):
+        genes = min(table.shape[1], getattr(mask_var, "n", table.shape[1]))
+    else:
+        genes = len(np.arange(table.shape[1])[positions(table, 1, mask_var, "mask_var")])
+    scanpy = sys.modules.get("scanpy")
+    wanted = DEFAULT_COMPONENTS if scanpy is None else scanpy.settings.N_PCS
+    return max(1, min(wanted, table.shape[0] - 1, genes - 1))
+
+
+def _steps(model: PCA) -> dict[str, Any]:
+    """What lies between X and the loadings, as arguments that would take the same steps."""
+    return {
+        "normalize": model.target_sum_ or model.normalize,
+        "log1p": model.log1p,
+        "scale": model.scale,
+        "clip": model.clip,
+        "whiten": model.whiten,
+    }
 
 
 def _total_variance(fitted: Scoring) -> float:
