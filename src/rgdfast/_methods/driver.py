@@ -5,12 +5,12 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Generator
-from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from rgdfast import _checks
+from rgdfast._caching import cached_property
 from rgdfast._checks import FLOAT64, Array, ConvergenceWarning, Dtype
 from rgdfast._errors import TooFewPasses
 from rgdfast._methods.verdict import Estimate, Report, Step, is_converged
