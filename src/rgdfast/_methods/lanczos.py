@@ -175,11 +175,12 @@ class Lanczos:
         if self.precision == FLOAT64 and needs_deflation(operator, wanted, tol):
             rounding *= DEFLATION_ROUNDINGS  # the large values are needed to all of their digits
             is_settled &= errors[: self.k].max() <= rounding
-        if guard and is_settled:
-            is_settled = has_left_saddle(
-                values, errors, self.k, operator.size, tol, rounding=rounding
-            )
         strictness = operator.strictness(values, tol)
+        if guard and is_settled:
+            own_tol = tol / np.max(strictness)
+            is_settled = has_left_saddle(
+                values, errors, self.k, operator.size, own_tol, rounding=rounding
+            )
         allowance = strictness * rounding
         if self.precision != FLOAT64 and np.max(allowance) < tol * np.abs(wanted).min():
             allowance = 0.0  # tol is within reach, and the verdict allows only for float64
