@@ -18,6 +18,7 @@ from .kernels cimport (
     CACHE_LINE, F32, F64, Columns, Index, Kernels, Matrix, Recipe, Tile, plain_recipe, round_up,
 )
 from .linalg cimport Eigensolver, check_lapack
+from .top_pairs cimport TopPairs, square_pitch
 
 import numpy as np
 
@@ -168,3 +169,4 @@ def combine_columns(tall, weights, out, int threads):
 
 include "gram_schmidt.pxi"
 include "symmetric.pxi"
+include "one_vector.pxi"

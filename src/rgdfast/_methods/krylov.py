@@ -5,7 +5,14 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array
 from rgdfast._methods.driver import Patience, Run
-from rgdfast._methods.lanczos import STEEP, Lanczos, decomposed, is_unresolved, needs_deflation
+from rgdfast._methods.lanczos import (
+    STEEP,
+    Lanczos,
+    checked,
+    decomposed,
+    is_unresolved,
+    needs_deflation,
+)
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.noisy import NoisyOperator
@@ -19,6 +26,7 @@ FRESH_COLUMNS = 8  # random ones beside a given start, which may lack a directio
 SMALLEST_TO_PROBE = 1e-30  # a value whose inverse float32 still holds, with room for sums
 NOISY_SHARE = 0.7  # of tol, for the noisy steps; their noise has the rest, in quadrature
 SPARE_PAIRS = 4  # of the noisy operator, among which the k-th may really lie
+ONE_VECTOR_PATIENCE = 3  # times its usual steps, after which a block is the better bet
 WARM_SAVING = 3  # of Lanczos's work, from a start that is nearly right
 
 
@@ -155,9 +163,13 @@ def leading_pairs(
     matrix: Array, k: int, count: int, run: Run, tol: float, *, start: Array | None = None
 ) -> Estimate:
     """The top `count` pairs of an explicit matrix. The first k, at least, are accurate to `tol`."""
-    operator = ExplicitMatrix(matrix, run.context)
-    by_lapack = costs.lapack_work(len(matrix), count)
-    by_lanczos = costs.explicit_lanczos_work(len(matrix), count)
+    size, operator = len(matrix), ExplicitMatrix(matrix, run.context)
+    by_lapack, by_lanczos = costs.lapack_work(size, count), costs.explicit_lanczos_work(size, count)
+    if start is None and costs.one_vector_work(size, count) < min(by_lapack, by_lanczos):
+        steps = min(ONE_VECTOR_PATIENCE * costs.one_vector_steps(count), size // 2)
+        randoms = run.rng.standard_normal((2, size))
+        if pairs := _core.top_pairs_by_one_vector(matrix, count, randoms, tol, steps):
+            return checked(matrix, pairs[0], pairs[1].T, run.context)
     if by_lanczos < by_lapack * (1 if start is None else WARM_SAVING):
         width = (
             width_for(operator, count, tol) if start is None else _core.padded(start.shape[1], 8)

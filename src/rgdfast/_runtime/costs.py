@@ -191,8 +191,21 @@ def explicit_lanczos_work(size: int, count: int) -> float:
     return explicit_lanczos_steps(count) * step + 50.0 * basis**3
 
 
+def one_vector_steps(count: int) -> int:
+    return 12 + 3 * count
+
+
+def one_vector_work(size: int, count: int) -> float:
+    """The same, by compiled steps on one vector and one thread, and about as many to rule out a miss."""
+    steps = one_vector_steps(count)
+    if 2 * steps > size:
+        return math.inf
+    return (2 * steps + 10) * size * (3.5 * size + 10 * steps) + 6000 * steps**2 + 2e6
+
+
 def eigensolver_work(size: int, count: int) -> float:
-    return min(lapack_work(size, count), explicit_lanczos_work(size, count))
+    by_blocks, by_one_vector = explicit_lanczos_work(size, count), one_vector_work(size, count)
+    return min(lapack_work(size, count), by_blocks, by_one_vector)
 
 
 def cache_line_width(precision: Dtype) -> int:
