@@ -1,10 +1,16 @@
 import pickle
 
+import anndata
 import dask.array as da
+import h5py
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from dp_accounting import dp_event, gaussian_mechanism, pld
+from genotypes import write_bed
 from oracle import counts, decaying, gaussian, truth
 from scipy import stats
 from storages import FILES
@@ -198,3 +204,70 @@ def test_auto_and_refusals(tmp_path):
             private(**{name: value}).fit(np.eye(3))
     with pytest.raises(ValueError, match="does not read text tables"):
         private().fit(FILES["csv"](np.eye(3), tmp_path))
+
+
+def saved_as(suffix, write):
+    def store(X, folder):
+        write(folder / f"x{suffix}", X)
+        return folder / f"x{suffix}"
+
+    return store
+
+
+def hdf5(path, X):
+    with h5py.File(path, "w") as file:
+        file["x"] = X
+
+
+ALLOWED = {
+    "array": lambda X, _: X,
+    "big-endian": lambda X, _: X.astype(X.dtype.newbyteorder()),
+    "coo": lambda X, _: sp.coo_array(X),
+    "dask": lambda X, _: da.from_array(X, 7),
+    "pandas": lambda X, _: pd.DataFrame(X).assign(id=np.arange(len(X))).rename(columns=str),
+    "nullable": lambda X, _: pd.DataFrame(X).astype("Float64"),
+    "polars": lambda X, _: pl.DataFrame(X).fill_nan(None),
+    "positions": lambda X, _: rf.open_data(X, rows=[0, 3, 4, 9], columns=[True, True, False]),
+    "npy": saved_as(".npy", np.save),
+    "npy shards": FILES["npy shards"],
+    "npz": saved_as(".npz", np.savez),
+    "npz-csc": FILES["npz-csc"],
+}
+
+
+@pytest.mark.parametrize("kind", ALLOWED)
+def test_no_value_shows_through_an_allowed_input(kind, releases, tmp_path):
+    X, signalling = gaussian(30, 3).astype("f4"), np.uint32(0x7FA00000).view("f4")
+    models = []
+    for number, value in enumerate([0.5, 0, np.nan, signalling, np.inf, 3e38]):
+        X[0], folder = value, tmp_path / str(number)
+        folder.mkdir()
+        with np.errstate(all="ignore"):
+            data = ALLOWED[kind](X, folder)
+        releases.replay = iter([noisy.copy() for _, noisy, _ in releases[:3]]) if number else None
+        private().fit(data).save(folder / "model")
+        models.append((folder / "model").read_bytes())
+    assert len(set(models)) == 1
+
+
+REFUSED = {
+    "mask": lambda X, _: rf.open_data(X, rows=X[:, 0] > 0),
+    "labels": lambda X, _: rf.open_data(pd.DataFrame(X, list("abcdef")), rows=["a", "b", "c"]),
+    "anndata": lambda X, _: anndata.AnnData(X),
+    "objects": lambda X, _: X.astype(object),
+    "masked": lambda X, _: np.ma.masked_less(X, -9),
+    "lists": lambda X, _: X.tolist(),
+    "vectors": lambda X, _: pd.DataFrame({"v": list(X)}),
+    "polars vectors": lambda X, _: pl.DataFrame({"v": X}),
+    "arrow": lambda X, _: pa.table(list(X.T), list("abc")),
+    "parquet": saved_as(".parquet", lambda path, X: pl.DataFrame(X).write_parquet(path)),
+    "hdf5": saved_as(".h5", hdf5),
+    "bed": saved_as(".bed", write_bed),
+    "folder": lambda X, folder: saved_as(".h5", hdf5)(X, folder).parent,
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_other_inputs_are_refused_by_their_kind(kind, tmp_path):
+    with pytest.raises(ValueError, match="PrivatePCA does not read"):
+        private().fit(REFUSED[kind](np.arange(18.0).reshape(6, 3) % 3, tmp_path))

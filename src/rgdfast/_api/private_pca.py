@@ -6,10 +6,9 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._api.model import PrincipalComponents, component_attributes
+from rgdfast._api.private_inputs import open_without_looking
 from rgdfast._checks import FLOAT64
-from rgdfast._data.table import RemoteTable, Table
-from rgdfast._io.opening import is_path, open_table
-from rgdfast._io.request import Files, open_data
+from rgdfast._data.table import RemoteTable
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate, Report
 from rgdfast._prepare.preprocess import Preprocess
@@ -86,8 +85,9 @@ class PrivatePCA(PrincipalComponents):
         self.memory = memory
         self.random_state = random_state
 
+    @np.errstate(all="ignore")  # NumPy warns as it converts a signalling NaN
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Finds the components of X: anything that `PCA` takes, except a text table."""
+        """Finds the components of X: an array or a frame of numbers, or .npy, .npz or .safetensors files."""
         epsilon = _checks.number("epsilon", self.epsilon, 1e6)
         delta = _checks.number("delta", self.delta, 1)
         if not 1e-100 < (radius := _checks.number("row_norm", self.row_norm)) < 1e100:
@@ -97,7 +97,7 @@ class PrivatePCA(PrincipalComponents):
         _checks.flag("whiten", self.whiten)
         _checks.choice("mechanism", self.mechanism, ("auto", "covariance", "rgd"))
         context = Context(self.n_threads, self.memory)
-        table = _open_without_looking(X, context)
+        table = open_without_looking(X, context)
         rows, size = table.shape
         if k > size or rows < 2:
             raise ValueError(
@@ -108,9 +108,8 @@ class PrivatePCA(PrincipalComponents):
         if mechanism == "auto":
             fits = size <= LARGEST_COVARIANCE and gram_bytes(size) <= context.memory
             mechanism = "covariance" if fits else "rgd"
-        # A missing value counts as zero: a column's mean would carry other rows into this one.
-        steps = Preprocess(missing=table.schema.missing, fill=np.zeros(size), radius=radius)
-        recipe = steps.recipe(FLOAT64)  # rounding in float32 sums could exceed a row's bound
+        # Rounding in float32 sums could exceed a row's bound.
+        recipe = Preprocess(radius=radius).recipe(FLOAT64)
         summed = table if isinstance(table, RemoteTable) else ByShapeAlone(table)
         # Separate generators, so that the public start says nothing of the noise.
         noise = Run(context, FLOAT64, random_state=self.random_state).rng
@@ -147,9 +146,3 @@ class PrivatePCA(PrincipalComponents):
 
     def _state_to_save(self) -> dict[str, Any]:
         return self.__getstate__()
-
-
-def _open_without_looking(X: Any, context: Context) -> Table:
-    if is_path(X):
-        X = (X if isinstance(X, Files) else open_data(X))._replace(inspects=False)
-    return open_table(X, context)
