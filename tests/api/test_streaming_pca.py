@@ -1,3 +1,5 @@
+import copy
+import math
 import pickle
 
 import numpy as np
@@ -105,11 +107,11 @@ def test_extreme_units(unit, solver):
     )
 
 
-def test_a_wide_stream_is_exact_and_no_larger_than_its_rows():
+def test_a_wide_stream_is_exact_and_stored_in_as_many_numbers_as_its_rows():
     X, model = gaussian(300, 5000).astype("f4"), rf.StreamingPCA(5, memory="30MB")
     for batch in np.split(X, 6):
         model.partial_fit(batch)
-    assert len(pickle.dumps(model)) < 1.1 * X.nbytes
+    assert len(pickle.dumps(model)) < 1.1 * 8 * X.size
     assert_fits(model, X)
 
 
@@ -152,19 +154,85 @@ def test_a_rejected_batch_changes_nothing(rows, solver):
 
 
 @each_solver
-def test_pickling_and_reading_in_mid_stream_change_nothing(solver):
+def test_storing_and_reading_in_mid_stream_change_nothing(solver):
     batches = pieces(decaying(9000, 60), 2)
     model = rf.StreamingPCA(3, solver=solver).partial_fit(np.vstack(batches[:3]))
-    plain = pickle.loads(pickle.dumps(model))
+    plain, resumed = copy.deepcopy(model), copy.deepcopy(model)
     for batch in batches[3:]:
         reused = batch.copy()
         model.partial_fit(reused)
         reused[:] = np.nan
         assert "components_" not in vars(model)
         model.transform(batches[0])
-        model = pickle.loads(pickle.dumps(model))
+        pickle.dumps(model)
         plain.partial_fit(batch)
+        resumed = pickle.loads(pickle.dumps(resumed.partial_fit(batch)))
     np.testing.assert_array_equal(model.components_, plain.components_)
+    # Storing takes in the rows that wait, so the stored stream's batches end elsewhere.
+    assert (
+        lost_share(resumed, np.vstack(batches)) < 1.1 * lost_share(plain, np.vstack(batches)) + 1e-7
+    )
+    if solver == "exact":
+        assert_fits(resumed, np.vstack(batches))
+
+
+@pytest.mark.parametrize("solver", ["exact", "history"])
+@pytest.mark.parametrize("level", [0, 5])
+@pytest.mark.parametrize(("rows", "d", "forget"), [(150, 5, 0.9), (9000, 5, 0.9), (40, 1500, 0.6)])
+def test_a_column_that_goes_quiet_and_comes_back(rows, d, forget, level, solver):
+    """Its old variance passes through all of float64's range, and out of it."""
+    model = rf.StreamingPCA(1, scale=True, forget=forget, solver=solver)
+    count = math.ceil(-800 / math.log(forget) / rows)
+    X = gaussian(rows * (count + 1), 1) + gaussian(rows * (count + 1), d, seed=1)
+    X[10:-rows, 0] = level
+    for stop in range(rows, len(X) + 1, rows):
+        model.partial_fit(X[stop - rows : stop])
+        recent = X[max(stop - 400, 0) : stop]
+        if stop > 400 or stop == rows < 400:
+            weights = forget ** np.arange(len(recent))[::-1]
+            right = rf.PCA(1, scale=True).fit(recent, sample_weight=weights).explained_variance_
+            np.testing.assert_allclose(
+                model.explained_variance_, right, rtol=1e-2 if d > 5 else 1e-8
+            )
+
+
+def test_a_view_s_column_that_goes_quiet():
+    X, Y = gaussian(9000, 3), gaussian(9000, 2, seed=1)
+    Y[:, 0] += X[:, 1]
+    X[10:, 0] = 0
+    model = rf.StreamingCCA(forget=0.9)
+    for stop in range(150, 9001, 150):
+        found = model.partial_fit(X[stop - 150 : stop], Y[stop - 150 : stop]).correlations_
+        if stop > 400:
+            recent, weights = slice(stop - 390, stop), 0.9 ** np.arange(390)[::-1]
+            right = rf.CCA(1).fit(X[recent, 1:], Y[recent], sample_weight=weights).correlations_
+            np.testing.assert_allclose(found, right, rtol=1e-7)
+
+
+def test_all_columns_may_go_quiet():
+    model = rf.StreamingPCA(2, forget=0.5).partial_fit(gaussian(20, 3))
+    for _ in range(60):
+        assert model.partial_fit(np.zeros((20, 3))).explained_variance_[0] < 1e-4
+    assert model.rank_ == 0
+
+
+@each_solver
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("shape", [(6000, 40), (30, 60)])
+def test_a_constant_column_has_no_loading(shape, scale, solver):
+    X = decaying(*shape)
+    X[:, [0, 7]] = 0.1, 1e9 / 3
+    model = rf.StreamingPCA(3, scale=scale, solver=solver).fit(np.split(X, 3))
+    assert not model.components_[:, [0, 7]].any()
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["exact", "quotient", "ssgd"])
+def test_a_constant_column_has_no_weight(solver):
+    X, Y = gaussian(6000, 5), gaussian(6000, 2, seed=1)
+    X[:, [0, 3]], X[:, 1] = (0.1, 1e9 / 3), X[:, 1] + Y[:, 0]
+    model = rf.StreamingCCA(solver=solver).fit(np.split(X, 3), np.split(Y, 3))
+    assert not model.x_weights_[[0, 3]].any()
 
 
 def test_refusals():

@@ -1,6 +1,7 @@
 """Streams of awkward inputs, split and merged at random, against an SVD and against themselves."""
 
 import itertools
+import pickle
 import warnings
 
 import numpy as np
@@ -22,6 +23,34 @@ def split(rng, rows):
     cuts = rng.random(rng.choice([0, 1, 3, 10, 40])) ** rng.choice([1, 4])
     bounds = [0, *np.sort(cuts * rows).astype(int), rows]
     return [slice(*pair) for pair in itertools.pairwise(bounds)]
+
+
+def alike(rng, n, d):
+    """Values whose roundings agree, and so add up where others' cancel."""
+    kind, levels = rng.integers(5), rng.standard_normal(3) * 10 ** rng.uniform(-1, 1)
+    if kind == 0:  # few distinct values
+        X = levels[rng.integers(rng.integers(2, 4), size=(n, d))]
+    elif kind == 1:  # periodic rows
+        period = rng.choice([2, 3, 8, 64])
+        X = rng.standard_normal((period, d))[np.arange(n) % period]
+    elif kind == 2:  # spikes on a level
+        X = np.where(rng.random((n, d)) < rng.choice([0.002, 0.05]), 1e3 * levels[0], levels[1])
+    elif kind == 3:  # blocks of equal values
+        rows, columns = rng.integers(2, 9, 2)
+        X = rng.standard_normal((rows, columns))[np.arange(n) * rows // n][
+            :, np.arange(d) * columns // d
+        ]
+    else:  # copies of one column that takes two values
+        X = np.outer(levels[rng.integers(2, size=n)], np.ones(d))
+    faint = rng.choice([0, 0, 1e-2, 1e-5]) * rng.choice([-1, 1], (n, 1)) * rng.choice([0, 1], d)
+    return X + faint + rng.choice([0, 0, 100.1])
+
+
+def case_of_alike(rng):
+    X, weights, options = draw_case(rng)
+    if rng.random() < 0.15:
+        X, weights = np.empty((12_000, 170)), None
+    return alike(rng, *X.shape).astype(rng.choice(["f4", "f8"])), weights, options
 
 
 def streamed(rng, make, feed, rows):
@@ -53,10 +82,12 @@ def stream_pca(rng, X, weights, options):
     return streamed(rng, lambda: rf.StreamingPCA(**options), feed, len(X))
 
 
-def check_exact(rng):
-    X, weights, options = draw_case(rng)
+def check_exact(rng, draw=draw_case):
+    X, weights, options = draw(rng)
     del options["solver"]
-    if rng.random() < 0.05:  # large enough for a batch's Gram matrix to be tried in float32
+    if (
+        rng.random() < 0.05 and draw is draw_case
+    ):  # large enough for a batch's Gram matrix to be tried in float32
         X, weights = draw_values(rng, 12_000, 170).astype("f4"), None
     forget = rng.choice([0.999, 0.99]) if rng.random() < 0.15 and len(X) < 2000 else None
     model = stream_pca(rng, X, weights, options | {"forget": forget})
@@ -70,9 +101,9 @@ def check_exact(rng):
     assert (np.abs(ours - theirs) <= 2 * tol * ours + 2 * blur[:rank]).all()
 
 
-def check_short_of_memory(rng):
+def check_short_of_memory(rng, draw=draw_case):
     """A sketch is expected to warn. Its residuals have to bound the true errors all the same."""
-    X, weights, options = draw_case(rng)
+    X, weights, options = draw(rng)
     del options["solver"]
     k = options["n_components"] = min(options["n_components"], 8)
     options["memory"] = max(96 * X.shape[1] * (k + 16), 150_000) * rng.choice([1, 3])
@@ -88,7 +119,8 @@ def check_short_of_memory(rng):
     Z = standardised(X, weights, model.center, model.scale)[0]
     right, V = np.linalg.svd(Z, compute_uv=False)[:k] ** 2, model.components_.T.astype(float)
     values, total = model.explained_variance_, np.square(Z).sum()
-    errors = np.linalg.norm(Z.T @ (Z @ V) - V * values, axis=0)
+    scores = Z.astype(np.longdouble) @ V  # or the reference's own roundings would agree too
+    errors = np.linalg.norm(Z.T @ scores - V * values, axis=0)
     # Where a value is zero to rounding, its residual is a share of the total.
     bounds = report.residuals * np.where(values > 1e-13 * total, values, total)
     storing = 64 * np.finfo(model.components_.dtype).eps * total
@@ -135,3 +167,39 @@ def check(seed):
 @pytest.mark.parametrize("seed", [*range(100), 6004, 6067, 6167, 50548])
 def test_awkward_streams(seed):
     check(seed)
+
+
+def check_stored(rng, draw):
+    X, weights, options = draw(rng)
+    del options["solver"]
+    model, stored = rf.StreamingPCA(**options), storages(rng)
+    for rows in np.array_split(np.arange(len(X)), rng.integers(2, 5)):
+        model = pickle.loads(pickle.dumps(model))
+        model.partial_fit(stored(X[rows]), sample_weight=None if weights is None else weights[rows])
+    assert_right(model, X, weights)
+
+
+def check_alike_or_stored(seed):
+    rng = np.random.default_rng(seed)
+    check = rng.choice([check_exact, check_short_of_memory, check_stored], p=[0.45, 0.2, 0.35])
+    check(rng, draw_case if check is check_stored and rng.random() < 0.6 else case_of_alike)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_roundings_that_agree_and_streams_that_are_stored(seed):
+    check_alike_or_stored(seed)
+
+
+@pytest.mark.parametrize("faint", [0, 1e-3])
+def test_thousands_of_equal_parts(faint):
+    """Each addition to the matrix, or to the factor, rounds as the last one did."""
+    X = alike(np.random.default_rng(1), 48, 6)[:, :3] @ np.ones((3, 6)) + 0.1
+    X[::2, 0] += faint
+    part, model = rf.StreamingPCA(3).fit(np.tile(X, (100, 1))), rf.StreamingPCA(3)
+    for _ in range(3000):
+        model.merge(part)
+    right = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[: 1 + bool(faint)]
+    assert model.rank_ == len(right)
+    np.testing.assert_allclose(
+        model.singular_values_[: len(right)], right * 300_000**0.5, rtol=1e-8
+    )

@@ -27,7 +27,8 @@ def test_a_model_comes_back_whole(name, tmp_path):
     assert repr(loaded) == repr(model)
     assert vars(loaded).keys() == vars(model).keys()
     assert plain(attributes(loaded)) == plain(attributes(model))
-    np.testing.assert_array_equal(scores(loaded), scores(model))
+    np.testing.assert_array_equal(scores(loaded), scores(pickle.loads(pickle.dumps(model))))
+    np.testing.assert_allclose(scores(rf.load(tmp_path / "model")), scores(model), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -40,14 +41,14 @@ def test_every_released_format_opens(path):
         np.testing.assert_allclose(scores(rf.load(path)), expected[path.stem], atol=1e-8)
 
 
-def test_the_models_hold_every_record_of_a_stream_or_a_stage(tmp_path):
+def test_the_models_hold_every_record(tmp_path):
     text = ""
     for build in MODELS.values():
         build().save(tmp_path / "model.npz")
         with np.load(tmp_path / "model.npz") as archive:
             text += archive["description"].tobytes().decode()
     lacking = {name for name in RECORDS if f'{{"{name}": {{' not in text}
-    assert lacking <= {"davidson", "krasulina", "rgd", "irsrg"}  # settings, like "oja" and "krylov"
+    assert not lacking
 
 
 def test_a_stream_of_one_row(tmp_path):

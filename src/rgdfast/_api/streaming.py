@@ -1,8 +1,10 @@
 """What the streaming estimators share: a stream, and attributes worked out when asked for."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -57,8 +59,7 @@ class Streaming(Estimator):
         return state[name]
 
     def _results_for(self, state: dict[str, Any]) -> dict[str, Any]:
-        private = object.__new__(type(self))
-        vars(private).update(state)
+        private = self._with_state(state)
         private._solve()
         results = {name: value for name, value in vars(private).items() if _is_result(name)}
         return results | {"_solved": tuple(sorted(results))}
@@ -67,7 +68,28 @@ class Streaming(Estimator):
         self._require_same_settings(self, "Set it back before saving.")
         with contextlib.suppress(ValueError):  # too few rows so far: the stream is saved alone
             self.report_  # noqa: B018
-        return vars(self)
+        return self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What is stored holds none of the rows."""
+        state = vars(self).copy()
+        if "_stream" in state:
+            stream = state["_stream"].flushed(self._context())
+            summary = stream.summary.without_rows(self._solving_context())
+            state["_stream"] = replace(stream, summary=summary)
+        return state
+
+    def __copy__(self) -> Self:
+        """A copy in memory is exact, and is never refused for its size."""
+        return self._with_state(vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._with_state(copy.deepcopy(vars(self), memo))
+
+    def _with_state(self, state: dict[str, Any]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(state)
+        return other
 
     def _may_lack(self, name: str) -> bool:
         """A stream with too few rows is saved without its results."""
@@ -126,9 +148,12 @@ class Streaming(Estimator):
             )
         return summary
 
+    def _solving_context(self) -> Context:
+        return Context(self.n_threads, max(self._context().memory, LEAST_MEMORY_TO_SOLVE))
+
     def _run_for(self, seed: int = 0) -> Run:
-        context = Context(self.n_threads, max(self._context().memory, LEAST_MEMORY_TO_SOLVE))
-        run = Run(context, FLOAT32 if self._is_narrow else FLOAT64, random_state=seed)
+        precision = FLOAT32 if self._is_narrow else FLOAT64
+        run = Run(self._solving_context(), precision, random_state=seed)
         run.context.count(self._stream.passes)
         return run
 

@@ -151,7 +151,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
     def _solve(self) -> None:
         summary = self._final_summary()
         moments, run = summary.moments, self._run_for()
-        moments.require_no_underflow(needs_every_column=True)
+        moments.require_no_underflow(needs_every_column=True, forgets=self.forget is not None)
         if isinstance(summary, KeptRows):
             self._solve_from_rows(summary, run)
             return

@@ -13,6 +13,8 @@ from rgdfast._data.table import Table, precision_for
 from rgdfast._gradient.averaging import Segment, joined
 from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
+from rgdfast._methods.verdict import Estimate
+from rgdfast._passes.thin import make_orthonormal
 from rgdfast._prepare import pipeline
 from rgdfast._prepare.options import Options, checked_weights
 from rgdfast._prepare.pipeline import Pipeline
@@ -163,7 +165,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
             return first_vector_intervals(first, segments, first_vector, level)
         # The huge rows may belong to the population or not, so the intervals allow for both.
         without = first_vector(joined(segments))
-        without *= math.copysign(1, without @ first)
+        without *= math.copysign(1, (without * first).sum())
         lower, upper = first_vector_intervals(without, segments, first_vector, level)
         moved = first - without
         return (lower + moved.clip(max=0), upper + moved.clip(min=0))
@@ -211,18 +213,17 @@ class StreamingPCA(Streaming, PrincipalComponents):
         settings, moments = summary.settings, summary.moments
         if self.n_components is None:
             settings = settings._replace(k=min(settings.k, rows))
-        moments.require_no_underflow(needs_every_column=settings.scale)
+        moments.require_no_underflow(settings.scale, forgets=self.forget is not None)
         run = self._run_for(settings.seed)
         found = summary.answer(settings, rows, run)
         found = found._replace(solver=summary.name, advice=found.advice or BLURRED)
-        was_asked_to_estimate = self.solver != "auto" and not found.is_measured
-        report = run.report(found, quietly=was_asked_to_estimate)
+        report = run.report(found, quietly=self._was_asked_to_estimate(found))
 
         mean, (scales, factors) = moments.columns.mean, moments.scales(settings.scale)
         total = moments.trace(settings.center, factors) / moments.divisor
         scaling = Scaling(mean.copy() if settings.center else np.zeros(len(mean)), scales, mean)
         attributes = component_attributes(
-            found._replace(vectors=found.vectors.copy()),
+            _without_columns(found, moments.columns.spread(settings.center) * factors == 0, run),
             report,
             scaling.before(Sweep(features=self.features_), self.n_features_in_),
             total=total,
@@ -232,3 +233,16 @@ class StreamingPCA(Streaming, PrincipalComponents):
             features=self.features_,
         )
         vars(self).update(attributes)
+
+    def _was_asked_to_estimate(self, found: Estimate) -> bool:
+        return self.solver != "auto" and not found.is_measured
+
+
+def _without_columns(found: Estimate, is_constant: Array, run: Run) -> Estimate:
+    """A copy in which no component that has variance loads on a constant column."""
+    vectors, rank = found.vectors.copy(), int(np.count_nonzero(found.values))
+    if vectors[is_constant, :rank].any():
+        vectors[is_constant, :rank] = 0
+        rank = min(rank, int(np.count_nonzero(~is_constant)))
+        make_orthonormal(vectors, rank, run.rng, run.context)
+    return found._replace(vectors=vectors)

@@ -46,8 +46,6 @@ class Encoder:
         if type(value) in (list, tuple, range):
             items = [self.encode(item, f"{key}.{index}") for index, item in enumerate(value)]
             return {"tuple" if type(value) is tuple else "list": items}
-        if getattr(value, "format", None) == "csr":
-            return {"csr": self.encode((value.data, value.indices, value.indptr, value.shape), key)}
         if hasattr(value, "__array__"):
             return self._encode_array(np.asarray(value), key)
         raise ValueError(
@@ -86,7 +84,7 @@ class Decoder:
                 return slice(*self.decode(content))
             case "dict":
                 return self.decode_each(content)
-            case "csr":
+            case "csr":  # a stream's rows, in formats 1 and 2
                 return _checked_csr(*self.decode(content))
         return self._records[kind](**self.decode_each(content))
 

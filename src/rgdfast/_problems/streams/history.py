@@ -16,6 +16,7 @@ from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
 from rgdfast._methods.driver import Run
+from rgdfast._methods.singular import singular_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Covariance
 from rgdfast._passes.thin import combine, extend_basis, inner, norms, random_columns
@@ -126,11 +127,9 @@ class History(PCASummary):
     def eigenpairs(self, settings: PCASettings, run: Run) -> Estimate:
         k, factors = settings.k, self.moments.scales(settings.scale)[1]
         advice = "Its summary of the rows is approximate. Call fit to start afresh, exactly."
-        axes, singular, _ = np.linalg.svd(self.factor * factors[:, None], full_matrices=False)
+        singular, axes, _ = singular_pairs(self.factor * factors[:, None], k, run)
         errors = np.full(k, self.dropped)
-        return Estimate(
-            singular[:k] ** 2, axes[:, :k].copy(), errors, is_measured=False, advice=advice
-        )
+        return Estimate(singular[:k] ** 2, axes, errors, is_measured=False, advice=advice)
 
 
 def _nystrom(basis: Array, images: Array, context: Context) -> Array:

@@ -6,25 +6,31 @@ from typing import Self
 
 import numpy as np
 
-from rgdfast._checks import Array
+from rgdfast import _core
+from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._data.blocks import length, to_dense
 from rgdfast._data.joined import Joined
 from rgdfast._data.table import Table
-from rgdfast._data.views import table_of
+from rgdfast._data.views import select, table_of
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._prepare.options import Options, as_frequencies
 from rgdfast._problems.pca.problem import Problem
+from rgdfast._problems.streams.factors import replace_by_stand_ins, shares_with
 from rgdfast._problems.streams.moments import (
     Moments,
     centred,
     moments_of,
+    no_moments,
     weighted_blocks,
 )
-from rgdfast._problems.streams.rows import NO_ROWS, Rows, bytes_of, copy_of, numbers_in
+from rgdfast._problems.streams.rows import FORGOTTEN, NO_ROWS, Rows, bytes_of, copy_of, numbers_in
 from rgdfast._problems.streams.scatter import Scatter, rows_for_a_gram, scatter_bytes
 from rgdfast._problems.streams.sketch import Sketch, least_sketch_bytes
 from rgdfast._problems.streams.summary import PCASettings, Summary
+from rgdfast._rounding import DEFAULT_TOL
 from rgdfast._runtime.context import Context
+from rgdfast._runtime.costs import gram_bytes
 from rgdfast._runtime.limits import format_bytes
 
 SHARE_OF_MEMORY = 0.5  # the rest is for solving, or for the summary that takes over
@@ -114,7 +120,7 @@ class KeptRows(Summary):
         elif is_full and self.settings is not None and self._sketch_fits(context):
             larger = Sketch.widest(self.settings, self.columns, context)
         else:
-            return self._keeping(table, weights, context)
+            return self._keeping(table, weights, context)._without_forgotten(context.aside())
         return self.merged(larger, context).absorbed(table, weights, context)
 
     def _keeping(self, table: Table, weights: Array | None, context: Context) -> Self:
@@ -128,6 +134,73 @@ class KeptRows(Summary):
                 size=kept.size + bytes_of(piece),
             )
         return kept
+
+    def _emptied(self) -> Self:
+        return type(self)(self.settings, no_moments(self.columns), self.may_sketch)
+
+    def _without_forgotten(self, context: Context) -> Self:
+        weights = self.rows.row_weights
+        if weights is None:
+            return self
+        kept = np.flatnonzero(weights >= FORGOTTEN * weights.max())
+        if len(kept) == np.count_nonzero(weights):
+            return self
+        return self._emptied()._keeping(select(self.table(), kept), weights[kept], context)
+
+    def without_rows(self, context: Context) -> Summary:
+        """The scatter matrix, or as many stand-ins as there are rows, with their mean and scatter."""
+        count, size = self.rows.length, self.columns
+        if not self.moments.weight:
+            return self._emptied()
+        needs_matrix = count > size or not self._has_room_beside_the_mean()
+        if needs_matrix and scatter_bytes(size) <= context.memory:
+            return self.merged(Scatter.empty(self.settings, size), context).without_rows(context)
+        self._require_room_to_store(context)
+        return self._stand_ins(context)
+
+    def _has_room_beside_the_mean(self) -> bool:
+        """Whether stand-ins, which are rounded to float64 with the mean added, keep enough digits."""
+        columns = self.moments.columns
+        is_blurred = EPS[FLOAT64] * columns.size > DEFAULT_TOL[FLOAT64] / 10 * columns.deviation
+        return not (is_blurred & (columns.deviation > 0)).any()
+
+    def _require_room_to_store(self, context: Context) -> None:
+        count, size = self.rows.length, self.columns
+        needed = 8 * count * size + gram_bytes(count)
+        if count > min(size, _core.LARGEST_EIGENPROBLEM):
+            needed = math.inf if size > _core.LARGEST_EIGENPROBLEM else scatter_bytes(size)
+        if needed <= context.memory:
+            return
+        if self.settings is None:
+            advice = "Fit CCA, which saves only the pairs"
+        else:
+            advice = "Fit PCA, which saves only the components, or stream with solver='history'"
+        if needed < math.inf:
+            advice += f"; or call set_params(memory={math.ceil(needed)}) first"
+        raise MemoryError(
+            f"A stream is stored as a dense factor of its rows' scatter, and for {count} x {size} "
+            f"rows that does not fit the memory limit of {format_bytes(context.memory)}. {advice}."
+        )
+
+    def _stand_ins(self, context: Context) -> Self:
+        moments, count, weights = self.moments, self.rows.length, self.rows.row_weights
+        rows, table = np.empty((count, self.columns)), self.table()
+        for first, block in context.aside().scan(
+            table, lines=context.lines_in_a_block(8 * self.columns)
+        ):
+            rows[first : first + length(block)] = to_dense(block)
+        rows -= moments.origin
+        rows -= moments.shift
+        old = new = np.full(count, 1 / count)
+        if count > 1:  # a lone row is its own mean
+            if weights is not None:
+                old, new = weights / weights.sum(), shares_with(moments.concentration, count)
+            replace_by_stand_ins(rows, old, new, context)
+        rows += moments.shift
+        rows += moments.origin
+        kept = NO_ROWS.with_piece(rows, None if weights is None else new * moments.weight)
+        moments = replace(moments, rounding=np.hypot(moments.spacing_once_factored, EPS[FLOAT64]))
+        return replace(self, moments=moments, rows=kept, numbers=rows.size, size=rows.nbytes)
 
     def decayed(self, factor: float) -> Self:
         return replace(self, moments=self.moments.decayed(factor), rows=self.rows.decayed(factor))

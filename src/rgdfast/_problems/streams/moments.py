@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table
 from rgdfast._data.views import rows_in
 from rgdfast._prepare.options import Options, sample_count
 from rgdfast._prepare.standardised import Columns, Standardised, column_scales
+from rgdfast._rounding import QR_ROUNDINGS
 from rgdfast._runtime.context import Context
 
 UNDERFLOWS = 1e-150  # the square of less is lost in float64
 TOO_SMALL = UNDERFLOWS * 1e15  # a column of this size may vary by no more than that
+# In a column of zeros whose earlier values are being forgotten, the mean falls as the square of the
+# deviation. It is below this by the time that the column is too small.
+FADED_MEAN = 1e-200
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,15 @@ class Moments:
         """The row whose outer product takes the scatter about the mean to that about zero."""
         return self.columns.mean * math.sqrt(self.weight)
 
+    @property
+    def spacing_once_factored(self) -> Array:
+        """`rounding`, with what QR, or any rotation of the centred rows, adds to it."""
+        # It moves |Z v| by c eps sum_j |v_j| s_j, whose square is at most d (c eps)^2 sum_j v_j^2 s_j^2.
+        # A grid adds a twelfth of its squared spacing.
+        columns = self.columns
+        added = math.sqrt(12 * len(self.origin)) * QR_ROUNDINGS * EPS[FLOAT64] * columns.deviation
+        return np.hypot(self.rounding, added / np.where(added > 0, columns.size, 1))
+
     def decayed(self, factor: float) -> "Moments":
         return replace(self, weight=self.weight * factor, squares=self.squares * factor)
 
@@ -64,10 +77,7 @@ class Moments:
                     "These rows are so far from the others that float64 cannot hold the square of "
                     "the distance. Change their units."
                 )
-        # The origin follows the mean, and the shift keeps what that addition rounds off.
-        shift = self.shift + difference * theirs
-        origin = self.origin + shift
-        shift -= origin - self.origin
+        origin, shift = _about_the_mean(self.origin, self.shift + difference * theirs)
         rounding = np.maximum(self.rounding, other.rounding)
         concentration = ours**2 * self.concentration + theirs**2 * other.concentration
         return Moments(weight, origin, shift, squares, rounding, concentration), between
@@ -77,21 +87,31 @@ class Moments:
         if not scale or self.count <= 1:
             return np.ones(len(self.origin)), np.ones(len(self.origin))
         scales, varies = column_scales(self.columns, True, self.count, self.rounding)
+        varies &= scales > UNDERFLOWS  # or forgetting has taken all that float64 can hold of it
+        scales = np.where(varies, scales, 1.0)
         return scales, varies / scales
 
     def trace(self, center: bool, factors: Array) -> float:
         """Of the scatter matrix of the columns times `factors`."""
         return self.weight * float(np.square(self.columns.spread(center) * factors).sum())
 
-    def require_no_underflow(self, needs_every_column: bool) -> None:
+    def require_no_underflow(self, needs_every_column: bool, forgets: bool) -> None:
         """A batch's squares are summed in units of its largest column, or else of 1."""
         sizes, largest = self.columns.size, float(self.columns.deviation.max())
         is_lost = (sizes > 0) & (sizes < TOO_SMALL * max(largest, 1))
+        if forgets:
+            is_lost &= np.abs(self.origin) > FADED_MEAN
         if is_lost.any() and (needs_every_column or largest < TOO_SMALL):
             raise ValueError(
                 f"Column {is_lost.argmax()} is so small, or so small beside the others, that "
                 "float64 cannot hold its square. Change its units."
             )
+
+
+def _about_the_mean(origin: Array, shift: Array) -> tuple[Array, Array]:
+    """The origin moves to the mean, and the shift keeps what that addition rounds off."""
+    mean = origin + shift
+    return mean, shift - (mean - origin)
 
 
 def no_moments(size: int) -> Moments:
@@ -132,7 +152,9 @@ def trace_of(batch: Standardised) -> float:
 
 
 def moments_of(batch: Standardised) -> Moments:
-    origin, shift, deviation, _ = batch.measure()
+    columns = batch.measure()
+    # A batch's own origin may be one of its rows.
+    (origin, shift), deviation = _about_the_mean(columns.origin, columns.shift), columns.deviation
     squares = np.square(deviation) * batch.count if trace_of(batch) else np.zeros(len(origin))
     rounding = np.broadcast_to(batch.table.schema.spacing, len(origin)).copy()
     weights, concentration = batch.options.weights, 1 / batch.rows

@@ -69,6 +69,9 @@ class OjaSummary(PCASummary):
             raise ValueError(f"{self.name} diverged: its iterate overflowed. Use a smaller step.")
         return summary
 
+    def without_rows(self, context: Context) -> Self:
+        return self if self.huge is None else replace(self, huge=self.huge.without_rows(context))
+
     def _with_block(self, block: Rows, context: Context) -> Self:
         """It changes the state in place."""
         k, center, scale, _ = self.settings

@@ -9,6 +9,9 @@ from rgdfast._data.blocks import Compressed, as_csr, to_dense
 from rgdfast._data.table import Table
 
 INDEX_BYTES = 4  # of a sparse value or row
+FORGOTTEN = (
+    1e-100  # a row with less than this of the greatest weight is dropped, before it underflows
+)
 
 
 class Rows(NamedTuple):

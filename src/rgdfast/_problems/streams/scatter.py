@@ -21,6 +21,7 @@ from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.covariance import Covariance
 from rgdfast._operators.pencil import units_for
+from rgdfast._problems.streams.factors import principal_factor
 from rgdfast._problems.streams.moments import (
     Moments,
     centred,
@@ -30,7 +31,7 @@ from rgdfast._problems.streams.moments import (
     trace_of,
 )
 from rgdfast._problems.streams.summary import PCASettings, PCASummary, Summary, pairs_of_rows
-from rgdfast._rounding import DEFAULT_TOL, EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS, QR_ROUNDINGS
+from rgdfast._rounding import DEFAULT_TOL, EIGENSOLVER_ROUNDINGS, PRODUCT_ROUNDINGS
 from rgdfast._runtime.context import Context
 
 SMALL_BATCH = 1e8  # multiply-adds, below which float32 saves nothing
@@ -68,17 +69,14 @@ class Scatter(PCASummary):
 
     @property
     def spacing(self) -> Array:
-        if not len(self.factor):
-            return self.moments.rounding
-        # QR moves |Z v| by c eps sum_j |v_j| s_j, whose square is at most d (c eps)^2 sum_j v_j^2 s_j^2.
-        # A grid adds a twelfth of its squared spacing.
-        columns = self.moments.columns
-        added = math.sqrt(12 * len(self.noise)) * QR_ROUNDINGS * EPS[FLOAT64] * columns.deviation
-        return np.hypot(self.moments.rounding, added / np.where(added > 0, columns.size, 1))
+        return self.moments.spacing_once_factored if len(self.factor) else self.moments.rounding
 
     def batch_rows(self, affordable: int) -> int:
         size = len(self.noise)  # d / 2 rows are always affordable beside the matrix
         return min(rows_for_a_gram(size), max(affordable, size // 2))
+
+    def without_rows(self, context: Context) -> Self:
+        return replace(self, factor=principal_factor(self.factor, context))
 
     def decayed(self, factor: float) -> Self:
         return replace(
@@ -86,7 +84,7 @@ class Scatter(PCASummary):
             moments=self.moments.decayed(factor),
             matrix=self.matrix * factor,
             factor=self.factor * math.sqrt(factor),
-            noise=self.noise * factor,
+            noise=(self.noise + _one_rounding(self.matrix)) * factor,
             kth_value=self.kth_value * factor,
             checked_at=0.0,
         )
@@ -115,6 +113,7 @@ class Scatter(PCASummary):
         matrix += self.matrix
         _core.subtract_outer(matrix, between, -between, 1.0, matrix)
         noise = self.noise + gram.noise * trace + PRODUCT_ROUNDINGS * EPS[FLOAT64] * between**2
+        noise += _one_rounding(matrix)
         kth_value = self._kth_value_for(moments)
         return replace(self, moments=moments, matrix=matrix, noise=noise, kth_value=kth_value)
 
@@ -176,12 +175,13 @@ class Scatter(PCASummary):
         if not isinstance(other, Scatter):
             return other.merged(self, context)
         moments, between = self.moments.merged(other.moments)
+        matrix = self.matrix + other.matrix
         return replace(
             self,
             moments=moments,
-            matrix=self.matrix + other.matrix,
+            matrix=matrix,
             factor=stacked(self.factor, other.factor, between[None]),
-            noise=self.noise + other.noise,
+            noise=self.noise + other.noise + _one_rounding(matrix),
             kth_value=max(self._kth_value_for(moments), other._kth_value_for(moments)),
         )
 
@@ -219,6 +219,11 @@ class Scatter(PCASummary):
             found = pairs_of_rows(rows * factors, k, run)
         noise = _core.weighted_sums(np.square(found.vectors), self.noise * factors**2)
         return found._replace(errors=found.errors + noise)
+
+
+def _one_rounding(matrix: Array) -> Array:
+    """The noise of one update. It is counted each time, since batches that are alike round alike."""
+    return EPS[FLOAT64] * np.abs(matrix.diagonal())
 
 
 def _least_value(matrix: Array) -> float:

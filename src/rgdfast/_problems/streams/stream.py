@@ -9,7 +9,7 @@ from rgdfast._checks import Array
 from rgdfast._data.table import Table
 from rgdfast._data.views import select, table_of
 from rgdfast._passes.faults import refuse_non_finite
-from rgdfast._problems.streams.rows import NO_ROWS, Rows, bytes_of, copy_of
+from rgdfast._problems.streams.rows import FORGOTTEN, NO_ROWS, Rows, bytes_of, copy_of
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
 
@@ -30,6 +30,7 @@ def aged(weights: Array | None, count: int, forget: float | None) -> Array | Non
     if forget is None:
         return weights
     remembered = forget ** np.arange(count - 1.0, -1, -1)
+    remembered[remembered < FORGOTTEN] = 0
     return remembered if weights is None else remembered * weights
 
 

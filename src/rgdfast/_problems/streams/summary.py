@@ -44,6 +44,10 @@ class Summary(ABC):
     @abstractmethod
     def absorbed(self, table: Table, weights: Array | None, context: Context) -> "Summary": ...
 
+    def without_rows(self, context: Context) -> "Summary":
+        """The same summary, in a form that may be stored: one that holds none of the rows."""
+        return self
+
     def decayed(self, factor: float) -> "Summary":
         """With every row's weight multiplied by `factor`."""
         raise ValueError(f"solver={self.name!r} cannot forget. solver='exact' can.")
