@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.decomposition import IncrementalPCA
 
 import rgdfast as rf
+from rgdfast import decomposition
 
 from .. import data
 from ..race import Race
@@ -32,10 +33,30 @@ def stream(X, k, sizes):
     return Race(lambda: streamed(rf.StreamingPCA(k), X, sizes[0]), rivals, variance_lost(X, k), 1)
 
 
+def drop_in(X, k, rows):
+    """The same batches for both."""
+    rivals = {"IncrementalPCA": lambda: streamed(IncrementalPCA(k), X, rows)}
+    return Race(
+        lambda: streamed(decomposition.IncrementalPCA(k), X, rows), rivals, variance_lost(X, k), 1
+    )
+
+
 WORKLOADS = {
     "stream: Fashion-MNIST, k=10": (
         20,
         lambda: stream(data.fashion_mnist().astype(np.float32), 10, [1000, 3920]),
     ),
     "stream: 5k x 20k, k=10": (5, lambda: stream(synthetic.decaying(5000, 20_000), 10, [500, 100])),
+    "drop-in IncrementalPCA: 20k x 1,100, k=10, 50 rows": (
+        5,
+        lambda: drop_in(synthetic.decaying(20_000, 1100), 10, 50),
+    ),
+    "drop-in IncrementalPCA: 5k x 20k, k=10, 100 rows": (
+        5,
+        lambda: drop_in(synthetic.decaying(5000, 20_000), 10, 100),
+    ),
+    "drop-in IncrementalPCA: 8k x 3k, k=100, 2,000 rows": (
+        5,
+        lambda: drop_in(synthetic.decaying(8000, 3000), 100, 2000),
+    ),
 }

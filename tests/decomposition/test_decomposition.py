@@ -2,6 +2,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -111,3 +112,34 @@ def test_frames_out(name):
     X = pd.DataFrame(decaying(30, 4), index=range(5, 35))
     with sklearn.config_context(transform_output="pandas"):
         assert getattr(ours, name)(2).fit_transform(X).index.equals(X.index)
+
+
+def in_batches(library, X, k, rows):
+    """The model, and the most memory that it took."""
+    model = library.IncrementalPCA(k)
+    tracemalloc.start()
+    for batch in np.split(X, len(X) // rows):
+        model.partial_fit(batch)
+    model.transform(X[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return model, peak
+
+
+@pytest.mark.parametrize("rows", [8, 100, 400])
+@pytest.mark.parametrize("kind", ["flat", "decaying", "sorted", "graded"])
+def test_wide_batches_take_little_memory_and_lose_no_more(kind, rows):
+    X = gaussian(400, 1200) if kind == "flat" else decaying(400, 1200)
+    if kind == "sorted":
+        X += np.repeat(0.02 * gaussian(40, 1200, seed=1), 10, axis=0)
+    if kind == "graded":
+        X[:, 0] *= 1e11
+    (model, peak), (rival, rivals_peak) = (in_batches(lib, X, 5, rows) for lib in (ours, theirs))
+    assert peak < max(2 * rivals_peak, 4e6)
+    right = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:5]
+    errors, rivals_errors = (np.abs(own.singular_values_ / right - 1) for own in (model, rival))
+    assert errors.max() <= rivals_errors.max() + 1e-8
+    assert (errors <= model.report_.residuals).all()
+    np.testing.assert_allclose(model.var_, X.var(axis=0))
+    whole = ours.IncrementalPCA(5, batch_size=rows).fit(sp.csc_array(X))
+    np.testing.assert_allclose(whole.singular_values_, model.singular_values_, rtol=1e-6)

@@ -4,17 +4,50 @@ from typing import Any, Self
 
 from rgdfast._api.streaming_pca import StreamingPCA
 from rgdfast._checks import FLOAT64, Array
+from rgdfast._data.table import Table, spans
+from rgdfast._io.opening import is_sparse
+from rgdfast._methods.verdict import Estimate
+from rgdfast._problems.streams.scatter import scatter_bytes
+from rgdfast._problems.streams.sketch import Sketch, least_width
+from rgdfast._problems.streams.summary import PCASettings
+from rgdfast._runtime.context import Context
 from rgdfast.decomposition._adapter import SPECTRUM, checked, theirs, transform
 
 SOLVED = (*SPECTRUM, "noise_variance_", "mean_", "var_", "report_")
 ROWS_PER_FEATURE = 5  # in scikit-learn's default batch
+SMALL_SCATTER = 64e6  # bytes. With the rows that wait, and QR's copies, the stream takes twice this
+
+
+class _BatchSketch(Sketch):
+    """It is cut after each batch, as scikit-learn's summary is, but to more directions than that."""
+
+    @property
+    def depth(self) -> int:
+        return len(self.factors)
+
+
+class _SketchedPCA(StreamingPCA):
+    def _empty_summary(self, table: Table, context: Context) -> Sketch:
+        assert self.n_components is not None
+        settings = PCASettings(self.n_components, center=True, scale=False, seed=self._seed())
+        return _BatchSketch.empty(settings, table.shape[1], least_width(settings.k))
+
+    def _was_asked_to_estimate(self, found: Estimate) -> bool:
+        return True
+
+
+def _stream_for(k: int, batch_rows: int, columns: int) -> StreamingPCA:
+    """The exact one if its matrix is small, or no larger than the stack that scikit-learn decomposes."""
+    is_affordable = scatter_bytes(columns) <= SMALL_SCATTER or columns <= k + batch_rows
+    return StreamingPCA(k) if is_affordable else _SketchedPCA(k)
 
 
 class IncrementalPCA(theirs.IncrementalPCA):  # type: ignore[misc]
     """`sklearn.decomposition.IncrementalPCA`, with the same parameters and attributes, and a `report_`.
 
-    It is a `rgdfast.StreamingPCA`, so wherever that fits in memory the answer is PCA's for any
-    batches. It is worked out when an attribute is first read.
+    The answer is PCA's, up to 1,154 columns or as many as a batch has rows. Wider data is sketched,
+    in about scikit-learn's memory, and `report_` bounds the error. Attributes are worked out when
+    they are first read.
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -22,8 +55,13 @@ class IncrementalPCA(theirs.IncrementalPCA):  # type: ignore[misc]
         self._validate_params()
         with checked(self, X, reset=True) as X:
             self.batch_size_ = self.batch_size or ROWS_PER_FEATURE * X.shape[1]
-            k = self._count(X, min(self.batch_size_, *X.shape))
-            self._advance(StreamingPCA(k).fit(X))
+            rows = min(self.batch_size_, X.shape[0])
+            stream = _stream_for(self._count(X, min(rows, X.shape[1])), rows, X.shape[1])
+            batches = [X]
+            if isinstance(stream, _SketchedPCA):
+                by_rows = X.tocsr() if is_sparse(X) else X
+                batches = [by_rows[lines] for lines in spans(0, X.shape[0], rows)]
+            self._advance(stream.fit(batches))
         self._solve()
         return self
 
@@ -33,7 +71,7 @@ class IncrementalPCA(theirs.IncrementalPCA):  # type: ignore[misc]
         stream = vars(self).get("_stream")
         with checked(self, X, reset=stream is None) as X:
             if stream is None:
-                stream = StreamingPCA(self._count(X, min(X.shape)))
+                stream = _stream_for(self._count(X, min(X.shape)), *X.shape)
             elif self.n_components not in (None, stream.n_components):
                 raise ValueError(
                     f"n_components is {self.n_components}, but was {stream.n_components}. "
