@@ -47,9 +47,9 @@ WORKLOADS = {
         lambda: stream(data.fashion_mnist().astype(np.float32), 10, [1000, 3920]),
     ),
     "stream: 5k x 20k, k=10": (5, lambda: stream(synthetic.decaying(5000, 20_000), 10, [500, 100])),
-    "drop-in IncrementalPCA: 20k x 1,100, k=10, 50 rows": (
+    "drop-in IncrementalPCA: 20k x 1,024, k=10, 50 rows": (
         5,
-        lambda: drop_in(synthetic.decaying(20_000, 1100), 10, 50),
+        lambda: drop_in(synthetic.decaying(20_000, 1024), 10, 50),
     ),
     "drop-in IncrementalPCA: 5k x 20k, k=10, 100 rows": (
         5,

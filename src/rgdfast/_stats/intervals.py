@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rgdfast import _checks
+from rgdfast import _checks, _core
 from rgdfast._checks import Array
 from rgdfast._gradient.averaging import Segment, joined
 
@@ -41,7 +41,7 @@ def first_vector_intervals(
 
     def aligned(parts: list[Segment]) -> Array:
         vectors = np.array([estimate(part) for part in parts])
-        return vectors * np.where(vectors @ centre < 0, -1, 1)[:, None]
+        return vectors * np.where((vectors * centre).sum(axis=1) < 0, -1, 1)[:, None]
 
     level = _checks.number("level", level, below=1)
     if len(segments) < FEWEST_SEGMENTS:
@@ -75,7 +75,7 @@ def _variance_inflation(vectors: Array) -> float:
 def is_travelling(vectors: Array) -> bool:
     """From the unit vectors that successive segments give, one in each row."""
     deviations = vectors - vectors.mean(axis=0)
-    gram = deviations @ deviations.T
+    gram = _core.matmul(deviations, deviations.T)
     squares = float(gram.trace())
     if squares < np.finfo(float).eps:
         return False

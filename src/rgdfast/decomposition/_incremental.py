@@ -7,7 +7,6 @@ from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table, spans
 from rgdfast._io.opening import is_sparse
 from rgdfast._methods.verdict import Estimate
-from rgdfast._problems.streams.scatter import scatter_bytes
 from rgdfast._problems.streams.sketch import Sketch, least_width
 from rgdfast._problems.streams.summary import PCASettings
 from rgdfast._runtime.context import Context
@@ -15,7 +14,8 @@ from rgdfast.decomposition._adapter import SPECTRUM, checked, theirs, transform
 
 SOLVED = (*SPECTRUM, "noise_variance_", "mean_", "var_", "report_")
 ROWS_PER_FEATURE = 5  # in scikit-learn's default batch
-SMALL_SCATTER = 64e6  # bytes. With the rows that wait, and QR's copies, the stream takes twice this
+SMALL_MEMORY = "128MB"
+FEW_COLUMNS = 1024  # whose exact stream fits in that, even when it takes batches in by QR
 
 
 class _BatchSketch(Sketch):
@@ -38,14 +38,15 @@ class _SketchedPCA(StreamingPCA):
 
 def _stream_for(k: int, batch_rows: int, columns: int) -> StreamingPCA:
     """The exact one if its matrix is small, or no larger than the stack that scikit-learn decomposes."""
-    is_affordable = scatter_bytes(columns) <= SMALL_SCATTER or columns <= k + batch_rows
-    return StreamingPCA(k) if is_affordable else _SketchedPCA(k)
+    if columns <= FEW_COLUMNS:
+        return StreamingPCA(k, memory=SMALL_MEMORY)
+    return StreamingPCA(k) if columns <= k + batch_rows else _SketchedPCA(k)
 
 
 class IncrementalPCA(theirs.IncrementalPCA):  # type: ignore[misc]
     """`sklearn.decomposition.IncrementalPCA`, with the same parameters and attributes, and a `report_`.
 
-    The answer is PCA's, up to 1,154 columns or as many as a batch has rows. Wider data is sketched,
+    The answer is PCA's, up to 1,024 columns or as many as a batch has rows. Wider data is sketched,
     in about scikit-learn's memory, and `report_` bounds the error. Attributes are worked out when
     they are first read.
     """

@@ -166,9 +166,9 @@ class KeptRows(Summary):
 
     def _require_room_to_store(self, context: Context) -> None:
         count, size = self.rows.length, self.columns
-        needed = 8 * count * size + gram_bytes(count)
+        needed: float = 8 * count * size + gram_bytes(count)
         if count > min(size, _core.LARGEST_EIGENPROBLEM):
-            needed = math.inf if size > _core.LARGEST_EIGENPROBLEM else scatter_bytes(size)
+            needed = scatter_bytes(size)
         if needed <= context.memory:
             return
         if self.settings is None:
