@@ -4,11 +4,11 @@
 /* The smallest steps that keep each integer in range, and each sum of products too. By Cauchy and
  * Schwarz's inequality, that holds if the values of a sum have a length below the root of its range:
  * 46,340 for a column of shorts, and 181 for the 32 bytes in one half of a run's words. Rounding
- * adds at most sqrt(512) to the first, and sqrt(32) / 2 to the second. */
+ * adds at most sqrt(512) to the first, and sqrt(32) to the second. */
 INLINE vec column_steps(const Arithmetic kind, const real *panel, Index rows)
 {
     const Index run = IN_HALVES(kind) ? 4 * STEPS : rows, terms = IN_HALVES(kind) ? run / 2 : run;
-    const real largest = kind == SHORTS ? 32700 : LARGEST_BYTE, longest = kind == SHORTS ? 46200 : 178;
+    const real largest = kind == SHORTS ? 32700 : LARGEST_BYTE, longest = kind == SHORTS ? 46200 : 175;
     const vec least_step = splat(0x1p-120);
     vec peaks[4] = {{0}}, length = {0};
     for (Index first = 0; first < rows; first += run) {
@@ -71,11 +71,15 @@ INLINE void round_as(const Arithmetic kind, const Tile *tile, const Rounded *out
             fields packed = {0};
             UNROLLED for (int r = 0; r < count; r++) {
                 vec scaled = AT(panel + (i + r) * LANES) * inverse;
-                if (kind == SHORTS) { /* dither in (-1/2, 1/2) makes the errors unbiased, whatever the data */
+                if (kind != INTEGERS) { /* dither in (-1/2, 1/2) makes the errors unbiased, whatever the data */
                     typedef VECTOR(int32_t, LANES) dithers;
-                    if (r == 0) /* each row takes half of the bits */
+                    if (r == 0)
                         random = next_random(random);
-                    scaled += __builtin_convertvector((dithers)(random << 16 * r), vec) * (real)0x1.fffp-33;
+                    /* Each row has its own leading bits. Eight alone would leave a bias, so the rest follow. */
+                    fields own = random << r * bits;
+                    if (kind == BYTES)
+                        own |= random >> (32 - r * bits) % 32;
+                    scaled += __builtin_convertvector((dithers)own, vec) * (real)0x1.fffp-33;
                 }
                 const fields integer = __builtin_convertvector(difference(scaled + rounder, ((mask)rounder)[0]), fields);
                 packed |= (integer & UINT32_MAX >> (32 - bits)) << r * bits;

@@ -58,26 +58,37 @@ def extreme_columns(rows):
 @pytest.mark.parametrize("rows", [1, 63, 65, 255])
 @pytest.mark.parametrize("scale", [1, 1e-25, 1e25])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_bytes_give_the_exact_gram_matrix_of_the_rounded_values(rows, scale, dtype, monkeypatch):
+def test_bytes_give_the_exact_gram_matrix_of_nearby_integers(rows, scale, dtype, monkeypatch):
     monkeypatch.setattr(PLAIN, "precision", np.dtype(dtype))
     X = (extreme_columns(rows) * scale).astype(dtype)
     squares = np.zeros((2, X.shape[1]))
     gram = rounded_gram(X, squares, "bytes")
     steps = np.sqrt(squares[1])  # of the only tile
-    inverses = 1 / steps.astype(dtype)
-    integers = np.rint(X.astype(np.longdouble) * inverses).astype(float)
-    is_clear = (np.abs(np.abs(X / steps - integers) - 0.5) > 1e-4).all(axis=0)  # of ties
-    assert is_clear.sum() > 40
-    errors = gram / np.outer(steps, steps) - integers.T @ integers
-    assert np.abs(errors[np.ix_(is_clear, is_clear)]).max() < 1e-6
+    products, scaled = gram / np.outer(steps, steps), X / steps
+    assert np.abs(products - np.rint(products)).max() < 1e-6
+    moves = (X != 0).astype(float)  # by less than a step
+    bound = np.abs(scaled).T @ moves + moves.T @ np.abs(scaled) + moves.T @ moves
+    assert (np.abs(products - scaled.T @ scaled) <= bound).all()
+
+
+@pytest.mark.parametrize("level", [0.002, 0.3, 0.49, 7.4])
+def test_bytes_round_a_repeated_value_without_bias(level):
+    """Beside a spike that sets the step. Rounding to the nearest would lose or gain it every time."""
+    X = np.full((200_000, SIZE), level, "f4")
+    X[::64], X[:, 0] = 127, 1
+    X[::64, 0] = 0
+    squares = np.zeros((2, SIZE))
+    means = rounded_gram(X, squares, "bytes")[0, 1:] / X[:, 0].sum()
+    deviation = np.sqrt(min(level, 0.25) * squares[1].max() / len(X) / len(means))
+    assert means.mean() == pytest.approx(level, abs=5 * deviation, rel=1e-3)
 
 
 def test_bytes_do_not_overflow_in_whole_tiles():
     X = extreme_columns(2500).astype("f4")
     squares, exact = np.zeros((2, X.shape[1])), X.T.astype(float) @ X
     errors = rounded_gram(X, squares, "bytes") - exact
-    # No value moves by more than half a step, and zeros do not move.
-    moves = (X != 0) * np.sqrt(squares[1]) / 2
+    # No value moves by more than a step, and zeros do not move.
+    moves = (X != 0) * np.sqrt(squares[1])
     bound = np.abs(X).T @ moves + moves.T @ np.abs(X) + moves.T @ moves
     assert (np.abs(errors) <= bound).all()
 
