@@ -14,10 +14,12 @@ static void moments(const Tile *tile, const void *roots, double *out)
         const real *panel = panel_of(tile, j);
         for (Index first = 0; first < tile->rows; first += SHORT_RUN) {
             const Index stop = smaller(first + SHORT_RUN, tile->rows);
-            vec sums[4][3] = {{{0}}}; /* four of each, to hide the additions' latency */
+            vec sums[4][3] = {{{0}}}; /* four of each: they hide latency, and err a quarter as much as a Gram matrix's sums */
             Index i = first;
             for (; !root && i + 4 <= stop; i += 4)
                 UNROLLED for (int r = 0; r < 4; r++) add_moments(sums[r], AT(panel + (i + r) * tile->row_step), splat(1));
+            for (; root && i + 4 <= stop; i += 4)
+                UNROLLED for (int r = 0; r < 4; r++) add_moments(sums[r], AT(panel + (i + r) * tile->row_step), splat(root[i + r]));
             for (; i < stop; i++)
                 add_moments(sums[0], AT(panel + i * tile->row_step), per_row(root, 1, i));
             vec totals[3];
