@@ -1,7 +1,7 @@
 """Fast top-k PCA, generalized eigenvectors and CCA on CPUs, with measured accuracy."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rgdfast._version import __version__ as __version__
 
@@ -65,12 +65,16 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'rgdfast' has no attribute {name!r}")
     module = importlib.import_module(f"rgdfast.{_HOMES.get(name, name)}")
     globals()[name] = getattr(module, name) if name in _HOMES else module
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:
