@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from rgdfast._checks import is_number
+from rgdfast._system import physical_memory, processors
 
 BLOCK_BYTES = 16 << 20  # for storage that has to be copied to be read
 
@@ -51,9 +52,7 @@ def _cpu_quota() -> int:
 
 def available_threads() -> int:
     """The least of the CPU affinity, the cgroup quota and OMP_NUM_THREADS."""
-    limits = [_cpu_quota()]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
+    limits = [_cpu_quota(), processors()]
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if requested.isdigit() and int(requested):
         limits.append(int(requested))
@@ -64,8 +63,7 @@ def available_threads() -> int:
 def installed_memory() -> int:
     """Not the free memory: that varies, and the route taken must not."""
     caps = _cgroup_settings("", "memory.max") + _cgroup_settings("memory", "memory.limit_in_bytes")
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min([physical] + [int(words[0]) for words in caps if words[0].isdigit()])
+    return min([physical_memory()] + [int(words[0]) for words in caps if words[0].isdigit()])
 
 
 def default_memory() -> int:
