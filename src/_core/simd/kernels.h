@@ -3,6 +3,7 @@
 #ifndef RGDFAST_KERNELS_H
 #define RGDFAST_KERNELS_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ enum { COLUMN_MEAN, COLUMN_SQUARES, COLUMN_SIZE, COLUMN_WEIGHT, COLUMN_KEPT, SUM
 #define FADED_WEIGHT 1e-150 /* below it, a weight times a value may underflow */
 typedef enum { BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64, LONG_DOUBLE } Dtype;
 
-/* How a Gram matrix is multiplied: in floating point; rounded at random to 16 bits; rounded to
+/* How a Gram matrix is multiplied: in floating point; rounded at random to 16 bits, or to
  * 8 bits; or exactly, for values that are 8-bit integers already. */
 typedef enum { FLOATS, SHORTS, BYTES, INTEGERS, ARITHMETICS } Arithmetic;
 
@@ -292,6 +293,14 @@ static inline void prefetch_line(const void *address)
 static inline Index round_up(Index count, Index multiple)
 {
     return (count + multiple - 1) / multiple * multiple;
+}
+
+/* How far from a missing value's code a value may lie, and still be that code after a trip through
+ * float32 or text. A whole number has to match exactly, since its neighbours may be data. */
+static inline double code_slack(double code)
+{
+    const int is_whole = fabs(code) < 0x1p53 && code == (int64_t)code;
+    return is_whole || !isfinite(code) ? 0 : 0x1p-23 * fabs(code);
 }
 
 static inline Index eigen_work(Index n, Index k)

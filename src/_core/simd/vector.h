@@ -61,6 +61,10 @@ INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec choose(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec magnitude(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
 
+/* Whether x is a missing value's code, which is a number, to within its `code_slack`. */
+INLINE mask are_code(vec x, real code, real slack) { return (x == code) | (magnitude(x - code) <= slack); }
+INLINE int is_code(real x, real code, real slack) { return (x == code) | ((x - code <= slack) & (code - x <= slack)); }
+
 /* b, if either is NaN. */
 INLINE vec larger(vec a, vec b)
 {
