@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import posixpath
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,11 @@ SEPARATORS = os.sep + (os.altsep or "")
 
 def with_slashes(path: str) -> str:
     return path.replace(os.sep, "/")
+
+
+def join_path(folder: str, *names: str) -> str:
+    """As `os.path.join`, but a URL has slashes on every system."""
+    return (posixpath if "://" in folder else os.path).join(folder, *names)
 
 
 def way_to(path: str, start: str) -> str:
