@@ -154,13 +154,11 @@ def take_census(
 def _reduce_a_sample(table: Table, task: _Counting, context: Context) -> list[Array]:
     """On Dask, every chunk that is touched is computed whole, so the rows come from one place."""
     sums, step = task.zeros(), context.block_lines(table, 0)
-    parts = 1 if table.access.is_remote else SAMPLED_PARTS
-    cuts, count = table.cuts(0, parts), SAMPLED_PARTS * SAMPLED_ROWS // parts
+    cuts = sorted(set(table.cuts(0, 1 if table.access.is_remote else SAMPLED_PARTS)))
+    count = SAMPLED_PARTS * SAMPLED_ROWS // (len(cuts) - 1)
     for start, end in pairwise(cuts):
-        if start < end:
-            blocks = table.blocks(0, start, min(start + count, end), step)
-            for first, block in numbered(blocks, start):
-                task.add(block, first, sums)
+        for first, block in numbered(table.blocks(0, start, min(start + count, end), step), start):
+            task.add(block, first, sums)
     return sums
 
 
