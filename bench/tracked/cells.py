@@ -16,11 +16,12 @@ WORKFLOW = {
     "clip": CLIP,
 }
 CHUNK = 10_000  # cells
+BATCH_EFFECT = 0.3  # the spread of the log of each gene's capture rate between samples
 
 
-def log_normalised(counts):
+def log_normalised(counts, total=TOTAL):
     totals = np.maximum(counts.sum(axis=1, dtype=np.float64), 1)
-    return (sp.diags_array(TOTAL / totals) @ counts.astype(np.float64)).log1p()
+    return (sp.diags_array(total / totals) @ counts.astype(np.float64)).log1p()
 
 
 def highly_variable(counts, number):
@@ -54,6 +55,35 @@ def raw_file(cells, genes, chosen, copies=1, compression=None):
     return unfinished.rename(path)
 
 
+def sample_files(samples, cells, genes):
+    """A raw file for each sample, of `cells` in all. Each captures every gene at a rate of its own."""
+    import anndata
+    import pandas as pd
+
+    def write(folder):
+        folder.mkdir()
+        rng = np.random.default_rng(0)
+        counts = sp.csr_array(synthetic.cached_cells(cells, genes).expm1().rint())
+        var = pd.DataFrame(index=[f"gene{number}" for number in range(genes)])
+        for sample, rows in enumerate(np.array_split(np.arange(cells), samples)):
+            own = counts[rows[0] : rows[-1] + 1]
+            rates = np.exp(BATCH_EFFECT * np.abs(rng.standard_normal(genes)))
+            own.data += rng.poisson(own.data * (rates[own.indices] - 1))
+            obs = pd.DataFrame(index=[f"cell{number}" for number in rows])
+            anndata.AnnData(sp.csr_matrix(own), obs, var).write_h5ad(folder / f"{sample}.h5ad")
+
+    folder = synthetic.cached_path(f"samples-{samples}-{cells}-{genes}", write)
+    return [folder / f"{sample}.h5ad" for sample in range(samples)]
+
+
+def samples_by_rgdfast(paths, chosen, k):
+    """The scores, the loadings, and the positions of the genes."""
+    steps = {"normalize": "median", "features": rf.select.VariableGenes(chosen, batch="source")}
+    model = rf.PCA(k, **WORKFLOW | steps)
+    scores = model.fit_transform(paths)
+    return scores, model.components_[:, model.features_].T, model.features_
+
+
 def by_rgdfast(source, k, **options):
     model = rf.PCA(k, **WORKFLOW, **options)
     scores = np.asarray(model.fit_transform(source))
@@ -72,3 +102,18 @@ class RawCells:
 
     def peakmem_counts_to_scores(self, path, memory):
         self.time_counts_to_scores(path, memory)
+
+
+class Samples:
+    def setup_cache(self):
+        return sample_files(6, 30_000, 6000)
+
+    def setup(self, paths):
+        if not hasattr(getattr(rf, "select", None), "VariableGenes"):
+            raise NotImplementedError("this version does not choose genes")
+
+    def time_samples_to_scores(self, paths):
+        samples_by_rgdfast(paths, 2000, 50)
+
+    def peakmem_samples_to_scores(self, paths):
+        self.time_samples_to_scores(paths)

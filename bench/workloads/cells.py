@@ -1,4 +1,4 @@
-"""Single cells: from raw counts in an .h5ad file to scores."""
+"""Single cells: from raw counts in .h5ad files to scores."""
 
 from functools import partial
 
@@ -16,17 +16,27 @@ from ..tracked.cells import (
     by_rgdfast,
     log_normalised,
     raw_file,
+    sample_files,
+    samples_by_rgdfast,
 )
 
 SOLVERS = "arpack", "covariance_eigh", "randomized"
 
 
 def workflow_error(path):
-    """In float64: the components' residuals, and how far the first cells' scores are from theirs."""
     import anndata
 
     whole = anndata.read_h5ad(path)
-    values = log_normalised(sp.csr_array(whole.X))[:, whole.var["highly_variable"].to_numpy()]
+    is_chosen = whole.var["highly_variable"].to_numpy()
+    return scores_error(log_normalised(sp.csr_array(whole.X))[:, is_chosen])
+
+
+def scores_error(values):
+    """In float64, the worst of three errors.
+
+    They are the components' residuals, their variances' distance from the largest eigenvalues, and
+    the first cells' scores' distance from their projections.
+    """
     n, mean = values.shape[0], values.mean(axis=0)
     deviation = np.sqrt((values.power(2).mean(axis=0) - mean**2) * n / (n - 1))
     deviation[deviation == 0] = 1
@@ -38,6 +48,7 @@ def workflow_error(path):
     for rows in map(clipped, range(0, n, CHUNK)):
         gram, centre = gram + rows.T @ rows, centre + rows.sum(axis=0) / n
     gram -= n * np.outer(centre, centre)
+    largest = np.linalg.eigvalsh(gram)[::-1]
 
     def error(answer):
         scores, axes = answer
@@ -45,7 +56,10 @@ def workflow_error(path):
         variances = np.einsum("ij,ij->j", images, axes)
         residual = (np.linalg.norm(images - axes * variances, axis=0) / variances).max()
         expected = (clipped(0) - centre) @ axes
-        return max(residual, np.abs(scores[:CHUNK] - expected).max() / np.abs(expected).max())
+        missed = np.abs(variances / largest[: len(variances)] - 1).max()
+        return max(
+            residual, missed, np.abs(scores[:CHUNK] - expected).max() / np.abs(expected).max()
+        )
 
     return error
 
@@ -64,16 +78,47 @@ def by_scanpy(cells, k, solver, persists=False):
     return np.asarray(cells.obsm["X_pca"]), cells.varm["PCs"]
 
 
-def scanpy_from_file(path, k, solver):
+def with_variable_genes(paths, chosen):
+    """scanpy's steps up to the choice of genes."""
+    import anndata
+    import scanpy as sc
+
+    cells = anndata.concat([anndata.read_h5ad(path) for path in paths], label="source")
+    sc.pp.normalize_total(cells)
+    sc.pp.log1p(cells)
+    sc.pp.highly_variable_genes(cells, n_top_genes=chosen, batch_key="source")
+    return cells
+
+
+def samples_by_scanpy(paths, chosen, k, solver):
+    import scanpy as sc
+
+    cells = with_variable_genes(paths, chosen)
+    genes = np.flatnonzero(cells.var["highly_variable"])
+    cells = cells[:, genes].copy()
+    sc.pp.scale(cells, max_value=CLIP)
+    sc.pp.pca(cells, k, svd_solver=solver)
+    return cells.obsm["X_pca"], cells.varm["PCs"], genes
+
+
+def samples_error(paths, chosen):
+    """Infinite unless the genes are scanpy's. The scores are checked from the raw counts."""
     import anndata
 
-    return by_scanpy(anndata.read_h5ad(path), k, solver)
+    genes = np.flatnonzero(with_variable_genes(paths, chosen).var["highly_variable"])
+    counts = sp.vstack([sp.csr_array(anndata.read_h5ad(path).X) for path in paths], format="csr")
+    totals = counts.sum(axis=1, dtype=np.float64)
+    of_scores = scores_error(log_normalised(counts, np.median(totals[totals > 0]))[:, genes])
+    return lambda answer: of_scores(answer[:2]) if np.array_equal(answer[2], genes) else np.inf
 
 
-def raw_counts(cells=100_000, genes=15_000, chosen=2500, k=50):
-    path = raw_file(cells, genes, chosen)
-    rivals = {f"scanpy {name}": partial(scanpy_from_file, path, k, name) for name in SOLVERS}
-    return Race(partial(by_rgdfast, path, k), rivals, workflow_error(path), 1e-3)
+def raw_samples(samples=6, cells=100_000, genes=15_000, chosen=2000, k=50):
+    paths = sample_files(samples, cells, genes)
+    rivals = {
+        f"scanpy {name}": partial(samples_by_scanpy, paths, chosen, k, name) for name in SOLVERS
+    }
+    ours = partial(samples_by_rgdfast, paths, chosen, k)
+    return Race(ours, rivals, samples_error(paths, chosen), 1e-3)
 
 
 def on_dask(cells=100_000, genes=15_000, chosen=2500, k=50):
@@ -115,7 +160,7 @@ def compressed(cells=30_000, genes=15_000, k=10):
 
 
 WORKLOADS = {
-    "raw cells: .h5ad of 100k x 15k to 50 scores on 2,500 genes": (12, raw_counts),
-    "raw cells: the same on Dask": (1, on_dask),
+    "raw cells: six .h5ad, 100k x 15k, to 50 scores on 2,000 genes by batch": (12, raw_samples),
+    "raw cells: Dask, 100k x 15k, to 50 scores on 2,500 given genes": (1, on_dask),
     "raw cells: gzip .h5ad of 30k x 15k, k=10": (1.5, compressed),
 }
