@@ -214,6 +214,7 @@ cdef extern from "kernels.h" nogil:
     Index integer_at(const void *, bint, Index)
     Index line_start(const Compressed *, Index)
     Index round_up(Index, Index)
+    double code_slack(double)
     Index eigen_work(Index, Index)
     void prefetch_line(const void *)
 

@@ -44,6 +44,7 @@ INLINE void place(const Recipe *recipe, Index row, Index col, Index rows, Index 
         return;
     }
     const int nan_is_missing = isnan(r.missing);
+    const real code = r.missing, slack = code_slack(code);
     for (Index i = 0; i < rows; i++) {
         if (r.transposed) {
             pivot = per_row(r.pivot, 0, row + i);
@@ -53,8 +54,10 @@ INLINE void place(const Recipe *recipe, Index row, Index col, Index rows, Index 
             root = per_row(r.root, 1, row + i);
         }
         vec x = AT(source + i * stride), y = (x - pivot) * factor;
-        if (r.fill)
-            y = choose(nan_is_missing ? x != x : x == (real)r.missing, fill, y);
+        if (r.fill && nan_is_missing)
+            y = choose(x != x, fill, y);
+        else if (r.fill)
+            y = choose(are_code(x, code, slack), fill, y);
         AT(out + i * step) = (vec)(valid & (root != 0) & (mask)(y * root));
     }
 }

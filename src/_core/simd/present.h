@@ -4,7 +4,9 @@ INLINE mask is_present(vec x, const Gaps *gaps)
 {
     if (!gaps->has_code)
         return ~(mask){0};
-    return isnan(gaps->code) ? x == x : x != gaps->code;
+    if (isnan(gaps->code))
+        return x == x;
+    return ~are_code(x, gaps->code, code_slack(gaps->code));
 }
 
 /* Over the values that each of a panel's columns has. Its mean is pivot + shift. */

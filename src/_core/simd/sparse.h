@@ -23,7 +23,7 @@ static void load_values(const Compressed *X, const Recipe *recipe, Index first, 
 {
     const Index start = line_start(X, first), stride = X->values.row_stride;
     const real *pivot = recipe->pivot, *factor = recipe->factor, *fill = recipe->fill;
-    const real *root = recipe->root, missing = recipe->missing;
+    const real *root = recipe->root, missing = recipe->missing, slack = code_slack(missing);
     real *values = out;
     convert(&X->values, X->values.data + start * stride, stride, line_start(X, last) - start, values);
     if (recipe->radius)
@@ -37,7 +37,7 @@ static void load_values(const Compressed *X, const Recipe *recipe, Index first, 
             real x = values[e - start], y = pivot ? x - pivot[feature] : x;
             if (factor)
                 y *= factor[feature];
-            if (fill && (isnan(missing) ? isnan(x) : x == missing))
+            if (fill && (isnan(missing) ? isnan(x) : is_code(x, missing, slack)))
                 y = fill[feature];
             values[e - start] = root ? y * root[recipe->transposed ? index : line] : y;
         }

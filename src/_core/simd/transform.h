@@ -57,14 +57,14 @@ static int take_logarithms(real *values, Index count)
 /* Loads a line with `mark` for each missing value. Returns whether all the others are finite. */
 INLINE int load_marked(const Line *line, const Transform *steps, real mark, real *values)
 {
-    const real code = steps->missing;
+    const real code = steps->missing, slack = code_slack(code);
     const int nan_is_missing = steps->has_missing && isnan(code);
     const Index count = line->count;
     int faults = 0;
     convert(line->matrix, line->start, line->stride, count, values);
     for (Index e = 0; e < count; e++) {
         const real x = values[e];
-        const int is_missing = (x == code) | (nan_is_missing & (x != x));
+        const int is_missing = is_code(x, code, slack) | (nan_is_missing & (x != x));
         faults |= !is_missing & !(x - x == 0);
         values[e] = is_missing ? mark : x;
     }
