@@ -39,7 +39,8 @@ cdef class DenseGram(GramSummation):
     cdef start(self, DenseRows Y, Arithmetic kind, gram, moments, steps, threads):
         cdef Index per_word = kernels_for(4).rows_per_word[<int>kind]
         self.Y, self.kind, self.by_blas = Y, kind, kind == FLOATS and not Y.kernels.beats_blas
-        self.name_sums(Y, gram, moments, Y.itemsize if self.by_blas else 8)
+        self.name_sums(Y, gram, None, Y.itemsize if self.by_blas else 8)
+        self.sum_doubles_into(MOMENT_SUMS, packed(moments, 8, Y.cols, MOMENTS), Y.cols, MOMENTS, ADDED)
         if kind == FLOATS:
             Y.shape_tile(GRAM_ROWS, Y.cols, not self.by_blas)
         else:
@@ -77,23 +78,32 @@ cdef class DenseGram(GramSummation):
                 (<Cell *>self.rectangles.data)[self.cells] = Cell(top, top + height, left, left + width)
                 self.cells += 1
 
+    cdef Tile load(self, const Place *place, char *memory, Index col, Index cols,
+                   double *moments) noexcept nogil:
+        """The moments are those of Y's columns, even where they are samples. They check the diagonal."""
+        if not (moments and self.Y.recipe.transposed):
+            return self.Y.load(memory, place.row, place.rows, col, cols, moments)
+        cdef Tile slab = self.Y.load(memory, place.row, place.rows, col, cols, NULL)
+        self.Y.kernels.moments(&slab, NULL, moments + col * MOMENTS)
+        return slab
+
     cdef void prepare(self, const Place *place) noexcept nogil:
         cdef Rounded *tile = <Rounded *>place.slot
-        cdef double *moments = self.row_moments
+        cdef double *moments = NULL
         cdef char *values = place.slot + self.values_start
         cdef Index lanes = kernels_for(4).lanes, col
         cdef Tile slab
         if place.sums[<int>MOMENT_SUMS]:
             moments = <double *>(place.slot + self.moments_start)
         if self.kind == FLOATS:
-            tile.words = self.Y.load(values, place.row, place.rows, 0, self.Y.cols, moments)
+            tile.words = self.load(place, values, 0, self.Y.cols, moments)
             return
         tile.words = Tile(values, round_up(place.rows, 4) // kernels_for(4).rows_per_word[<int>self.kind],
                           self.Y.cols, lanes, self.depth * lanes)
         tile.steps = <double *>(values + 4 * self.depth * self.pitch)
         tile.starts, tile.seed = <int32_t *>(tile.steps + self.pitch), self.Y.first + place.row
         for col from 0 <= col < self.Y.cols by ROUNDED_SLAB:
-            slab = self.Y.load(place.room, place.row, place.rows, col, ROUNDED_SLAB, moments)
+            slab = self.load(place, place.room, col, ROUNDED_SLAB, moments)
             self.Y.kernels.round(self.kind, &slab, tile, col)
             kernels_for(4).find_starts(self.kind, tile, col, col + slab.cols)
 
