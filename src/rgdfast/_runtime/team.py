@@ -2,13 +2,13 @@
 
 import functools
 import math
-import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from rgdfast._runtime import costs
+from rgdfast._system import register_at_fork
 
 
 class _Job:
@@ -48,7 +48,7 @@ class _Pool:
 
 
 _pool = functools.cache(_Pool)
-os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads
+register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads
 
 
 def _wait_for(helpers: list[_Job]) -> None:
