@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from rgdfast._io.paths import open_decompressed
+from rgdfast._system import join_path
 
 LIST_NAME = re.compile(r"(?i).*\.(tsv|txt|csv|bed|mtx_cols|mtx_rows)(\.gz)?")
 BARCODES = re.compile(r"(?i)barcodes?|(?<![a-z])cell[_.-]?(s|names|ids)(?![a-z])")
@@ -27,13 +28,13 @@ def lists_beside(path: str) -> Lists:
     folder, name = os.path.split(path)
     prefix, is_cell_ranger, _ = name.rpartition("matrix.mtx")
     if is_cell_ranger:
-        stem = os.path.join(folder, prefix)
+        stem = join_path(folder, prefix)
         barcodes, features = _first(stem, "barcodes"), _first(stem, "features", "genes")
         if barcodes and features:
             return Lists(barcodes, features, True)
     place = os.path.abspath(folder)
     barcodes, features = (
-        [os.path.join(folder, own) for own in _best_named(names, _words(name))]
+        [join_path(folder, own) for own in _best_named(names, _words(name))]
         for names in _lists_in(place, os.stat(place).st_mtime_ns)
     )
     return Lists(barcodes, features if barcodes else [], False)
@@ -51,7 +52,7 @@ def _lists_in(folder: str, changed_at: int) -> tuple[dict[str, set[str]], dict[s
     for name in sorted(filter(LIST_NAME.fullmatch, os.listdir(folder))):
         if "barcode" not in name.lower() and FEATURES.search(name):
             features[name] = _words(FEATURES.sub(" ", name))
-        elif BARCODES.search(name) or _starts_with_barcodes(os.path.join(folder, name)):
+        elif BARCODES.search(name) or _starts_with_barcodes(join_path(folder, name)):
             barcodes[name] = _words(BARCODES.sub(" ", name))
     return barcodes, features
 
