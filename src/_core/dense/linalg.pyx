@@ -1,13 +1,15 @@
 """Dense linear algebra: products, copies and small factorisations."""
 
+from cpython.exc cimport PyErr_CheckSignals
+from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.limits cimport INT_MAX
-from libc.math cimport isfinite
+from libc.math cimport fabs, hypot, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from .base cimport (
     Scratch, enter_blas, has_real_rows, is_aligned, kernels_for, leave_blas, packed, padded, run_parts, view,
 )
-from .blas cimport check_blas_size, gemm
+from .blas cimport check_blas_size, gemm, scipy_cblas_ddot, scipy_cblas_dnrm2
 from .kernels cimport F64, Index, Matrix, eigen_work, round_up
 
 import numpy as np
@@ -224,3 +226,6 @@ def inverse_cholesky(matrix):
             code = code or not isfinite(A[i * size + i])
     check_lapack(code, "dpotrf")
     return work
+
+
+include "jacobi.pxi"

@@ -6,14 +6,16 @@ of the columns that they come from, however large the others are. It is slow, an
 
 import numpy as np
 
+from rgdfast import _core
 from rgdfast._checks import Array
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._passes.thin import make_orthonormal, random_columns
 from rgdfast._prepare.standardised import Standardised
+from rgdfast._rounding import TINY
 from rgdfast._runtime.context import Context
 
-COPIES = 6  # of the rows that are held: the block, its stack, and LAPACK's own
+COPIES = 6  # of the rows that are held: the block, its stack, and the core's own
 
 
 def stacked(*blocks: Array) -> Array:
@@ -25,7 +27,7 @@ def stacked(*blocks: Array) -> Array:
 
 
 def _reduced(rows: Array) -> Array:
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+    return _core.triangular_factor(rows) if len(rows) > rows.shape[1] else rows
 
 
 def lines_to_stack(size: int, context: Context) -> int:
@@ -35,20 +37,19 @@ def lines_to_stack(size: int, context: Context) -> int:
 
 def graded_pairs(rows: Array, k: int, run: Run) -> tuple[Array, Array]:
     """The top k eigenvalues and vectors of rows'rows."""
-    from scipy.linalg.lapack import dgejsv
-
     values, vectors = np.zeros(k), random_columns(rows.shape[1], k, run.rng).astype(float)
     varies = rows.any(axis=0)
     rows, found = stacked(rows[:, varies]), 0
     if rows.size:
-        # Scaling is allowed for on both sides (joba), and the range is not restricted (jobr).
-        is_wide = len(rows) < rows.shape[1]
-        sides = {"jobu": 0, "jobv": 3} if is_wide else {"jobu": 3, "jobv": 0}
-        singular, left, right, work, *_ = dgejsv(rows.T if is_wide else rows, 2, jobr=0, **sides)
-        found = min(k, int(np.count_nonzero(singular)))
-        values[:found] = (singular[:found] * (work[0] / work[1])) ** 2
-        vectors[:, :found] = 0
-        vectors[varies, :found] = (left if is_wide else right)[:, :found]
+        # Pivoting leaves rows that are nearly orthogonal, if the columns are graded.
+        rows, order = _core.pivoted_factor(rows)
+        rows = np.ascontiguousarray(rows)
+        _core.orthogonalise_rows(rows, run.context.threads())
+        squares = np.einsum("ij,ij->i", rows, rows)
+        found = min(k, int((squares > TINY).sum()))
+        longest = np.argsort(-squares, kind="stable")[:found]
+        values[:found], vectors[:, :found] = squares[longest], 0
+        vectors[np.flatnonzero(varies)[order], :found] = rows[longest].T / np.sqrt(values[:found])
     make_orthonormal(vectors, found, run.rng, run.context)
     return values, vectors
 
