@@ -94,7 +94,11 @@ class SymmetricMatrix(Operator):
         # The relative size of A - A'. For an operator, that includes its own rounding.
         self.skew = float(np.abs(forms - forms.T).max()) * math.sqrt(self.size) / typical / 4
         if self.skew > ASYMMETRY[self.precision]:
-            raise ValueError(f"{self.label} is not symmetric{self._worst_entry()}.")
+            name = self.label
+            raise ValueError(
+                f"{name} is not symmetric{self._worst_entry()}. If that is only rounding, "
+                f"pass ({name} + {name}.T) / 2."
+            )
         self.unit = 4.0 ** round(math.log(peak * typical, 4))
         self.norm = peak * typical / self.unit
         rows = norms(images.T) * (peak / self.unit * math.sqrt(self.size / PROBES))
@@ -109,10 +113,11 @@ class SymmetricMatrix(Operator):
             return ""
         matrix = self._entries()
         row, column = divmod(int(abs(matrix - matrix.T).argmax()), self.size)
-        return (
-            f": entry ({row}, {column}) is {matrix[row, column]:g}, "
-            f"but ({column}, {row}) is {matrix[column, row]:g}"
+        # As few digits as tell each from any other number of its precision.
+        entry, mirrored = (
+            self.stored_precision.type(matrix[place]) for place in ((row, column), (column, row))
         )
+        return f": entry ({row}, {column}) is {entry!s}, but ({column}, {row}) is {mirrored!s}"
 
     def apply(self, block: Array) -> Array:
         if not isinstance(self.table, ArrayTable):
