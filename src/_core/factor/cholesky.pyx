@@ -1,16 +1,18 @@
-"""Sparse Cholesky factors, by the multifrontal method (Duff and Reid, 1983; Liu, 1992).
+"""Sparse Cholesky and L D L' factors, by the multifrontal method (Duff and Reid, 1983; Liu, 1992).
 
 Columns of L with nearly the same rows form a supernode, stored as one dense row-major panel.
 """
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, pow, sqrt
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs, pow, sqrt
 from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from .base cimport enter_blas, is_aligned, leave_blas, view
-from .blas cimport CblasLower, CblasNoTrans, CblasRowMajor, CblasTrans, check_blas_size
+from .blas cimport CblasLower, CblasNoTrans, CblasRowMajor, CblasTrans, check_blas_size, gemm
 from .kernels cimport Index, Matrix
 
 import numpy as np
@@ -36,6 +38,12 @@ cdef int NARROW = 8
 cdef double NARROW_PADDING = 1.5, WIDE_PADDING = 1.1
 
 include "ordering.pxi"
+
+
+cdef struct Front:
+    Index first, width, height
+    int *rows
+    double *panel  # height x width
 
 
 @cython.final
@@ -70,6 +78,11 @@ cdef class FactorPattern:
         cdef int *owner = work.ints(n)
         self.find_supernodes(tree, counts, owner)
         self.find_rows(&G, owner, work)
+
+    cdef inline Front front(self, int s) noexcept nogil:
+        """With no panel yet."""
+        return Front(self.first[s], self.first[s + 1] - self.first[s],
+                     self.row_start[s + 1] - self.row_start[s], self.rows + self.row_start[s], NULL)
 
     cdef void find_tree(self, const Graph *G, int *tree, int *ancestor) noexcept:
         """The elimination tree: a column's parent is its first row below the diagonal."""
@@ -170,10 +183,12 @@ cdef class FactorPattern:
                     s = self.parent[s]
 
 
-cdef struct Front:
-    Index first, width, height
-    const int *rows
-    double *panel  # height x width
+cdef void *zeroed(Index count, Index itemsize) except NULL nogil:
+    cdef void *memory = calloc(count + 1, itemsize)
+    if not memory:
+        with gil:
+            raise MemoryError
+    return memory
 
 
 cdef inline double dot(const double *x, const double *y, Index count) noexcept nogil:
@@ -278,40 +293,88 @@ cdef void sweep_backward(const Front *F, double *X) noexcept nogil:
                 own[j * LANES + c] -= entry * known[c]
 
 
-@cython.final
-cdef class SparseCholesky:
-    """matrix = R R', where R is a lower triangle L with its rows put back in the matrix's order.
+cdef class Supernodes:
+    """matrix = R D R', where R is a lower triangle L with its rows put back in the matrix's order."""
 
-    The matrix is in CSR form, with entries only where the pattern's had. `least_pivot` is the least
-    of the pivots over their diagonal entries, and 0 if the matrix is not positive definite.
+    cdef Arrays arrays
+    cdef int size, count
+    cdef Front *fronts
+    cdef int *place  # of each node in L
+
+    cdef make_room(self, int size, int count):
+        self.arrays, self.size, self.count = Arrays(), size, count
+        self.fronts = <Front *>zeroed(count, sizeof(Front))
+
+    def __dealloc__(self):
+        free(self.fronts)
+
+    cdef void divide(self, double *X) noexcept nogil:
+        """X = D^-1 X. For a Cholesky factor, D is the identity."""
+
+    def solve(self, block, bint forward=True, bint backward=True):
+        """matrix^-1 block; or one half of that: D^-1 R^-1 block going forward, R'^-1 block going backward."""
+        cdef Matrix B = view(block)
+        cdef Index n = self.size, sweep, first, count, i, c, row
+        if B.rows != n or not is_aligned(&B, 8):
+            raise ValueError("expected float64 columns of the matrix's size")
+        result, lanes = np.empty((B.cols, n)), np.zeros((n, LANES))
+        cdef double *out = <double *>view(result).data
+        cdef double *X = <double *>view(lanes).data
+        cdef const double *given = <double *>B.data
+        cdef Index row_step = B.row_stride // 8, column_step = B.col_stride // 8
+        cdef const int *place = self.place
+        cdef int s
+        for sweep in range((B.cols + LANES - 1) // LANES):
+            first = sweep * LANES
+            count = min(LANES, B.cols - first)
+            with nogil:
+                for i in range(n):
+                    row = place[i] if forward else i
+                    for c in range(count):
+                        X[row * LANES + c] = given[i * row_step + (first + c) * column_step]
+                if forward:
+                    for s in range(self.count):
+                        sweep_forward(self.fronts + s, X)
+                    self.divide(X)
+                if backward:
+                    for s in range(self.count - 1, -1, -1):
+                        sweep_backward(self.fronts + s, X)
+                for i in range(n):
+                    row = place[i] if backward else i
+                    for c in range(count):
+                        out[(first + c) * n + i] = X[row * LANES + c]
+            PyErr_CheckSignals()
+        return result.T
+
+
+@cython.final
+cdef class SparseCholesky(Supernodes):
+    """matrix = R R', for a CSR matrix with entries only where the pattern's had.
+
+    `least_pivot` is the least of the pivots over their diagonal entries, and 0 if the matrix is not
+    positive definite.
     """
 
     cdef readonly double least_pivot
     cdef FactorPattern pattern
-    cdef Arrays arrays
-    cdef double *panels
 
     def __init__(self, FactorPattern pattern not None, matrix):
         if matrix.shape != (pattern.size, pattern.size):
             raise ValueError("the matrix does not fit the pattern")
-        self.pattern, self.arrays = pattern, Arrays()
-        self.panels = <double *>self.arrays.keep(np.zeros(pattern.entries))
-        cdef double **updates = <double **>calloc(pattern.supernodes + 1, sizeof(double *))
+        self.make_room(pattern.size, pattern.supernodes)
+        self.pattern, self.place = pattern, pattern.place
+        cdef double *panels = <double *>self.arrays.keep(np.zeros(pattern.entries))
         cdef int s
-        if not updates:
-            raise MemoryError
+        for s in range(pattern.supernodes):
+            self.fronts[s] = pattern.front(s)
+            self.fronts[s].panel = panels + pattern.panel_start[s]
+        cdef double **updates = <double **>zeroed(pattern.supernodes, sizeof(double *))
         try:
             self.least_pivot = self.factor(matrix, updates)
         finally:
             for s in range(pattern.supernodes):
                 free(updates[s])
             free(updates)
-
-    cdef inline Front front(self, int s) noexcept nogil:
-        return Front(
-            self.pattern.first[s], self.pattern.first[s + 1] - self.pattern.first[s],
-            self.pattern.row_start[s + 1] - self.pattern.row_start[s],
-            self.pattern.rows + self.pattern.row_start[s], self.panels + self.pattern.panel_start[s])
 
     cdef double factor(self, matrix, double **updates) except -1:
         cdef Arrays work = Arrays()
@@ -327,17 +390,15 @@ cdef class SparseCholesky:
         cdef Front F, child
         with nogil:
             for s in range(self.pattern.supernodes):
-                F = self.front(s)
+                F = self.fronts[s]
                 rest = F.height - F.width
-                updates[s] = <double *>calloc(rest * rest + 1, sizeof(double))
-                if not updates[s]:
-                    raise MemoryError
+                updates[s] = <double *>zeroed(rest * rest, sizeof(double))
                 self.assemble(&F, &G, values, position)
                 for j in range(F.width):
                     diagonal[j] = F.panel[j * F.width + j]
                 while top and self.pattern.parent[waiting[top - 1]] == s:
                     top -= 1
-                    child = self.front(waiting[top])
+                    child = self.fronts[waiting[top]]
                     extend_add(&child, updates[waiting[top]], &F, updates[s], position, places)
                     free(updates[waiting[top]])
                     updates[waiting[top]] = NULL
@@ -372,41 +433,6 @@ cdef class SparseCholesky:
                     F.panel[i * F.width + j] += values[e]
         return 0
 
-    def solve(self, block, bint forward=True, bint backward=True):
-        """matrix^-1 block; or one half of that: R^-1 block going forward, R'^-1 block going backward."""
-        cdef Matrix B = view(block)
-        cdef Index n = self.pattern.size, sweep, first, count, i, c, row
-        if B.rows != n or not is_aligned(&B, 8):
-            raise ValueError("expected float64 columns of the matrix's size")
-        result, lanes = np.empty((B.cols, n)), np.zeros((n, LANES))
-        cdef double *out = <double *>view(result).data
-        cdef double *X = <double *>view(lanes).data
-        cdef const double *given = <double *>B.data
-        cdef Index row_step = B.row_stride // 8, column_step = B.col_stride // 8
-        cdef const int *place = self.pattern.place
-        cdef int s
-        cdef Front F
-        for sweep in range((B.cols + LANES - 1) // LANES):
-            first = sweep * LANES
-            count = min(LANES, B.cols - first)
-            with nogil:
-                for i in range(n):
-                    row = place[i] if forward else i
-                    for c in range(count):
-                        X[row * LANES + c] = given[i * row_step + (first + c) * column_step]
-                for s in range(self.pattern.supernodes if forward else 0):
-                    F = self.front(s)
-                    sweep_forward(&F, X)
-                for s in range(self.pattern.supernodes - 1 if backward else -1, -1, -1):
-                    F = self.front(s)
-                    sweep_backward(&F, X)
-                for i in range(n):
-                    row = place[i] if backward else i
-                    for c in range(count):
-                        out[(first + c) * n + i] = X[row * LANES + c]
-            PyErr_CheckSignals()
-        return result.T
-
     def root(self):
         """The values, row indices and column starts of R."""
         values, rows = np.empty(self.pattern.entries), np.empty(self.pattern.entries, np.int64)
@@ -418,10 +444,13 @@ cdef class SparseCholesky:
         cdef int s
         cdef Front F
         for s in range(self.pattern.supernodes):
-            F = self.front(s)
+            F = self.fronts[s]
             for j in range(F.width):
                 for i in range(j, F.height):
                     value[used], row[used] = F.panel[i * F.width + j], self.pattern.order[F.rows[i]]
                     used += 1
                 start[F.first + j + 1] = used
         return values[:used], rows[:used], starts
+
+
+include "indefinite.pxi"

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._methods.roots import Root
 from rgdfast._operators.factors import Factor, definite_factor, indefinite_factor, times
@@ -15,6 +16,7 @@ from rgdfast._rounding import (
     BASIS_ERROR,
     LOST_DIGITS,
     SMALLEST_PIVOT,
+    TINY,
 )
 
 FIRST_WIDTH = 0.25  # of a bracket that is narrow enough to try, in the logarithm of the shift
@@ -46,10 +48,11 @@ class Shifts:
         sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
         # The least and the typical size of A's rows over B's.
         self.scale, self._typical = float(sizes.min()), float(np.median(sizes))
+        self._zero = max(self.scale * SMALLEST_PIVOT, TINY)  # a shift that is as good as none
         self._reach = max(float((rows[used] / masses[used]).max(initial=0)), 1) / EPS[FLOAT64]
         self._low, self._high, self._width = -self._reach, self._reach, FIRST_WIDTH
         infinite = self._infinite_values()
-        self._can_count = infinite is not None
+        self.can_count = infinite is not None
         self.negatives = infinite or 0  # at a shift that has only unwanted values above it
 
         # Likely bounds on the values: zero for a negated semi-definite A, and Gershgorin's.
@@ -77,15 +80,16 @@ class Shifts:
         if not rows.size:
             return 0
         block = -self._A[rows][:, rows]
-        factor, probe = indefinite_factor(block), np.cos(np.arange(len(rows)))[:, None]
+        pattern = _core.FactorPattern(block) if self._pencil.is_sparse else None
+        factor, probe = indefinite_factor(block, pattern), np.cos(np.arange(len(rows)))[:, None]
         if factor is None or np.abs(factor.solve(times(block, probe)) - probe).max() > LOST_DIGITS:
             return None
         return factor.negatives
 
     def attempt(self, shift: float) -> Factor | None:
         """Narrows the bracket. Gives the factor if no wanted value lies above the shift."""
-        matrix, pattern = self.matrix(shift), self._pencil.pattern
-        factor = indefinite_factor(matrix) if self.negatives else definite_factor(matrix, pattern)
+        factorise = indefinite_factor if self.negatives else definite_factor
+        factor = factorise(self.matrix(shift), self._pencil.pattern)
         if factor is None or factor.negatives != self.negatives:
             self._low = shift
             return None
@@ -96,11 +100,15 @@ class Shifts:
         """Wherever the shift lies, of shift B - A or its negative. None if that is singular."""
         matrix, pattern = self.matrix(shift), self._pencil.pattern
         definite = definite_factor(matrix, pattern) or definite_factor(-matrix, pattern)
-        return definite or indefinite_factor(matrix, counts=False)
+        return definite or indefinite_factor(matrix, pattern)
 
     def _position(self, shift: float) -> float:
         """A logarithm that passes through zero."""
-        return math.asinh(shift / (self.scale * SMALLEST_PIVOT))
+        return math.copysign(math.log(abs(shift) + self._zero) - math.log(self._zero), shift)
+
+    def _midpoint(self) -> float:
+        position = (self._position(self._low) + self._position(self._high)) / 2
+        return math.copysign(math.exp(abs(position) + math.log(self._zero)) - self._zero, position)
 
     def narrow_to(self, distance: float) -> None:
         """The last shift was too far: the value is at most this distance below it."""
@@ -120,11 +128,10 @@ class Shifts:
         """A lower top for the bracket, and its factor, by bisection. None if there is none."""
         best = None
         while True:
-            low, high = self._position(self._low), self._position(self._high)
-            is_narrow = best is not None and high - low <= self._width
-            if is_narrow or high - low <= SMALLEST_PIVOT * max(abs(high), 1):
+            width, shift = self._position(self._high) - self._position(self._low), self._midpoint()
+            is_narrow = best is not None and width <= self._width
+            if is_narrow or width <= SMALLEST_PIVOT or not self._low < shift < self._high:
                 return best
-            shift = self.scale * SMALLEST_PIVOT * math.sinh((low + high) / 2)
             if (factor := self.attempt(shift)) is not None:
                 best = shift, factor
 
@@ -133,8 +140,10 @@ class Shifts:
 
         Stays, and gives None, if they cannot be counted or are not the `count` that is given.
         """
-        factor = indefinite_factor(self.matrix(shift)) if self._can_count else None
-        if factor is None or factor.negatives is None:
+        if not self.can_count:
+            return None
+        factor = indefinite_factor(self.matrix(shift), self._pencil.pattern)
+        if factor is None:
             return None
         passed = factor.negatives - self.negatives
         if count is not None and passed != count:

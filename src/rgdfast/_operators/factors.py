@@ -1,5 +1,6 @@
 """Factors of symmetric matrices, dense or sparse, that solve systems and count negative values."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +13,11 @@ from rgdfast._operators.matrices import Entries
 from rgdfast._operators.pencil import nonzero_units_for
 from rgdfast._rounding import SMALLEST_PIVOT
 
-PIVOT_THRESHOLD = 0.1  # a diagonal pivot is kept unless it is this far below its column's largest
+# A pivot is taken unless it is this far below its column's largest entry. Where so many are put off
+# that the factor would outgrow its pattern, the later thresholds serve, with a second solve to refine.
+PIVOT_THRESHOLDS = (0.1, 1e-4, 0.0)
+GROWTH = 4  # of a factor's entries, by the pivots that are put off
+SMALL_FACTOR = 1e6  # entries, which any factor may have
 
 
 class Halves(NamedTuple):
@@ -24,7 +29,7 @@ class Halves(NamedTuple):
 
 class Factor(NamedTuple):
     solve: Callable[[Array], Array]
-    negatives: int | None  # eigenvalues, by Sylvester's law; None if pivoting has hidden them
+    negatives: int  # eigenvalues, by Sylvester's law
     entries: int
     halves: Halves | None = None  # if it is positive definite
 
@@ -55,17 +60,33 @@ def definite_factor(matrix: Entries, pattern: _core.FactorPattern | None) -> Fac
     return Factor(lambda block: halves.W(halves.transposed(block)), 0, W.size, halves)
 
 
-def indefinite_factor(matrix: Entries, counts: bool = True) -> Factor | None:
-    """None if the matrix is singular. A sparse factor that `counts` pivots only on the diagonal."""
+def indefinite_factor(matrix: Entries, pattern: _core.FactorPattern | None) -> Factor | None:
+    """None if the matrix is singular. A dense one has no pattern."""
     units = _equilibration(matrix)
-    if isinstance(matrix, np.ndarray):
-        factor = _bunch_kaufman(matrix * units * units.T)
-    else:
-        factor = _sparse_lu((matrix * units * units.T).tocsc(), 0 if counts else PIVOT_THRESHOLD)
-    if factor is None:
+    matrix = matrix * units * units.T
+    if pattern is not None:
+        matrix = matrix.tocsr()
+    most_entries = math.inf if pattern is None else max(GROWTH * pattern.entries, SMALL_FACTOR)
+    for threshold in PIVOT_THRESHOLDS:
+        try:
+            factor = _core.IndefiniteFactor(pattern, matrix, threshold, most_entries)
+            break
+        except np.linalg.LinAlgError:
+            return None
+        except MemoryError:
+            if pattern is None:
+                raise
+    else:  # exact zeros, which a shift that is a little different will not have
         return None
-    solve = factor.solve
-    return factor._replace(solve=lambda block: units * solve(units * block))
+
+    def solve(block: Array) -> Array:
+        block = units * block
+        solution = factor.solve(block)
+        if threshold < PIVOT_THRESHOLDS[0]:
+            solution += factor.solve(block - times(matrix, solution))
+        return units * solution
+
+    return Factor(solve, factor.negatives, factor.entries)
 
 
 def _equilibration(matrix: Entries) -> Array:
@@ -75,36 +96,3 @@ def _equilibration(matrix: Entries) -> Array:
         rows = units * times(sizes, units)
         units = units * nonzero_units_for(rows)
     return np.exp2(np.round(np.log2(units)))
-
-
-def _bunch_kaufman(matrix: Array) -> Factor | None:
-    from scipy.linalg.lapack import dsytrf, dsytrs
-
-    packed, swaps, singular = dsytrf(matrix, lwork=64 * len(matrix))
-    if singular:
-        return None
-    # Each 2 x 2 pivot has one eigenvalue of each sign.
-    negatives = (packed.diagonal()[swaps > 0] < 0).sum() + (swaps < 0).sum() // 2
-    return Factor(lambda block: dsytrs(packed, swaps, block)[0], int(negatives), matrix.size)
-
-
-def _sparse_lu(matrix: Entries, threshold: float) -> Factor | None:
-    from scipy.sparse.linalg import splu
-
-    try:
-        if threshold:  # rows may be swapped, and only this ordering allows for that
-            lu = splu(matrix, "COLAMD", threshold)
-        else:
-            lu = splu(matrix, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    except RuntimeError:  # exactly singular
-        return None
-    if threshold:
-        return Factor(lu.solve, None, lu.nnz)
-
-    def refined(block: Array) -> Array:
-        """Small pivots lose digits, which a second solve for the residual brings back."""
-        solution = lu.solve(block)
-        return solution + lu.solve(block - matrix @ solution)
-
-    is_symmetric = (lu.perm_r == lu.perm_c).all()
-    return Factor(refined, int((lu.U.diagonal() < 0).sum()) if is_symmetric else None, lu.nnz)
