@@ -407,3 +407,40 @@ def test_penalties_and_lumped_masses_where_no_factor_fits():
         values, _, report = rf.eigh(A + penalties, 3, B=B, which="smallest", memory="20MB")
     assert report.solver == "davidson"
     np.testing.assert_allclose(values, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("sigma", [1e5, 1e6, 1e7, 1e12, 1e20, -1e6, -1e20])
+@pytest.mark.parametrize("size", [4, 60])
+def test_a_distant_sigma_finds_every_copy(size, sigma, dtype):
+    A = sp.kron(sp.eye_array(9), path_laplacian(size), format="csr").astype(dtype)
+    values, _, report = rf.eigh(A, 7, sigma=sigma)
+    nearest = 2 + np.sign(sigma) * 2 * np.cos(np.pi / (size + 1))
+    np.testing.assert_allclose(values, nearest, rtol=report.tol)
+
+
+@pytest.mark.parametrize("tol", [None, 1e-4])
+def test_sigma_beside_a_tight_cluster(tol):
+    diagonal = np.tile(abs(np.arange(-8.0, 9)), 90)
+    beside = np.tile([1.0] * 16 + [1e4], 90)[:-1]
+    spectrum = scipy.linalg.eigvalsh_tridiagonal(diagonal, beside)
+    A = sp.diags_array([beside, diagonal, beside], offsets=[-1, 0, 1])
+    values, _, report = rf.eigh(A, 5, sigma=5.0, tol=tol, memory="50MB")
+    assert report.passes < 1500
+    np.testing.assert_allclose(values, spectrum[np.argsort(abs(spectrum - 5))[:5]], rtol=report.tol)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("lightest", [1e-30, 1e-140])
+def test_every_value_of_a_steeply_graded_matrix(lightest, store):
+    root = (np.eye(90) + gaussian(90, 90) / 40) * np.geomspace(lightest, 1, 90)
+    singular, _, _, work, *_ = scipy.linalg.lapack.dgejsv(root, 2, 3, 3, 0)
+    values = rf.eigh(store(root.T @ root), 85).values
+    np.testing.assert_allclose(values, (singular[:85] * work[0] / work[1]) ** 2, rtol=1e-8)
+
+
+def test_a_slight_asymmetry_shows_in_the_message():
+    A = np.array([[1, 1 / 3], [1 / 3 + 1e-8, 1]])
+    shown = r"is 0\.3333333333333333, but .* is 0\.33333334333.*pass \(A \+ A\.T\) / 2"
+    with pytest.raises(ValueError, match=shown):
+        rf.eigh(A, 1)

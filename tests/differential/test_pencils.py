@@ -127,13 +127,52 @@ def graph(rng, size):
     return Case(A, B, spectrum, 10 * spectrum.max(), True)
 
 
+def repeated(rng, size):
+    """Separate copies of one mesh, so that every value has more copies than a block has columns."""
+    copies = int(rng.integers(2, 20))
+    A, spectrum = mesh(rng, size // copies)
+    A = sp.kron(sp.eye_array(copies), A - rng.choice([0, 3]) * sp.eye_array(A.shape[0]))
+    spectrum = spectrum + A.diagonal().mean() - spectrum.mean()
+    return Case(*shuffled(rng, A, None), np.tile(spectrum, copies), 8, True)
+
+
+def glued(rng, size):
+    """Wilkinson's matrices in a chain, whose values come in tight clusters of as many as there are."""
+    half = int(rng.integers(2, 11))
+    copies, glue = max(size // (2 * half + 1), 1), 10.0 ** rng.choice([-10, -5, -2, 4])
+    diagonal = np.tile(abs(np.arange(-half, half + 1.0)), copies)
+    beside = np.tile(np.r_[np.ones(2 * half), glue], copies)[:-1]
+    spectrum = scipy.linalg.eigvalsh_tridiagonal(diagonal, beside, tol=1e-30, lapack_driver="stebz")
+    return Case(tridiagonal(diagonal, beside), None, spectrum, half + glue)
+
+
+def steeply_graded(rng, size):
+    """Rows that are far lighter than the rounding in the heaviest."""
+    roots = np.geomspace(10 ** -rng.uniform(20, 100), 1, min(size, 300))
+    signs = rng.choice([1, -1], len(roots)) if rng.random() < 0.3 else 1
+    diagonal = signs * roots**2 * rng.uniform(1, 2, len(roots))
+    beside = roots[1:] * roots[:-1] * rng.uniform(-0.3, 0.3, len(roots) - 1)
+    # Bisection squares the entries, so they are raised clear of underflow first.
+    lift = 2.0**180
+    spectrum = scipy.linalg.eigvalsh_tridiagonal(
+        lift * diagonal, lift * beside, tol=1e-300, lapack_driver="stebz"
+    )
+    return Case(*shuffled(rng, tridiagonal(diagonal, beside), None), spectrum / lift, 0)
+
+
 KINDS = [plain_mesh, clustered, graded, penalised, congruent, congruent, lumped, graph]
+KINDS += [repeated, glued, steeply_graded]
+
+
+def near_target(spectrum, options):
+    """A sigma beyond the spectrum orders the values as its end does, but would round them away."""
+    return np.clip(options["sigma"], spectrum.min(), spectrum.max())
 
 
 def expected_values(spectrum, k, options):
     ascending = np.sort(spectrum)
     if "sigma" in options:
-        return ascending[np.argsort(abs(ascending - options["sigma"]))[:k]]
+        return ascending[np.argsort(abs(ascending - near_target(spectrum, options)))[:k]]
     if options["which"] == "both":
         return np.r_[ascending[::-1][: (k + 1) // 2], ascending[: k // 2][::-1]]
     return ascending[:k] if options["which"] == "smallest" else ascending[::-1][:k]
@@ -149,6 +188,9 @@ def check(seed, sizes=(6, 25, 90, 300, 700, 1500)):
     options = {"which": rng.choice(["smallest", "smallest", "largest", "both"])}
     if rng.random() < 0.2:
         options = {"sigma": rng.choice(case.spectrum) * rng.choice([1, 1.001, 0])}
+    elif rng.random() < 0.15:
+        far = abs(case.spectrum).max() * 10 ** rng.uniform(0, 20)
+        options = {"sigma": rng.choice([-1, 1]) * far}
     storage = rng.choice(["csr", "csr", "csc", "dense", "operator"])
     if storage == "dense" and size > 700:
         storage = "csr"
@@ -172,11 +214,12 @@ def check(seed, sizes=(6, 25, 90, 300, 700, 1500)):
         return report
 
     label = f"seed {seed}: {kind.__name__} {size} {storage} {dtype} k={k} {options} {report.solver}"
-    expected, origin = expected_values(case.spectrum, k, options), options.get("sigma")
+    expected = expected_values(case.spectrum, k, options)
     slack = 4 * report.tol * abs(expected) + 100 * EPS * case.floor
-    if origin is None:
+    if "which" in options:
         assert (abs(values - expected) <= slack).all(), f"{label}: {values} for {expected}"
     else:  # two values may be equally near
+        origin = near_target(case.spectrum, options)
         distances = abs(expected - origin)
         misses = abs(abs(values - origin) - distances)
         assert (misses <= slack + 1e-6 * distances.max()).all(), f"{label}: {values} for {expected}"

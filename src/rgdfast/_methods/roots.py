@@ -1,10 +1,9 @@
 """The rank of a positive semi-definite B, and an R for which B = R R'."""
 
-from functools import cached_property
-
 import numpy as np
 
 from rgdfast import _core
+from rgdfast._caching import cached_property
 from rgdfast._checks import EPS
 from rgdfast._methods.whitening import INDEFINITE, whitening
 from rgdfast._operators.matrices import Entries, SymmetricMatrix

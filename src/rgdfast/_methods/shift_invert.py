@@ -1,6 +1,7 @@
 """Lanczos on the inverse of shift B - A, which spreads out the values near the shift."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,13 @@ from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.inverted import ShiftInverted
 from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
 from rgdfast._passes.thin import by_columns
-from rgdfast._rounding import DISTANCE_TIE, LOST_IN_A_SOLVE, SPARE_ROUNDING
+from rgdfast._rounding import DISTANCE_TIE, LOST_IN_A_SOLVE
 from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
 
 PATIENCE = 40  # steps, and two more for each pair, before a closer shift is worth its factors
 CLEARANCE = 1e-6  # in proportion, between a shift and a value that is found
 MISS = 1e-2  # of a target, as a share of the distance to the farthest wanted value
-SPARE_PAIRS = 4  # beyond k, where the shift is not the target
+SPARE_PAIRS = 4  # beyond those that a shift is expected to give
 LOOSEST_TOL = 1e-6  # solves are cheap beside the factor, and a looser tol needs wider blocks
 SHIFTS_AT_A_TARGET = 4  # that are tried before each side is solved by itself
 MOST_FAILURES = 8  # of shifts in a row that find nothing more; each is far closer than the last
@@ -51,6 +52,7 @@ class _Attempt(NamedTuple):
     pairs: Estimate
     resolved: Estimate  # those of them that this shift could tell apart
     distances: Array  # of the new values from the shift, by the inverse's Ritz values
+    is_slow: bool  # whether Lanczos ran out of patience
 
 
 class _Cut(NamedTuple):
@@ -63,34 +65,45 @@ def _slices(pencil: MatrixPencil, shifts: Shifts, k: int, run: Run, depth: float
     nearest = shifts.first(depth)
     if nearest is None:
         raise NoShift
-    kept, failures = _nothing(pencil), 0
+    kept, failures, wanted = _nothing(pencil), 0, k
     while nearest is not None:
         inverse, count = shifts.inverse(*nearest), len(kept.values)
-        patience = PATIENCE + 2 * (k - count) if failures < MOST_FAILURES / 2 else None
-        pairs, resolved, distances = _solved(
-            pencil, inverse, kept, k, run, patience=patience, is_retry=failures > 1
+        patience = PATIENCE + 2 * (wanted - count) if failures < MOST_FAILURES / 2 else None
+        found = _solved(
+            pencil, inverse, kept, wanted, run, patience=patience, is_retry=failures > 1
         )
-        yield Iteration(pairs, FEWEST_PASSES_AT_A_SHIFT)
+        if wanted == k:
+            yield Iteration(found.pairs, FEWEST_PASSES_AT_A_SHIFT)
 
-        cut = _last_gap(resolved, k, run.tol)
-        if cut.above > count and shifts.move_below(cut.shift, cut.above - count):
-            kept, failures = resolved.first(cut.above), 0
-        elif (failures := failures + 1) == MOST_FAILURES:
-            return
+        for cut in _cuts(found.resolved, wanted, run.tol):
+            if cut.above > count and shifts.move_below(cut.shift, cut.above - count):
+                kept, failures = found.resolved.first(cut.above), 0
+                break
         else:
-            shifts.narrow_to(distances[0])
+            if (failures := failures + 1) == MOST_FAILURES:
+                return
+            shifts.narrow_to(found.distances[0])
+        # The next shift should resolve about as many. With a budget, any may have to be the last.
+        gained = len(kept.values) - count
+        is_steady = gained and run.max_passes == math.inf
+        wanted = min(k, len(kept.values) + 2 * gained + SPARE_PAIRS) if is_steady else k
         nearest = shifts.closer()
 
 
-def _last_gap(pairs: Estimate, k: int, tol: float) -> _Cut:
-    """Within the leading pairs that are right, and short of k. A cluster is never split."""
-    allowed = tol * np.abs(pairs.values) + pairs.rounding
-    # The allowance is a random estimate, and these pairs will be measured again.
-    is_right = np.cumprod(pairs.errors <= allowed - SPARE_ROUNDING * pairs.rounding) > 0
-    below = pairs.values - CLEARANCE * np.abs(pairs.values) - 4 * allowed
-    is_gap = below > np.r_[pairs.values[1:], -np.inf]
-    places = np.flatnonzero((is_right & is_gap)[: k - 1])
-    return _Cut(places[-1] + 1, below[places[-1]]) if places.size else _Cut(0, math.inf)
+def _cuts(pairs: Estimate, k: int, tol: float) -> Iterator[_Cut]:
+    """At the last gap within the leading pairs that are right, and short of k.
+
+    The first never splits a cluster. The second ignores the allowance for rounding, which in a
+    graded matrix comes from the heavy rows and can be far above the light rows' values.
+    """
+    values, sizes = pairs.values, np.abs(pairs.values)
+    allowed = tol * sizes + pairs.rounding
+    is_right = np.cumprod(pairs.errors <= allowed) > 0
+    for blur in allowed, tol * sizes:
+        below = values - CLEARANCE * sizes - 4 * blur
+        is_gap = below > np.r_[values[1:], -np.inf]
+        if (places := np.flatnonzero((is_right & is_gap)[: k - 1])).size:
+            yield _Cut(places[-1] + 1, below[places[-1]])
 
 
 def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Run) -> Iterations:
@@ -101,7 +114,8 @@ def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Ru
         if factor is not None:
             inverse = shifts.inverse(target + offset, factor)
             count = min(k + SPARE_PAIRS if offset else k, shifts.rank)
-            patience = None if attempt == SHIFTS_AT_A_TARGET - 1 else 2 * (PATIENCE + 2 * k)
+            is_last_hope = attempt == SHIFTS_AT_A_TARGET - 1 and not shifts.can_count
+            patience = None if is_last_hope else 2 * (PATIENCE + 2 * k)
             found = _solved(
                 pencil,
                 inverse,
@@ -119,6 +133,10 @@ def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Ru
             )
             is_settled = pairs.is_settled and bool(is_covered)
             yield Iteration(pairs._replace(is_settled=is_settled), FEWEST_PASSES_AT_A_SHIFT)
+            if (
+                found.is_slow and shifts.can_count
+            ):  # a cluster, which only a far closer shift spreads
+                break
         side = -1 if attempt % 2 else 1
         offset = side * max(MISS * distance, DISTANCE_TIE * unit)
     yield Iteration(_either_side(pencil, target + DISTANCE_TIE * unit, k, run), 0)
@@ -138,13 +156,15 @@ def _either_side(pencil: MatrixPencil, cut: float, k: int, run: Run) -> Estimate
             sides.append(found._replace(values=sign * found.values))
     values = np.concatenate([found.values for found in sides])
     vectors = np.hstack([found.vectors for found in sides])
-    pairs = measured(pencil, vectors[:, pencil.order(values)[:k]], run)
+    nearest = pencil.order(values)[:k]
+    known = np.concatenate([np.atleast_1d(found.rounding) for found in sides])[nearest]
+    pairs = measured(pencil, vectors[:, nearest], run, known=known)
     is_found = len(values) >= k and all(is_converged(found, run.tol) for found in sides)
     return pairs._replace(is_settled=pairs.is_settled and is_found)
 
 
 def _nothing(pencil: MatrixPencil) -> Estimate:
-    return Estimate(np.zeros(0), np.zeros((pencil.size, 0)), np.zeros(0))
+    return Estimate(np.zeros(0), np.zeros((pencil.size, 0)), np.zeros(0), np.zeros(0))
 
 
 def _solved(
@@ -176,13 +196,13 @@ def _solved(
     # An error e in 1 / (shift - t) is an error e (shift - t)^2 in t.
     largest = max(sizes[0], inverse.norm)
     resolution = EPS[FLOAT64] * largest / sizes[-1] * distances[-1]
-    pairs = measured(pencil, vectors, run, resolution=resolution)
+    pairs = measured(pencil, vectors, run, resolution=resolution, known=kept.rounding)
     lost = int((found.values <= LOST_IN_A_SOLVE * largest).sum())
     is_found = is_converged(found, own.tol) and not lost
     resolved = pairs = pairs._replace(is_settled=pairs.is_settled and is_found)
     if 0 < lost < k and run.affords(1):  # the quotients of lost vectors could fall anywhere
-        resolved = measured(pencil, vectors[:, :-lost], run)
-    return _Attempt(pairs, resolved, distances)
+        resolved = measured(pencil, vectors[:, :-lost], run, known=kept.rounding)
+    return _Attempt(pairs, resolved, distances, found.has_given_up)
 
 
 def _orthonormal(pencil: MatrixPencil, vectors: Array) -> Array:

@@ -70,5 +70,7 @@ class ShiftInverted(Operator):
         # A residual r here leaves r d in the pencil, where d = shift - t = 1 / value, and
         # tol |t| + noise is allowed there.
         values = values / self.gain
-        ratios = np.abs(self.shift * values - 1) + np.abs(values) * self._noise / tol
+        # Values that are chosen by size have lost their signs, so take the t that is nearer zero.
+        shift = abs(self.shift) if self.by_size else self.shift
+        ratios = np.abs(shift * values - 1) + np.abs(values) * self._noise / tol
         return MARGIN / np.clip(ratios, EPS[FLOAT64], 1)

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from rgdfast import _core
+from rgdfast._caching import cached_property
 from rgdfast._checks import Array
 from rgdfast._operators.matrices import Entries, SymmetricMatrix
 from rgdfast._runtime import costs
@@ -102,5 +102,8 @@ class MatrixPencil(Pencil):
 
     def order(self, values: Array) -> Array:
         """The places of the values, the most wanted first."""
-        keys = -values if self.target is None else np.abs(values - self.target)
-        return np.argsort(keys, kind="stable")
+        if self.target is None:
+            return np.argsort(-values, kind="stable")
+        # Distances from a far target round alike. On each side, the values themselves then decide.
+        inward = np.where(values < self.target, -values, values)
+        return np.lexsort((inward, np.abs(values - self.target)))
