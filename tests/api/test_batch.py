@@ -140,8 +140,18 @@ def test_every_container_names_the_columns(tmp_path):
     frame.to_parquet(tmp_path / "X.parquet")
     for X in frame, pl.from_pandas(frame), pa.table(frame), tmp_path / "X.parquet":
         assert list(rf.batch_pca([frame.to_numpy(), X, X], 1).columns) == ["a", "b"]
-        with pytest.raises(ValueError, match="Problem 1 has other columns"):
+        with pytest.raises(ValueError, match=r"Problem 1 has other columns than .* 1 in both"):
             rf.batch_pca([X, frame.rename(columns={"b": "c"})], 1)
+
+
+@pytest.mark.parametrize("names", [list("abc"), [400, 410, 420]], ids=str)
+def test_columns_are_matched_by_name(names, tmp_path):
+    frame = pd.DataFrame(decaying(30, 3), columns=names)
+    turned = frame[names[::-1]]
+    turned.rename(columns=str).to_parquet(tmp_path / "X.parquet")
+    result = rf.batch_pca([frame, turned, tmp_path / "X.parquet"], 2)
+    assert list(result.columns) == names
+    assert_each_is_a_fit(result, [frame.to_numpy()] * 3)
 
 
 def test_unresolved_problems_give_one_warning(monkeypatch):

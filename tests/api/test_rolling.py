@@ -382,9 +382,22 @@ def test_dates_out_of_order_are_refused(container, tmp_path):
         lambda days: days.strftime("%Y-%m-%d"),
         lambda days: days.strftime("%m/%d/%Y"),
         lambda days: days.strftime("%d/%m/%Y"),
+        lambda days: days.strftime("%b %d, %Y").str.replace(" 0", " "),
+        lambda days: days.strftime("%d %B %Y"),
+        lambda days: days.strftime("%d-%b-%Y %H:%M"),
         lambda days: days.where(days.day != 9).repeat(2)[:40],
     ],
-    ids=["periods", "objects", "ISO", "month first", "day first", "repeated and absent"],
+    ids=[
+        "periods",
+        "objects",
+        "ISO",
+        "month first",
+        "day first",
+        "short name",
+        "long name",
+        "with a time",
+        "repeated and absent",
+    ],
 )
 def test_every_kind_of_date_has_to_go_oldest_first(written):
     frame = pd.DataFrame(decaying(40, 3), written(pd.date_range("2024-01-01", periods=40)))

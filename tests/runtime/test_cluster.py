@@ -1,13 +1,18 @@
 """On worker processes, over loopback."""
 
+import json
 import os
 import signal
+import sys
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
-from distributed import Client, LocalCluster
+from command import run
+from distributed import Client, LocalCluster, WorkerPlugin
 from oracle import assert_fits, counts, decaying
 from storages import FILES
 
@@ -92,3 +97,82 @@ def test_the_answer_survives_a_killed_worker(tmp_path):
     shaken = rf.PCA(3, solver="krylov").fit(chunks.map_blocks(kill_once_in_mid_fit, dtype=float))
     assert killed.exists()
     np.testing.assert_array_equal(shaken.components_, calm.components_)
+
+
+def killer(path, times, tally):
+    """The worker that opens this file dies, if fewer than `times` have. It is pickled whole."""
+
+    class Killer(WorkerPlugin):
+        def setup(self, worker):
+            sys.addaudithook(on_event)
+
+    def on_event(event, arguments):
+        if event == "open" and arguments[0] == path:
+            with open(tally, "a") as file:
+                if file.tell() < times:
+                    print(end=".", file=file, flush=True)
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+    return Killer()
+
+
+@pytest.fixture
+def shards(client, tmp_path, monkeypatch):
+    """Gives the flag, once the workers are set to die on a shard in the middle."""
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("in")
+    for index, rows in enumerate(np.split(decaying(1200, 8), 12)):
+        np.save(f"in/{index}.npy", rows)
+
+    def flag(times):
+        client.wait_for_workers(2)
+        client.register_plugin(
+            killer(str(tmp_path / "in/6.npy"), times, str(tmp_path / "kills")), "killer"
+        )
+        return f"--scheduler {client.scheduler.address}"
+
+    yield flag
+    client.unregister_worker_plugin("killer")
+
+
+def outputs(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")}
+
+
+def test_a_batch_on_a_cluster_has_the_same_outputs_despite_a_kill(shards):
+    line = "batch in/*.npy gone.npy -k 2 --scores npy --out-dir"
+    run(f"{line} here --threads 1", 2)
+    run(f"{line} there --threads 1 {shards(1)}", 2)
+    assert Path("kills").read_text() == "."
+    assert outputs("there") == outputs("here")
+    assert "12 already done" in run(f"{line} there --threads 1", 2).stdout
+
+
+def test_a_file_that_kills_every_worker_fails_alone(shards, client):
+    def allow(dask_scheduler, failures):
+        dask_scheduler.allowed_failures = failures
+
+    client.run_on_scheduler(allow, failures=0)  # each new worker takes a second to start
+    try:
+        told = run(f"batch in/*.npy -k 2 --out-dir out --json {shards(99)}", 2).stdout
+    finally:
+        client.run_on_scheduler(allow, failures=3)
+    statuses = [own["status"] for own in json.loads(told)["files"]]
+    assert statuses == ["ok"] * 6 + ["failed"] + ["ok"] * 5
+
+
+def test_pca_on_a_cluster_survives_a_kill(shards):
+    run(f"pca in/*.npy -k 2 -o m.npz --scores s.npy {shards(1)}")
+    assert Path("kills").read_text() == "."
+    assert_fits(rf.load("m.npz"), decaying(1200, 8))
+    np.testing.assert_allclose(np.load("s.npy"), rf.PCA(2).fit_transform("in"), atol=1e-7)
+
+
+def test_transform_on_a_cluster_survives_a_kill(shards):
+    rf.PCA(2).fit("in").save("m.npz")
+    run("transform m.npz in/*.npy -o here/")
+    run(f"transform m.npz in/*.npy -o there/ {shards(1)}")
+    assert Path("kills").read_text() == "."
+    assert sorted(os.listdir("there")) == sorted(os.listdir("here"))
+    assert pq.read_table("there").equals(pq.read_table("here"))
+    assert "already done: 12" in run("transform m.npz in/*.npy -o there/").stdout

@@ -18,7 +18,20 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # Beside ISO 8601. Text stays text, so these serve only to check its order.
-LOCAL_FORMATS = "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%Y/%m/%d"
+IN_NUMBERS = "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%Y/%m/%d"
+WITH_NAMES = (
+    "%b %d, %Y",
+    "%b %d %Y",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%d%b%Y",
+    "%b %Y",
+    "%b-%Y",
+)  # %b: Jan or January
+LOCAL_FORMATS = [
+    day + time for day in IN_NUMBERS + WITH_NAMES for time in ("", " %H:%M", " %H:%M:%S")
+]
+FIRST_TRIED = 8  # labels, which rule out most formats at once
 
 
 def without_dates(X: Any, context: Context) -> tuple[Any, Any]:
@@ -146,5 +159,6 @@ def _readings(labels: pa.Array) -> list[Array]:
     readings = []
     for parse in parsers:
         with suppress(pa.ArrowInvalid):
+            parse(text[:FIRST_TRIED])
             readings.append(parse(text).to_numpy(zero_copy_only=False))
     return readings

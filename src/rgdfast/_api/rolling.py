@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from rgdfast import _checks
-from rgdfast._api.batch import BatchResult, as_array, checked_settings, column_labels, result_of
+from rgdfast._api.batch import BatchResult, as_array, column_labels, result_of
 from rgdfast._api.dates import checked_dates, dates_beside, without_dates
 from rgdfast._checks import Array
 from rgdfast._data.table import precision_for
 from rgdfast._io.opening import open_table
 from rgdfast._problems.many.batches import Batch
+from rgdfast._problems.many.wanted import Wanted
 from rgdfast._problems.many.windows import Windows, follow_order, follow_signs, solve_windows
 from rgdfast._runtime.context import Context
 
@@ -75,9 +76,7 @@ def rolling_pca(
         halflife = _checks.number("halflife", halflife)
 
     views = windows.views()
-    settings = checked_settings(
-        [series.dtype], len(views), k=k, center=center, scale=scale, missing=missing
-    )
+    settings = Wanted(k, center, scale, missing).checked().settings([series.dtype], len(views))
     settings = settings._replace(fewest=fewest, halflife=halflife)
     batch = Batch(views, settings, precision_for(series.dtype), context)
     solve_windows(batch, windows)
@@ -85,10 +84,10 @@ def rolling_pca(
         follow_order(batch)
     if align:
         follow_signs(batch)
-    last_scores = None
+    fits, last_scores = batch.fits(), None
     if scores:
-        last_scores = np.asarray(batch.scores(series[windows.last_rows, None]))[:, 0]
-    return result_of(batch, last_scores, column_labels(X, table), dates)
+        last_scores = np.asarray(fits.scores(series[windows.last_rows, None], context))[:, 0]
+    return result_of(fits, last_scores, column_labels(X, table), dates=dates)
 
 
 def _checked_windows(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rgdfast._stats.significance import Significance
 
 MOST_NAMES_SHOWN = 40  # a few lines of a terminal
+MOST_ERRORS_SHOWN = 10  # a batch's outputs have them all
 
 
 class Exit(IntEnum):

@@ -62,7 +62,7 @@ def yes_or_no(spellings: str, help: str) -> Flag:
 
 
 def name_list(spellings: str, help: str, default: tuple[()] | None = None) -> Flag:
-    return Flag(spellings, help, type=names, metavar="A,B", default=default)
+    return Flag(spellings, help, type=names, metavar="A,B|@FILE", default=default)
 
 
 def listed(sections: Mapping[str, Iterable[Flag]]) -> list[Flag]:
@@ -125,18 +125,26 @@ def share(text: str) -> float:
     return float(text)
 
 
-def names(text: str) -> list[str]:
+def names(text: str) -> list[str] | ListFile:
+    """A name that starts with @ is one only if no such file is there."""
     import csv
 
+    if text.startswith("@") and os.path.exists(text[1:]):
+        return ListFile(text[1:])
     return next(csv.reader([text], skipinitialspace=True))
 
 
-def l2_or_sum(text: str) -> str | float:
-    return text if text == "l2" else float(text)
+def selection(text: str) -> str | list[str] | ListFile:
+    """One name may be that of an annotation, so it is not put in a list."""
+    given = names(text)
+    return given[0] if isinstance(given, list) and len(given) == 1 else given
+
+
+def row_length(text: str) -> str | float:
+    return text if text in ("l2", "median") else float(text)
 
 
 def features(text: str) -> str | list[str] | ListFile:
-    """One name may be that of an annotation, so it is not put in a list."""
     if text.startswith("@"):
         return ListFile(text[1:])
     return names(text) if "," in text else text
@@ -157,14 +165,37 @@ def inputs(reads: bool = True) -> Flag:
 
 
 READING = (
-    name_list("--columns", "the columns of a table to use"),
-    name_list("--exclude", "columns to leave out", default=()),
+    Flag(
+        "--columns",
+        "the columns to use; or a true/false column of var",
+        type=selection,
+        metavar="A,B|@FILE",
+    ),
+    name_list("--exclude", "columns, genes or variants to leave out", default=()),
+    Flag(
+        "--join",
+        "inner keeps the columns that all inputs have",
+        choices=["exact", "inner"],
+        default="exact",
+    ),
+    Flag(
+        "--chr-set",
+        "the species' pairs of autosomes (default: 22)",
+        type=int,
+        dest="autosomes",
+        metavar="N",
+    ),
     Flag("--key", "the array in an HDF5, Zarr, .npz or .h5ad file"),
     yes_or_no("--header", "whether a table has a row of names"),
     Flag("--decimal", "a table's decimal mark: . or ,", choices=[".", ","], metavar="MARK"),
     Flag("--encoding", "a table's encoding (default: UTF-8, or as it is marked)"),
     Flag("--sep", "what separates cells: , or ; or tab or space", type=separator),
-    name_list("--rows", "the labels of the rows to use"),
+    Flag(
+        "--rows",
+        "the labels of the rows to use; or a true/false column of obs; or founders",
+        type=selection,
+        metavar="A,B|@FILE",
+    ),
     switch("--transpose", "each column is a sample"),
     name_list("--missing-marks", "more cells to read as NaN", default=()),
     Flag("--skip-lines", "a table's lines to leave out", type=lines, default=(), metavar="1-3,7"),
@@ -213,7 +244,12 @@ PCA_MODEL = (
         dest="center",
     ),
     switch("--whiten", "give the scores unit variance"),
-    Flag("--normalize", "scale each row to length 1, or a sum", type=l2_or_sum, metavar="l2|SUM"),
+    Flag(
+        "--normalize",
+        "scale each row to length 1, the median sum, or a sum",
+        type=row_length,
+        metavar="l2|median|SUM",
+    ),
     switch("--log1p", "then take log(1 + x)"),
     Flag(
         "--features",

@@ -1,7 +1,5 @@
 """rgdfast transform."""
 
-import glob
-import os
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -9,6 +7,8 @@ from rgdfast._api.loading import load
 from rgdfast._api.model import PrincipalComponents
 from rgdfast._cli import display, flags
 from rgdfast._cli.flags import SCORE_TARGETS, Flag, switch
+from rgdfast._data.joined import SOURCE
+from rgdfast._io.formats import suffix_of
 from rgdfast._io.write.outputs import SCORE_SUFFIXES, destination, names_a_folder
 
 if TYPE_CHECKING:
@@ -66,19 +66,15 @@ def run(arguments: Namespace) -> int:
 def _resumable(arguments: Namespace) -> "Resumable | None":
     """The output, if it is a folder in which each shard's scores depend on that shard alone."""
     folder = destination(arguments.output)
-    if not names_a_folder(folder) or arguments.rows or arguments.transpose or arguments.confounds:
+    is_joint = arguments.rows or arguments.transpose or arguments.confounds
+    is_joint = is_joint or arguments.join == "inner" or SOURCE in (arguments.carry or ())
+    if is_joint or not names_a_folder(folder):
         return None
-    from rgdfast._io.folders import require_whole_set, shards_at
-    from rgdfast._io.formats import expand, suffix_of
-    from rgdfast._io.paths import is_url
+    from rgdfast._io.collection import paths_of
     from rgdfast._io.write.score_folders import Resumable
     from rgdfast._io.write.stamps import Source
 
-    paths = [shard for path in expand(tuple(arguments.inputs)) for shard in shards_at(path)]
-    if any(map(glob.has_magic, arguments.inputs)):
-        require_whole_set(paths)
-    if arguments.client is not None:
-        paths = [path if is_url(path) else os.path.abspath(path) for path in paths]
+    paths = paths_of(flags.data(arguments.inputs, arguments))
     if suffix_of(paths[0]) == ".bed":  # whose files may be joined side by side
         return None
     model = Source(arguments.model)

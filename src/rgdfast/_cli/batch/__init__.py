@@ -37,7 +37,6 @@ FLAGS = {
     "reading": flags.READING,
     "running": (*flags.SOLVING, *flags.RUNNING, flags.SCHEDULER),
 }
-MOST_ERRORS_SHOWN = 10  # the summary has them all
 KILLED = "Its process was killed, perhaps for want of memory."
 
 
@@ -137,7 +136,7 @@ def _report(summary: Summary, arguments: Namespace) -> None:
         return
     if counts["failed"] and (arguments.quiet or sys.stderr.isatty()):
         failures = (outcome for outcome in summary.outcomes() if outcome.error)
-        for outcome in itertools.islice(failures, MOST_ERRORS_SHOWN):
+        for outcome in itertools.islice(failures, display.MOST_ERRORS_SHOWN):
             display.complain(outcome.line())
     display.say(
         f"{counts.total()} files: {display.tally(counts)}; {summary.reused} already done. "

@@ -16,7 +16,8 @@ from typing import Any, Protocol, TypeVar
 
 from rgdfast._checks import optional
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 TASK_SECONDS = 0.04  # enough to hide the cost of sending a task, and little to wait for the last
 CLUSTER_TASK_SECONDS = 0.5
@@ -34,7 +35,8 @@ class Pool(Protocol):
 class Here(Executor):
     """This process."""
 
-    task_seconds, kill = TASK_SECONDS, BrokenExecutor
+    task_seconds = TASK_SECONDS
+    kill: type[BaseException] = BrokenExecutor
 
     def tasks_at_once(self) -> int:
         return 1
@@ -49,7 +51,8 @@ class Here(Executor):
 
 
 class Processes:
-    task_seconds, kill = TASK_SECONDS, BrokenExecutor
+    task_seconds = TASK_SECONDS
+    kill: type[BaseException] = BrokenExecutor
 
     def __init__(self, count: int) -> None:
         self._count = count

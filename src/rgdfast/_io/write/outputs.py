@@ -6,9 +6,9 @@ import stat
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import IO, TypeAlias
 
+from rgdfast._caching import cached_property
 from rgdfast._errors import NO_ROOM, temporary_space
 from rgdfast._io.formats import sources_of
 from rgdfast._io.paths import STANDARD_INPUT, identity, is_url, located, split_chain

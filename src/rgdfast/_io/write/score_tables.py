@@ -28,7 +28,7 @@ class ScoreTables:
     """Writes the scores of a table's shards, together or apart."""
 
     def __init__(self, table: Table, layout: Layout) -> None:
-        self.shards, self.model, self._layout = shards_of(table), _digest(layout.model), layout
+        self.shards, self.model, self._layout = shards_of(table), model_digest(layout.model), layout
         self._carried = names_to_carry(self.shards, layout.carry)
         if SCORES in self._carried:
             hint = Wording("Name other columns in {carry}.", carry=...)
@@ -52,7 +52,7 @@ class ScoreTables:
             shard.verify()
 
 
-def _digest(arrays: tuple[Array | None, ...]) -> bytes:
+def model_digest(arrays: tuple[Array | None, ...]) -> bytes:
     digest = hashlib.sha256()
     for array in arrays:
         if array is not None:

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import is_converged
 from rgdfast._prepare.options import checked_options, sample_count
 from rgdfast._problems.many import costs
+from rgdfast._problems.many.fits import Fits, Matrices, require_room
 from rgdfast._problems.pca.problem import Problem
 from rgdfast._rounding import DEFAULT_TOL, orient, sign_slack
 from rgdfast._runtime.context import Context
@@ -30,8 +31,8 @@ RUN = 32  # windows that each start from the last; fixed, so that the bits repea
 TRIAL = 32  # problems, which show whether float32 sums will do for the others
 LEAST_SUCCESS = 0.75  # float32 saves about a quarter of the work, and each failure wastes it all
 LEAST_SHARE_LEFT = 0.01  # passing over a solved problem takes time too
+UNRESOLVED = "Its smallest components could not be resolved."
 
-Matrices: TypeAlias = Array | list[Array]  # a stack, or a list
 Kernel = TypeVar("Kernel", _core.FreshProblems, _core.GrowingWindows)
 
 
@@ -64,8 +65,7 @@ class Batch:
         count, k, size = len(matrices), settings.k, matrices[0].shape[1]
         if k > size:
             raise ValueError(f"k={k} is more than the {size} columns.")
-        needed = count * size * (k * precision.itemsize + 16)
-        context.require(needed, f"The result for {count} problems", "Solve fewer at a time.")
+        require_room(count, k, size, precision.itemsize, context)
         self.matrices, self.settings, self.size = matrices, settings, size
         self.precision, self.tol, self.context = precision, DEFAULT_TOL[precision], context
         self.problems = _core.Problems(matrices, size, settings.codes)
@@ -85,6 +85,34 @@ class Batch:
             scale=settings.scale,
             tol=self.tol,
             slack=sign_slack(self.tol),
+        )
+
+    def solved(self) -> Fits:
+        """Of problems that have no rows in common."""
+        if isinstance(self.matrices, np.ndarray):
+            lengths = np.full(len(self.matrices), self.matrices.shape[1])
+        else:
+            lengths = np.array(list(map(len, self.matrices)))
+        if self.suits_sums(rows := float(lengths.mean())):
+            self.solve_by_sums(rows)
+        self.solve_afresh(lengths, are_neighbours=False)
+        self.solve_one_by_one()
+        return self.fits()
+
+    def fits(self) -> Fits:
+        codes, errors = self.settings.codes, np.full(len(self.ok), None)
+        errors[list(self.errors)] = list(self.errors.values())
+        return Fits(
+            components=self.components,
+            variances=self.variances,
+            ratios=self.variances / np.where(self.totals == 0, 1, self.totals)[:, None],
+            means=self.means,
+            scales=self.scales,
+            codes=np.zeros(len(self.ok)) if codes is None else codes,
+            counts=self.settings.k * self.ok,
+            errors=errors,
+            center=self.settings.center,
+            has_gaps=codes is not None,
         )
 
     def share_out(
@@ -195,7 +223,8 @@ class Batch:
         def fit_range(start: int, stop: int) -> None:
             for index in rest[start:stop]:
                 try:
-                    self._fit(index, Context(1 if is_shared else threads))
+                    sharing = threads if is_shared else 1
+                    self._fit(index, Context(threads // sharing, self.context.memory // sharing))
                 except ValueError as error:
                     self._fail(index, error)
 
@@ -223,7 +252,7 @@ class Batch:
             raise ValueError("A variance needs more than 1 sample, but one row has all the weight.")
         found, data = problem.solve(k), problem.data
         if not is_converged(found, run.tol):
-            raise ValueError("Its smallest components could not be resolved.")
+            raise ValueError(UNRESOLVED)
 
         self.totals[index] = data.total_variance(data.count - 1)
         self.variances[index] = found.values * self.totals[index]
@@ -234,37 +263,14 @@ class Batch:
         self.ok[index] = True
 
     def _fail(self, index: int, error: ValueError) -> None:
-        """The hint is dropped, as it would name an option of `PCA`."""
-        self.errors[index] = (
-            error.describe(with_hint=False) if isinstance(error, InputError) else str(error)
-        )
+        self.errors[index] = cause_of(error)
         for array in self.components, self.variances, self.totals, self.means, self.scales:
             array[index] = np.nan
 
-    # Scores.
 
-    def scores(self, matrices: Matrices) -> Matrices:
-        """Of one matrix of rows for each problem. A gap counts as its column's mean."""
-        k, size, codes = self.settings.k, self.size, self.settings.codes
-        if isinstance(matrices, np.ndarray):
-            out: Matrices = np.empty((*matrices.shape[:2], k), self.precision)
-            rows = float(matrices.shape[1])
-        else:
-            out = [np.empty((len(matrix), k), self.precision) for matrix in matrices]
-            rows = sum(map(len, matrices)) / len(matrices)
-        sources, targets = _core.Problems(matrices, size, codes), _core.Problems(out, k)
-
-        def project(start: int, stop: int) -> None:
-            means = self.means[start:stop]
-            if self.settings.fewest:
-                means = np.nan_to_num(means)
-            zeros = np.zeros(means.shape)
-            centres, fills = (means, zeros) if self.settings.center else (zeros, means)
-            weights = self.components[start:stop] / self.scales[start:stop, None]
-            sources.project(start, stop, centres, fills, weights.reshape(-1, size), targets)
-
-        in_ranges(len(out), costs.scores_work(rows, size, k), project, self.context.threads())
-        return out
+def cause_of(error: ValueError) -> str:
+    """The hint is dropped, as it would name an option of `PCA`."""
+    return error.describe(with_hint=False) if isinstance(error, InputError) else str(error)
 
 
 def _totals_and_divisors(weights: Array, lengths: Array) -> Array:
