@@ -2,7 +2,6 @@
 
 import csv
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -93,6 +92,8 @@ def test_a_closed_stream(stream, folder):
 
 
 def test_a_full_disk_is_the_systems_failure():
+    resource = pytest.importorskip("resource", reason="this system has no limits on a process")
+
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 

@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -142,6 +141,8 @@ def test_sigterm_cleans_up(line, folder):
 
 
 def test_a_full_temporary_folder_is_named():
+    resource = pytest.importorskip("resource", reason="this system has no limits on a process")
+
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 

@@ -21,6 +21,7 @@ from rgdfast._io.write.stamps import Source
 from rgdfast._io.write.termination import unwinding_on_sigterm
 from rgdfast._persist.saving import write
 from rgdfast._runtime.context import Context
+from rgdfast._system import join_path
 
 
 class Job(NamedTuple):
@@ -55,7 +56,7 @@ class Fitter(NamedTuple):
             scores=arguments.scores,
             scoring=flags.options(flags.SCORING, arguments),
             settings=flags.settings_digest(arguments),
-            folder=os.path.join(folder.home, ""),
+            folder=join_path(folder.home, ""),
             is_fresh=folder.is_fresh,
             lists=list(map(os.path.abspath, arguments.files_read)),
             known_flags=known,

@@ -18,6 +18,7 @@ from rgdfast._io.paths import STANDARD_INPUT, children, exists, is_url, open_pat
 from rgdfast._io.write.outputs import Outputs, place_of, remove_partial_files
 from rgdfast._io.write.stamps import Stamp
 from rgdfast._persist.saving import opened
+from rgdfast._system import join_path, way_to, with_slashes
 
 LOCK, ORIGIN, SUMMARY = ".rgdfast.lock", ".rgdfast.json", "summary.csv"
 OUTPUT = re.compile(r"([\w-]*-[0-9a-f]{12})\.(npz|scores\.\w+)")
@@ -48,7 +49,7 @@ def alone_in(folder: str) -> Iterator[None]:
         return
     from filelock import FileLock, Timeout
 
-    lock = FileLock(os.path.join(folder, LOCK))
+    lock = FileLock(join_path(folder, LOCK))
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -97,7 +98,7 @@ class Folder:
             parent, name = os.path.split(target)
             output = OUTPUT.fullmatch(name)
             if (output or name in (LOCK, ORIGIN, SUMMARY)) and place_of(parent) == self.home:
-                if output and not _is_model(os.path.join(self.path, f"{output[1]}.npz")):
+                if output and not _is_model(join_path(self.path, f"{output[1]}.npz")):
                     lookalikes[path] = output[1]
                 continue
             if is_pipe:
@@ -108,7 +109,7 @@ class Folder:
     def _settled_root(self) -> str:
         """At first, the folder of the first input. It changes only if that or this folder has moved,
         and the inputs prove by their content to be the ones that were fitted."""
-        file = os.path.join(self.path, ORIGIN)
+        file = join_path(self.path, ORIGIN)
         first = next((path for path in self.inputs if not is_url(path)), "")
         root = os.path.realpath(os.path.dirname(os.path.normpath(first)))
         if exists(file):
@@ -117,7 +118,7 @@ class Folder:
             if before["home"] == self.home and os.path.isdir(before["root"]):
                 return str(before["root"])
             # Where it would be, had it moved with this folder.
-            beside = os.path.join(self.home, os.path.relpath(before["root"], before["home"]))
+            beside = join_path(self.home, way_to(before["root"], before["home"]))
             roots = before["root"], os.path.normpath(beside), root
             root = next(filter(self._has_models_from, roots), "")
             if not root:
@@ -130,7 +131,7 @@ class Folder:
         """Whether most of the models that the first inputs would have were fitted to them."""
         votes, ways = 0, _ways_from(root)
         for path in self.inputs[:WITNESSES]:
-            model = os.path.join(self.path, _name(path, ways) + ".npz")
+            model = join_path(self.path, _name(path, ways) + ".npz")
             with suppress(OSError, ValueError):
                 with opened(model) as (_, saved):
                     stamp = Record.from_json(saved).input
@@ -181,7 +182,7 @@ def _has_outputs(folder: str) -> bool:
 
 def _name(path: str, ways: Callable[[str], str]) -> str:
     """The file's own, and a digest of its path, so that equal names do not collide."""
-    parent, slash, name = path.rstrip(os.sep).rpartition(os.sep)
+    parent, slash, name = with_slashes(path).rstrip("/").rpartition("/")
     way = parent if is_url(path) else ways(parent + slash)
     digest = xxh3_64_hexdigest(os.fsencode(f"{way}/{name}"))
     return f"{NOT_IN_A_NAME.sub('_', name.partition('.')[0])[:LONGEST_NAME]}-{digest[:12]}"
@@ -189,4 +190,4 @@ def _name(path: str, ways: Callable[[str], str]) -> str:
 
 def _ways_from(root: str) -> Callable[[str], str]:
     """To each input's folder, which most of them share."""
-    return functools.lru_cache(lambda folder: os.path.relpath(os.path.realpath(folder), root))
+    return functools.lru_cache(lambda folder: way_to(os.path.realpath(folder), root))

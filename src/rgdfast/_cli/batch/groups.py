@@ -1,7 +1,6 @@
 """rgdfast batch --by: one table of models, with a row for each group, and one of scores."""
 
 import json
-import os
 from argparse import Namespace
 
 import numpy as np
@@ -18,6 +17,7 @@ from rgdfast._io.write.outputs import Outputs, make_folder
 from rgdfast._io.write.score_files import Layout, refuse_carrying, score_file
 from rgdfast._io.write.score_tables import MODEL, model_digest
 from rgdfast._problems.many.wanted import Wanted
+from rgdfast._system import join_path
 
 COLUMNS = b"rgdfast.columns"  # the key, in the metadata of the models, of the columns' names
 HANDLED = {"n_components", "center", "scale", "missing"}  # of a model's flags
@@ -25,8 +25,8 @@ HANDLED = {"n_components", "center", "scale", "missing"}  # of a model's flags
 
 def fit_groups(arguments: Namespace, known: list[flags.Flag]) -> int:
     wanted, folder = _wanted(arguments, known), arguments.out_dir
-    models = os.path.join(folder, "models.parquet")
-    scores = os.path.join(folder, f"scores.{arguments.scores or 'parquet'}")
+    models = join_path(folder, "models.parquet")
+    scores = join_path(folder, f"scores.{arguments.scores or 'parquet'}")
     if arguments.scores == "npy":
         refuse_carrying(arguments.carry, "a .npy file")
     with flags.context_for(arguments) as context:

@@ -20,6 +20,7 @@ from rgdfast._errors import temporary_space
 from rgdfast._io.paths import exists, is_url, open_path
 from rgdfast._io.write.formulas import as_text
 from rgdfast._io.write.outputs import naming_a_full_disk
+from rgdfast._system import join_path
 
 UPLOAD_SECONDS = 10  # between copies to a URL, which cannot be added to
 ROWS_AT_ONCE = 1024
@@ -59,7 +60,7 @@ class Summary:
     """
 
     def __init__(self, folder: Folder, others: IO[bytes], ours: IO[bytes]) -> None:
-        self._folder, self.path = folder, os.path.join(folder.path, SUMMARY)
+        self._folder, self.path = folder, join_path(folder.path, SUMMARY)
         self.counts, self.reused = Counter[str](), 0
         self._others, self._ours = others, ours
         self._starts = np.full(len(folder.inputs), -1)  # of each input's outcome, in `ours`

@@ -5,7 +5,6 @@ import itertools
 import multiprocessing
 import os
 import signal
-import sys
 import tempfile
 import threading
 import time
@@ -15,6 +14,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol, TypeVar
 
 from rgdfast._checks import optional
+from rgdfast._system import MOST_PROCESSES, START_METHOD
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -55,7 +55,7 @@ class Processes:
     kill: type[BaseException] = BrokenExecutor
 
     def __init__(self, count: int) -> None:
-        self._count = count
+        self._count = min(count, MOST_PROCESSES)
 
     def tasks_at_once(self) -> int:
         return 2 * self._count  # so that each has its next one waiting
@@ -65,7 +65,7 @@ class Processes:
         from concurrent.futures import ProcessPoolExecutor
 
         gc.freeze()  # or each child's collector would copy every page that it looks at
-        starter = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+        starter = multiprocessing.get_context(START_METHOD)
         others = set(multiprocessing.active_children())
         with (
             tempfile.TemporaryDirectory(prefix="rgdfast-") as scratch,

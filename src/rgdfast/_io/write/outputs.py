@@ -13,6 +13,7 @@ from rgdfast._errors import NO_ROOM, temporary_space
 from rgdfast._io.formats import sources_of
 from rgdfast._io.paths import STANDARD_INPUT, identity, is_url, located, split_chain
 from rgdfast._io.write.termination import unwinding_on_sigterm
+from rgdfast._system import SEPARATORS, file_on_standard_input, join_path, set_permissions
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -33,7 +34,7 @@ def destination(path: Path) -> str:
 
 
 def names_a_folder(path: str) -> bool:
-    return path.endswith(os.sep) or os.path.isdir(path)
+    return path.endswith(tuple(SEPARATORS)) or os.path.isdir(path)
 
 
 def make_folder(path: str) -> None:
@@ -65,7 +66,7 @@ def remove_partial_files(folder: str, is_ours: Callable[[str], object]) -> None:
 def on_disk(path: str) -> str:
     """The absolute path of what holds an input's bytes, or its URL if that is not on this machine."""
     if path in STANDARD_INPUT:
-        return "/dev/fd/0"  # a link to the file, if the shell redirected one
+        return file_on_standard_input()
     if is_url(path):  # the last of a chain, such as zip://x.csv::file://x.zip, is the storage
         path = LOCAL_PROTOCOL.sub("", path.rpartition("::")[2])
     return path if is_url(path) else os.path.abspath(os.path.expanduser(path))
@@ -88,7 +89,7 @@ class Outputs:
     def __init__(self, inputs: Collection[str]) -> None:
         self._inputs = list(map(on_disk, inputs))
         self._folders = tuple(
-            os.path.join(place_of(path), "")
+            join_path(place_of(path), "")
             for path in self._inputs
             if is_url(path) or os.path.isdir(path)
         )
@@ -139,7 +140,7 @@ class Outputs:
             try:
                 with open(partial, "xb") as file:
                     if mode is not None:
-                        os.fchmod(file.fileno(), mode)
+                        set_permissions(file.fileno(), mode)
                     yield file
                     if sync or mode is not None:
                         file.flush()

@@ -29,6 +29,7 @@ from rgdfast._io.write.outputs import (
 from rgdfast._io.write.score_tables import MODEL, SCORES, ScoreTables
 from rgdfast._io.write.stamps import Source, Stamp
 from rgdfast._io.write.stored_rows import Layout, StoredRows, temporary_beside
+from rgdfast._system import join_path
 
 ONLY_PART = "part-0.parquet"  # for rows that come from no one file
 STAMP = b"rgdfast.input"  # the key, in a shard's metadata, of what it was made from
@@ -41,7 +42,7 @@ def targets_of(folder: str, paths: Sequence[str]) -> dict[str, str]:
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"The scores of {count} shards would all be written to {name}.")
-    return {path: os.path.join(folder, name) for path, name in zip(paths, names, strict=True)}
+    return {path: join_path(folder, name) for path, name in zip(paths, names, strict=True)}
 
 
 class Resumable(os.PathLike[str]):
@@ -88,7 +89,7 @@ class Resumable(os.PathLike[str]):
 def _targets(out: Path, shards: list[Table], inputs: tuple[str, ...]) -> list[str]:
     """Those of the inputs that have no rows to score come last."""
     if len(shards[0].schema.paths) != 1:
-        return [os.path.join(destination(out), ONLY_PART)]
+        return [join_path(destination(out), ONLY_PART)]
     scored = [shard.schema.paths[0] for shard in shards]
     paths = scored + sorted(set(inputs) - set(scored))
     targets = out.targets if isinstance(out, Resumable) else targets_of(destination(out), paths)
@@ -100,7 +101,7 @@ def _parquet_files(folder: str) -> Iterator[str]:
     if not is_folder(folder):
         return
     for name in sorted(name for name in children(folder) if not name.startswith(".")):
-        path = os.path.join(folder, name)
+        path = join_path(folder, name)
         if name.endswith(".parquet") and not is_folder(path):
             yield path
         elif not os.path.islink(path):

@@ -10,6 +10,7 @@ import numpy as np
 from rgdfast._checks import Array, Dtype
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.paths import is_url
+from rgdfast._system import write_at
 
 
 class Layout(NamedTuple):
@@ -50,7 +51,7 @@ class StoredRows:
         rest = narrowed(values, self._dtype).reshape(-1).view(np.uint8)
         place = self._offset + rows.start * self.row_bytes
         while len(rest):
-            written = os.pwrite(self._file.fileno(), rest.data, place)
+            written = write_at(self._file.fileno(), rest.data, place)
             rest, place = rest[written:], place + written
 
     def __getitem__(self, rows: slice) -> Array:

@@ -69,7 +69,9 @@ def end_to_end(parts: Sequence[Fits]) -> Fits:
         return parts[0]
     k = max(part.variances.shape[1] for part in parts)
     parts = [_widened(part, k) for part in parts]
-    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS
+    }
     return parts[0]._replace(**joined)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._problems.many import costs
-from rgdfast._problems.many.fits import Matrices
 from rgdfast._problems.many.batches import RUN, Batch
+from rgdfast._problems.many.fits import Matrices
 from rgdfast._runtime.costs import WORK_TO_LOAD, gram_bytes, lapack_work
 from rgdfast._runtime.team import in_ranges
 
