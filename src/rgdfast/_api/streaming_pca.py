@@ -14,7 +14,6 @@ from rgdfast._gradient.averaging import Segment, joined
 from rgdfast._io.opening import open_table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._passes.thin import make_orthonormal
 from rgdfast._prepare import pipeline
 from rgdfast._prepare.options import Options, checked_weights
 from rgdfast._prepare.pipeline import Pipeline
@@ -223,7 +222,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
         total = moments.trace(settings.center, factors) / moments.divisor
         scaling = Scaling(mean.copy() if settings.center else np.zeros(len(mean)), scales, mean)
         attributes = component_attributes(
-            _without_columns(found, moments.columns.spread(settings.center) * factors == 0, run),
+            found._replace(vectors=found.vectors.copy()),
             report,
             scaling.before(Sweep(features=self.features_), self.n_features_in_),
             total=total,
@@ -236,13 +235,3 @@ class StreamingPCA(Streaming, PrincipalComponents):
 
     def _was_asked_to_estimate(self, found: Estimate) -> bool:
         return self.solver != "auto" and not found.is_measured
-
-
-def _without_columns(found: Estimate, is_constant: Array, run: Run) -> Estimate:
-    """A copy in which no component that has variance loads on a constant column."""
-    vectors, rank = found.vectors.copy(), int(np.count_nonzero(found.values))
-    if vectors[is_constant, :rank].any():
-        vectors[is_constant, :rank] = 0
-        rank = min(rank, int(np.count_nonzero(~is_constant)))
-        make_orthonormal(vectors, rank, run.rng, run.context)
-    return found._replace(vectors=vectors)
