@@ -89,8 +89,16 @@ def prepared(X, scale):
     return X / X.std(axis=0) if scale else X
 
 
-def fit(rng, is_sparse=False):
-    X, label = sparse(rng) if is_sparse else table(rng)
+def flat(rng):
+    """Most of the components that are asked for are in the noise."""
+    d = between(rng, 500, 6000)
+    n, spikes = between(rng, d // 4, int(MOST_VALUES) // d), between(rng, 1, 10)
+    return synthetic.spiked(n, d, spikes, rng.integers(1 << 30)), f"{n} x {d}, flat after {spikes}"
+
+
+def fit(rng, make=table):
+    X, label = make(rng)
+    is_sparse = sp.issparse(X)
     size, scale = min(X.shape), not is_sparse and rng.random() < 0.25
     everything = size <= 1500 and not is_sparse and rng.random() < 0.15
     k = (
@@ -303,6 +311,13 @@ def bed(rng):
     return f"genotypes {people} x {variants}, k={k}", contest, {}
 
 
+def large_bed(rng):
+    people = between(rng, 5500, 30_000)  # plink2 advises its approximate method from 5,000
+    variants, k = between(rng, 5 * 10**7, 2 * 10**8) // people, between(rng, 4, 20)
+    contest = genotypes.simulated(people, variants, between(rng, 3, 25), k, "approx")
+    return f"genotypes {people} x {variants}, k={k}, against approx", contest, {}
+
+
 def rule(rng):
     name, d = rng.choice(["Oja", "Krasulina", "RGD", "iRSRG", "SSGD"]), 2 * between(rng, 2, 1000)
     return f"rule {name}, d={d}", samples.per_row(name, d, rows=20_000), {}
@@ -314,7 +329,7 @@ def command(rng):
     return f"command: {count} files of {n} x {d}", batches.many_files(count, n, d), {}
 
 
-KINDS = [fit] * 7 + [partial(fit, is_sparse=True)] * 2 + [everyday] * 3
+KINDS = [fit] * 6 + [partial(fit, make=sparse)] * 2 + [partial(fit, make=flat)] + [everyday] * 3
 KINDS += [
     partial(transform, fitting=False),
     partial(transform, fitting=True),
@@ -331,6 +346,7 @@ KINDS += [
     formats,
     formats,
     bed,
+    large_bed,
     rule,
     command,
 ]

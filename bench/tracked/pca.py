@@ -13,6 +13,7 @@ CASES = {
     "narrow": lambda: synthetic.decaying(1_000_000, 64),
     "uint8": lambda: (128 + 200 * synthetic.decaying(60_000, 768)).clip(0, 255).astype(np.uint8),
     "large": lambda: synthetic.decaying(8_000, 4_000),
+    "flat": lambda: synthetic.spiked(8_000, 4_000),
     "wide": lambda: synthetic.decaying(1_000, 40_000),
     "sparse": lambda: synthetic.cells(12_000, 4_000),
 }
@@ -56,11 +57,25 @@ class Overheads:
 
 
 class SVD:
-    def setup(self):
-        self.A = synthetic.decaying(2000, 1500)
+    params = ([(300, 300, 2), (2000, 1500, 32)],)
+    param_names = ("rows, columns and k",)
 
-    def time_svd(self):
-        rf.svd(self.A, 32)
+    def setup(self, sizes):
+        self.A = synthetic.decaying(*sizes[:2])
+
+    def time_svd(self, sizes):
+        rf.svd(self.A, sizes[2])
+
+
+class ManyComponents:
+    params = ([None, 0.9, 200],)
+    param_names = ("n_components",)
+
+    def setup(self, n_components):
+        self.X = synthetic.decaying(6000, 1500, 0.3)
+
+    def time_fit(self, n_components):
+        rf.PCA(n_components).fit(self.X)
 
 
 class Private:

@@ -53,6 +53,19 @@ def decaying(n, d, power=0.5, dtype=np.float32, seed=0):
     return X.astype(dtype, copy=False)
 
 
+def spiked(n, d, spikes=5, seed=0):
+    """White noise, with a few directions that stand above it. The rest of its spectrum is flat."""
+    rng = np.random.default_rng(seed)
+    X, axes = (
+        rng.standard_normal((n, d), np.float32),
+        np.linalg.qr(rng.standard_normal((d, spikes)))[0],
+    )
+    strong = (axes * np.geomspace(12, 4, spikes)).T.astype(np.float32)
+    for rows in np.array_split(X, 10):
+        rows += rng.standard_normal((len(rows), spikes), np.float32) @ strong
+    return X
+
+
 def cells(n, d, density=0.046, seed=0):
     """Log counts of genes in cells that mix 60 programmes."""
     rng = np.random.default_rng(seed)

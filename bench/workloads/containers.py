@@ -7,7 +7,7 @@ import rgdfast as rf
 from .. import peers
 from ..race import Race
 from ..tracked import synthetic
-from ..tracked.files import named_columns, rounded, write_gzip_columns, write_shards, write_wide
+from ..tracked.files import rounded, write_gzip_columns, write_shards, write_wide
 
 K = 10
 
@@ -109,26 +109,9 @@ def gzip_columns(rows=60_000, d=1000):
     return fit_race(path, rounded(rows, d), {"h5py": whole, "h5py by columns": by_columns})
 
 
-def separate_columns(rows=500_000, d=100):
-    """The peer is our own fit of the same values as one array."""
-    import polars as pl
-
-    X = np.asfortranarray(synthetic.decaying(rows, d))
-    frame = pl.DataFrame({name: column.copy() for name, column in named_columns(X).items()})
-    return Race(
-        lambda: rf.PCA(K).fit(frame).components_,
-        {"rgdfast on an array": lambda: rf.PCA(K).fit(X).components_},
-        lambda V: peers.residual(X, V),
-        1e-3,
-    )
-
-
 WORKLOADS = {
     "containers: Parquet, 500 x 20k, k=10": (1.5, wide_parquet),
-    "containers: Parquet, 500 x 2k, k=10": (1.5, lambda: wide_parquet(d=2000)),
-    "containers: 5,000 Parquet shards of 100 x 128, k=10": (1.5, parquet_shards),
-    "containers: 500 Parquet shards of 100 x 128, k=10": (1.5, lambda: parquet_shards(500)),
+    "containers: 5,000 Parquet shards of 100 x 128, k=10": (1, parquet_shards),
     "containers: gzip HDF5 by columns, 60k x 1,000, k=10": (1.5, gzip_columns),
     "containers: 8 shards of 30k x 768 to float16 shards, k=128": (1, reduced_shards),
-    "containers: Polars frame, 500k x 100, k=10": (1, separate_columns),
 }

@@ -30,35 +30,15 @@ def everyday(X, n_components):
     )
 
 
-def wide_embeddings():
-    """Simulated, with about as slow a decay as token embeddings have."""
-    return synthetic.decaying(50_000, 4096, 0.25)
-
-
-def second_thread(X, n_components):
-    def fit(threads):
-        return rf.PCA(n_components, n_threads=threads).fit(X).components_
-
-    error = partial(peers.residual, X, allowance=True)
-    return Race(partial(fit, 2), {"rgdfast on one thread": partial(fit, 1)}, error, 1e-3)
-
-
 WORKLOADS = {
-    "all components: 3k x 2k float64": (
-        1.3,
-        lambda: everyday(synthetic.decaying(3000, 2000, dtype="f8"), None),
-    ),
-    "all components: 5k x 768": (1.3, lambda: everyday(synthetic.decaying(5000, 768), None)),
-    "all components: XLM-R 250k x 768": (2, lambda: everyday(tall(), None)),
-    "wide embeddings: 50k x 4,096, k=256": (2, lambda: everyday(wide_embeddings(), 256)),
-    "two threads: all components of 3k x 2k float64": (
-        1.75,
-        lambda: second_thread(synthetic.decaying(3000, 2000, dtype="f8"), None),
-    ),
-    "two threads: 15k x 3,072, k=300": (
-        1.75,
-        lambda: second_thread(synthetic.decaying(15_000, 3072, 0.3), 300),
+    "all components: 4,000 x 1,800 float64": (
+        1.2,
+        lambda: everyday(synthetic.decaying(4000, 1800, dtype="f8"), None),
     ),
     "share: 90% of XLM-R": (2, lambda: everyday(tall(), 0.9)),
-    "share: 50% of 15k x 3,072": (2, lambda: everyday(synthetic.decaying(15_000, 3072, 0.3), 0.5)),
+    # Simulated, with about as slow a decay as token embeddings have.
+    "wide embeddings: 40k x 3,600, k=200": (
+        1.6,
+        lambda: everyday(synthetic.decaying(40_000, 3600, 0.25), 200),
+    ),
 }

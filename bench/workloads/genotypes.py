@@ -62,9 +62,12 @@ def hapmap3():
 
 
 WORKLOADS = {
-    "bed: 10k x 100k, k=10": (16, lambda: simulated(10_000, 100_000, 12, 10, "approx")),
-    "bed: 100k x 20k, k=10": (16, lambda: simulated(100_000, 20_000, 12, 10, "approx")),
+    "bed: 10k x 100k, k=10": (40, lambda: simulated(10_000, 100_000, 12, 10, "approx")),
+    "bed: 100k x 10k, k=10": (40, lambda: simulated(100_000, 10_000, 12, 10, "approx")),
+    "bed: 10k x 50k, k=30, 19 in the noise": (
+        45,
+        lambda: simulated(10_000, 50_000, 12, 30, "approx"),
+    ),
     "bed: 2,500 x 100k, k=40": (5, lambda: simulated(2_500, 100_000, 12, 40)),
-    "bed: 10k x 100k, k=10, half noise": (1, lambda: simulated(10_000, 100_000, 6, 10, "approx")),
     "bed: HapMap 3, k=10": (1.3, hapmap3),
 }

@@ -12,6 +12,7 @@ import rgdfast as rf
 
 from .. import data, peers
 from ..race import Race
+from ..tracked import synthetic
 from ..tracked.eigh import graph, kernel_matrix
 
 
@@ -64,9 +65,13 @@ def adjusted_cca(X, Y, confounds, k):
     return Race(lambda: rf.CCA(k).fit(X, Y, confounds=confounds), rivals, error, 1e-7)
 
 
-def fashion_halves(dtype):
+def fashion_halves():
     pictures = data.fashion_mnist().reshape(-1, 28, 2, 14)
-    return [pictures[:, :, side].reshape(-1, 392).astype(dtype) for side in (0, 1)]
+    return [pictures[:, :, side].reshape(-1, 392).astype(np.float32) for side in (0, 1)]
+
+
+def simulated_views(rows, dx, dy):
+    return [view.copy() for view in np.hsplit(synthetic.decaying(rows, dx + dy), [dx])]
 
 
 def eigen_residual(A, vectors):
@@ -90,8 +95,8 @@ def eigh(A, k):
 
 
 WORKLOADS = {
-    "CCA: Fashion-MNIST halves, k=4": (2, lambda: cca(*fashion_halves(np.float32), 4)),
-    "CCA: the same as uint8": (2, lambda: cca(*fashion_halves(np.uint8), 4)),
+    "CCA: Fashion-MNIST halves, 70k x (392 + 392), k=4": (1.4, lambda: cca(*fashion_halves(), 4)),
+    "CCA: 120k x (300 + 468), k=4": (4, lambda: cca(*simulated_views(120_000, 300, 468), 4)),
     "eigh: graph of 200k nodes, k=10": (2, lambda: eigh(graph(200_000), 10)),
     "eigh: dense kernel 8k x 8k, k=10": (2, lambda: eigh(kernel_matrix(8000), 10)),
 }

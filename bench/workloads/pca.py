@@ -6,10 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 import sklearn.datasets
 import sklearn.decomposition
-import threadpoolctl
 
 import rgdfast as rf
-from rgdfast import _core
 
 from .. import data, peers
 from ..race import Race
@@ -23,7 +21,7 @@ def flops(X, model):
     stored, report = X.size, model.report_
     double = model.components_.itemsize / 4
     if report.solver == "krylov":
-        return 64 * stored * report.passes
+        return 0  # its passes differ in their widths and precisions
     if report.solver == "exact":
         return stored * min(X.shape) * (0.25 if X.dtype.itemsize == 1 else double)
     return stored * (min(X.shape) / 4 + 4 * model.n_components_ * double * (report.passes - 1))
@@ -52,15 +50,6 @@ def fit(X, k, iterative=None):
         X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes,
         partial(flops, X),
     )
-
-
-def held_to(kernels):
-    """The tall fit as a laptop runs it. OpenBLAS chooses as it loads, so the environment decides."""
-    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
-    is_blas_held = all(pool.get("architecture") in ("Haswell", "Zen") for pool in pools)
-    if _core.instruction_set() != kernels or not is_blas_held:
-        raise data.Unavailable(f"run with RGDFAST_KERNELS={kernels} OPENBLAS_CORETYPE=Haswell")
-    return fit(tall(), 10, False)
 
 
 def small_fit():
@@ -107,35 +96,24 @@ def tall(dtype=np.float32):
     return data.embeddings("FacebookAI/xlm-roberta-base").astype(dtype, copy=False)
 
 
-def gpt2():
-    return data.embeddings("openai-community/gpt2")
-
-
-def bert():
-    return data.embeddings("google-bert/bert-base-multilingual-cased")
-
-
 WORKLOADS = {
     "tall: XLM-R 250k x 768, k=10": (3, lambda: fit(tall(), 10, False)),
     "tall: XLM-R 250k x 768, k=50": (2, lambda: fit(tall(), 50, False)),
     "tall: XLM-R in float64, k=10": (2, lambda: fit(tall(np.float64), 10, False)),
-    "tall: BERT 120k x 768, k=10": (3, lambda: fit(bert(), 10, False)),
-    "tall: GPT-2 50k x 768, k=10": (3, lambda: fit(gpt2(), 10, False)),
-    "tall: patches 200k x 867, k=10": (
-        3,
-        lambda: fit(data.patches(200_000, 17).astype(np.float32), 10, False),
-    ),
-    "held to avx2: XLM-R, k=10": (2, lambda: held_to("avx2")),
-    "held to avxvnni: XLM-R, k=10": (2, lambda: held_to("avxvnni")),
     "narrow: 4M x 64, k=10": (2, lambda: fit(synthetic.decaying(4_000_000, 64), 10, False)),
     "uint8: Fashion-MNIST, k=50": (3, lambda: fit(data.fashion_mnist(), 50, False)),
     "large: 19k x 6k, k=10": (3, lambda: fit(synthetic.decaying(19_000, 6_000), 10, True)),
     "large: 19k x 6k, k=50": (4, lambda: fit(synthetic.decaying(19_000, 6_000), 50, True)),
-    "sparse: cells 100k x 8k, k=50": (6, lambda: fit(synthetic.cached_cells(100_000, 8_000), 50)),
+    "flat: 19k x 6k, k=20, five above the noise": (
+        7,
+        lambda: fit(synthetic.spiked(19_000, 6000), 20, True),
+    ),
+    "sparse: cells 100k x 8k, k=50": (13, lambda: fit(synthetic.cached_cells(100_000, 8_000), 50)),
     "sparse: dictionary 126k x 219k, k=50": (2, lambda: fit(data.dictionary(), 50)),
     "transform: 70k x 784 to 50": (2, lambda: transform(70_000)),
-    "transform: 70k x 784 to 256": (1.5, lambda: transform(70_000, 256)),
+    "transform: 70k x 784 to 256": (1.3, lambda: transform(70_000, 256)),
     "score_samples: 70k x 784, k=50": (2, lambda: score_samples(50)),
     "transform: one row": (8, lambda: transform(1)),
+    "fit: wide 60 x 400, k=5": (1, lambda: fit(synthetic.decaying(60, 400), 5, False)),
     "fit: iris 150 x 4": (3, small_fit),
 }

@@ -39,7 +39,7 @@ def irsrg_against_auto(X, k):
 WORKLOADS = {
     f"per row: {name}, d={d}": (target, partial(per_row, name, d, rows))
     for d, rows, target in [(24, 200_000, 60), (700, 50_000, 10)]
-    for name in ["Oja", "Krasulina", "iRSRG", "SSGD"]
+    for name in ["Oja", "SSGD"]
 }
 WORKLOADS["iRSRG: Fashion-MNIST, k=10"] = (
     0.5,

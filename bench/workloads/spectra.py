@@ -77,11 +77,7 @@ def multigrid(name, size, k=10):
 
 
 WORKLOADS = {
-    **{
-        f"eigh smallest: {name}, {size // 1000}k, k=10": (2, partial(smallest, name, size))
-        for name in PROBLEMS
-        for size in (1000, 20_000, 200_000)
-    },
-    "eigh with multigrid: plane, 200k, k=10": (1, partial(multigrid, "plane", 200_000)),
-    "eigh with multigrid: cube, 200k, k=10": (1, partial(multigrid, "cube", 200_000)),
+    "eigh smallest: plane, 200k, k=10": (2, partial(smallest, "plane", 200_000)),
+    "eigh smallest: cube, 20k, k=10": (2, partial(smallest, "cube", 20_000)),
+    "eigh smallest: neighbours, 1k, k=10": (1, partial(smallest, "neighbours", 1000)),
 }

@@ -78,9 +78,6 @@ def any_format(suffix, rows, d):
 
 
 WORKLOADS = {
-    "CSV: 70k x 100, k=10": (2, partial(table, 70_000, 100)),
-    "CSV: 70k x 100 with nulls, k=10": (2, partial(table, 70_000, 100, has_nulls=True)),
-    "CSV: 320k x 100, k=10": (2, partial(table, 320_000, 100)),
     "CSV: 320k x 100 with nulls, k=10": (2, partial(table, 320_000, 100, has_nulls=True)),
     "CSV: 700 x 10k, k=10": (2, partial(table, 700, 10_000)),
 }

@@ -84,4 +84,6 @@ def svd(n=4000, d=3072, k=64):
 WORKLOADS = {
     "rolling: 2,520 days of 500 assets with gaps, k=5": (20, rolling_with_gaps),
     "svd: 4,000 x 3,072, k=64": (4, svd),
+    "svd: 2,000 x 1,000, k=5": (1, partial(svd, 2000, 1000, 5)),
+    "svd: 300 x 300, k=2": (1, partial(svd, 300, 300, 2)),
 }
