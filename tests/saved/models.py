@@ -60,6 +60,9 @@ MODELS = {
     "pca-stages": lambda: rf.PCA(
         2, normalize="l2", log1p=True, features=rf.select.CommonVariants(geno=0.1), missing=np.nan
     ).fit(np.where((STEPS % 5 == 0) & (np.arange(5) == 1), np.nan, np.abs(ROWS))),
+    "pca-genes": lambda: rf.PCA(
+        2, normalize="median", log1p=True, features=rf.select.VariableGenes(8)
+    ).fit(np.round(np.abs(ROWS.reshape(150, 40)) * np.linspace(3, 9, 40))),
     "pca-davidson": lambda: rf.PCA(2, solver=rf.solvers.Davidson(16), features=slice(4)).fit(ROWS),
     "pca-rgd": lambda: rf.PCA(1, solver=rf.solvers.RGD(), features=np.arange(5) > 0).fit(ROWS),
     "pca-irsrg": lambda: rf.PCA(1, solver=rf.solvers.IRSRG()).fit(ROWS),
