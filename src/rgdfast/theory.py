@@ -21,10 +21,16 @@ from rgdfast._theory.quotient import (
     strict_saddle_constants,
     strict_saddle_curvature,
 )
-from rgdfast._theory.ssgd import asymptotic_covariance, escape_time_bound, finite_sample_bound
+from rgdfast._theory.ssgd import (
+    asymptotic_covariance,
+    cca_tail,
+    escape_time_bound,
+    finite_sample_bound,
+)
 
 __all__ = [
     "asymptotic_covariance",
+    "cca_tail",
     "corollary5_schedule",
     "corollary5_schedule_2d",
     "escape_time_bound",

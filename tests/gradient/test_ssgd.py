@@ -29,7 +29,7 @@ def test_step_for_step(b, dx, dy, store):
         gaussian(240, d, seed=seed).astype("f4").astype(float)
         for seed, d in enumerate([dx, dy, dx])
     )
-    solver, options = SSGD(1e-3, b, "order", average=False), {"max_passes": 1}
+    solver, options = SSGD(1e-3, b, "order"), {"max_passes": 1}
     x, y, z = (rows.reshape(-1, b, rows.shape[1]) for rows in (X, Y, other))
     start = reference.retraction(gaussian(dx + dy, seed=5))
     expected = reference.ssgd(zip(x[::2], y[::2], x[1::2], y[1::2], strict=True), start, 1e-3)

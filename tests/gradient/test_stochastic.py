@@ -52,6 +52,21 @@ def test_step_for_step(batch_size, d, k, dtype, store):
 
 
 @unconverged
+def test_a_numeric_step_returns_the_published_rule_s_last_iterate():
+    X, start = problem(9, 1)
+    epoch = reference.irsrg_epoch(X[:100], batches(X[100:], 10), start, 0.05)
+    for solver, rows, passes, expected in [
+        (Oja(0.05, sampling="order"), X, 1, reference.oja(X, start, 0.05)),
+        (Krasulina(0.05, sampling="order"), X, 1, reference.krasulina(X, start, 0.05)),
+        (Oja(0.05), iter([X]), None, reference.oja(X, start, 0.05)),
+        (RGD(0.05), X, 4, reference.rgd([X] * 3, start, 0.05)),
+        (IRSRG(0.05, 10, 20), iter([X]), None, epoch),
+    ]:
+        found = solver.solve(rows, start=start, max_passes=passes).vectors
+        np.testing.assert_allclose(found * np.sign(found.T @ expected), expected, atol=1e-10)
+
+
+@unconverged
 @pytest.mark.parametrize(("kind", "rule"), RULES)
 @pytest.mark.parametrize("k", [1, 3])
 @pytest.mark.parametrize("step", [1.0, 1e6])

@@ -19,7 +19,10 @@ def test_asymptotic_covariance_matches_simulation():
     # At v = e1 the step is b1^2 a1 a - a1^2 b1 b, whose other entries have these variances.
     noise = np.diag([0, *(3 * 4 * scales[1:] ** 2 + 3 * 16)])
     expected = theory.asymptotic_covariance(np.diag(scales**2), np.eye(3), noise).diagonal()
-    solver, options = SSGD(1e-3, 1, "order"), {"pencil": True, "start": [1, 0, 0], "max_passes": 1}
+    solver, options = (
+        SSGD(1e-3, 1, "order", average=True),
+        {"pencil": True, "start": [1, 0, 0], "max_passes": 1},
+    )
     ends = [
         solver.solve(
             gaussian(steps, 3, seed=s) * scales, gaussian(steps, 3, seed=s + 999), **options
@@ -122,3 +125,18 @@ def test_bounds_promise_nothing_beyond_the_longest_step(name, nothing):
 def test_a_repeated_top_eigenvalue_is_refused():
     with pytest.raises(ValueError, match="repeated"):
         theory.asymptotic_covariance(np.diag([1, 1, 0]), B, np.eye(3))
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 50])
+def test_the_cca_tail_bounds_the_steps(unit):
+    assert theory.cca_tail(unit, 2 * unit) == pytest.approx(4000 * unit**4)
+    x, x2, y, y2 = (unit * gaussian(20_000, 3, seed=seed) for seed in range(4))
+    y, y2 = 0.8 * x + 0.6 * y, 0.8 * x2 + 0.6 * y2
+    # For d standard normal columns, E exp(|x|^2 / V^2) = (1 - 2 / V^2)^(-d / 2).
+    row_tail = unit * math.sqrt(2 / (1 - 2 ** (-2 / 3)))
+    a, b, a2, b2 = (rows[:, :1] / math.sqrt(2) for rows in (x, y, x2, y2))
+    steps = (a2**2 + b2**2) * np.hstack([b * x, a * y]) - 2 * a * b * np.hstack([a2 * x2, b2 * y2])
+    shares = np.linalg.norm(steps, axis=1) / theory.cca_tail(row_tail, row_tail)
+    assert np.exp(np.sqrt(shares)).mean() <= 2
+    with pytest.raises(ValueError, match="y_tail"):
+        theory.cca_tail(1, -1)

@@ -30,7 +30,7 @@ class ScaledDescent(NamedTuple):
     step: float | None
     batch_size: int
     sampling: str
-    average: bool
+    average: bool | None
     noise: float
     center: bool
 
@@ -80,7 +80,8 @@ class ScaledDescent(NamedTuple):
                 refuse_non_finite(y, None, run.context)
                 raise ValueError("ssgd diverged: its iterate overflowed. Use a smaller step.")
             value, direction, residual = state.estimate()
-            vector = (direction if self.average else state.iterate)[:, None]
+            averages = self.step is None if self.average is None else self.average
+            vector = (direction if averages else state.iterate)[:, None]
             values = np.array([value])
             found = Estimate(values, vector, residual * np.abs(values), is_measured=False)
             if checks and (residual < run.tol / 4 or not spare_rows()):

@@ -64,6 +64,17 @@ def asymptotic_covariance(A: Any, B: Any, step_covariance: Any) -> Array:
     return inverse @ S @ inverse
 
 
+def cca_tail(x_tail: float, y_tail: float) -> float:
+    """The `tail` of SSGD's step for CCA, with alpha = 1/2: 400 (V_x^2 + V_y^2) V_x V_y (Appendix B.5).
+
+    `x_tail`, the paper's V_x, is the size of a whole row of X: E exp(|x|^2 / x_tail^2) <= 2.
+    `y_tail` is the same for Y. For rows no longer than R, R / sqrt(log 2) will do.
+    """
+    _checks.number("x_tail", x_tail)
+    _checks.number("y_tail", y_tail)
+    return 400.0 * (x_tail**2 + y_tail**2) * x_tail * y_tail
+
+
 def finite_sample_bound(
     A: Any, B: Any, step: float, steps: int, tail: float, failure: float = 0.05, alpha: float = 0.5
 ) -> FiniteSample:

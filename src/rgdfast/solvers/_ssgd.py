@@ -28,8 +28,9 @@ class SSGD:
     batch_size : int
         Rows for A~, and as many again for B~.
     sampling : "shuffle", "replacement" or "order"
-    average : bool
-        Whether to return the mean of the iterates after a burn-in of about a quarter of them.
+    average : bool, optional
+        Whether to return the mean of the iterates after a burn-in of about a quarter of them. By
+        default, only with the default step.
     noise : float
         The radius of the spherical noise, which helps to leave a saddle.
     center : bool
@@ -39,14 +40,15 @@ class SSGD:
     step: float | None = None
     batch_size: int = 64
     sampling: str = "shuffle"
-    average: bool = True
+    average: bool | None = None
     noise: float = 0.0
     center: bool = False
 
     def __post_init__(self) -> None:
         check_steps(self.step, _checks.integer("batch_size", self.batch_size), self.sampling)
         _checks.number("noise", self.noise, zero=True)
-        _checks.flag("average", self.average)
+        if self.average is not None:
+            _checks.flag("average", self.average)
         _checks.flag("center", self.center)
 
     def solve(
