@@ -67,5 +67,7 @@ def test_a_stub_matches_its_module(path):
 
 def test_every_compiled_module_has_a_stub():
     modules = [value for value in vars(_core).values() if inspect.ismodule(value)]
-    compiled = {each.__name__ for each in modules if getattr(each, "__file__", "").endswith(".so")}
+    compiled = {
+        each.__name__ for each in modules if getattr(each, "__file__", "").endswith((".so", ".pyd"))
+    }
     assert compiled == {f"rgdfast._core.{path.stem}" for path in STUBS}

@@ -59,8 +59,8 @@ def test_the_same_bits_for_any_number_of_processors():
 def test_one_thread_means_one():
     run_python(
         """
-        import os, threading, warnings, numpy as np, rgdfast as rf
-        count = lambda: len(os.listdir("/proc/self/task")) if os.path.isdir("/proc") else 0
+        import os, sys, threading, warnings, numpy as np, rgdfast as rf
+        count = lambda: len(os.listdir("/proc/self/task")) if sys.platform == "linux" else 0
         before = count()
         warnings.simplefilter("ignore", rf.ConvergenceWarning)
         rng = np.random.default_rng(0)
@@ -100,6 +100,7 @@ def test_fits_from_several_threads_at_once():
     np.testing.assert_array_equal(fits, [rf.PCA(5).fit(X).components_] * 12)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 def test_a_forked_child_can_fit():
     run_python("""
         import os, numpy as np, rgdfast as rf
@@ -136,7 +137,8 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours():
         import os, signal, threading, numpy as np, rgdfast as rf
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X = np.broadcast_to(np.arange(500, dtype="f4"), (10**10, 500))
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        send = signal.raise_signal if os.name == "nt" else lambda code: os.kill(os.getpid(), code)
+        threading.Timer(0.3, send, [signal.SIGINT]).start()
         try:
             rf.PCA(2, solver="exact", n_threads=2).fit(X)
         except KeyboardInterrupt:

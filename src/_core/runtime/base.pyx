@@ -15,6 +15,8 @@ import os
 
 import numpy as np
 
+from rgdfast._system import processors
+
 cdef extern from "Python.h":
     enum: PY_LITTLE_ENDIAN
 
@@ -63,7 +65,7 @@ def coarseness(arithmetic):
 
 
 # How many threads may be in our OpenBLAS at once. It has two buffers for each of its MAX_THREADS, and
-# its own workers keep up to half of them if threadpoolctl has ever started them.
+# its own workers keep up to half of them if they have ever been started.
 MOST_THREADS = int(scipy_openblas_get_config().decode().partition("MAX_THREADS=")[2].split()[0])
 
 
@@ -226,7 +228,6 @@ cdef aligned_array(Index rows, Index cols, dtype, bint zeroed):
     return np.ndarray((rows, cols), dtype, Scratch(<object>rows * cols * dtype.itemsize, zeroed))
 
 
-processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-pool_open(min(processors or 1, MOST_THREADS))
+pool_open(min(processors(), MOST_THREADS))
 gate_open()
 use_instruction_set(os.environ.get("RGDFAST_KERNELS") or instruction_sets().pop())

@@ -7,8 +7,6 @@ static struct {
     int is_shut;
 } gate;
 
-static void pause_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL); }
-
 /* It does not nest, and nothing between it and `gate_leave` may wait for the GIL. */
 static void gate_enter(void)
 {
@@ -30,4 +28,4 @@ static void shut_gate(void)
 
 static void reopen_gate(void) { ADD(gate.is_shut, -1); }
 static void renew_gate(void) { gate.inside = gate.is_shut = 0; }
-static void gate_open(void) { pthread_atfork(shut_gate, reopen_gate, renew_gate); }
+static void gate_open(void) { around_fork(shut_gate, reopen_gate, renew_gate); }

@@ -5,11 +5,9 @@
  * turn up. Several callers may have a step posted at once, and each helper visits them in turn. After
  * its last part a helper watches for the next step for a moment, and then sleeps.
  * Only base.pyx includes this. */
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdint.h>
-#include <time.h>
+
+#include "system.h"
 
 /* No two threads at a step have the same seat. The caller's is 0. */
 typedef void (*PartFunction)(void *argument, int index, int seat);
@@ -43,24 +41,13 @@ static struct {
     int processors, started;
     _Alignas(64) int wanted; /* helpers, by all the posted steps */
     int sleepers, wakings;   /* a sleeper that is sent a waking no longer counts as one */
-    pthread_mutex_t lock;
-    pthread_cond_t posted, finished;
-} pool = {
-    .lock = PTHREAD_MUTEX_INITIALIZER,
-    .posted = PTHREAD_COND_INITIALIZER,
-    .finished = PTHREAD_COND_INITIALIZER,
-};
+    Lock lock;
+    Condition posted, finished;
+} pool = {.lock = FRESH_LOCK, .posted = FRESH_CONDITION, .finished = FRESH_CONDITION};
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_SEQ_CST)
 #define ADD(variable, change) __atomic_add_fetch(&(variable), change, __ATOMIC_SEQ_CST)
-
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec + 1e-9 * now.tv_nsec;
-}
 
 /* Spinning would take a processor from a thread that has work. */
 static int may_spin(void) { return LOAD(pool.started) - LOAD(pool.sleepers) < pool.processors; }
@@ -103,9 +90,9 @@ static void do_parts(Step *step, int index, int seat)
         step->part(step->argument, index, seat);
     }
     if (done && !ADD(step->unfinished, -done) && LOAD(step->caller_sleeps)) {
-        pthread_mutex_lock(&pool.lock);
-        pthread_cond_broadcast(&pool.finished);
-        pthread_mutex_unlock(&pool.lock);
+        take_lock(&pool.lock);
+        wake_all(&pool.finished);
+        drop_lock(&pool.lock);
     }
 }
 
@@ -140,26 +127,26 @@ static Step *watch_for_step(int last)
         for (int spins = 0; !step && spins < SPINS_BEFORE_YIELDING; spins++)
             step = open_step(last);
         if (!step)
-            sched_yield();
+            yield_processor();
     }
     return step;
 }
 
 static void sleep_until_woken(void)
 {
-    pthread_mutex_lock(&pool.lock);
+    take_lock(&pool.lock);
     ADD(pool.sleepers, 1);
     if (open_step(0)) { /* its caller may have counted this thread as awake */
         ADD(pool.sleepers, -1);
     } else {
         while (!pool.wakings)
-            pthread_cond_wait(&pool.posted, &pool.lock);
+            wait_on(&pool.posted, &pool.lock);
         pool.wakings--;
     }
-    pthread_mutex_unlock(&pool.lock);
+    drop_lock(&pool.lock);
 }
 
-static void *help(void *number)
+static void help(void *number)
 {
     for (int last = (intptr_t)number;;) {
         Step *step = watch_for_step(last);
@@ -170,21 +157,13 @@ static void *help(void *number)
         last = step - pool.steps;
         join_step(step);
     }
-    return NULL;
 }
 
-/* Signals go to the program's own threads. If no thread can start, the callers do all the parts. */
+/* If no thread can start, the callers do all the parts. */
 static void start_helpers(int count)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    while (pool.started < count && !pthread_create(&thread, NULL, help, (void *)(intptr_t)pool.started)) {
-        pthread_detach(thread);
+    while (pool.started < count && start_thread(help, (void *)(intptr_t)pool.started))
         ADD(pool.started, 1);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 /* Sees that `count` helpers are awake. */
@@ -192,19 +171,19 @@ static void rouse_helpers(int count)
 {
     if (LOAD(pool.started) - LOAD(pool.sleepers) >= count)
         return;
-    pthread_mutex_lock(&pool.lock);
+    take_lock(&pool.lock);
     const int lacking = count - (pool.started - pool.sleepers), is_everyone = lacking >= pool.sleepers;
     const int woken = is_everyone ? pool.sleepers : lacking > 0 ? lacking : 0;
     ADD(pool.sleepers, -woken);
     pool.wakings += woken;
     if (pool.started < count)
         start_helpers(count);
-    pthread_mutex_unlock(&pool.lock);
+    drop_lock(&pool.lock);
     if (is_everyone)
-        pthread_cond_broadcast(&pool.posted);
+        wake_all(&pool.posted);
     else
         for (int sent = 0; sent < woken; sent++)
-            pthread_cond_signal(&pool.posted);
+            wake_one(&pool.posted);
 }
 
 /* The callers. */
@@ -227,12 +206,12 @@ static void wait_for_helpers(Step *step)
     for (const double end = seconds_now() + WATCH_SECONDS; may_spin() && seconds_now() < end;)
         if (!LOAD(step->unfinished))
             return;
-    pthread_mutex_lock(&pool.lock);
+    take_lock(&pool.lock);
     STORE(step->caller_sleeps, 1);
     while (LOAD(step->unfinished))
-        pthread_cond_wait(&pool.finished, &pool.lock);
+        wait_on(&pool.finished, &pool.lock);
     STORE(step->caller_sleeps, 0);
-    pthread_mutex_unlock(&pool.lock);
+    drop_lock(&pool.lock);
 }
 
 /* Calls part(argument, i, seat) for each i below `parts`, with seats below `threads`. */
@@ -266,13 +245,12 @@ static void forget_helpers(void)
     for (int number = 0; number < MOST_STEPS; number++)
         pool.steps[number] = (Step){0};
     pool.started = pool.wanted = pool.sleepers = pool.wakings = 0;
-    pthread_mutex_init(&pool.lock, NULL);
-    pthread_cond_init(&pool.posted, NULL);
-    pthread_cond_init(&pool.finished, NULL);
+    pool.lock = (Lock)FRESH_LOCK;
+    pool.posted = pool.finished = (Condition)FRESH_CONDITION;
 }
 
 static void pool_open(int processors)
 {
     pool.processors = processors;
-    pthread_atfork(NULL, NULL, forget_helpers);
+    around_fork(NULL, NULL, forget_helpers);
 }

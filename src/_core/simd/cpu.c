@@ -1,21 +1,6 @@
 /* Which builds of the kernels this processor can run. */
 #include "kernels.h"
-
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
-#ifdef HAS_AVXVNNI
-#include <cpuid.h>
-
-/* Not every compiler that can build for it knows its name in __builtin_cpu_supports. */
-static int supports_avxvnni(void)
-{
-    enum { AVXVNNI = 1 << 4 }; /* in EAX of leaf 7, subleaf 1 */
-    unsigned eax, ebx, ecx, edx;
-    return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & AVXVNNI);
-}
-#endif
+#include "system.h"
 
 #define OFFER(name)                                                   \
     do {                                                              \
@@ -23,29 +8,59 @@ static int supports_avxvnni(void)
         sets[count++] = (InstructionSet){#name, &name##_32, &name##_64}; \
     } while (0)
 
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* We ask CPUID, since __builtin_cpu_supports needs a run-time library that some toolchains leave unset. */
+typedef struct {
+    unsigned eax, ebx, ecx, edx;
+} Leaf;
+
+enum { AVXVNNI = 1 << 4 };                            /* in EAX of leaf 7, subleaf 1 */
+enum { YMM_STATE = 0x6, ZMM_STATE = YMM_STATE | 0xe0 }; /* in XCR0 */
+
+/* Zeros, if the processor has no such leaf. */
+static Leaf leaf(unsigned number, unsigned subleaf)
+{
+    Leaf answer = {0};
+    __get_cpuid_count(number, subleaf, &answer.eax, &answer.ebx, &answer.ecx, &answer.edx);
+    return answer;
+}
+
+static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* Which registers the system saves when it switches threads. Asking needs OSXSAVE. */
+static unsigned saved_registers(void)
+{
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+#endif
+
 int usable_instruction_sets(InstructionSet sets[8])
 {
     int count = 0;
     OFFER(baseline);
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    const Leaf extended = leaf(7, 0);
+    if (!has_all(leaf(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA) || !has_all(extended.ebx, bit_AVX2) ||
+        !has_all(saved_registers(), YMM_STATE))
         return count;
     OFFER(avx2);
 #ifdef HAS_AVXVNNI
-    if (supports_avxvnni())
+    if (extended.eax >= 1 && has_all(leaf(7, 1).eax, AVXVNNI))
         OFFER(avxvnni);
 #endif
-    if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
-        !__builtin_cpu_supports("avx512vl"))
+    if (!has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) ||
+        !(has_all(saved_registers(), ZMM_STATE) || ENABLES_AVX512_ON_DEMAND))
         return count;
     OFFER(avx512);
-    if (__builtin_cpu_supports("avx512vnni"))
+    if (has_all(extended.ecx, bit_AVX512VNNI))
         OFFER(avx512vnni);
-#elif defined(__aarch64__) && defined(__linux__)
-    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+#elif defined(__aarch64__)
+    if (HAS_ARM_DOT_PRODUCT)
         OFFER(dotprod);
-#elif defined(__aarch64__) && defined(__APPLE__)
-    OFFER(dotprod);
 #endif
     return count;
 }

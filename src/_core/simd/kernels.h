@@ -271,7 +271,7 @@ int usable_instruction_sets(InstructionSet sets[8]);
 
 static inline int is_column_major(const Matrix *X)
 {
-    return labs(X->row_stride) < labs(X->col_stride);
+    return llabs(X->row_stride) < llabs(X->col_stride);
 }
 
 static inline Index integer_at(const void *array, int wide, Index i)
