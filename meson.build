@@ -1,5 +1,5 @@
 project(
-  'rgdfast', 'c', 'cython',
+  'rgdfast', 'c',
   version: '0.1.0',
   meson_version: '>=1.4',
   default_options: ['buildtype=release', 'c_std=gnu11'],

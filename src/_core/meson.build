@@ -1,21 +1,47 @@
 destination = py.get_install_dir() / 'rgdfast' / '_core'
 
-# OpenBLAS: a private copy beside the extensions, so that NumPy's threads are left alone.
+cc = meson.get_compiler('c')
+system = host_machine.system()
+if cc.get_argument_syntax() != 'gcc'
+  error('The kernels use vector extensions, so they need clang or GCC. Set CC=clang.')
+endif
+
+# OpenBLAS: a private copy beside the extensions, so that other packages' threads are left alone.
 openblas = run_command(
   py, '-c', '''
 import importlib.metadata
-for file in ("cblas.h", "libscipy_openblas.*", "LICENSE.txt"):
-    print(next(f.locate() for f in importlib.metadata.files("scipy-openblas32") if f.match(file)))
+files = importlib.metadata.files("scipy-openblas32")
+for names in ["cblas.h"], ["libscipy_openblas.*", "scipy_openblas.dll"], ["LICENSE.txt"]:
+    print(next(file.locate() for file in files if any(map(file.match, names))))
 ''',
   check: true,
 ).stdout().splitlines()
-openblas_library = fs.copyfile(openblas[1], install: true, install_dir: destination, install_tag: 'runtime')
+if system == 'windows'
+  renamer = find_program('llvm-dlltool', 'dlltool')
+  copies = ['rgdfast_openblas.dll', 'rgdfast_openblas.lib']
+  search_beside = []
+elif system == 'darwin'
+  renamer = find_program('install_name_tool')
+  copies = ['librgdfast_openblas.dylib']
+  search_beside = ['-Wl,-rpath,@loader_path']
+else
+  renamer = find_program('patchelf')
+  copies = ['librgdfast_openblas.so']
+  search_beside = ['-Wl,-rpath,$ORIGIN']
+endif
+openblas_library = custom_target(
+  input: openblas[1],
+  output: copies,
+  command: [py, files('runtime/rename_openblas.py'), renamer, '--', '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: system == 'windows' ? [destination, false] : destination,
+  install_tag: 'runtime',
+)
 fs.copyfile(openblas[2], 'OPENBLAS_LICENSE.txt', install: true, install_dir: destination, install_tag: 'runtime')
-beside = host_machine.system() == 'darwin' ? '@loader_path' : '$ORIGIN'
 blas = declare_dependency(
   compile_args: ['-I' + fs.parent(openblas[0])],
-  link_args: ['-L' + meson.current_build_dir(), '-lscipy_openblas', '-Wl,-rpath,' + beside],
-  sources: openblas_library,
+  link_args: ['-L' + meson.current_build_dir(), '-lrgdfast_openblas'] + search_beside,
+  sources: openblas_library[-1],
 )
 
 # The tile kernels: one source, built for each instruction set and each precision.
@@ -30,19 +56,21 @@ if host_machine.cpu_family() == 'x86_64'
   # GCC 11 and binutils 2.36 brought AVX-VNNI.
   avxvnni = ['-mavx2', '-mfma', '-mavxvnni']
   probe = 'void f(void) { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }'
-  if meson.get_compiler('c').compiles(probe, args: avxvnni, name: 'AVX-VNNI')
+  if cc.compiles(probe, args: avxvnni, name: 'AVX-VNNI')
     instruction_sets += {'avxvnni': avxvnni}
   endif
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets += {'dotprod': ['-march=armv8.2-a+dotprod']}
 endif
 optional_tables = 'avxvnni' in instruction_sets ? ['-DHAS_AVXVNNI'] : []
+# On Windows, GCC does not align the stack for the vectors that it spills.
+spills = system == 'windows' and cc.get_id() == 'gcc' ? ['-Wa,-muse-unaligned-vector-move'] : []
 tables = []
 foreach name, flags : instruction_sets
   foreach bits : ['32', '64']
     tables += static_library(
       name + '_' + bits, 'simd/table.c',
-      c_args: flags + ['-ffp-contract=fast', '-fno-math-errno', '-DBITS=' + bits, '-DTABLE=@0@_@1@'.format(name, bits)],
+      c_args: flags + spills + ['-ffp-contract=fast', '-fno-math-errno', '-DBITS=' + bits, '-DTABLE=@0@_@1@'.format(name, bits)],
       gnu_symbol_visibility: 'hidden',
     )
   endforeach
@@ -50,7 +78,8 @@ endforeach
 
 # Whatever its folder, each module is built as rgdfast._core.NAME.
 modules = [
-  'dense/basis', 'dense/linalg', 'dense/pairs', 'dense/permuted', 'dense/reduction', 'dense/secular',
+  'dense/basis', 'dense/gapped', 'dense/linalg', 'dense/pairs', 'dense/permuted',
+  'dense/reduction', 'dense/secular',
   'factor/cholesky',
   'gradient/steps',
   'many/batch', 'many/gaps', 'many/small', 'many/top_pairs', 'many/verdict',
@@ -59,14 +88,25 @@ modules = [
 ]
 # The embedded signatures are what a test compares the stubs with.
 directives = 'cdivision=True,auto_pickle=False,binding=False,embedsignature=True'
+cython = find_program('cython', native: true, version: '>=3.1')
 foreach module : modules
   name = fs.name(module)
   # `base` alone holds the tables, and the other modules reach the active ones through base.pxd.
   holds_tables = name == 'base'
+  # Cython's list of dependencies has the .pxi files, but not the declarations that it finds along -I.
+  translated = custom_target(
+    input: module + '.pyx',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    depends: declarations,
+    command: [
+      cython, '-3', '--fast-fail', '--depfile', '--directive', directives, '--module-name', 'rgdfast._core.' + name,
+      '-I', declarations_root, '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
   py.extension_module(
-    name, [module + '.pyx', declarations] + (holds_tables ? ['simd/cpu.c'] : []),
-    cython_args: ['--directive', directives, '--module-name', 'rgdfast._core.' + name, '-I', declarations_root],
-    c_args: ['-fno-math-errno', '-fno-trapping-math'] + (holds_tables ? optional_tables : []),
+    name, [translated] + (holds_tables ? ['simd/cpu.c'] : []),
+    c_args: ['-fno-math-errno', '-fno-trapping-math', '-Werror=implicit-function-declaration'] + (holds_tables ? optional_tables : []),
     include_directories: ['runtime', 'simd'],
     link_with: holds_tables ? tables : [],
     dependencies: blas,

@@ -27,7 +27,7 @@ cdef extern from "cblas.h" nogil:
 
 
 cdef inline void keep_blas_serial() noexcept nogil:
-    # threadpoolctl finds our copy of OpenBLAS too, and may have given it threads.
+    # A tool that sets the threads of every loaded BLAS may have given ours some.
     if scipy_openblas_get_num_threads() != 1:
         scipy_openblas_set_num_threads(1)
 

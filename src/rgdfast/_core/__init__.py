@@ -14,6 +14,7 @@ with private_blas():
     from .calls import *
     from .cholesky import *
     from .direct import *
+    from .gapped import *
     from .gaps import *
     from .linalg import *
     from .pairs import *
