@@ -2,12 +2,16 @@
 
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
+from genotypes import write_bed
 from oracle import gaussian
 from scipy.stats import t
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import rgdfast as rf
 
@@ -22,8 +26,17 @@ def confounded(rows, dx, dy=5):
 
 
 def residuals(view, confounds, fitted=slice(None)):
-    design = np.c_[np.ones(len(view)), confounds]
-    return view - design @ np.linalg.lstsq(design[fitted], view[fitted])[0]
+    """Of each column's regression over the fitted rows that have a value. A gap's is zero."""
+    design, left = np.c_[np.ones(len(view)), confounds], []
+    for column in view.T:
+        rows = np.arange(len(view))[fitted]
+        rows = rows[~np.isnan(column[rows])]
+        left.append(column - design @ np.linalg.lstsq(design[rows], column[rows])[0])
+    return np.nan_to_num(np.transpose(left))
+
+
+def with_gaps(view, seed=0):
+    return np.where(np.random.default_rng(seed).random(view.shape) < 0.15, np.nan, view)
 
 
 @pytest.mark.parametrize("solver", ["auto", "davidson"])
@@ -79,10 +92,72 @@ def test_indicators_constants_weights_and_missing_values():
         X, Y, weights, confounds=np.c_[confounds, sites, sites[:, 0] * 0]
     )
     X, Y, design = (np.repeat(own, weights, axis=0) for own in (X, Y, np.c_[confounds, sites]))
-    X[np.isnan(X)] = np.nanmean(X[:, 1])
     expected = rf.CCA().fit(residuals(X, design), residuals(Y, design))
     np.testing.assert_allclose(model.x_weights_, expected.x_weights_, atol=1e-8)
     assert model.confound_rank_ == 6
+
+
+@pytest.mark.parametrize("code", [np.nan, -999.0])
+@pytest.mark.parametrize(
+    "store",
+    [np.asarray, sp.csr_array, sp.csc_array, lambda view: da.from_array(view, (25, -1))],
+    ids=["dense", "csr", "csc", "dask"],
+)
+@pytest.mark.parametrize(("shape", "ridge"), [((100, 12), 0), ((60, 520), 2)], ids=str)
+def test_gaps_take_what_their_confounds_predict(shape, ridge, store, code, tmp_path):
+    (X, Y, confounds), old, new = confounded(*shape), slice(-9), slice(-9, None)
+    X, Y = with_gaps(X), with_gaps(Y, 1)
+    x, y = residuals(X, confounds, old), residuals(Y, confounds, old)
+    expected = rf.CCA(ridge=ridge, scale=True).fit(x[old], y[old])
+    X, Y = np.nan_to_num(X, nan=code), np.nan_to_num(Y, nan=code)
+    model = rf.CCA(ridge=ridge, scale=True, missing=code)
+    model.fit(store(X[old]), Y[old], confounds=confounds[old]).save(tmp_path / "model.npz")
+    np.testing.assert_allclose(model.correlations_, expected.correlations_, rtol=1e-8)
+
+    loaded, given = rf.load(tmp_path / "model.npz"), store(X[new])
+    scores = loaded.transform(given, Y[new], confounds=confounds[new])
+    assert isinstance(scores[0], da.Array) == isinstance(given, da.Array)
+    np.testing.assert_allclose(scores, expected.transform(x[new], y[new]), atol=1e-6)
+    score = loaded.score(given, Y[new], confounds=confounds[new])
+    assert score == pytest.approx(expected.score(x[new], y[new]))
+
+
+def test_missing_calls_take_what_their_confounds_predict(tmp_path):
+    _, Y, confounds = confounded(90, 4)
+    calls = with_gaps((gaussian(90, 6, seed=3) + confounds[:, :1]).round().clip(0, 2))
+    write_bed(tmp_path / "calls.bed", np.nan_to_num(calls, nan=-1).astype("i1"))
+    model = rf.CCA().fit(tmp_path / "calls.bed", Y, confounds=confounds)
+    x, y = residuals(calls, confounds), residuals(Y, confounds)
+    scores = model.transform(tmp_path / "calls.bed", confounds=confounds)
+    assert scores.dtype == "f4"
+    np.testing.assert_allclose(scores, rf.CCA().fit(x, y).transform(x), atol=1e-5)
+
+
+def test_columns_with_too_few_values_for_their_confounds():
+    X, Y, confounds = confounded(120, 7)
+    confounds = np.c_[confounds, np.eye(3)[np.arange(120) // 40]]
+    X[:40, 3] = X[:, 4] = X[3:, 5] = np.nan  # a site, every row, and all but three
+    X[:, 6] = np.where(np.arange(120) % 9, np.nan, confounds[:, 1])
+    model = rf.CCA(missing=np.nan).fit(X, Y, confounds=confounds)
+    expected = rf.CCA().fit(residuals(X[:, :4], confounds), residuals(Y, confounds))
+    np.testing.assert_allclose(model.correlations_, expected.correlations_, rtol=1e-8)
+    assert not model.x_weights_[4:].any()
+
+
+def test_a_search_scores_each_fold_with_its_confounds():
+    (X, Y, confounds), families = confounded(90, 6), np.arange(90) // 3
+    folds, ridges = GroupKFold(3), [100, 0.01]
+    with sklearn.config_context(enable_metadata_routing=True):
+        search = GridSearchCV(rf.CCA(1), {"ridge": ridges}, cv=folds)
+        search.fit(X, Y, confounds=confounds, groups=families)
+        renamed = rf.CCA(1).set_fit_request(confounds="age").set_score_request(confounds="age")
+        other = GridSearchCV(renamed, {"ridge": ridges}, cv=folds)
+        other.fit(X, Y, age=confounds, groups=families)
+    train, test = next(folds.split(X, groups=families))
+    x, y = residuals(X, confounds, train), residuals(Y, confounds, train)
+    scores = [rf.CCA(1, ridge=r).fit(x[train], y[train]).score(x[test], y[test]) for r in ridges]
+    for found in search, other:
+        np.testing.assert_allclose(found.cv_results_["split0_test_score"], scores)
 
 
 def test_a_constant_confound_changes_nothing():

@@ -81,6 +81,30 @@ def test_constant_views_have_no_pairs(shape, solver):
     assert not model.x_weights_.any()
 
 
+@pytest.mark.parametrize("offset", [3e4, 4e6])
+def test_a_copy_that_a_large_mean_has_coarsened_is_a_column_of_its_own(offset):
+    X, Y = (view.astype("f4") for view in two_factors(200, (3, 2)))
+    Y = np.c_[Y, Y[:, 0] + np.float32(offset)]
+    model = rf.CCA(2, tol=1e-6).fit(X, Y)
+    assert model.report_.residuals.max() < 1e-6
+    expected = by_qr(X.astype("f8"), Y.astype("f8"))[:2]
+    np.testing.assert_allclose(model.correlations_, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("ridge", [0, 1, np.inf])
+@pytest.mark.parametrize("solver", ["exact", "davidson"])
+@pytest.mark.parametrize("shape", [(200, 8), (30, 600)], ids=str)
+def test_a_constant_column_has_no_weight_and_no_loading(shape, solver, ridge):
+    X, Y = two_factors(shape[0], (shape[1], 4))
+    X[:, 1], X[:, 3], X[:, 6], Y[:, 2] = 0.1, X[:, 2], 1.7e9, -3
+    ridges = (ridge or float(shape[1] > shape[0]), ridge)
+    model = rf.CCA(2, ridge=ridges, solver=solver).fit(X, Y)
+    for found in model.x_weights_, model.x_loadings_:
+        assert not found[[1, 6]].any()
+    for found in model.y_weights_, model.y_loadings_:
+        assert not found[2].any()
+
+
 def test_units_whose_squares_overflow_are_refused_unless_scaled():
     X, Y = two_factors(300, (4, 3))
     with pytest.raises(ValueError, match=r"Column 0 of Y .* pass scale=True"):

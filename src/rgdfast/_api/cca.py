@@ -17,19 +17,17 @@ from rgdfast._api.pairs import (
 )
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table, precision_for
-from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table
 from rgdfast._io.pairing import require_paired
 from rgdfast._methods.driver import Run
-from rgdfast._prepare.filled import filled
-from rgdfast._prepare.options import Options, checked_options, require_possible
+from rgdfast._prepare.filled import filled_and_gaps
+from rgdfast._prepare.options import Options, checked_options, missing_code, require_possible
 from rgdfast._problems.cca import permutation_tests as cca_tests
-from rgdfast._problems.cca.confounds import confounds_in
+from rgdfast._problems.cca.confounds import confounds_in, imputed
 from rgdfast._problems.cca.plan import solve_pairs
 from rgdfast._problems.cca.routes import TwoTables
 from rgdfast._runtime.context import Context
-from rgdfast._stats.permutations import Design
-from rgdfast._stats.significance import Significance, held_out_tests
+from rgdfast._stats.significance import Significance
 
 
 class CCA(CanonicalPairs):
@@ -39,7 +37,8 @@ class CCA(CanonicalPairs):
     ----------
     n_components : int
     ridge : float, or a pair of them
-        Added to the diagonal of each view's covariance, after any scaling.
+        Added to the diagonal of each view's covariance, after any scaling. With ``np.inf`` this is
+        PLS: the weights are the singular vectors of Sxy, and `correlations_` its singular values.
     scale : bool
         Whether to give each column unit variance. Without a ridge it changes only the weights' units.
     solver : "auto", "exact" or "davidson"
@@ -133,6 +132,8 @@ class CCA(CanonicalPairs):
         fitted = solve_pairs(tables, k, self.solver, run)
         attributes = pair_attributes(fitted, x.shape[1], precision, run)
         attributes["n_samples_"] = x.shape[0]
+        attributes["_effective_rows"] = _effective_rows(tables.options.weights)
+        attributes["_both_have_gaps"] = tables.both_have_gaps(fitted.gaps)
         if confounds and tables.confounds and fitted.effects is not None:
             attributes["confound_mean_"] = tables.confounds.mean
             attributes["confound_names_in_"] = confounds.schema.names
@@ -142,9 +143,7 @@ class CCA(CanonicalPairs):
             attributes["y_confound_effects_"] = fitted.effects[:, x.shape[1] :]
         elif self.confound_mean_ is not None:  # from an earlier fit
             attributes |= {name: getattr(CCA, name) for name in vars(self) if "confound_" in name}
-        self._publish_pairs(attributes, x, y)
-        if confounds is not None:
-            self._note_inputs(confounds)
+        self._publish_pairs(attributes, x, y, *([confounds] if confounds else []))
 
     def _two_tables(
         self, x: Table, y: Table, weights: Any, confounds: Table | None, run: Run
@@ -153,9 +152,19 @@ class CCA(CanonicalPairs):
         if weights is not None:
             weights = checked_options(x, True, False, None, weights).weights
         options = Options(True, _checks.flag("scale", self.scale), self.missing, weights)
-        x, y = filled(x, run.context, weights), filled(y, run.context, weights)
         span = None if confounds is None else confounds_in(confounds, weights, run)
-        return TwoTables(x, y, options, checked_ridges(self.ridge), run.context, span)
+
+        def filled(table: Table) -> tuple[Table, bool]:
+            if span is None:
+                return filled_and_gaps(table, run.context, weights)
+            own = options._replace(missing=missing_code(table, self.missing))
+            return imputed(table, own, span, run.context)
+
+        (x, x_had_gaps), (y, y_had_gaps) = filled(x), filled(y)
+        if span is not None:
+            options = options._replace(missing=None)
+        ridges = checked_ridges(self.ridge)
+        return TwoTables(x, y, options, ridges, run.context, span, (x_had_gaps, y_had_gaps))
 
     def significance(
         self,
@@ -175,8 +184,8 @@ class CCA(CanonicalPairs):
         holds both views' scores in memory. With `held_out`, the rows are new ones, and it tests
         whether the fitted weights give scores that correlate there.
 
-        `groups` has a label for each row, such as its family. Groups of the same size change
-        places, and rows change places only within their group.
+        `groups` has a label for each row, such as its family or site. Groups may differ in size
+        and noise, but a group's rows must be interchangeable.
         """
         y, held_out = second_view(y, Y), _checks.flag("held_out", held_out)
         if X is None:
@@ -190,24 +199,24 @@ class CCA(CanonicalPairs):
         confounds = self._open_fitted_confounds(confounds, context, x, y)
         groups = None if groups is None else _group_numbers(groups, context, x, y)
         tables = self._two_tables(x, y, None, confounds, run)
-        removed = np.zeros((x.shape[0], 0)) if tables.confounds is None else tables.confounds.basis
-        design = Design(permutations, removed, groups, run.rng, context)
-        if not held_out:
-            return cca_tests.permutation_tests(tables, self._fitted_rows(), design, run)
-        if cca_tests.are_fitted_rows(self._fitted_rows(), tables.views):
-            raise InputError(
-                "These are the rows that were fitted, so their scores are bound to correlate.",
-                Wording("Leave out {held_out}.", held_out=...),
-                "mismatch",
-            )
-        U, V = self._scores("x", x, confounds, context), self._scores("y", y, confounds, context)
-        return held_out_tests(U, V, design)
+        patterns = cca_tests.gap_patterns(x, y, self.missing, run)
+        design = cca_tests.design_for(tables, patterns, groups, permutations, run)
+        if held_out:
+            return cca_tests.held_out_tests(tables, self._fitted_rows(), design)
+        return cca_tests.permutation_tests(tables, self._fitted_rows(), design, run)
 
     def _fitted_rows(self) -> cca_tests.FittedRows:
         x = cca_tests.FittedView(self.x_mean_, self.x_scale_, self.x_weights_)
         y = cca_tests.FittedView(self.y_mean_, self.y_scale_, self.y_weights_)
         sizes = self.n_samples_, self.total_weight_
         return cca_tests.FittedRows((x, y), self.correlations_, *sizes, self.report_.tol)
+
+
+def _effective_rows(weights: Array | None) -> float | None:
+    """Kish's number: as many rows of equal weight give a mean the same variance."""
+    if weights is None:
+        return None
+    return float(1 / np.square(weights / weights.sum()).sum())
 
 
 def _group_numbers(groups: Any, context: Context, *views: Table) -> Array:

@@ -1,8 +1,9 @@
 """What a fitted CCA can do, however it was fitted."""
 
+import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from rgdfast import _checks, _core
 from rgdfast._api.base import Estimator, check_features, require_shapes
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import to_dense
-from rgdfast._data.table import Table
+from rgdfast._data.table import Table, precision_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import is_sparse, open_table, to_be_scored
 from rgdfast._io.pairing import require_paired
@@ -19,6 +20,7 @@ from rgdfast._methods.verdict import Report
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import LowRank
+from rgdfast._prepare.gaps import imputed_for_scores
 from rgdfast._prepare.match import as_fitted
 from rgdfast._prepare.options import missing_code
 from rgdfast._prepare.scaling import Scaling
@@ -80,7 +82,10 @@ def checked_ridges(ridge: Any) -> tuple[float, float]:
     pair = ridge if isinstance(ridge, list | tuple | np.ndarray) else (ridge, ridge)
     if len(pair) != 2:
         raise ValueError(f"ridge must be a number or a pair of numbers, not {ridge!r}.")
-    return _checks.number("ridge", pair[0], zero=True), _checks.number("ridge", pair[1], zero=True)
+    for own in pair:
+        if not (_checks.is_number(own) and own >= 0):
+            raise ValueError(f"ridge must be a number that is at least 0, or inf, not {own!r}.")
+    return float(pair[0]), float(pair[1])
 
 
 def checked_pair_count(n_components: Any, x: Table, y: Table) -> int:
@@ -95,9 +100,11 @@ def checked_pair_count(n_components: Any, x: Table, y: Table) -> int:
 def pair_attributes(fitted: FittedPair, split: int, precision: Dtype, run: Run) -> dict[str, Any]:
     """A model's attributes, with the verdict on its weights as they are returned."""
     found, (mean, scale, variances), total_weight = fitted[:3]
-    pairs = found.pairs
+    pairs, unit = found.pairs, math.prod(found.units)
+    units = np.array(found.units).repeat([split, len(mean) - split])[:, None]
+    vectors, covariances = pairs.vectors * units, found.covariances * units
     weights, loadings, direction, sensitivity = _core.finish_pairs(
-        pairs.vectors, found.covariances, variances, pairs.values, split, sign_slack(run.tol)
+        vectors, covariances, variances, pairs.values, split, sign_slack(run.tol)
     )
     if precision == FLOAT32:
         # Weights that cancel need more digits than the data has. Rounding errs by eps / 4, on average.
@@ -110,8 +117,8 @@ def pair_attributes(fitted: FittedPair, split: int, precision: Dtype, run: Run) 
         loadings = loadings.astype(precision)
     return {
         "report_": run.report(pairs, quietly=not pairs.is_measured),
-        "correlations_": pairs.values,
-        "all_correlations_": found.spectrum,
+        "correlations_": pairs.values * unit,
+        "all_correlations_": None if found.spectrum is None else found.spectrum * unit,
         "n_components_": len(pairs.values),
         "ranks_": found.ranks,
         "direction_": direction,
@@ -153,6 +160,9 @@ class CanonicalPairs(Estimator):
     n_targets_in_: int
     target_names_in_: Array
     target_marks_in_: tuple[str, ...] = ()
+    _target_variants: Array | None = None
+    _effective_rows: float | None = None  # of a weighted fit
+    _both_have_gaps: bool = False
     # These are set by a fit with confounds.
     confound_mean_: Array | None = None
     confound_names_in_: Array | None = None
@@ -161,15 +171,17 @@ class CanonicalPairs(Estimator):
     x_confound_effects_: Array | None = None
     y_confound_effects_: Array | None = None
 
-    def _publish_pairs(self, attributes: dict[str, Any], x: Table, y: Table) -> None:
+    def _publish_pairs(
+        self, attributes: dict[str, Any], x: Table, y: Table, *others: Table
+    ) -> None:
         attributes["n_targets_in_"] = y.shape[1]
         if y.schema.names is not None:
             attributes["target_names_in_"] = y.schema.names
-        self._publish(attributes, x)
-        self._note_inputs(y)
-        self._note_marks("target_marks_in_", y.schema.missing_marks)
-        if y.schema.names is None:
-            vars(self).pop("target_names_in_", None)
+        if y.schema.variants is not None:
+            attributes["_target_variants"] = y.schema.variants
+        if y.schema.missing_marks:
+            attributes["target_marks_in_"] = y.schema.missing_marks
+        self._publish(attributes, x, y, *others)
 
     def _after_loading(self) -> None:
         k, dx, dy = self.n_components_, self.n_features_in_, self.n_targets_in_
@@ -185,7 +197,8 @@ class CanonicalPairs(Estimator):
     def _open_fitted(self, X: Any, context: Context) -> Table:
         self._require_fitted()
         names = vars(self).get("feature_names_in_")
-        x = as_fitted(open_table(X, context, names=names, marks=self.missing_marks_in_), names, X)
+        x = open_table(X, context, names=names, marks=self.missing_marks_in_, layer=self.layer_in_)
+        x = as_fitted(x, names, X, self._variants)
         self._check_features(x)
         return x
 
@@ -193,7 +206,7 @@ class CanonicalPairs(Estimator):
         x = self._open_fitted(X, context)
         names = vars(self).get("target_names_in_")
         y = open_table(as_columns(Y), context, "Y", names=names, marks=self.target_marks_in_)
-        y = as_fitted(y, names, Y)
+        y = as_fitted(y, names, Y, self._target_variants)
         require_paired(x, y)
         self._check_targets(y)
         return x, y
@@ -217,24 +230,26 @@ class CanonicalPairs(Estimator):
         """Of the view "x" or "y"."""
         parts = "mean", "scale", "weights", "confound_effects"
         mean, scale, weights, effects = (getattr(self, f"{side}_{part}_") for part in parts)
-        explained = None
+        explained, missing, dtype = None, missing_code(table, self.missing), None
         if confounds is not None:
             values = to_dense(confounds.read(0, 0, confounds.shape[0])).astype(FLOAT64)
             if not _core.all_finite(values):
                 refuse_non_finite(confounds, None, context)
             explained = LowRank(values - self.confound_mean_, effects.T)
-        missing, ones = missing_code(table, self.missing), np.ones(weights.shape[1])
+            if missing is not None:
+                dtype = None if isinstance(out, np.ndarray) else precision_for(table.dtype)
+                table, missing = imputed_for_scores(table, missing, mean, explained), None
         projection = Projection(
             Scaling(mean, scale, mean),
             weights.T,
-            ones,
+            np.ones(weights.shape[1]),
             missing=missing,
             names=self.get_feature_names_out,
             is_delicate=True,
             explained=explained,
             model=(weights, mean, scale),
         )
-        return projection.scores(table, context, out)
+        return projection.scores(table, context, out, dtype=dtype)
 
     def transform(
         self, X: Any, y: Any = None, out: Any = None, *, confounds: Any = None, Y: Any = None
@@ -276,14 +291,46 @@ class CanonicalPairs(Estimator):
         spreads = np.sqrt((first * first).sum(axis=0) * (second * second).sum(axis=0))
         return float(((first * second).sum(axis=0) / np.where(spreads > 0, spreads, np.inf)).mean())
 
-    def significance(self) -> Significance:
-        """Wilks' sequential tests that the correlations from each one on are all zero."""
-        self._require_fitted()
-        if any(checked_ridges(self.ridge)) or self.all_correlations_ is None or self.ranks_ is None:
-            raise ValueError(
+    def get_metadata_routing(self) -> Any:
+        """A model cannot score rows without their confounds, so it asks for those by default."""
+        request = super().get_metadata_routing()
+        if "_metadata_request" not in vars(self) and "confounds" in request.fit.requests:
+            for method in request.fit, request.transform, request.score:
+                method.add_request(param="confounds", alias=True)
+        return request
+
+    def set_score_request(self, *, confounds: bool | str | None) -> Self:
+        """As `set_fit_request`, for `score`."""
+        self._metadata_request = self.get_metadata_routing()
+        self._metadata_request.score.add_request(param="confounds", alias=confounds)
+        return self
+
+    def set_transform_request(self, *, confounds: bool | str | None) -> Self:
+        """As `set_fit_request`, for `transform`."""
+        self._metadata_request = self.get_metadata_routing()
+        self._metadata_request.transform.add_request(param="confounds", alias=confounds)
+        return self
+
+    def obstacle_to_wilks(self) -> str:
+        """For the library's own callers: why Wilks' tests do not apply, or nothing if they do."""
+        if any(checked_ridges(self.ridge)) or self.all_correlations_ is None:
+            return (
                 "Wilks' tests need the exact solver and no ridge. "
                 "CCA.significance(X, Y, permutations=999) needs neither."
             )
-        return wilks_tests(
-            self.all_correlations_, self.ranks_, self.total_weight_ - self.confound_rank_
-        )
+        if self._both_have_gaps:
+            return (
+                "Both views have gaps, and Wilks' tests would count what was filled in as evidence. "
+                "Use CCA.significance(X, Y, permutations=999), or fit the complete rows."
+            )
+        return ""
+
+    def significance(self) -> Significance:
+        """Wilks' sequential tests that the correlations from each one on are all zero."""
+        self._require_fitted()
+        if obstacle := self.obstacle_to_wilks():
+            raise ValueError(obstacle)
+        assert self.all_correlations_ is not None
+        assert self.ranks_ is not None
+        rows = min(self.total_weight_, self._effective_rows or math.inf)
+        return wilks_tests(self.all_correlations_, self.ranks_, rows - self.confound_rank_)

@@ -13,7 +13,7 @@ from rgdfast._methods.subspace import cholesky_qr
 from rgdfast._methods.verdict import Estimate
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.view_columns import ViewColumns
-from rgdfast._operators.views import ViewMatrix
+from rgdfast._operators.views import Metric, ViewMatrix
 from rgdfast._passes.thin import inner, norms
 from rgdfast._rounding import ARITHMETIC, COLUMN_RIDGE, FINEST_RESOLUTION, TINY
 
@@ -84,11 +84,13 @@ class ViewSVD:
 class OneTier:
     """Z = U diag(s) V' diag(gain), where the gain is one number if there is a ridge."""
 
-    def __init__(self, whole: ViewSVD, gain: Array, ridge: float, rank: int) -> None:
+    def __init__(self, whole: ViewSVD, gain: Array, metric: Metric, rank: int) -> None:
         self._whole, self._gain = whole, gain[:, None]
         self.rank, self.size, self.is_settled = rank, len(whole.values), whole.is_settled
         deviations = whole.values[:, None] * gain[0]
-        self._shrinkage = deviations / np.hypot(deviations, math.sqrt(ridge))
+        self._shrinkage = deviations / np.hypot(
+            metric.has_covariance * deviations, math.sqrt(metric.ridge)
+        )
 
     def weights(self, coordinates: Array) -> Array:
         return self._whole.weights(self._shrinkage * coordinates) / self._gain
@@ -104,7 +106,7 @@ class OneTier:
 class Tiers:
     """F holds each tier's principal scores. [F; sqrt(ridge) I] W = Q has orthonormal columns."""
 
-    def __init__(self, tiers: list[tuple[ViewSVD, float]], ridge: float, rank: int) -> None:
+    def __init__(self, tiers: list[tuple[ViewSVD, float]], metric: Metric, rank: int) -> None:
         """Each tier comes with the gain that takes it to Z's units."""
         self._tiers = [(tier, gain) for tier, gain in tiers if len(tier.values)]
         self.is_settled = all(tier.is_settled for tier, _ in tiers)
@@ -113,7 +115,11 @@ class Tiers:
         needed = 32 * (rows + self.size) * self.size
         self._context.require(needed, "A ridge on columns in such mixed units", "Pass scale=True.")
         F = np.hstack([tier.scores(np.diag(tier.values * gain)) for tier, gain in self._tiers])
-        Q = np.vstack([F, np.diag(np.maximum(math.sqrt(ridge), COLUMN_RIDGE * norms(F)))])
+        root = math.sqrt(metric.ridge)
+        if not metric.has_covariance:
+            self._Q, self._W = F / root, np.eye(self.size) / root
+            return
+        Q = np.vstack([F, np.diag(np.maximum(root, COLUMN_RIDGE * norms(F)))])
         Q, self._W = cholesky_qr(Q, self._context, shift=4 * self.size**2 * EPS[FLOAT64])
         for _ in range(2):  # the shift lets the first round succeed, and these make up for it
             Q, step = cholesky_qr(Q, self._context)
@@ -135,13 +141,14 @@ class Tiers:
 
 def whitened(view: ViewMatrix, run: Run) -> OneTier | Tiers:
     """It has `size` coordinates. Its `rank` is that of the columns at equal variances."""
-    data, ridge = view.data, view.ridge
-    if not ridge or view.is_scaled or not view.variances.any():
+    data, metric = view.data, view.metric
+    if not metric.ridge or view.is_scaled or not view.variances.any():
         whole = ViewSVD(data, run)
-        return OneTier(whole, view.gain, ridge, len(whole.values))
+        return OneTier(whole, view.gain, metric, len(whole.values))
 
     # Columns that are small beside the ridge need no more than the ridge's precision.
-    varies, sizes = view.variances > 0, np.sqrt(view.variances + ridge)
+    varies, floor = view.variances > 0, metric.ridge if metric.has_covariance else TINY
+    sizes = np.sqrt(view.variances + floor)
     numbers = np.floor(np.log(sizes.max() / sizes) / math.log(TIER))
     tiers = []
     for number in np.unique(numbers[varies]):
@@ -155,6 +162,6 @@ def whitened(view: ViewMatrix, run: Run) -> OneTier | Tiers:
     if data.is_truncated_at(rank) and variances.max() > TIER**2 * variances.min():
         rank = len(ViewSVD(data.rescaled(units_for(data.rounding.variances)), run).values)
     if len(tiers) > 1:
-        return Tiers(tiers, ridge, rank)
+        return Tiers(tiers, metric, rank)
     # The tier's factor is zero for the columns that do not vary, and so are their weights.
-    return OneTier(tier, np.full(view.size, gain), ridge, rank)
+    return OneTier(tier, np.full(view.size, gain), metric, rank)

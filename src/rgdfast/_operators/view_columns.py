@@ -52,14 +52,11 @@ class ViewColumns(Standardised):
         rows = self.rows if weights is None else int(np.count_nonzero(weights))
         return rows - 1 - self.removed
 
-    @property
-    def effects(self) -> Array | None:
+    def effects(self, confounds: Confounds) -> Array:
         """Each confound's regression coefficient for each column, in their own units."""
-        if self.confounds is None:
-            return None
         if (explained := self.preprocess.explained) is None:
-            return np.zeros((len(self.confounds.mean), self.features))
-        return _core.matmul(self.confounds.to_basis, explained.right.T)
+            return np.zeros((len(confounds.mean), self.features))
+        return _core.matmul(confounds.to_basis, explained.right.T)
 
     def is_truncated_at(self, rank: int) -> bool:
         """Whether this rank leaves out a direction that the columns might have had."""

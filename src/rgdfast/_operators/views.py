@@ -1,18 +1,46 @@
 """Two views of the same rows, and their pencil A = [[0, Sxy], [Syx, 0]], B = diag(Sxx, Syy) + ridge."""
 
-import functools
+import copy
 import math
+from abc import abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array
+from rgdfast._caching import cached_property
+from rgdfast._checks import Array
 from rgdfast._operators.pencil import Pencil, units_for
 from rgdfast._operators.view_columns import ViewColumns
+from rgdfast._passes.thin import norms
 from rgdfast._prepare.rank import Rounding
 from rgdfast._rounding import TINY
 
 WIDEST_UNITS = 1e140  # sums of the squares of such deviations, or of their inverses, are finite
+
+
+class Metric(NamedTuple):
+    """A view's B: its covariance S, if `has_covariance`, plus `ridge` times the identity.
+
+    Beside an infinite ridge S is nothing, and B is any multiple of the identity. The trace of S
+    keeps the pencil's values within 1 in any units.
+    """
+
+    has_covariance: bool
+    ridge: float
+
+    @classmethod
+    def of(cls, ridge: float, variances: Array) -> "Metric":
+        return cls(True, ridge) if ridge < math.inf else cls(False, float(variances.sum()) or 1.0)
+
+    @property
+    def unit(self) -> float:
+        """What takes weights with v'B v = 1 to those that the user gets."""
+        return 1.0 if self.has_covariance else math.sqrt(self.ridge)
+
+    def lengths(self, deviations: Array, sizes: Array | float = 1.0) -> Array:
+        """v'B v, for weights of these sizes whose scores have these deviations."""
+        return self.has_covariance * deviations**2 + self.ridge * sizes**2
 
 
 class ViewMatrix:
@@ -24,7 +52,7 @@ class ViewMatrix:
     def __init__(self, data: ViewColumns, is_scaled: bool, ridge: float = 0.0) -> None:
         self.data, self.is_scaled, self.ridge, self.size = data, is_scaled, ridge, data.features
 
-    @functools.cached_property
+    @cached_property
     def gain(self) -> Array:
         """What takes each column from the tiles' units to Z's."""
         data = self.data
@@ -46,9 +74,26 @@ class ViewMatrix:
     def scale(self) -> Array:
         return self.data.scale if self.is_scaled else np.ones(self.size)
 
-    @functools.cached_property
+    @cached_property
     def variances(self) -> Array:
         return self.gain**2 * (self.data.rounding.variances * self.data.squares)
+
+    @property
+    def metric(self) -> Metric:
+        return Metric.of(self.ridge, self.variances)
+
+    def is_coarser_than(self, share: float) -> bool:
+        """Whether storing some column may have added more than this share of its variance."""
+        rounding = self.data.rounding
+        return bool((rounding.stored > share * rounding.variances).any())
+
+    def taken_as_finer(self, share: float) -> "ViewMatrix":
+        """With its rank found as if storing had added no more than that."""
+        rounding, data = self.data.rounding, copy.copy(self.data)
+        data.rounding = rounding._replace(
+            stored=np.minimum(rounding.stored, share * rounding.variances)
+        )
+        return ViewMatrix(data, self.is_scaled, self.ridge)
 
     def scores(self, weights: Array) -> Array:
         """Z weights."""
@@ -80,13 +125,22 @@ class TwoViewPencil(Pencil):
         self.variances, self.split, self.size = variances, split, len(variances)
         self.parts = slice(0, split), slice(split, self.size)
         self.ridges, self.roundings = ridges, roundings  # each is `equalised`
-        self.ridge = np.repeat(np.array(ridges, FLOAT64), [split, self.size - split])
-        self.units = units_for(np.where(variances > 0, variances + self.ridge, 0))
+        x, y = self.metrics = tuple(map(Metric.of, ridges, (variances[:split], variances[split:])))
+        self.has_covariance, self.ridge = np.array([x, y]).T.repeat([split, self.size - split], 1)
+        self.weight_units = x.unit, y.unit
+        diagonal = self.has_covariance * variances + self.ridge
+        self.units = units_for(np.where(variances > 0, diagonal, 0))
 
-    def apply_with_quotients(self, block: Array) -> tuple[Array, Array, Array]:
-        """A v, B v, and v'A v / v'B v for each column v."""
-        images, own = self.apply(block)
-        return images, own, _dots(block, images) / np.maximum(_dots(block, own), TINY)
+    @abstractmethod
+    def products(self, block: Array) -> tuple[Array, Array, Array]:
+        """For each column v: A v, diag(Sxx, Syy) v, and v'A v / v'B v."""
+
+    def times_B(self, block: Array, covariances: Array) -> Array:
+        return self.has_covariance[:, None] * covariances + self.ridge[:, None] * block
+
+    def apply(self, block: Array) -> tuple[Array, Array]:
+        images, covariances, _ = self.products(block)
+        return images, self.times_B(block, covariances)
 
 
 def _dots(left: Array, right: Array) -> Array:
@@ -104,20 +158,17 @@ class ViewPencil(TwoViewPencil):
         roundings = equalised(x.data.rounding), equalised(y.data.rounding)
         super().__init__(variances, x.size, (x.ridge, y.ridge), roundings)
 
-    def apply(self, block: Array) -> tuple[Array, Array]:
-        return self.apply_with_quotients(block)[:2]
-
-    def apply_with_quotients(self, block: Array) -> tuple[Array, Array, Array]:
+    def products(self, block: Array) -> tuple[Array, Array, Array]:
         width, split = block.shape[1], self.split
         a, b = self.x.scores(block[:split]), self.y.scores(block[split:])
         scores = np.hstack([a, b])
         x, y = self.x.images(scores), self.y.images(scores)
-        penalty = self.ridge[:, None] * block
-        own = np.vstack([x[:, :width], y[:, width:]]) + penalty
         # From the scores, since v'(A v) would cancel as the weights do.
-        lengths = _dots(a, a) + _dots(b, b) + _dots(block, penalty)
+        lengths = self.metrics[0].lengths(norms(a), norms(block[:split]))
+        lengths += self.metrics[1].lengths(norms(b), norms(block[split:]))
         quotients = 2 * _dots(a, b) / np.maximum(lengths, TINY)
-        return np.vstack([x[:, width:], y[:, :width]]), own, quotients
+        covariances = np.vstack([x[:, :width], y[:, width:]])
+        return np.vstack([x[:, width:], y[:, :width]]), covariances, quotients
 
 
 class GramPencil(TwoViewPencil):
@@ -130,10 +181,12 @@ class GramPencil(TwoViewPencil):
         roundings = equalised(rounding, slice(split)), equalised(rounding, slice(split, None))
         super().__init__(covariance.diagonal(), split, ridges, roundings)
 
-    def apply(self, block: Array) -> tuple[Array, Array]:
+    def products(self, block: Array) -> tuple[Array, Array, Array]:
         split, (x, y) = self.split, self._times_each_view(block)
-        own = np.vstack([x[:split], y[split:]]) + self.ridge[:, None] * block
-        return np.vstack([y[:split], x[split:]]), own
+        images = np.concatenate([y[:split], x[split:]])
+        covariances = np.concatenate([x[:split], y[split:]])
+        lengths = _dots(block, self.times_B(block, covariances))
+        return images, covariances, _dots(block, images) / np.maximum(lengths, TINY)
 
     def _times_each_view(self, block: Array) -> tuple[Array, Array]:
         """The joint covariance times X's part of the block alone, and times Y's."""

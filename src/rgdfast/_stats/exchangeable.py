@@ -1,4 +1,4 @@
-"""Two views' scores in a basis whose rows can be permuted, though confounds were removed.
+"""Two views' scores in a basis whose rows can be rearranged, though confounds were removed.
 
 Residuals cannot be: there are more of them than dimensions, and both views lack the same ones.
 """
@@ -14,58 +14,81 @@ from rgdfast._passes.thin import combine, inner, norms
 from rgdfast._rounding import LEAST_REMAINDER, TINY
 from rgdfast._runtime.context import Context
 
+# A band's log variances span this over (p q)^(1/4), for p and q columns. With more of them, a test
+# feels smaller differences in noise, and the rows show their noise more surely.
+BAND = 3.0
+FAINTEST_BAND = 1e-3  # of the mean variance. Fainter rows add too little to be worth parting
+
+
+class Unlike(NamedTuple):
+    """Rows that cannot all change places. `groups` and `kinds` number them from 0."""
+
+    groups: Array  # independent of each other, though of any size and noise
+    kinds: Array  # rows of one kind are in one group, and interchangeable
+    sketches: tuple[Array, Array]  # a few columns for each view, whose rows show its noise
+
 
 class Scores(NamedTuple):
-    """Each block lists rows, one group to a line. Lines can change places, as can rows in a line."""
+    """Rows change places. Or, given `units`, each keeps its place and takes its unit's sign."""
 
     U: Array
     V: Array
-    blocks: list[Array]
+    units: Array | None = None
 
 
 def exchangeable(
-    U: Array, V: Array, removed: Array, groups: Array | None, context: Context
+    U: Array, V: Array, removed: Array, unlike: Unlike | None, context: Context
 ) -> Scores:
-    """What centred scores have at right angles to the columns of `removed`.
-
-    Rows with the same number in `groups` are related.
-    """
-    rows = len(U)
-    blocks = _blocks(np.arange(rows), groups)
-    if not removed.size:
-        return Scores(U, V, blocks)
-    count, split = 1 + removed.shape[1], 1 + removed.shape[1] + U.shape[1]
-    whole = np.empty((rows, split + V.shape[1]))
-    whole[:, 0], whole[:, 1:count], whole[:, count:split], whole[:, split:] = 1, removed, U, V
+    """What centred scores have at right angles to the columns of `removed`."""
+    if unlike is None and not removed.size:
+        return Scores(U, V)
+    rows, count = len(U), 1 + removed.shape[1]
+    whole, split = np.hstack([np.ones((rows, 1)), removed, U, V]), count + U.shape[1]
     whole[:, :count] /= np.maximum(norms(whole[:, :count]), TINY)
+    if unlike is None:
+        kept = _drop_directions(whole, np.arange(rows), count, context)
+        return Scores(whole[kept, count:split], whole[kept, split:])
 
-    # Groups' means vary more than the differences within them, and more or less with the group's
-    # size. Mixing such rows would spoil them for permuting, so each kind loses the directions apart.
-    for block in blocks:
-        _separate_means(whole, block)
-    means = [_drop_directions(whole, block[:, 0], count, context) for block in blocks]
-    others = np.concatenate([block[:, 1:].ravel() for block in blocks])
-    others = _drop_directions(whole, others, count, context)
-
-    kept = np.concatenate([*means, others])
-    places = np.split(np.arange(len(kept)), np.cumsum([len(own) for own in means]))
-    blocks = [own[:, None] for own in places[:-1]]
-    if groups is not None:
-        blocks += _blocks(places[-1], groups[others])
-    return Scores(whole[kept, count:split], whole[kept, split:], blocks)
+    # A kind's mean carries its group's effect, and so takes its group's sign. Contrasts have their own.
+    units, sketches = rows + np.arange(rows), [sketch.copy() for sketch in unlike.sketches]
+    for block in _blocks(unlike.kinds):
+        units[block[:, 0]] = unlike.groups[block[:, 0]]
+        for values in whole, *sketches:
+            _separate_means(values, block)
+    # Taking out a direction mixes rows, which leaves them uncorrelated only if their noise is alike.
+    width = BAND / (U.shape[1] * V.shape[1]) ** 0.25
+    bands = _bands(norms(sketches[0].T) * norms(sketches[1].T), width)
+    kept = np.concatenate([_drop_directions(whole, band, count, context) for band in bands])
+    units = np.unique(units[kept], return_inverse=True)[1]
+    return Scores(whole[kept, count:split], whole[kept, split:], units)
 
 
-def _blocks(rows: Array, groups: Array | None) -> list[Array]:
-    """One for each size of group."""
-    if groups is None:
-        return [rows[:, None]]
-    order = np.argsort(groups, kind="stable")
-    sizes = np.bincount(groups)[groups[order]]
-    return [rows[order[sizes == size]].reshape(-1, size) for size in np.unique(sizes)]
+def _blocks(kinds: Array) -> list[Array]:
+    """One for each size of kind. It lists rows, one kind to a line."""
+    order = np.argsort(kinds, kind="stable")
+    sizes = np.bincount(kinds)[kinds[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+
+
+def _orthonormal(directions: Array, context: Context) -> Array:
+    """A basis of their span, for directions of length up to 1. It may have no columns."""
+    for _ in range(2):  # the second round mends the first's rounding
+        if directions.size:
+            squares, axes = _core.eigh(inner(directions, directions, context), directions.shape[1])
+            real = squares > LEAST_REMAINDER
+            directions = combine(directions, axes[:, real] / np.sqrt(squares[real]), context)
+    return directions
+
+
+def _bands(variances: Array, width: float) -> list[Array]:
+    """The rows, parted by their variances. One band is centred on the mean."""
+    relative = np.maximum(variances / max(variances.mean(), TINY), FAINTEST_BAND)
+    numbers = np.rint(np.log(relative) / width)
+    return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
 
 
 def _separate_means(whole: Array, block: Array) -> None:
-    """In place: a group's first row becomes its sum over sqrt(size), and the others its contrasts."""
+    """In place: a kind's first row becomes its sum over sqrt(size), and the others its contrasts."""
     if block.shape[1] == 1:
         return
     root, values = math.sqrt(block.shape[1]), whole[block]
@@ -81,15 +104,7 @@ def _drop_directions(whole: Array, rows: Array, count: int, context: Context) ->
     Each direction is reflected onto the row that has most of it, and that row is dropped. Every
     other row stays near what it was, so that unequal variances and heavy tails stay in place.
     """
-    if not len(rows):
-        return rows
-    directions = whole[rows, :count]
-    for _ in range(2):  # the second round mends the first's rounding
-        squares, axes = _core.eigh(inner(directions, directions, context), directions.shape[1])
-        real = squares > LEAST_REMAINDER
-        directions = combine(directions, axes[:, real] / np.sqrt(squares[real]), context)
-        if not real.any():
-            return rows
+    directions = _orthonormal(whole[rows, :count], context)
     rank, kept = directions.shape[1], np.ones(len(rows), bool)
     values = np.ascontiguousarray(np.hstack([directions, whole[rows, count:]]))
     for number in range(rank):

@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._passes.thin import combine, inner, norms
+from rgdfast._passes.thin import norms
 from rgdfast._rounding import TINY
 from rgdfast._stats.exchangeable import exchangeable
 from rgdfast._stats.permutations import Design, p_values
@@ -37,8 +37,8 @@ def wilks_tests(correlations: Array, ranks: tuple[int, int], count: float) -> Si
 
     if count - 1 < sum(ranks):
         raise ValueError(
-            f"Wilks' tests count weights as rows, and {count:g} are too few for views of rank "
-            f"{ranks[0]} and {ranks[1]}."
+            f"The weights stand for {count:g} independent rows, too few for Wilks' tests of views "
+            f"of rank {ranks[0]} and {ranks[1]}."
         )
     logs = _log_lambdas(correlations)
     p, q = (rank - np.arange(len(correlations), dtype=float) for rank in ranks)
@@ -62,7 +62,7 @@ def stepwise_tests(U: Array, V: Array, k: int, design: Design) -> Array:
 
     Test j takes Wilks' statistic without the first j pairs (Winkler and others, 2020).
     """
-    scores = exchangeable(U, V, design.confounds, design.groups, design.context)
+    scores = exchangeable(U, V, design.confounds, design.unlike, design.context)
     # Each earlier pair uses up a dimension of the rows, which a permutation gets back. The statistic
     # is inversely proportional to Bartlett's factor, dimensions - (p + q + 1) / 2.
     earlier, dimensions = np.arange(k), len(U) - 1 - design.confounds.shape[1]
@@ -74,7 +74,7 @@ def stepwise_tests(U: Array, V: Array, k: int, design: Design) -> Array:
 def projected_tests(
     U: Array, V: Array, pairs: tuple[Array, Array], has_ridge: bool, design: Design
 ) -> Array:
-    """P-values for whitened scores, with a ridge or related rows. `pairs` are the canonical ones.
+    """P-values for whitened scores, with a ridge or unlike rows. `pairs` are the canonical ones.
 
     There, a view without its earlier pairs still holds some of what made them correlate. So test j
     takes both views' first j scores out of the rows' space, and permutes in what remains. With a ridge
@@ -85,22 +85,18 @@ def projected_tests(
     found = np.ones(pairs[0].shape[1])
     for j in range(len(found)):
         removed = np.hstack([design.confounds, pairs[0][:, :j], pairs[1][:, :j]])
-        scores = exchangeable(U, V, removed, design.groups, design.context)
+        scores = exchangeable(U, V, removed, design.unlike, design.context)
         (found[j],) = p_values(scores, statistic, design)
     return found
 
 
 def held_out_tests(U: Array, V: Array, design: Design) -> Significance:
-    """For scores on new rows: whether each pair still correlates, with the same sign."""
-    U, V = (np.asarray(view, FLOAT64) for view in (U, V))
-    U, V = U - U.mean(axis=0), V - V.mean(axis=0)
-    Q, context = design.confounds, design.context
-    if Q.size:  # the fitted effects are only estimates, so some of the confounds are still there
-        U, V = (view - combine(Q, inner(Q, view, context), context) for view in (U, V))
+    """Whether each pair still correlates, with the same sign, on new rows less their own confounds."""
     U, V = (view / np.maximum(norms(view), TINY) for view in (U, V))
 
     def diagonals(batch: Array, k: int) -> Array:
         return batch.reshape(k, -1, k).diagonal(axis1=0, axis2=2)
 
-    found = p_values(exchangeable(U, V, Q, design.groups, context), diagonals, design)
+    scores = exchangeable(U, V, design.confounds, design.unlike, design.context)
+    found = p_values(scores, diagonals, design)
     return in_sequence(np.einsum("ij,ij->j", U, V), found)

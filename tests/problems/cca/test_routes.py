@@ -38,6 +38,8 @@ TALL = PairJob(70_000, (60, 40), FLOAT32, False, False, True, np.inf, 1 << 32)
     ids=str,
 )
 def test_the_plan(solver, changes, routes):
+    if routes[-1] == EachView():
+        routes = [*routes, EachView(keeps_coarse=True)]
     assert plan(solver, TALL._replace(**changes)) == routes
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._methods.driver import Run
 from rgdfast._methods.singular import singular_pairs
@@ -18,7 +18,18 @@ from rgdfast._operators.pencil import units_for
 from rgdfast._operators.views import GramPencil, TwoViewPencil
 from rgdfast._passes.thin import norms
 from rgdfast._prepare.rank import Rounding
-from rgdfast._rounding import ARITHMETIC, FINE_MATRIX, FIRST_ORDER, NEAR_MISS, TINY
+from rgdfast._rounding import (
+    ARITHMETIC,
+    FINE_MATRIX,
+    FIRST_ORDER,
+    NEAR_MISS,
+    STORAGE_ROUNDINGS,
+    TINY,
+)
+
+# Of a column's variance: what float32 does to values near their mean. A direction that holds more is
+# never left out at a residual's cost, even if a large mean makes it look like rounding.
+EXCUSED_SHARE = (STORAGE_ROUNDINGS * EPS[FLOAT32]) ** 2
 
 
 class Canonical(NamedTuple):
@@ -28,6 +39,7 @@ class Canonical(NamedTuple):
     covariances: Array  # of each column with its own view's score
     spectrum: Array | None  # every correlation, if they were all found
     ranks: tuple[int, int] | None
+    units: tuple[float, ...] = (1.0, 1.0)  # each view's `Metric.unit`
 
 
 class FittedPair(NamedTuple):
@@ -35,6 +47,7 @@ class FittedPair(NamedTuple):
     columns: tuple[Array, Array, Array]  # means, scales and variances
     weight: float
     effects: Array | None = None  # of each confound on each column
+    gaps: Array | None = None  # each column's share of them, if a missing code was looked for
 
     @property
     def pairs(self) -> Estimate:
@@ -84,9 +97,8 @@ def judged(
 
     A view `is_truncated` if directions beyond its rank were left out.
     """
-    images, own, quotients = pencil.apply_with_quotients(vectors)
-    values = quotients.clip(0, 1)
-    covariances = own - pencil.ridge[:, None] * vectors
+    images, covariances, quotients = pencil.products(vectors)
+    values, own = quotients.clip(0, 1), pencil.times_B(vectors, covariances)
     allowance = _allowance(pencil, vectors, covariances, values, is_truncated)
     is_zero = values <= allowance.value
     values[is_zero] = 0
@@ -137,7 +149,8 @@ def _allowance(
         # The shares in `rounding` are of this, the view's variance if every column were like that one.
         totals = pencil.variances[part] * np.count_nonzero(rounding.variances)
         sizes.append(np.sqrt(totals * rounding.summed)[:, None])
-        cuts.append(np.sqrt(pencil.variances[part] * rounding.ceiling)[:, None] * is_cut)
+        excused = min(rounding.ceiling, EXCUSED_SHARE) if is_cut else 0.0
+        cuts.append(np.sqrt(pencil.variances[part] * excused)[:, None])
         terms = sizes[-1] * np.abs(vectors[part])
         along.append(terms.sum(axis=0))
         typical.append(EPS[FLOAT64] * norms(terms))
@@ -194,14 +207,17 @@ def from_covariance(
     variances = np.where(pencil.variances > 0, pencil.variances, np.inf)
     plain, ridged, ranks, is_truncated = [], [], [], []
     is_rank_sure = is_first_order = True
-    for part, rounding, ridge in zip(pencil.parts, pencil.roundings, pencil.ridges, strict=True):
+    for part, rounding, metric in zip(pencil.parts, pencil.roundings, pencil.metrics, strict=True):
         noise = max(float((gram.noise[part] / variances[part]).max()), EPS[FLOAT64])
         found = _within_rank(C[part, part], noise, rounding, run.tol)
         plain.append(found)
         ranks.append(min(found.W.shape[1], dimensions))
         is_truncated.append(ranks[-1] < min(int(np.count_nonzero(rounding.variances)), dimensions))
         is_rank_sure &= noise < FINE_MATRIX or not is_truncated[-1]
-        if ridge:
+        if not metric.has_covariance:
+            ridged.append(np.diag(pencil.units[part]))
+            continue
+        if ridge := metric.ridge:
             noise = max(float((gram.noise[part] / (variances[part] + ridge)).max()), EPS[FLOAT64])
             found = whitening(C[part, part] + ridge * np.eye(len(found.W)), noise)
         ridged.append(found.W)
@@ -214,6 +230,7 @@ def from_covariance(
     M = _core.matmul(ridged[0].T, _core.matmul(C[x, y], ridged[1]))
     spectrum, left, right = best_pairs(M, both_ranks, k, run)
     vectors = np.vstack([_core.matmul(ridged[0], left), _core.matmul(ridged[1], right)])
+    vectors[pencil.variances == 0] = 0  # an eigensolver only comes near that
     pairs, covariances = judged(pencil, vectors, run, (is_truncated[0], is_truncated[1]), gram)
     is_sure = is_rank_sure and is_first_order
     if unrounded and is_sure and not any(is_truncated) and _is_near_miss(pairs, spectrum, run.tol):
@@ -224,4 +241,5 @@ def from_covariance(
         is_sure = not hides_variance(plain)
     if any(is_truncated) and not is_sure:  # what was left out could raise a correlation to 1
         pairs = pairs._replace(errors=np.maximum(pairs.errors, 1 - pairs.values))
-    return Canonical(pairs._replace(is_settled=is_sure), covariances, spectrum, both_ranks)
+    pairs = pairs._replace(is_settled=is_sure)
+    return Canonical(pairs, covariances, spectrum, both_ranks, pencil.weight_units)

@@ -50,7 +50,7 @@ def plan(solver: str, job: PairJob) -> list[PairRoute]:
         if may_round and not job.is_sparse and job.rows * size**2 >= WORTH_FLOAT32:
             routes.append(JointCovariance(FLOAT32))
         routes.append(JointCovariance(FLOAT64))
-    return [*routes, EachView()]
+    return [*routes, EachView(), EachView(keeps_coarse=True)]
 
 
 def solve_pairs(tables: TwoTables, k: int, solver: str, run: Run) -> FittedPair:

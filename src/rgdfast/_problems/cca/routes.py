@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from rgdfast import _core
+from rgdfast._caching import cached_property
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.joined import join_views
 from rgdfast._data.table import Table, spans
@@ -23,6 +23,7 @@ from rgdfast._operators.views import GramPencil, JointPencil, ViewMatrix, ViewPe
 from rgdfast._passes.thin import norms
 from rgdfast._prepare.options import Options, missing_code
 from rgdfast._problems.cca.canonical import (
+    EXCUSED_SHARE,
     Canonical,
     FittedPair,
     best_pairs,
@@ -54,6 +55,14 @@ class TwoTables:
     ridges: tuple[float, float]
     context: Context
     confounds: Confounds | None = None
+    were_filled: tuple[bool, bool] = (False, False)  # whether each had gaps that no longer show
+
+    def both_have_gaps(self, gaps: Array | None) -> bool:
+        """`gaps` are those that a route found."""
+        if gaps is None:
+            return all(self.were_filled)
+        x, y = np.split(gaps, [self.x.shape[1]])
+        return bool((self.were_filled[0] or x.any()) and (self.were_filled[1] or y.any()))
 
     def view(self, table: Table, ridge: float, precision: Dtype) -> ViewMatrix:
         is_scaled = bool(self.options.scale)
@@ -78,10 +87,15 @@ PairRoute: TypeAlias = Route[TwoTables, FittedPair]
 
 
 def _fitted(found: Canonical, *views: ViewMatrix) -> FittedPair:
-    mean, scale, variances = np.hstack([[v.data.centre, v.scale, v.variances] for v in views])
-    parts = [effects for view in views if (effects := view.data.effects) is not None]
-    effects = np.hstack(parts) if parts else None
-    return FittedPair(found, (mean, scale, variances), views[0].data.count, effects)
+    data = views[0].data
+    columns = [(view.data.centre, view.scale, view.variances) for view in views]
+    mean, scale, variances = np.concatenate(columns, axis=1)
+    effects = gaps = None
+    if data.confounds is not None:
+        effects = np.hstack([view.data.effects(data.confounds) for view in views])
+    if data.options.missing is not None:
+        gaps = np.hstack([view.data.measure().gaps for view in views])
+    return FittedPair(found, (mean, scale, variances), data.count, effects, gaps)
 
 
 @dataclass(frozen=True)
@@ -130,11 +144,17 @@ class JointCovariance:
 class EachView:
     """Each view's own PCA: for views wider than they are tall, or too ill-conditioned for a matrix."""
 
+    keeps_coarse: bool = False  # directions that may be only the rounding of a large mean
+
     solver = "exact"
 
-    def find(self, tables: TwoTables, goal: Goal, run: Run) -> FittedPair:
+    def find(self, tables: TwoTables, goal: Goal, run: Run) -> FittedPair | None:
         (x, y), k = tables.views, goal.k
         run.require(CHECKED_PASSES + _passes_for_confounds(x))
+        if self.keeps_coarse:
+            if not (x.is_coarser_than(EXCUSED_SHARE) or y.is_coarser_than(EXCUSED_SHARE)):
+                return None
+            x, y = x.taken_as_finer(EXCUSED_SHARE), y.taken_as_finer(EXCUSED_SHARE)
         search = run.reserving(4)  # for M, the weights, and their check
         first, second = whitened(x, search), whitened(y, search)
         ranks = first.rank, second.rank
@@ -147,11 +167,12 @@ class EachView:
             spectrum, left, right = best_pairs(M, ranks, k, run)
             vectors = np.vstack([first.weights(left), second.weights(right)])
         is_truncated = x.data.is_truncated_at(first.rank), y.data.is_truncated_at(second.rank)
-        pairs, covariances = judged(ViewPencil(x, y), vectors, run, is_truncated)
+        pencil = ViewPencil(x, y)
+        pairs, covariances = judged(pencil, vectors, run, is_truncated)
         is_decomposed = first.is_settled and second.is_settled
         advice = ILL_CONDITIONED if is_decomposed or run.max_passes == math.inf else ""
         pairs = pairs._replace(is_settled=pairs.is_settled and is_decomposed, advice=advice)
-        return _fitted(Canonical(pairs, covariances, spectrum, ranks), x, y)
+        return _fitted(Canonical(pairs, covariances, spectrum, ranks, pencil.weight_units), x, y)
 
 
 @dataclass(frozen=True)
@@ -179,7 +200,7 @@ class Products:
         pairs, covariances = judged(pencil, vectors, run)
         is_settled &= pairs.is_settled and _stands_clear_of_rounding(pencil, pairs, run.tol)
         pairs = pairs._replace(is_settled=is_settled, has_given_up=has_given_up)
-        return _fitted(Canonical(pairs, covariances, None, None), x, y)
+        return _fitted(Canonical(pairs, covariances, None, None, pencil.weight_units), x, y)
 
     def _iterate(self, pencil: ViewPencil, goal: Goal, run: Run) -> Estimate:
         # A correlation errs by r'inv(B) r, so a faint direction needs a smaller residual r.
