@@ -7,6 +7,7 @@ from oracle import gaussian
 from scipy.stats import binom
 
 import rgdfast as rf
+from bench.studies import levels
 from rgdfast import _core
 
 
@@ -168,6 +169,57 @@ def test_held_out_rows_lose_their_own_confounds():
         return model.significance(X[25:], Y[25:], **new).p_values
 
     assert_level(rejections(simulate))
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        levels.Design("Wilks", "one view", confounds=True, weights=True),
+        levels.Design("stream", weights=True),
+        levels.Design("permutations", "both"),
+        levels.Design("permutations", "both", confounds=True),
+        levels.Design("permutations", groups="sites", confounds=True),
+        levels.Design("permutations", "both", groups="families", ridge="inf"),
+        levels.Design("held out", "both", confounds=True, groups="sites", ridge="1", weights=True),
+    ],
+    ids=lambda design: "-".join(map(str, design)),
+)
+def test_the_study_s_designs_keep_the_level_and_find_a_true_pair(design):
+    assert_level(levels.rate(design, 120))
+    assert levels.rate(design, 20, signal=2) > 0.3
+
+
+@pytest.mark.parametrize("sizes", [[15] * 4, [8, 12, 17, 23]], ids=str)
+def test_sites_of_unequal_noise_keep_the_level(sizes):
+    sites = np.repeat(np.arange(4), sizes)
+
+    def simulate(rng):
+        X, Y = (view * 2.0 ** -sites[:, None] for view in views(rng, 60, (4, 3), 0))
+        confounds = np.c_[np.eye(4)[sites], rng.standard_normal((60, 8))]
+        model = rf.CCA(1, random_state=rng).fit(X, Y, confounds=confounds)
+        return model.significance(X, Y, confounds=confounds, groups=sites, permutations=19).p_values
+
+    assert_level(rejections(simulate, 200), 200)
+
+
+@pytest.mark.parametrize("confounds", [None, np.arange(50.0)], ids=["plain", "confounds"])
+def test_wilks_tests_refuse_gaps_in_both_views(confounds, tmp_path):
+    X, Y = views(np.random.default_rng(0), 50, (3, 2), 1, 2)
+    X[:9] = np.nan
+    model = rf.CCA(1, missing=np.nan)
+    assert model.fit(X, Y, confounds=confounds).significance().p_values[0] < 0.01
+    Y[:9] = np.nan
+    model.fit(X, Y, confounds=confounds).save(tmp_path / "model.npz")
+    with pytest.raises(ValueError, match=r"Both views have gaps.*permutations=999"):
+        rf.load(tmp_path / "model.npz").significance()
+    assert model.significance(X, Y, confounds=confounds, permutations=999).p_values[0] < 0.01
+
+
+def test_weights_do_not_add_rows_to_wilks_tests():
+    X, Y = views(np.random.default_rng(0), 60, (3, 2), 0)
+    weighted = rf.CCA().fit(X, Y, np.repeat([1000, 0], 30)).significance()
+    expected = rf.CCA().fit(X[:30], Y[:30]).significance()
+    np.testing.assert_allclose(weighted.p_values, expected.p_values)
 
 
 def test_groups_are_labels_of_any_kind():
