@@ -56,9 +56,32 @@ def awkward_view(rng, shared, columns, dtype, has_ridge):
     return X, basis
 
 
-def draw(seed):
+def agreeing_view(rng, shared, columns, dtype, has_ridge):
+    """Values that repeat, so that their roundings add up and do not cancel."""
+    rows = len(shared)
+    X = shared @ rng.standard_normal((shared.shape[1], columns))
+    X += rng.standard_normal((rows, columns))
+    kind = rng.choice(["levels", "periodic", "spikes", "blocks"])
+    distinct = min(rows, 3 * columns + 40)
+    if kind == "levels":
+        X = np.sign(X) + (X > 1)
+    elif kind == "periodic":
+        X = X[np.arange(rows) % distinct]
+    elif kind == "blocks":
+        X = X[np.arange(rows) * distinct // rows]
+    else:  # one value, with a few others among it
+        X = 1 + X * (rng.random(X.shape) < max(0.002, 30 / rows))
+    if dtype == "i1":
+        X = (X * 5).clip(-127, 127)
+    else:
+        X = X * rng.choice([0.1, 1 / 3, 1.1], columns) + rng.choice([0, 0.7, 30.1])
+    X = X.astype(dtype)
+    return X, X
+
+
+def draw(seed, make_view=awkward_view, long_share=0.04):
     rng = np.random.default_rng(seed)
-    rows, dx, dy = LONG if rng.random() < 0.04 else SHAPES[rng.integers(len(SHAPES))]
+    rows, dx, dy = LONG if rng.random() < long_share else SHAPES[rng.integers(len(SHAPES))]
     dtype = rng.choice(["f8", "f8", "f4", "f4", "i1"])
     ridge = float(rng.choice([1e-3, 0.1, 1, 100]))
     if dx + dy < rows:
@@ -67,7 +90,7 @@ def draw(seed):
         ridges = (ridge, ridge if dy > rows / 2 or rng.random() < 0.5 else 0)
     shared = rng.standard_normal((rows, 2)) * [1, 0.4]
     (X, x_basis), (Y, y_basis) = (
-        awkward_view(rng, shared, columns, dtype, bool(own))
+        make_view(rng, shared, columns, dtype, bool(own))
         for columns, own in zip((dx, dy), ridges, strict=True)
     )
     weights = None
@@ -189,9 +212,9 @@ def variant(case, rng):
     return {"X": X, "y": Y, "sample_weight": weights, "confounds": confounds}
 
 
-def check(seed):
+def check(seed, *kind):
     """Raises AssertionError for a wrong answer that does not warn. Warnings are let through."""
-    case = draw(seed)
+    case = draw(seed, *kind)
     expected = np.pad(expected_correlations(case), (0, 3))[: case.options["n_components"]]
     model = rf.CCA(**case.options).fit(case.X, case.Y, case.weights, confounds=case.confounds)
     other = rf.CCA(**case.options).fit(**variant(case, np.random.default_rng(seed)))
@@ -216,6 +239,12 @@ def check(seed):
 def test_awkward_views(seed):
     with warnings.catch_warnings(action="error"):
         check(seed)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_views_whose_roundings_agree(seed):
+    with warnings.catch_warnings(action="error"):
+        check(seed, agreeing_view, 0.2)
 
 
 def test_products_give_way_soon_on_wide_views_in_mixed_units():
