@@ -23,12 +23,24 @@ PRODUCT_ROUNDINGS = _core.PRODUCT_ROUNDINGS
 # The same in float64, as a share of |A| |v|.
 ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
 
+# Where rows repeat a few values, the roundings of a tile's float32 sums add up. Spikes among such
+# rows have been seen to make a product err by 38 eps |A|.
+REPEATED_ROWS_FACTOR = 3
+
 # A sparse column's float32 sum is as long as the column, where a dense one ends with its tile.
 LONG_SUM_FACTOR = 64
 
 # In float64 its error grows as the square root of its length over this. That is cautious, since
 # repeated values round alike.
 SHORT_RUN = 4
+
+# A Gram matrix's entries may err by this many times what its diagonal is seen to. That is compared
+# with sums that share a quarter of its error, and each entry's error has a phase of its own.
+DIAGONAL_CAUTION = 4
+
+# Up to this many columns, the moments are summed as the Gram matrix is, and cannot show its error.
+# Both are then summed in runs of at most 32 values, which err by this many times eps.
+NARROW_COLUMNS, NARROW_ROUNDINGS = 12, 8
 
 # Storing a value rounds it once, and a few operations lead up to that.
 STORAGE_ROUNDINGS = 4
@@ -47,6 +59,9 @@ LEAST_DISTANCE_SHARE = 1e-3
 
 # Below this, float32 rounds to a fixed spacing, and no longer to a share of the number.
 SMALLEST_NORMAL_FLOAT32 = 2.0**-126
+
+# Up to these, every whole number is exact.
+LARGEST_WHOLE_FLOAT32, LARGEST_WHOLE_FLOAT64 = 2.0**24, 2.0**53
 
 
 # ---- Decompositions.

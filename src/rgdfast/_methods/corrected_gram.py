@@ -1,6 +1,6 @@
 """A cheap, noisy Gram matrix, corrected by a few exact products.
 
-The noise comes from rounding the values, and from leaving out most of the rows. As in iRSRG, exact
+The noise comes from rounding the values at random, and from leaving out most of the rows. As in iRSRG, exact
 products cancel it. The noisy matrix M is corrected to be exact on a basis Q, and its top vectors join
 that basis. For a vector with a part u outside Q, the true residual differs from M's by at most
 |C - M| |u|. Random probes measure |C - M|, and each later product takes them a power step towards
@@ -53,11 +53,9 @@ class _Correction:
 
     def iterations(self) -> Iterations:
         k, size = self.k, self.operator.size
-        may_suffice = (
-            self.gram.dither is not None and self.rounding * math.sqrt(size) < self.run.tol
-        )
+        may_suffice = not self.is_sampled and self.rounding * math.sqrt(size) < self.run.tol
         found = self._leading(None, k if may_suffice else self.count)
-        if self.gram.dither is None:
+        if self.is_sampled:
             guess = found.errors + (self.rounding + self.sampling) / math.sqrt(size)
             yield Iteration(found._replace(errors=guess, is_measured=False), 1)
         else:
@@ -79,8 +77,8 @@ class _Correction:
             outside = vectors - _core.matmul(self.Q, _core.matmul(self.Q.T, vectors))
             unknown = norms(outside)
             can_hide_a_value = bound > CAUTION * values[k - 1] / 2
-            # Rounding's noise is spread over all directions. A sample's may be in a single one.
-            lift = noise
+            # Rounding's noise is our own, and so has a bound. A sample's may be in a single direction.
+            lift = max(noise, self.gram.most_hidden(values[k - 1]))
             if self.is_sampled:
                 growth *= _norm(probed[:, -PROBES:])
                 lift = _hidden_norm(growth, products, size)
@@ -93,7 +91,7 @@ class _Correction:
             is_full = self.Q.shape[1] + 2 * self.count + PROBES > size or products == MOST_PRODUCTS
             if can_hide_a_value or is_full:
                 return
-            if values[-1] + noise * (SAMPLE_LIFT if self.is_sampled else 1) >= values[k - 1]:
+            if values[-1] + (SAMPLE_LIFT * noise if self.is_sampled else lift) >= values[k - 1]:
                 self.count += MORE_PAIRS
             wanted = bound * unknown > self.run.tol / 8 * values
             probed = self._correct(outside[:, wanted], probed[:, -PROBES:])

@@ -13,7 +13,7 @@ from rgdfast._data.dense import ArrayTable, is_column_major
 from rgdfast._data.table import Table
 from rgdfast._data.views import ALL, held, select
 from rgdfast._errors import InputError
-from rgdfast._operators.gram import Gram
+from rgdfast._operators.gram import Gram, agreeing_errors
 from rgdfast._operators.operator import Operator
 from rgdfast._passes import products, sums
 from rgdfast._passes.faults import refuse_non_finite
@@ -21,7 +21,14 @@ from rgdfast._passes.loader import Offset, Recipe
 from rgdfast._passes.sums import GramSums
 from rgdfast._passes.thin import extend_basis, random_columns
 from rgdfast._prepare.standardised import Standardised
-from rgdfast._rounding import LONG_SUM_FACTOR, PRODUCT_ROUNDINGS
+from rgdfast._rounding import (
+    DIAGONAL_CAUTION,
+    LONG_SUM_FACTOR,
+    NARROW_COLUMNS,
+    NARROW_ROUNDINGS,
+    PRODUCT_ROUNDINGS,
+    REPEATED_ROWS_FACTOR,
+)
 from rgdfast._runtime import costs
 
 SAMPLE_STRIDE = 32  # so that the noisy steps together cost a tenth of a pass
@@ -54,9 +61,10 @@ class DataOperator(Operator):
         return max(self.data.rounding.floor, self.data.rounding.resolution)
 
     def noise(self, largest: float, precision: Dtype) -> float:
-        has_long_sums = self.table.is_sparse and precision == FLOAT32
         noise = super().noise(largest + self.data.offset_share(), precision)
-        return LONG_SUM_FACTOR * noise if has_long_sums else noise
+        if precision == FLOAT64:
+            return noise
+        return noise * (LONG_SUM_FACTOR if self.table.is_sparse else REPEATED_ROWS_FACTOR)
 
     def prepare_for_tiny_values(self) -> None:
         self.data.refine_mean()
@@ -173,15 +181,33 @@ class DataOperator(Operator):
     def dither_level(self) -> float:
         return costs.dither_level(self.size, self.table.stored)
 
-    def _finished(
-        self, found: GramSums, summed: Array, gain: Array | float, precision: Dtype, arithmetic: str
-    ) -> Gram:
-        """`summed` is the diagonal before centring, and `gain` takes squared steps to its units."""
-        if arithmetic != "shorts":
-            return Gram(found.matrix, summed * (PRODUCT_ROUNDINGS * EPS[precision]), precision)
-        # Rounding at random adds a variance of at most step^2 / 4, which is on the diagonal too.
-        noise = summed * (2 * EPS[precision]) + found.step_squares * (gain / 4)
-        return Gram(found.matrix, noise, FLOAT32, found.peak_squares * (gain / 4))
+    def _with_noise(self, found: GramSums, precision: Dtype, arithmetic: str) -> Gram:
+        """Y'Y as it was summed. Scaling and centring it then change the matrix in place."""
+        matrix, summed = found.matrix, found.matrix.diagonal()
+        if arithmetic in ("shorts", "bytes"):
+            # Rounding at random adds a variance of at most step^2 / 4, which is on the diagonal too.
+            noise = summed * (2 * EPS[precision]) + found.step_squares / 4
+            return Gram(matrix, noise, FLOAT32, found.peak_squares / 4)
+        noise = summed * (PRODUCT_ROUNDINGS * EPS[precision])
+        if arithmetic == "floats":
+            agreeing = agreeing_errors(matrix, self._diagonal_errors(found, precision))
+            np.maximum(noise, agreeing, out=noise)
+        return Gram(matrix, noise, precision)
+
+    def _diagonal_errors(self, found: GramSums, precision: Dtype) -> Array:
+        """Where rows repeat a few values, a sum's roundings add up, to many times the usual."""
+        summed = found.matrix.diagonal()
+        if self.table.is_sparse:  # the worst case, for one long sum
+            terms = self.data.features if self.transposed else found.moments[:, sums.STORED]
+            return summed * (terms * EPS[FLOAT64] / 2)
+        if self.size <= NARROW_COLUMNS and not self.transposed:
+            return summed * (NARROW_ROUNDINGS * EPS[precision])
+        # The moments hold the same sums, made in shorter runs.
+        return DIAGONAL_CAUTION * np.abs(summed - found.moments[:, sums.SQUARES])
+
+    def _noise_in_shares(self, gram: Gram) -> Gram:
+        dither = None if gram.dither is None else gram.dither * self._to_shares
+        return gram._replace(noise=gram.noise * self._to_shares, dither=dither)
 
     def _gram_recipe(self, precision: Dtype, arithmetic: str) -> Recipe:
         self.context.require(
@@ -239,21 +265,19 @@ class Covariance(DataOperator):
             data.measure()
 
         # The pass may have run before the scales were known.
-        m, rescale = moments[:, sums.SUM] / data.rows, np.ones(self.size)
+        m, gram = moments[:, sums.SUM] / data.rows, self._with_noise(found, precision, arithmetic)
         if data.options.scale:
-            rescale = data.preprocess.times_factor(rescale)
+            rescale = data.preprocess.times_factor(np.ones(self.size))
             if used.factor is not None:
                 np.divide(rescale, used.factor, out=rescale, where=used.factor > 0)
             m *= rescale
-            matrix *= rescale
-            matrix *= rescale[:, None]
-        summed = matrix.diagonal() * self._to_shares
+            gram = gram.scaled(rescale)
         # About any pivot, Z'Z = Y'Y - n m m' + n c c', where m is Y's mean and c is Z's.
         if not data.options.center:
             c = m if used.pivot is None else m + data.preprocess.times_factor(used.pivot)
             _core.subtract_outer(matrix, c, -data.rows * c, 1.0, matrix)
         _core.subtract_outer(matrix, m, data.rows * m, self._to_shares, matrix)
-        return self._finished(found, summed, rescale**2 * self._to_shares, precision, arithmetic)
+        return self._noise_in_shares(gram)
 
 
 class Dual(DataOperator):
@@ -266,17 +290,17 @@ class Dual(DataOperator):
         self._gram_recipe(precision, arithmetic)  # refuses before the first pass
         data.measure()
         recipe = self._gram_recipe(precision, arithmetic)
-        found = sums.gram(self.table, recipe, arithmetic, self.context)
-        matrix = found.matrix
+        is_checked = arithmetic == "floats" and not self.table.is_sparse
+        found = sums.gram(self.table, recipe, arithmetic, self.context, measure=is_checked)
+        matrix, gram = found.matrix, self._with_noise(found, precision, arithmetic)
         matrix *= self._to_shares
-        summed = matrix.diagonal().copy()
         if data.options.center:  # Z = H Y, where H = I - root root' / n
             root = np.ones(self.size) if data.offset.rows is None else data.offset.rows
             means = _core.weighted_sums(matrix, root) / self.size
             means -= root * (float((root * means).sum()) / (2 * self.size))
             _core.subtract_outer(matrix, root, means, 1.0, matrix)
             _core.subtract_outer(matrix, means, root, 1.0, matrix)
-        return self._finished(found, summed, self._to_shares, precision, arithmetic)
+        return self._noise_in_shares(gram)
 
     def lift(self, vectors: Array, precision: Dtype) -> Array:
         """Z'u for each column u: eigenvectors of Z'Z, not yet of unit length."""

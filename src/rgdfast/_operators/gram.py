@@ -6,6 +6,23 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import Array, Dtype
+from rgdfast._rounding import TINY
+
+SIX_DEVIATIONS = 12  # of v'E v, over the root of v's value times its dither
+
+
+def agreeing_errors(matrix: Array, diagonal_errors: Array) -> Array:
+    """The `noise` of a matrix of sums whose diagonal errs by this much.
+
+    Columns that are nearly copies round alike, so their errors add up and do not cancel. As in
+    Gershgorin's theorem, a column's error counts once for each copy. The fourth power of their
+    correlation says how nearly two columns are copies.
+    """
+    inverses = 1 / np.maximum(matrix.diagonal(), TINY)
+    squares = matrix * inverses
+    squares *= matrix
+    squares *= inverses[:, None]
+    return diagonal_errors * np.einsum("ij,ij->i", squares, squares)
 
 
 class Gram(NamedTuple):
@@ -28,10 +45,16 @@ class Gram(NamedTuple):
         if self.dither is None:
             return errors
         # With errors N in the data Z, E = Z'N + N'Z. Each term's length has a known mean square,
-        # and strays from it less the more directions share it. 12 is six deviations of v'E v.
+        # and strays from it less the more directions share it.
         along, values = _core.weighted_sums(squares, self.dither), np.abs(values)
         spread, trace = self.dither.sum(), self.matrix.trace()
-        first = spread * (1 + 2 * np.sqrt(self.dither.max() / spread)) ** 2
+        first = spread * (1 + 2 * np.sqrt(self.dither.max() / (spread or 1))) ** 2
         second = trace * (1 + 2 * np.sqrt(values[0] / (trace or 1))) ** 2
         residual = np.sqrt(values * first + second * along)
-        return errors + np.maximum(residual, 12 * np.sqrt(values * along))
+        return errors + np.maximum(residual, SIX_DEVIATIONS * np.sqrt(values * along))
+
+    def most_hidden(self, value: float) -> float:
+        """How much of an eigenvalue of this size the dither can take away, in any one direction."""
+        if self.dither is None:
+            return 0.0
+        return SIX_DEVIATIONS * float(np.sqrt(abs(value) * self.dither.max()))
