@@ -50,16 +50,17 @@ class Truth(NamedTuple):
 
 
 def truth(X, center=True, scale=False, missing=None, weights=None):
-    X, rounding = as_float64(X), rounding_of(X)
+    X = as_float64(X)
     w = np.ones(len(X)) if weights is None else np.asarray(weights, float)
     absent = np.zeros(X.shape, bool) if missing is None else np.isnan(X) | (X == missing)  # noqa: SIM300
-    origin = np.where(absent, 0, X)[0]
+    heaviest = np.where(absent, -1, w[:, None]).argmax(axis=0), np.arange(X.shape[1])
+    origin = np.where(absent, 0, X)[heaviest]  # which makes a constant exactly zero
     X = np.where(absent, 0, X - origin)
     shift = w @ X / np.maximum(w @ ~absent, 1e-300)
     centred = np.where(absent, 0, X - shift)
     mean, divisor = origin + shift, w.sum() - 1
     spread = np.sqrt(w @ centred**2 / divisor)
-    varies = spread * np.sqrt(divisor / w.sum()) > rounding / 2 * np.abs(mean)
+    varies = spread > 0
     scales = np.sqrt(mean * (1 - mean / 2)) if scale == "binomial" else spread
     scales = np.where(varies & bool(scale), scales, 1)
     standardised = (centred if center else centred + mean) / scales * (varies | (not scale))

@@ -7,10 +7,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rgdfast._checks import Array
+from rgdfast._checks import EPS, FLOAT32, Array
 from rgdfast._data.blocks import Block, Compressed, to_dense
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Place, Wording
+from rgdfast._rounding import LARGEST_WHOLE_FLOAT64
 from rgdfast._runtime.context import Context
 
 Test: TypeAlias = Callable[[Array], Array]  # from values to a mask
@@ -19,6 +20,16 @@ FILL_THEM = Wording("PCA and CCA take {missing}, to fill in column means.", miss
 
 class NotFinite(Exception):
     """A pass met NaN or infinity, in the data or by overflow."""
+
+
+def is_missing(values: Array, code: float) -> Array:
+    """As the loaders have it: a whole code matches exactly, and another to float32's accuracy."""
+    if math.isnan(code):
+        return np.isnan(values)
+    if math.isinf(code) or (abs(code) < LARGEST_WHOLE_FLOAT64 and code == int(code)):
+        return values == code
+    slack = np.float64(EPS[FLOAT32] * abs(code))
+    return (code - slack <= values) & (values <= code + slack)
 
 
 def refuse_non_finite(
@@ -70,7 +81,7 @@ def _first_bad(block: Block, is_bad: Test) -> tuple[float, int, int] | None:
 def _is_bad(values: Array, missing: float | None) -> Array:
     if missing is None:
         return ~np.isfinite(values)
-    return np.isinf(values) if math.isnan(missing) else ~np.isfinite(values) & (values != missing)
+    return ~np.isfinite(values) & ~is_missing(values, missing)
 
 
 def non_finite_error(value: float, place: Place, hint: str | Wording = FILL_THEM) -> InputError:

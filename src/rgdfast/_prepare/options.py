@@ -10,6 +10,7 @@ import numpy as np
 from rgdfast import _checks
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
+from rgdfast._rounding import LARGEST_WHOLE_FLOAT32, LARGEST_WHOLE_FLOAT64
 
 
 class Options(NamedTuple):
@@ -58,7 +59,12 @@ def missing_code(table: Table, missing: float | None) -> float | None:
     if table.is_sparse and missing == 0:
         raise ValueError("missing=0 cannot be told from the zeros that a sparse matrix leaves out.")
     if table.dtype.kind == "f" and abs(missing) <= float(np.finfo(table.dtype).max):
-        return float(table.dtype.type(missing))
+        code = float(table.dtype.type(missing))
+        # The loaders match a whole code exactly, and others to float32's accuracy. Floats may have
+        # been through float32, so a code that it would change is moved off the whole number.
+        if LARGEST_WHOLE_FLOAT32 < abs(code) < LARGEST_WHOLE_FLOAT64 and table.dtype.itemsize > 4:
+            return math.nextafter(code, 0)
+        return code
     return float(missing)
 
 

@@ -7,7 +7,11 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._passes.thin import extend_basis, make_orthonormal
 from rgdfast._rounding import ARITHMETIC, RANK_FACTOR, SHORT_RUN, TINY
+from rgdfast._runtime.context import Context
+
+MOST_REMOVED = 0.5  # of some orthonormal vectors' squares, which leaves them well conditioned
 
 
 class Rounding(NamedTuple):
@@ -88,3 +92,30 @@ class Rounding(NamedTuple):
         if (self.variances - explained > slack).any():
             return int((values > self.floor).sum())
         return rank
+
+
+def zero_loadings(
+    vectors: Array, constants: Array, rng: "np.random.Generator", context: Context
+) -> None:
+    """In place: takes the columns that are zero throughout out of orthonormal eigenvectors.
+
+    A method leaves its rounding there, which a large constant would magnify in the scores. Only
+    when the other columns' directions have run out does a vector become a constant's own axis.
+    """
+    size, k = vectors.shape
+    removed = np.square(vectors[constants], dtype=FLOAT64).sum(axis=0).cumsum()
+    vectors[constants] = 0
+    # The first vectors are still orthonormal, the next are still independent, and the rest may not be.
+    intact, independent = np.searchsorted(removed, [EPS[vectors.dtype], MOST_REMOVED]).tolist()
+    if intact == k:
+        return
+    varying = np.setdiff1d(np.arange(size), constants)
+    count = min(k, len(varying))
+    basis = np.asfortranarray(vectors[varying, :count])
+    if intact < independent:
+        make_orthonormal(basis, independent, rng, context)
+    elif intact < count:
+        extend_basis(basis, intact, rng, context)
+    vectors[varying, :count] = basis
+    vectors[:, count:] = 0
+    vectors[constants[: k - count], np.arange(count, k)] = 1

@@ -9,14 +9,14 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
-from rgdfast._data.views import select
+from rgdfast._data.views import ALL, densified, select
 from rgdfast._passes import sums
-from rgdfast._passes.counts import require_counts
-from rgdfast._passes.faults import refuse_non_finite
+from rgdfast._passes.counts import present_weights, require_counts
+from rgdfast._passes.faults import is_missing, refuse_non_finite
 from rgdfast._passes.loader import Offset, Recipe
 from rgdfast._prepare.options import Options
 from rgdfast._prepare.preprocess import Preprocess
-from rgdfast._prepare.rank import Rounding
+from rgdfast._prepare.rank import Rounding, zero_loadings
 from rgdfast._runtime.context import Context
 
 SAFE_SIZE = 2.0**24  # values between this and its inverse can be squared and summed in float32
@@ -30,7 +30,9 @@ FLOAT32_FACTOR = 2.0**100  # beyond this or its inverse, a factor nears the ends
 LARGEST_EXPONENT = 1020  # of a factor, so that it and its inverse are normal in float64
 OVERFLOW_STEP = 2.0**-64  # a factor shrinks by this when even the magnitudes overflow
 CANCELLED_MEAN = 1e-5  # a mean below this share of the old pivot may be that pivot's rounding
-SHARE_ROUNDING = 1e-9  # the most that summing in float64 takes off a share of the weights
+LARGE_OFFSET = 8  # deviations, at which the offset's own rounding starts to show
+FEW_PRESENT = 1e-3  # of the weight: a smaller share loses digits as the whole less what is missing
+FAINT_ROOT = 1e-6  # of a weight: a column that has only fainter rows needs float64, and a pivot
 
 
 class Columns(NamedTuple):
@@ -39,7 +41,14 @@ class Columns(NamedTuple):
     origin: Array  # the mean is origin + shift, kept apart so that a large mean loses no digits
     shift: Array
     deviation: Array  # root mean square about the mean
-    gaps: Array | float = 0.0  # the share of the rows' weight that is missing: 1 if all of it is
+    present: Array | float = 1.0  # the share of the rows' weight that is not missing
+
+    @property
+    def gaps(self) -> Array | float:
+        """The share that is missing. It is 1 only if all of it is."""
+        if isinstance(self.present, float):
+            return 0.0
+        return np.where(self.present > 0, np.minimum(1 - self.present, math.nextafter(1, 0)), 1)
 
     @property
     def mean(self) -> Array:
@@ -77,10 +86,19 @@ class Standardised:
             fill=None if options.missing is None else np.zeros(self.features),
             root=None if weights is None else np.sqrt(weights * (self.rows / self.count)),
         )
+        if self._has_faint_rows and (options.scale or options.missing is not None):
+            self.precision = FLOAT64
+            if options.scale and options.missing is not None:
+                self.table = table = densified(table)
         if options.scale == "binomial":
             require_counts(table, options.missing, context)
         if not (table.is_sparse or self._is_counted):
             self._guess()
+
+    @property
+    def _has_faint_rows(self) -> bool:
+        root = self.preprocess.root
+        return root is not None and bool(((root > 0) & (root < FAINT_ROOT)).any())
 
     @property
     def _is_counted(self) -> bool:
@@ -136,7 +154,7 @@ class Standardised:
         fewest, most = GUESS_ROWS
         sample = self.table.sample(max(fewest, min(most, GUESS_VALUES // self.features)))
         if self.options.missing is not None:
-            sample = np.where(sample == self.options.missing, np.nan, sample)
+            sample = np.where(is_missing(sample, self.options.missing), np.nan, sample)
         pivot, spread = _core.guess_columns(sample)
         if self._needs_pivot:
             self._set_pivot(pivot)
@@ -146,7 +164,8 @@ class Standardised:
 
     @property
     def _needs_pivot(self) -> bool:
-        return self.options.center or bool(self.options.scale)
+        """Whether the means are used, if only to fill gaps."""
+        return self.options.center or bool(self.options.scale) or self.options.missing is not None
 
     def _move_pivot(self, far: Array, mean: Array) -> bool:
         old = self.pivot
@@ -170,11 +189,21 @@ class Standardised:
             ones = np.ones(self.features, counting.precision)
             recipes = [recipe, counting._replace(factor=0 * ones, fill=ones)]
             moments, counts = sums.moments(self.table, recipes, self.context)
-            self.learn(recipe, moments, counts[:, sums.SUM])
+            self.learn(recipe, moments, self._present(counts[:, sums.SUM]))
         raise ValueError(f"{self.table.label} holds values too large to sum in float64.")
 
+    def _present(self, absent: Array) -> Array:
+        """The weight of each column's values. Where that is a tiny share, another pass sums it."""
+        present, root, missing = self.rows - absent, self.preprocess.root, self.options.missing
+        if root is None or missing is None:
+            return present
+        if (few := np.flatnonzero(present < FEW_PRESENT * self.rows)).size:
+            part = densified(select(self.table, ALL, few))
+            present[few] = present_weights(part, root * root, missing, self.context)
+        return present
+
     def learn(
-        self, recipe: Recipe, moments: Array, absent: Array | None = None, exact: bool = False
+        self, recipe: Recipe, moments: Array, present: Array | None = None, exact: bool = False
     ) -> bool:
         """Takes in a pass's moments. If its recipe was unfit, improves that and returns False."""
         totals, squares, magnitudes, stored = moments.T
@@ -188,11 +217,14 @@ class Standardised:
             else:
                 self._set_factor(np.full(self.features, OVERFLOW_STEP) * factor)
             return False
-        present = self.rows if absent is None else np.maximum(self.rows - absent, 1e-6)
-        shift = totals / present
+        weight = self.rows if present is None else np.where(present > 0, present, self.rows)
+        shift = totals / weight
         variance = np.maximum(squares - totals * shift, 0) / self.rows
-        columns = Columns(origin, shift / factor, np.sqrt(variance) / factor, self._gaps(absent))
+        share = 1.0 if present is None else present / self.rows
+        columns = Columns(origin, shift / factor, np.sqrt(variance) / factor, share)
         sizes = magnitudes / self.rows
+        if self.options.weights is not None:  # a faint row's square is far above its magnitude
+            sizes = np.maximum(sizes, np.sqrt(squares / self.rows))
         if not _is_safe(sizes if self.options.scale else sizes.max(keepdims=True), MEASURED_SLACK):
             self._fit_factor(sizes / factor)
             return False
@@ -200,21 +232,14 @@ class Standardised:
             self._set_pivot(columns.mean)
         elif self._needs_pivot and not exact:
             is_delicate = self.options.scale and recipe.precision == FLOAT32
-            far = shift * shift > (POOR_PIVOT_FOR_A_SCALE if is_delicate else POOR_PIVOT) * variance
+            poor = POOR_PIVOT_FOR_A_SCALE if is_delicate else POOR_PIVOT
+            far = totals * shift > poor * self.rows * variance
             if self.table.is_sparse and far.any():  # a pivot reaches stored values alone
                 far &= self._is_full(stored)
             if far.any() and self._move_pivot(far, columns.mean):
                 return False
         self._settle(columns)
         return True
-
-    def _gaps(self, absent: Array | None) -> Array | float:
-        if absent is None:
-            return 0.0
-        shares = absent / self.rows
-        if self.options.weights is not None:
-            shares[shares > 1 - SHARE_ROUNDING] = 1
-        return shares
 
     def _is_full(self, stored: Array) -> Array:
         """Whether each sparse column stores a value in every row that has weight."""
@@ -231,15 +256,32 @@ class Standardised:
         self.columns, self.scale = columns, np.ones(self.features)
         self.centre = columns.mean if center else np.zeros(self.features)
         if scale:
-            spacing = self.table.schema.spacing
-            self.scale, varies = column_scales(columns, scale, self.count, spacing)
+            self.scale, varies = column_scales(columns, scale, self.count)
             self._set_factor(varies / self.scale)
+        elif self._needs_pivot and not center:  # the factor has suited values about their pivot
+            self._fit_factor(columns.size)
         if not center:
             self._change(pivot=None)
         mean = columns.mean_less(self.pivot)
+        if center and scale and self.options.missing is not None:
+            mean = self._without_large_offsets(columns)
         self._change(rest=mean if center else None, fill=mean)
         spread = self.preprocess.times_factor(columns.spread(center))
         self.squares = self.rows * float((spread * spread).sum())
+
+    def _without_large_offsets(self, columns: Columns) -> Array:
+        """The means less the pivots, once those of columns that are nearly all gaps are at the mean.
+
+        Every gap is loaded as that difference and then has it taken off, which could swamp the
+        values. What float64 cannot take off is no more than the mean's own rounding.
+        """
+        is_far = np.abs(columns.mean_less(self.pivot)) > LARGE_OFFSET * self.scale
+        if is_far.any() and not self.table.is_sparse:
+            self.precision = FLOAT64
+            self._set_pivot(np.where(is_far, columns.mean, self.pivot))
+            rest = columns.mean_less(self.pivot)
+            return np.where(np.abs(rest) > LARGE_OFFSET * self.scale, 0, rest)
+        return columns.mean_less(self.pivot)
 
     def refine_mean(self) -> None:
         """Measures the mean again in float64: its error counts as variance, of order eps^2."""
@@ -268,9 +310,20 @@ class Standardised:
         variances = scaled(columns.spread(self.options.center)) ** 2
         spacing, offset = self.table.schema.spacing, self.offset.columns
         assert offset is not None
+        sizes = columns.size
+        if self.options.missing is not None and self.options.center:  # a gap stores nothing
+            sizes = np.hypot(columns.deviation, np.sqrt(columns.present) * columns.mean)
         return Rounding.of(
-            variances, scaled(columns.size), spacing, self.rows, offset, self.table.is_sparse
+            variances, scaled(sizes), spacing, self.rows, offset, self.table.is_sparse
         )
+
+    def leave_out_constants(self, vectors: Array, rng: "np.random.Generator") -> None:
+        """In place, from eigenvectors of Z'Z: the columns of Z that are zero in every row."""
+        if self.columns is None:
+            return
+        spread = self.preprocess.times_factor(self.columns.spread(self.options.center))
+        if not spread.all():
+            zero_loadings(vectors, np.flatnonzero(spread == 0), rng, self.context)
 
     def offset_share(self) -> float:
         """The sum of the offset's squared entries, over Z's."""
@@ -283,10 +336,10 @@ def _is_safe(sizes: Array, slack: float = 1) -> bool:
 
 
 def column_scales(
-    columns: Columns, kind: bool | str, count: float, spacing: float | Array
+    columns: Columns, kind: bool | str, count: float, spacing: object = None
 ) -> tuple[Array, Array]:
     """Each column's scale, and whether it varies. One that does not has scale 1."""
-    varies = columns.deviation > spacing / 2 * np.abs(columns.mean)
+    varies = columns.deviation > 0
     if kind == "binomial":
         scales = np.sqrt(np.maximum(columns.mean * (1 - columns.mean / 2), 0))
         varies &= scales > 0
