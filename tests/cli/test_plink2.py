@@ -1,5 +1,6 @@
 """The command's PLINK filters and files, against plink2 itself."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from genotypes import genotypes, write_bed
 
+import rgdfast as rf
 from rgdfast._cli.main import main
 
 needs_plink2 = pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is not installed")
@@ -147,3 +149,63 @@ def test_the_command_imports_no_heavy_library(calls):
         "sys.exit(sorted({'scipy', 'pandas', 'narwhals'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
+def assert_same_files(flags=""):
+    plink2(f"--pca 2 allele-wts --freq --out right {flags}")
+    ours(f"pca a.bed -k 2 --tol 1e-7 --plink found {flags}")
+    for suffix in "eigenvec", "eigenvec.allele":
+        found, right = (table(f"{name}.{suffix}") for name in ("found", "right"))
+        for own in found, right:
+            own[["PC1", "PC2"]] = own[["PC1", "PC2"]].abs()
+        pd.testing.assert_frame_equal(found, right, rtol=1e-5, atol=1e-6)
+    found, right = table("found.afreq"), table("right.afreq")
+    right = right[right["ID"].isin(found["ID"])].reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, right[found.columns], rtol=1e-5)
+
+
+@needs_plink2
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("a.fam", lambda text: "##made today\n#FID IID PAT MAT SEX PHENO1\n" + text),
+        ("a.fam", lambda text: "#FID IID SEX\n" + text.replace(" 0 0 0 -9", " 1")),
+        ("a.bim", lambda text: "# a note\n" + text.replace("\t0\t1", "\t0\t-1")),
+        ("a.bim", lambda text: "#CHROM ID CM POS REF ALT\n" + text),
+        ("a.bim", lambda text: text.replace("\n", "\tmore\n").replace("\n2\t", "\nchr2\t")),
+        ("a.bim", lambda text: text.replace("\nX\t", "\n0X\t").replace("\nMT\t", "\n26\t")),
+        ("a.bim", lambda text: text.replace("\nX\t", "\n23\t").replace("\nXY\t", "\n27\t")),
+    ],
+)
+def test_text_files_mean_what_they_mean_to_plink2(calls, name, edit, tmp_path):
+    (tmp_path / name).write_text(edit((tmp_path / name).read_text()))
+    assert_same_files()
+
+
+@needs_plink2
+@pytest.mark.parametrize("filters", ["", "--maf 0.1"])
+def test_sheep(calls, filters):
+    write_bed("a.bed", calls, chromosomes=np.repeat(np.arange(1, 31), 20))
+    assert_same_files(f"--chr-set 26 {filters}")
+
+
+@needs_plink2
+def test_the_manuals_recipe_scores_a_cohort_of_one_ancestry(calls):
+    write(calls[:100])
+    ours("pca a.bed -k 3 --maf 0.01 --plink pcs -o model.npz")
+    write(calls[100::4])
+    plink2(
+        "--read-freq pcs.afreq --score pcs.eigenvec.allele 2 5 header-read no-mean-imputation "
+        "variance-standardize --score-col-nums 6-8 --out cohort"
+    )
+    found = table("cohort.sscore").iloc[:, -3:] / (-np.sqrt(np.loadtxt("pcs.eigenval")) / 2)
+    model = rf.load("model.npz")
+    right = model.transform("a.bed") / model.singular_values_
+    assert abs(right.mean(axis=0)).max() > 0.05  # which the cohort's own frequencies would make 0
+    np.testing.assert_allclose(found, right, atol=1e-5)
+
+
+def test_a_list_of_people_may_be_compressed(calls, tmp_path):
+    (tmp_path / "people.gz").write_bytes(gzip.compress((tmp_path / "people").read_bytes()))
+    ours("pca a.bed -k 2 --keep people.gz --plink found")
+    assert len(table("found.eigenvec")) == sum(i % 7 > 0 for i in range(150))

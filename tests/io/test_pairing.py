@@ -64,3 +64,47 @@ def test_the_order_is_checked_across_shards_of_any_sizes(tmp_path):
     for call in rf.CCA(1).fit, rf.solvers.SSGD().solve:
         with pytest.raises(ValueError, match="row 15 is 'p15' in X, but 'p16' in Y"):
             call(tmp_path / "x*.parquet", tmp_path / "y*.parquet")
+
+
+def labelled(side, labels):
+    return pd.DataFrame(VALUES[side], labels, ["a", "b"])
+
+
+def test_labels_that_partly_agree_are_counted(tmp_path):
+    numbers = np.arange(21)
+    x, y = labelled(0, np.delete(numbers, 3)), labelled(1, np.delete(numbers, 17))
+    y.rename_axis("id").to_csv(tmp_path / "y.csv")
+    for other in y, tmp_path / "y.csv":
+        with pytest.raises(ValueError, match=r"19 in both, 1 only in X \(17\), 1 only in Y \('?3"):
+            rf.CCA(1).fit(x, other)
+
+
+def test_labels_of_two_kinds_say_nothing_but_those_of_one_kind_do():
+    right = rf.CCA(1).fit(*VALUES[:2]).correlations_
+    names = pd.Index([f"p{i}" for i in range(20)], name="who")
+    answers = pd.Index(["yes", "no"] * 10, name="smokes"), pd.Index(["no"] * 20, name="drinks")
+    for ours, theirs in (names, None), answers:
+        found = rf.CCA(1).fit(labelled(0, ours), labelled(1, theirs))
+        np.testing.assert_allclose(found.correlations_, right)
+    with pytest.raises(ValueError, match="0 in both"):
+        rf.CCA(1).fit(labelled(0, names), labelled(1, names + "x"))
+
+
+@pytest.mark.parametrize(
+    "respelled",
+    [
+        lambda days: days.tz_convert("UTC"),
+        lambda days: days.tz_localize(None),
+        lambda days: days.date,
+    ],
+)
+def test_dates_are_compared_as_dates_in_any_container(respelled, tmp_path):
+    days = pd.date_range("2024-01-01", periods=21, tz="Asia/Tokyo")
+    x, right = labelled(0, days[:20]), rf.CCA(1).fit(*VALUES[:2]).correlations_
+    for suffix in "csv", "parquet":
+        path = tmp_path / f"y.{suffix}"
+        getattr(labelled(1, respelled(days[:20])), f"to_{suffix}")(path)
+        np.testing.assert_allclose(rf.CCA(1).fit(x, path).correlations_, right)
+        getattr(labelled(1, respelled(days[1:])), f"to_{suffix}")(path)
+        with pytest.raises(ValueError, match="19 in both"):
+            rf.CCA(1).fit(x, path)

@@ -40,7 +40,8 @@ def test_the_fit_is_that_of_the_variants_that_pass(calls, store, clip, tmp_path)
     scores = np.asarray(model.fit_transform(X))
     assert 20 < len(kept) < 180
     np.testing.assert_array_equal(model.features_, kept)
-    right = rf.PCA(2, **options).fit_transform(calls[:, kept])
+    of_kept = rf.PCA(2, **options).fit(calls[:, kept])
+    right = of_kept.transform(calls[:, kept], least_squares=store in ("bed", "workers"))
     np.testing.assert_allclose(scores, right, atol=1e-3)
     np.testing.assert_allclose(model.transform(X), right, atol=1e-3)
 

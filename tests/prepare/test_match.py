@@ -5,16 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from genotypes import genotypes, write_bed
+from genotypes import genotypes, least_squares, write_bed
 from oracle import decaying
 
 import rgdfast as rf
-
-
-def least_squares(model, X):
-    rows = (X - model.mean_) / model.scale_
-    axes = model.components_.astype(float).T
-    return np.array([np.linalg.lstsq(axes[z == z], z[z == z])[0] for z in rows])
 
 
 @pytest.fixture
@@ -109,3 +103,93 @@ def test_a_scores_file_has_family_and_individual_ids_as_they_stand(cohort, tmp_p
     cohort[1].transform(tmp_path / "fitted.bed", out=tmp_path / "s.tsv")
     lines = [line.split()[:2] for line in (tmp_path / "s.tsv").read_text().splitlines()]
     assert lines[:4] == [["FID", "IID"], ["F0", "I0"], ["-1", "-1"], ["F1", "I0"]]
+
+
+def test_a_variant_with_another_pair_of_alleles_is_absent(cohort, tmp_path):
+    calls, model = cohort
+    model.save(tmp_path / "model.npz")
+    path = write_bed(tmp_path / "b.bed", calls, alleles=["TA", "AT", "0T"] * 5 + ["AG"] * 285)
+    calls[:, :15] = np.nan
+    for own in model, rf.load(tmp_path / "model.npz"):
+        assert own.scoring(path, True).match.counts() == {
+            "matched": 285,
+            "flipped": 0,
+            "absent": 15,
+        }
+        found = own.transform(path, least_squares=True)
+        np.testing.assert_allclose(found, least_squares(model, calls), atol=1e-5)
+
+
+@pytest.mark.parametrize("knows_both_alleles", [True, False])
+def test_one_person_whose_file_has_only_their_own_alleles(cohort, knows_both_alleles, tmp_path):
+    calls, model = cohort
+    if not knows_both_alleles:  # as in a file of format 2
+        del model._variants
+    person = np.nan_to_num(calls[:1])
+    alleles = np.array(["G0", "AG", "A0"])[person[0].astype(int)]
+    path = write_bed(tmp_path / "b.bed", np.where(person == 1, 1, 2), alleles=alleles)
+    np.testing.assert_allclose(model.transform(path), least_squares(model, person), atol=1e-4)
+
+
+def test_sites_and_alleles_part_equal_ids(tmp_path):
+    calls = genotypes(40, 12)
+    ids = np.array([None, None, None, 1, 1, 2, 2, 3, 4, 5, 6, 7])
+    positions = np.array([1, 2, 3, 4, 5, 6, 6, 7, 8, 9, 10, 11])
+    alleles = np.array(["AG"] * 6 + ["TG"] + ["AG"] * 5)
+    path = write_bed(tmp_path / "a.bed", calls, ids, alleles=alleles, positions=positions)
+    model = rf.PCA(2).fit(path)
+    other = {"alleles": alleles[::-1], "positions": positions[::-1], "chromosomes": ["chr1"] * 12}
+    write_bed(path, calls[:, ::-1], ids[::-1], **other)
+    np.testing.assert_allclose(model.transform(path), least_squares(model, calls), atol=1e-5)
+    write_bed(path, calls, ids, alleles=alleles, positions=positions + 100)
+    assert model.scoring(path, True).match.counts() == {"matched": 5, "flipped": 0, "absent": 7}
+
+
+@pytest.mark.parametrize("by_people", [False, True])
+@pytest.mark.parametrize(
+    ("people", "k", "memory"), [(1, 3, None), (701, 3, 200_000), (333, 20, None)]
+)
+def test_missing_calls_do_not_shrink_scores_by_default(people, k, memory, by_people, tmp_path):
+    calls = genotypes(60 + people, 403)
+    model = rf.PCA(k, scale="binomial").fit(write_bed(tmp_path / "a.bed", calls[:60]))
+    new, rng = calls[60:], np.random.default_rng(0)
+    new[::2][rng.random(new[::2].shape) < 0.5] = np.nan
+    path = write_bed(tmp_path / "b.bed", new, by_people=by_people)
+    found = model.set_params(memory=memory).transform(path)
+    np.testing.assert_allclose(found, least_squares(model, new), atol=1e-3)
+    filled = np.nan_to_num((new - model.mean_) / model.scale_) @ model.components_.T
+    np.testing.assert_allclose(model.transform(path, least_squares=False), filled, atol=1e-3)
+
+
+def test_too_little_of_the_model_is_refused_with_its_share(cohort, tmp_path):
+    calls, model = cohort
+    path = write_bed(tmp_path / "b.bed", calls[:, :6])
+    share = 100 * np.square(model.components_[:, :6]).sum() / 3
+    with pytest.raises(ValueError, match=rf"6 of the 300 .*\(2.0%\), which hold {share:.2g}%"):
+        model.transform(path, least_squares=True)
+    calls[5, 2:] = calls[8] = np.nan
+    write_bed(path, calls)
+    with pytest.raises(ValueError, match=r"2 of the people have too few calls .* 'F2 I1'"):
+        model.transform(path)
+    found = model.transform(path, least_squares=True)
+    np.testing.assert_allclose(found, least_squares(model, calls), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [3000, 250])
+def test_unshrink_gives_new_rows_the_spread_of_fitted_ones(columns):
+    rng = np.random.default_rng(0)
+    signal = 3 * (columns / 300) ** 0.5
+    X = rng.normal(size=(1300, columns))
+    X[:, 0] = rng.choice([-1, 1], 1300) * (1 + signal) ** 0.5
+    model = rf.PCA(1).fit(X[:300])
+    spread = model.explained_variance_[0] ** 0.5
+    assert model.transform(X[300:]).std() < 0.85 * spread
+    assert model.transform(X[300:], unshrink=True).std() == pytest.approx(spread, rel=0.08)
+
+
+def test_unshrink_leaves_components_in_the_noise_alone():
+    X = np.random.default_rng(0).normal(size=(60, 400))
+    model = rf.PCA(20, whiten=True).fit(X[:50])
+    np.testing.assert_array_equal(
+        model.transform(X[50:], unshrink=True)[:, -1], model.transform(X[50:])[:, -1]
+    )

@@ -10,7 +10,9 @@ import numpy as np
 
 from rgdfast import _checks
 from rgdfast._checks import Array
-from rgdfast._data.table import Table
+from rgdfast._data.aligning import grid_difference
+from rgdfast._data.table import FILE_COLUMNS, Grid, Table
+from rgdfast._errors import InputError
 
 if TYPE_CHECKING:
     from rgdfast._persist.description import Saved
@@ -21,7 +23,7 @@ UNSAVED = "_saved_as", "_inputs", "_started_with"
 OPTIONAL = "feature_names_in_", "target_names_in_", "_sklearn_output_config"
 # What a fit keeps of its input, and the next fit's may not have.
 OF_THE_INPUT = (
-    *("feature_names_in_", "_variants", "missing_marks_in_", "layer_in_", "_inputs"),
+    *("feature_names_in_", "_variants", "missing_marks_in_", "layer_in_", "_inputs", "_grid"),
     *("target_names_in_", "_target_variants", "target_marks_in_"),
 )
 
@@ -54,6 +56,7 @@ class Estimator:
     missing_marks_in_: tuple[str, ...] = ()  # of the fitted text tables, and so of later ones
     layer_in_: str | None = None  # of the fitted AnnData, and so of later ones
     _variants: Array | None = None  # both alleles and the site of each fitted variant
+    _grid: Grid = ()  # of the fitted field
     _sklearn_output_config: dict[str, str]  # the name that scikit-learn's clone copies
 
     @classmethod
@@ -143,6 +146,8 @@ class Estimator:
             state["_variants"] = schema.variants
         if schema.missing_marks:
             state["missing_marks_in_"] = schema.missing_marks
+        if schema.grid and schema.grid[0][0] != FILE_COLUMNS:
+            state["_grid"] = schema.grid
         if schema.layer:
             state["layer_in_"] = schema.layer
         if inputs := _files_of(table, *others):
@@ -159,6 +164,8 @@ class Estimator:
 
     def _check_features(self, table: Table) -> None:
         check_features(self, table, self.n_features_in_, vars(self).get("feature_names_in_"))
+        if self._grid and (change := grid_difference(table.schema.grid, self._grid)):
+            raise InputError(f"{table.label} is not on the fitted grid: {change}.", kind="mismatch")
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the scores' columns: pca0, pca1 and so on."""

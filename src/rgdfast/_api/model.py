@@ -9,8 +9,9 @@ from rgdfast import _core
 from rgdfast._api.base import Estimator, require_shapes
 from rgdfast._checks import EPS, FLOAT64, Array, Dtype, flag
 from rgdfast._data.table import Table
-from rgdfast._io.opening import open_table
+from rgdfast._io.opening import carrying, open_table
 from rgdfast._methods.verdict import Estimate, Report
+from rgdfast._operators.least_squares import least_share, require_enough_columns
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.counts import require_counts
 from rgdfast._prepare import pipeline
@@ -23,6 +24,7 @@ from rgdfast._prepare.stage import NO_STEPS, Staged
 from rgdfast._prepare.sweep import chosen, widened
 from rgdfast._rounding import TINY, orient, precision_to_store
 from rgdfast._runtime.context import Context
+from rgdfast._stats.shrinkage import expected_shrinkage
 
 
 def component_attributes(
@@ -110,7 +112,7 @@ class PrincipalComponents(Estimator):
         if self.features_ is not None and not np.isin(self.features_, np.arange(d)).all():
             raise ValueError(f"features_ are not positions below {d}")
 
-    def scoring(self, X: Any, least_squares: bool = False) -> Scoring:
+    def scoring(self, X: Any, least_squares: bool | None = None, unshrink: bool = False) -> Scoring:
         """Opens X and lines the model up with its columns, for the library's own callers."""
         self._require_fitted()
         context = Context(self.n_threads, self.memory)
@@ -125,11 +127,9 @@ class PrincipalComponents(Estimator):
             self._check_features(table)
         elif not (least_squares and len(match.given)):
             match.require_all(table)
-        projection = self.projection(table)
-        if least_squares:
-            may_hold_nan = projection.missing is None and table.dtype.kind == "f"
-            missing = math.nan if may_hold_nan else projection.missing
-            projection = projection._replace(missing=missing, least_squares=True)
+        elif len(match.absent):
+            self._require_enough(match, table)
+        projection = self.projection(table, least_squares, unshrink)
         if match is not None:
             stages = tuple(stage.for_columns(match) for stage in stages)
             scaling, axes = projection.scaling.for_columns(match), projection.axes[:, match.fitted]
@@ -146,15 +146,46 @@ class PrincipalComponents(Estimator):
         data = pipeline.applied(stages, raw)
         return Scoring(data.table, projection_after(data, projection), context, match)
 
-    def projection(self, table: Table | None = None) -> Projection:
+    def _left_out(self) -> tuple[float, int]:
+        """The variance that the components leave, and the number of columns that it lies in."""
+        columns = self.n_features_in_ if self.features_ is None else len(self.features_)
+        directions = min(self.n_samples_, columns) - len(self.explained_variance_)
+        return self.noise_variance_ * directions, columns
+
+    def _column_noise(self) -> float:
+        rest, columns = self._left_out()
+        return rest / max(columns - len(self.explained_variance_), 1)
+
+    def _require_enough(self, match: Match, table: Table) -> None:
+        count, needed = len(match.given), len(match.given) + len(match.absent)
+        has = f"{table.label} has {count:,} of the {needed:,} fitted columns ({count / needed:.1%})"
+        axes = self.components_[:, match.fitted]
+        require_enough_columns(axes, self.explained_variance_, self._column_noise(), has)
+
+    def projection(
+        self, table: Table | None = None, least_squares: bool | None = None, unshrink: bool = False
+    ) -> Projection:
         """The last stage and the axes. Built anew, to follow changed attributes."""
         variances, gains = self.explained_variance_, None
         if self.whiten:
             gains = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
+        if unshrink:
+            rest, columns = self._left_out()
+            shrinkage = expected_shrinkage(variances, rest, self.n_samples_, columns)
+            gains = (1 if gains is None else gains) / shrinkage
         missing = None if table is None else missing_code(table, self.missing)
         scaling, names = Scaling(self.mean_, self.scale_, self.fill_), self.get_feature_names_out
         model = self.components_, self.mean_, self.scale_, gains
-        return Projection(scaling, self.components_, variances, gains, missing, names, model=model)
+        plain = Projection(scaling, self.components_, variances, gains, missing, names, model=model)
+        if table is None:
+            return plain
+        if least_squares:
+            missing = math.nan if missing is None and table.dtype.kind == "f" else missing
+            return plain._replace(missing=missing, least_squares=True, is_delicate=True)
+        if least_squares is None and table.schema.variants is not None:
+            least = least_share(variances, self._column_noise())
+            return plain._replace(least_squares=True, least_share=least)
+        return plain
 
     def transform(
         self,
@@ -163,7 +194,8 @@ class PrincipalComponents(Estimator):
         *,
         carry: Any = None,
         dtype: Any = None,
-        least_squares: bool = False,
+        least_squares: bool | None = None,
+        unshrink: bool = False,
     ) -> Any:
         """The scores of X's rows, n x k: float32 for float32 and narrower data, else float64.
 
@@ -176,14 +208,22 @@ class PrincipalComponents(Estimator):
             Receives the scores, and is returned. A folder gets a Parquet file for each shard.
             A file appears only once it is complete.
         carry : names, optional
-            X's columns to write beside the scores. By default, the labels of a file's rows.
+            X's columns to write beside the scores, or those of obs, or "source". By default, the
+            labels of a file's rows, with their source if that is needed to tell them apart.
         dtype : "float16", "float32" or "float64", optional
             Of the scores.
-        least_squares : bool
+        least_squares : bool, optional
             Whether to fit each row's scores to the values that it has, so that absent columns,
-            missing values and NaN do not shrink them. These scores are never lazy.
+            missing values and NaN do not shrink them. These scores are never lazy. By default, that
+            is done for a genotype file's missing calls, and absent columns are refused.
+        unshrink : bool
+            For rows that took no part in the fit: whether to divide each score by its expected
+            shrinkage, which is large only where columns far outnumber the fitted rows.
         """
-        table, projection, context, *_ = self.scoring(X, flag("least_squares", least_squares))
+        if least_squares is not None:
+            least_squares = flag("least_squares", least_squares)
+        scoring = self.scoring(carrying(X, carry), least_squares, flag("unshrink", unshrink))
+        table, projection, context, *_ = scoring
         scores = projection.scores(table, context, out, carry, dtype)
         return self._as_output(scores, X) if out is None else scores
 
@@ -245,7 +285,7 @@ class PrincipalComponents(Estimator):
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under the model: that of its features, once transformed."""
-        table, projection, context, *_ = self.scoring(X)
+        table, projection, context, *_ = self.scoring(X, least_squares=False)
         variances, noise = self._model_variances()
         along, across = projection.distances(table, variances, context)
         others = table.shape[1] - len(variances)

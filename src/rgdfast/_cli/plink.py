@@ -9,19 +9,31 @@ from rgdfast._api.model import Scoring
 from rgdfast._api.pca import PCA
 from rgdfast._checks import Array
 from rgdfast._data.table import Labels, Table, spans
-from rgdfast._data.variants import ALLELES, CHROMOSOME, COUNTED_ALLELE, ID, OTHER_ALLELE
+from rgdfast._data.variants import (
+    CHROMOSOME,
+    COUNTED_ALLELE,
+    ID,
+    OTHER_ALLELE,
+    PLOIDY,
+    chromosome_names,
+    is_unseen,
+)
 from rgdfast._data.views import ALL, select
 from rgdfast._io.genotypes.sets import autosomal, require_distinct_people
 from rgdfast._io.holding import held_if_costly
 from rgdfast._io.opening import open_table
+from rgdfast._io.paths import open_decompressed
 from rgdfast._io.request import Files
 from rgdfast._io.selecting import positions
+from rgdfast._io.shard import reading
 from rgdfast._io.write.outputs import Outputs
+from rgdfast._prepare.stage import Stage
 from rgdfast._runtime.context import Context
 from rgdfast.select import CommonVariants
 
 FILTERS = "keep", "extract", "geno", "maf"
-SUFFIXES = ".eigenval", ".eigenvec", ".eigenvec.allele"
+SUFFIXES = ".eigenval", ".eigenvec", ".eigenvec.allele", ".afreq"
+SITE = "#CHROM", "ID", "REF", "ALT"
 DEFAULT_COMPONENTS = 10  # plink2's
 VALUES_AT_ONCE = 1 << 18  # that are turned into text
 
@@ -49,6 +61,8 @@ def open_filtered(request: Files, arguments: Namespace, context: Context, model:
     require_distinct_people(table)
     if arguments.geno is None and arguments.maf is None:
         return held_if_costly(table, context)
+    if isinstance(model.features, Stage):
+        raise ValueError("--variable-genes cannot be combined with --geno or --maf.")
     if model.features is not None:  # the rule takes their place
         table = select(table, ALL, positions(table, 1, model.features, "features"))
     model.features = CommonVariants(maf=arguments.maf, geno=arguments.geno)
@@ -73,8 +87,8 @@ def _variants(table: Table) -> Array:
 
 
 def _read(path: str) -> str:
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        return file.read()
+    with reading(path), open_decompressed(path) as file:
+        return file.read().decode("utf-8-sig", "replace")
 
 
 def _is_kept(table: Table, path: str) -> Array:
@@ -100,8 +114,8 @@ def set_plink_options(model: PCA, table: Table) -> None:
         model.n_components = min(DEFAULT_COMPONENTS, *table.shape)
 
 
-def write_outputs(prefix: str, model: PCA, fitted: Scoring) -> None:
-    """The eigenpairs of Z Z' / m, for m variants, and the weights of both alleles."""
+def write_outputs(prefix: str, model: PCA, fitted: Scoring, autosomes: int | None) -> None:
+    """The eigenpairs of Z Z' / m, for m variants, the weights of both alleles, and their frequencies."""
     table, m, k = fitted.table, fitted.table.shape[1], model.n_components_
     singular_values = model.singular_values_
     values = "".join(f"{value:.6g}\n" for value in singular_values**2 / m)
@@ -109,15 +123,19 @@ def write_outputs(prefix: str, model: PCA, fitted: Scoring) -> None:
     vectors = fitted.left_vectors
     if vectors is None:  # u = Z v / s
         inverses = 1 / np.where(singular_values > 0, singular_values, np.inf)
-        vectors = fitted.projection._replace(gains=inverses).scores(table, fitted.context)
+        of_filled_calls = fitted.projection._replace(gains=inverses, least_squares=False)
+        vectors = of_filled_calls.scores(table, fitted.context)
     people = np.stack(list(_people(table).columns().values()), axis=1)
     rows = ((people[own], vectors[own]) for own in _pieces(len(people), k))
 
+    sites = _sites(_variants(table), autosomes)
+    frequencies = fitted.projection.scaling.mean[:, None] / PLOIDY
     components = [f"PC{number}" for number in range(1, k + 1)]
     texts = (
         iter([values.encode()]),
         _as_text(["#FID", "IID", *components], rows),
-        _as_text(["#CHROM", "ID", "REF", "ALT", "A1", *components], _allele_rows(fitted)),
+        _as_text([*SITE, "A1", *components], _allele_rows(sites, fitted.projection.axes)),
+        _as_text([*SITE, "ALT_FREQS"], ((sites[own], frequencies[own]) for own in _pieces(m, 1))),
     )
     outputs = Outputs(fitted.context.inputs)
     for suffix, text in zip(SUFFIXES, texts, strict=True):
@@ -129,17 +147,23 @@ def _pieces(rows: int, columns: int) -> Iterator[slice]:
     return spans(0, rows, 1 + VALUES_AT_ONCE // columns)
 
 
-def _allele_rows(fitted: Scoring) -> Iterator[tuple[Array, Array]]:
+def _sites(variants: Array, autosomes: int | None) -> Array:
+    """The fields of SITE, as plink2 spells them."""
+    sites = variants[:, [CHROMOSOME, ID, OTHER_ALLELE, COUNTED_ALLELE]]
+    sites[:, 0] = chromosome_names(variants, autosomes)
+    alleles = sites[:, -2:]
+    alleles[is_unseen(alleles)] = "."
+    return sites
+
+
+def _allele_rows(sites: Array, axes: Array) -> Iterator[tuple[Array, Array]]:
     """Two lines for each variant. plink2 gives REF v sqrt(m) / 2, where v is ALT's loading."""
-    variants, axes = _variants(fitted.table), fitted.projection.axes
-    site = [CHROMOSOME, ID, OTHER_ALLELE, COUNTED_ALLELE]
-    for own in _pieces(len(variants), 2 * len(axes)):
-        fields = variants[own].copy()
-        alleles = fields[:, ALLELES]
-        alleles[alleles == "0"] = "."  # as plink2 spells an unseen allele
-        weights = axes[:, own].T * (len(variants) ** 0.5 / 2)
+    site = range(len(SITE))
+    both_lines = [*site, SITE.index("REF"), *site, SITE.index("ALT")]
+    for own in _pieces(len(sites), 2 * len(axes)):
+        weights = axes[:, own].T * (len(sites) ** 0.5 / 2)
         yield (
-            fields[:, [*site, OTHER_ALLELE, *site, COUNTED_ALLELE]].reshape(-1, len(site) + 1),
+            sites[own][:, both_lines].reshape(-1, len(SITE) + 1),
             np.hstack([weights, -weights]).reshape(-1, len(axes)),
         )
 

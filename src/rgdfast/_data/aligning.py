@@ -8,7 +8,7 @@ import numpy as np
 from rgdfast._checks import Array
 from rgdfast._data.blocks import Block, length
 from rgdfast._data.matching import ABSENT, LABELS_SHOWN, REPEATED, difference, match
-from rgdfast._data.table import Table
+from rgdfast._data.table import Grid, Table
 from rgdfast._data.variants import (
     ALLELES,
     is_unseen,
@@ -174,14 +174,14 @@ def _require_same_places(table: Table, first: Table) -> None:
     raise InputError(f"{name} {fault}.", kind="mismatch")
 
 
-def grid_difference(
-    ours: Sequence[tuple[str, Array]], theirs: Sequence[tuple[str, Array]]
-) -> str | None:
+def grid_difference(ours: Grid, theirs: Grid) -> str | None:
     """The first thing that tells two grids apart, if both are known. Dimensions may be renamed."""
     if not (ours and theirs):
         return None
     sizes = [{name: len(places) for name, places in grid} for grid in (ours, theirs)]
     is_reordered = sizes[0].keys() == sizes[1].keys() and list(sizes[0]) != list(sizes[1])
+    if len(ours) != len(theirs) and min(len(ours), len(theirs)) == 1:
+        return None  # one has been flattened
     if is_reordered or list(sizes[0].values()) != list(sizes[1].values()):
         return f"its dimensions are {sizes[0]}, against {sizes[1]}"
     for (name, own), (_, other) in zip(ours, theirs, strict=True):

@@ -4,7 +4,7 @@ import bisect
 import copy
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from rgdfast._data.blocks import Block, length, lines_of, stitch, to_dense
 from rgdfast._errors import InputError, Place
 
 PACKED_LINE_TABLE_BYTES = 64  # the loader's table of a line's four values
+
+# What places columns that have no names: each dimension's name, and its coordinates.
+Grid: TypeAlias = tuple[tuple[str, Array], ...]
+FILE_COLUMNS = "the file's column"  # the one dimension of a text table without a header
 
 
 class Schema(NamedTuple):
@@ -32,8 +36,7 @@ class Schema(NamedTuple):
     shift: InputError | None = None  # if a row was skipped: the error, should rows go by place
     layer: str | None = None  # the key of an AnnData's matrix, unless that is X
     log_base: float | None = None  # if an AnnData says that its values are logarithms
-    # What places columns that have no names: each dimension's name, and its coordinates.
-    grid: tuple[tuple[str, Array], ...] = ()
+    grid: Grid = ()
 
 
 class Access(NamedTuple):

@@ -11,7 +11,7 @@ from rgdfast._data.aligning import with_same_columns
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.joined import CROSSING_SHARE, Joined
 from rgdfast._data.sparse import SparseTable
-from rgdfast._data.table import Table
+from rgdfast._data.table import FILE_COLUMNS, Table
 from rgdfast._data.views import standing_for
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import NotNames
@@ -164,7 +164,7 @@ def open_stored(array: Any, context: Context) -> Table:
 def _joined(shards: list[Shard], files: Files, context: Context) -> Table:
     """By rows; but by columns for files like one genotype file for each chromosome."""
     are_genotypes = len(shards) > 1 and all(own.schema.variants is not None for own in shards)
-    if are_genotypes and (parts := of_the_same_people(shards, files.inspects)):
+    if are_genotypes and (parts := of_the_same_people(shards)):
         return Joined(parts, 1, CROSSING_SHARE * context.memory)
     filled = [shard for shard in shards if shard.shape[0]] or shards[:1]
     if len(filled) > 1:
@@ -215,6 +215,6 @@ def _hint_for(samples: Sequence[Table]) -> Wording | None:
             if name in left_out:
                 hint = "{!r} holds no numbers in {}. Name it in {exclude}, or list the {columns} to use."
                 return Wording(hint, name, left_out[name][0], exclude=..., columns=...)
-    if any(name == "column" for sample in samples for name, _ in sample.schema.grid):
+    if any(name == FILE_COLUMNS for sample in samples for name, _ in sample.schema.grid):
         return Wording("List the {columns} to use.", columns=...)
     return None

@@ -186,12 +186,6 @@ def _checked_format(path: str, options: Files) -> Format:
         if not _is_binary(path):
             hint = Wording("If it is a text table, give its {sep}.", sep=...)
         raise InputError(f"its name does not end in one of {' '.join(SUFFIXES)}", hint)
-    if kind in (TEXT, WORKBOOK) and not options.inspects:
-        raise InputError(
-            "PrivatePCA does not read text tables: their columns and their errors depend on "
-            "the rows' values",
-            "Convert them to a typed format, such as .npy or Parquet.",
-        )
     if is_url(path) and not kind.takes_urls:
         raise InputError(f"{suffix} is read only from a disk", "Download it first.")
     if (options.columns or options.exclude) and not kind.has_columns:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.dense import ArrayTable
-from rgdfast._data.joined import Sample
+from rgdfast._data.joined import SOURCE, Sample
 from rgdfast._data.sparse import SparseTable
 from rgdfast._data.table import Table
 from rgdfast._data.tensors import Bfloat16, torch_matrix
@@ -84,12 +84,22 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | Files)
 
 
-def to_be_scored(data: Any, out: Any = None) -> Any:
+def to_be_scored(data: Any, out: Any = None, carry: Any = None) -> Any:
     """The same data, where a skipped row would shift its scores: as an array, or in `out`."""
     if not is_path(data):
         return data
     has_labels = is_path(out) and not os.fspath(out).lower().endswith(".npy")
-    return _request_for(data)._replace(matched_by="label" if has_labels else "place")
+    return carrying(
+        _request_for(data)._replace(matched_by="label" if has_labels else "place"), carry
+    )
+
+
+def carrying(data: Any, carry: Any) -> Any:
+    """The same data. A text table keeps one column beside its numbers: the first to be carried."""
+    if carry is None or not is_path(data):
+        return data
+    names = [carry] if isinstance(carry, str) else [name for name in carry if name != SOURCE]
+    return _request_for(data)._replace(label_column=str(names[0])) if names else data
 
 
 def _request_for(data: Any) -> Files:

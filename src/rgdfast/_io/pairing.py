@@ -13,7 +13,7 @@ from rgdfast._data.table import Labels, Table
 from rgdfast._errors import InputError
 
 LABELS_AT_ONCE = 1 << 16
-NO_LABEL = hash("")
+NO_LABEL = np.iinfo(np.int64).min  # in place of the hash of an empty cell
 
 
 def require_paired(x: Table, y: Table) -> None:
@@ -73,11 +73,12 @@ class _Rows(NamedTuple):
 
     def hashes(self, reading: Callable[[str], object] | None) -> Array:
         def read(labels: Array) -> Array:
-            if reading is None or labels.dtype.kind in "iu":
-                return labels
-            return np.fromiter(map(reading, labels), object, len(labels))
+            if labels.dtype.kind in "iu":
+                return hashed(labels)
+            values = np.fromiter(map(reading, labels), object, len(labels)) if reading else labels
+            return np.where(labels == "", NO_LABEL, hashed(values))
 
-        return np.concatenate([hashed(read(labels)) for labels in self._blocks()])
+        return np.concatenate(list(map(read, self._blocks())))
 
     def label(self, row: int) -> object:
         for labels in self._blocks():

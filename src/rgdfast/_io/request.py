@@ -39,7 +39,6 @@ class Files(NamedTuple):
     layer: str | None = None  # a model's: the matrix to read from an AnnData, if no key is given
     label_column: str | None = None  # of a text table, in place of the first that is left out
     may_be_positions: bool = False  # whether `columns` were given as whole numbers
-    inspects: bool = True  # whether values may be looked at, to catch a wrong choice of columns
     scoring: bool = False  # whether every row is to get a score, in one read
     # How the rows will be matched to their scores.
     matched_by: Literal["place", "label", None] = None

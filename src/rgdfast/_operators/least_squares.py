@@ -2,45 +2,100 @@
 
 With z a standardised row and V the k x d axes, both cut down to the columns that the row has, the
 scores s solve (V V') s = V z. Where too few values are left to settle s, it is the shortest solution.
+Each row's V V' is held as a triangle: its lower half, row by row.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT64, Array
+from rgdfast._data.blocks import Block, Packed, across, length
 from rgdfast._data.table import Table, spans
 from rgdfast._data.views import select
+from rgdfast._errors import InputError, Wording
 from rgdfast._passes import products
 from rgdfast._passes.loader import Recipe
 from rgdfast._rounding import UNDETERMINED_SHARE
 from rgdfast._runtime.context import Context
 
+LEAST_PIVOT = 1e-4  # below which a system may be singular, and its eigenvalues have to say
+TRIANGLE_COPIES = 4  # at a time: the threads' sums, and the systems
+USUAL_GAPS = 0.01  # the share of missing calls, for sharing out the work
+# Values are too few for a model if they hold less than this share of its squared loadings,
+AMPLE_SHARE = 1 / 3
+# and the scores' expected squared error is more than this share of their variance.
+MOST_ERROR = 1 / 2
+
 
 def row_runs(table: Table, k: int, context: Context) -> Iterator[tuple[int, Table]]:
-    """Runs of rows whose k x k systems, with an eigensolver's copies, take a quarter of the memory."""
-    step = max(1, int(context.memory / 4 / (4 * 8 * k * k)))
+    """Runs of rows whose triangles take a quarter of the memory."""
+    step = max(1, int(context.memory / 4 / (TRIANGLE_COPIES * 4 * k * (k + 1))))
     for rows in spans(0, table.shape[0], step):
         yield rows.start, table if step >= table.shape[0] else select(table, rows)
 
 
 def fitted_scores(
     inner: Array, axes: Array, table: Table, missing: float | None, context: Context
-) -> Array:
-    """From V z for each of the table's rows, with zeros in z where values are missing."""
-    axes = axes.astype(FLOAT64)
+) -> tuple[Array, Array]:
+    """From V z for each of the table's rows, with zeros in z where values are missing.
+
+    Also gives the share of the model's squared loadings that each row holds.
+    """
+    axes, k = axes.astype(FLOAT64), len(axes)
     whole = _core.matmul(axes, axes.T)
     scores = _core.matmul(inner, _pseudo_inverse(whole))
+    shares = np.full(len(inner), np.trace(whole) / k)
     if missing is None:
-        return scores
+        return scores, shares
+
+    rows, lost = _lost_triangles(table, missing, axes, context)
+    if rows.size:
+        left, right = np.tril_indices(k)
+        systems, solutions = np.subtract(whole[left, right], lost, out=lost), inner[rows]
+        shares[rows] = systems[:, left == right].mean(axis=1)
+        square = np.zeros((k, k))
+        for row in np.flatnonzero(_core.solve_triangles(systems, solutions, LEAST_PIVOT)):
+            square[left, right] = systems[row]
+            solutions[row] = (_pseudo_inverse(square) * solutions[row]).sum(axis=1)
+        scores[rows] = solutions
+    return scores, shares
+
+
+def _pseudo_inverse(gram: Array) -> Array:
+    """From its lower half."""
+    values, vectors = _core.eigh(gram, len(gram))
+    inverses = 1 / np.where(values > UNDETERMINED_SHARE, values, np.inf)
+    return _core.matmul(vectors * inverses, vectors.T)
+
+
+def _lost_triangles(
+    table: Table, missing: float, axes: Array, context: Context
+) -> tuple[Array, Array]:
+    """The rows with gaps, and for each of them V V' over the columns that it lacks."""
+    if table.access.is_packed:
+        axis = table.access.axis or 0
+        task = _LostCalls(
+            np.ascontiguousarray(axes.T), table.shape[0], axis, table.access.read_work
+        )
+        (lost,) = context.reduce(table, axis, task)
+        rows = np.flatnonzero(lost.any(axis=1))
+        return rows, lost[rows]
+
     counts = _sums_over_gaps(table, missing, np.ones((table.shape[1], 1)), context)
     rows = np.flatnonzero(counts[:, 0])
+    left, right = np.tril_indices(len(axes))
+    lost = np.empty((len(rows), len(left)))
     if rows.size:
-        gapped = table if len(rows) == len(inner) else select(table, rows)
-        inverses = _pseudo_inverse(whole - _lost_grams(gapped, missing, axes, context))
-        scores[rows] = np.einsum("nij,nj->ni", inverses, inner[rows])
-    return scores
+        gapped = table if len(rows) == table.shape[0] else select(table, rows)
+        # A pass holds the products of some pairs of axes about four times over.
+        pairs_in_a_pass = max(1, int(context.memory / 4 / (4 * 8 * table.shape[1])))
+        for pairs in spans(0, len(left), pairs_in_a_pass):
+            weights = (axes[left[pairs]] * axes[right[pairs]]).T
+            lost[:, pairs] = _sums_over_gaps(gapped, missing, weights, context)
+    return rows, lost
 
 
 def _sums_over_gaps(table: Table, missing: float, weights: Array, context: Context) -> Array:
@@ -50,21 +105,81 @@ def _sums_over_gaps(table: Table, missing: float, weights: Array, context: Conte
     return products.times(table, indicator, weights, None, context)
 
 
-def _lost_grams(table: Table, missing: float, axes: Array, context: Context) -> Array:
-    """n x k x k: for each row, V V' over the columns that it lacks."""
-    k = len(axes)
-    grams = np.empty((table.shape[0], k, k))
-    left, right = np.tril_indices(k)
-    # A pass holds the products of some pairs of axes about four times over.
-    pairs_in_a_pass = max(1, int(context.memory / 4 / (4 * 8 * table.shape[1])))
-    for pairs in spans(0, len(left), pairs_in_a_pass):
-        i, j = left[pairs], right[pairs]
-        sums = _sums_over_gaps(table, missing, (axes[i] * axes[j]).T, context)
-        grams[:, i, j] = grams[:, j, i] = sums
-    return grams
+class _LostCalls(NamedTuple):
+    """Sums each person's triangle over their missing calls, which it finds still packed."""
+
+    loadings: Array  # d x k
+    people: int
+    axis: int
+    read_work: float
+
+    @property
+    def _size(self) -> int:
+        k = self.loadings.shape[1]
+        return k * (k + 1) // 2
+
+    @property
+    def work_per_value(self) -> float:
+        return (
+            1 + self.read_work + USUAL_GAPS * 8 * self._size
+        )  # an addition in place of 8 products
+
+    @property
+    def sums_bytes(self) -> int:
+        return 8 * self.people * self._size
+
+    def zeros(self) -> list[Array]:
+        return [np.zeros((self.people, self._size))]
+
+    def add(self, block: Block, first: int, sums: list[Array]) -> None:
+        lines = slice(first, first + length(block))
+        calls = block if self.axis else across(block, 0, len(self.loadings))
+        assert isinstance(calls, Packed)
+        if self.axis:
+            _core.add_lost_triangles(calls, self.loadings[lines], sums[0])
+        else:
+            _core.add_lost_triangles(calls, self.loadings, sums[0][lines])
 
 
-def _pseudo_inverse(grams: Array) -> Array:
-    values, vectors = np.linalg.eigh(grams)
-    inverses = 1 / np.where(values > UNDETERMINED_SHARE, values, np.inf)
-    return (vectors * inverses[..., None, :]) @ vectors.swapaxes(-1, -2)
+def require_enough_columns(axes: Array, variances: Array, noise: float, label: str) -> None:
+    """Refuses columns that hold too little of a model. `noise` is its residual variance in each.
+
+    Along an eigenvector of V V' with the value g, fitting adds the variance noise (1 / g - 1).
+    Where g is zero, the score's own variance is lost instead.
+    """
+    axes = axes.astype(FLOAT64)
+    gram = _core.matmul(axes, axes.T)
+    share = np.trace(gram) / len(gram)
+    if share >= AMPLE_SHARE:
+        return
+    values, vectors = _core.eigh(gram, len(gram))
+    is_settled = values > UNDETERMINED_SHARE
+    added = noise * (1 / values[is_settled] - 1).sum()
+    lost = (variances[:, None] * vectors[:, ~is_settled] ** 2).sum()
+    if added + lost > MOST_ERROR * variances.sum():
+        raise InputError(
+            f"{label}, which hold {100 * share:.2g}% of the model's squared loadings. Scores "
+            "fitted to so little would be mostly error.",
+            "Check that both name their columns alike, or fit a model to those that they share.",
+            "mismatch",
+        )
+
+
+def least_share(variances: Array, noise: float) -> float:
+    """Of the squared loadings, for a row whose gaps fall at random: the same rule, with every g equal."""
+    added = noise * len(variances)
+    return min(AMPLE_SHARE, added / (added + MOST_ERROR * variances.sum())) if added else 0.0
+
+
+def require_enough_calls(shares: Array, least: float, table: Table) -> None:
+    rows = np.flatnonzero(shares < least)
+    if least and rows.size:
+        labels, row = table.row_labels(), int(rows[0])
+        name = f"row {row}" if labels is None else repr(labels.keys()[row])
+        cause = (
+            f"{len(rows):,} of the people have too few calls to be scored, such as {name}, whose "
+            f"calls hold {100 * abs(shares[row]):.2g}% of the model's squared loadings, where "
+            f"{100 * least:.2g}% is needed."
+        )
+        hint = "Leave them out, as plink2 --mind does. Or transform with {least_squares}, which scores them."
+        raise InputError(cause, Wording(hint, least_squares=True), "mismatch")

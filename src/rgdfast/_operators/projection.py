@@ -41,6 +41,7 @@ class Projection(NamedTuple):
     is_delicate: bool = False  # whether the axes cancel, so that float32 will not do
     explained: LowRank | None = None  # by the rows' confounds, and taken off x with the mean
     least_squares: bool = False  # whether to fit the scores to the values that are present
+    least_share: float = 0.0  # of the squared loadings, that each row's values then have to hold
     model: tuple[Array | None, ...] = ()  # the fitted arrays, by which a shard names its model
 
     @classmethod
@@ -123,11 +124,14 @@ class Projection(NamedTuple):
 
     def _write_fitted_scores(self, table: Table, out: Any, context: Context) -> None:
         scaling = self.scaling._replace(fill=self.scaling.mean)
-        plain = self._replace(scaling=scaling, gains=None, is_delicate=True, least_squares=False)
+        plain = self._replace(scaling=scaling, gains=None, least_squares=False)
         for first, rows in least_squares.row_runs(table, len(self.axes), context):
             inner = np.empty((rows.shape[0], len(self.axes)))
             plain._write_scores(rows, inner, context)
-            scores = least_squares.fitted_scores(inner, self.axes, rows, self.missing, context)
+            scores, shares = least_squares.fitted_scores(
+                inner, self.axes, rows, self.missing, context
+            )
+            least_squares.require_enough_calls(shares, self.least_share, rows)
             out[first : first + len(scores)] = scores if self.gains is None else scores * self.gains
 
     def _lazy_scores(self, table: RemoteTable, dtype: Dtype) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from distributed import Client
-from genotypes import genotypes, write_bed
+from genotypes import genotypes, least_squares, write_bed
 from oracle import assert_fits
 
 import rgdfast as rf
@@ -22,7 +22,9 @@ def held_or_not(request, monkeypatch):
 def assert_same_fit(X, calls, k=2, **options):
     model = rf.PCA(k, scale="binomial", missing=np.nan, **options).fit(X)
     assert_fits(model, calls)
-    np.testing.assert_allclose(model.transform(X), scores(model, calls), atol=1e-3)
+    np.testing.assert_allclose(
+        model.transform(X, least_squares=False), scores(model, calls), atol=1e-3
+    )
     return model
 
 
@@ -74,7 +76,9 @@ def test_options_and_weights_as_for_an_array(options, tmp_path):
         right = model.fit(calls, sample_weight=given).explained_variance_
         right_scores = model.transform(calls)
         np.testing.assert_allclose(model.fit(path, None, given).explained_variance_, right, 1e-4)
-        np.testing.assert_allclose(model.transform(path), right_scores, atol=5e-3)
+        np.testing.assert_allclose(
+            model.transform(path, least_squares=False), right_scores, atol=5e-3
+        )
 
 
 def test_the_other_estimators(tmp_path):
@@ -115,7 +119,9 @@ def test_on_the_workers_of_a_cluster(tmp_path):
             assert_same_fit(X, calls, solver=solver)
         part = rf.PCA(2).fit(tmp_path / "chr150.bed")
         assert part.scoring(X).table.access.is_remote
-        np.testing.assert_allclose(part.transform(X), scores(part, calls[:, 150:]), atol=1e-3)
+        np.testing.assert_allclose(
+            part.transform(X), least_squares(part, calls[:, 150:]), atol=1e-3
+        )
 
 
 def test_people_and_variants_by_name_position_or_mask(tmp_path):
@@ -196,7 +202,7 @@ def test_damage_is_named(name, edit, fault, tmp_path):
     [
         (["chrX", "Y", "MT", "chrM", "XY", "0"], 4),
         (["23", "24", "26", "25", "22", "PAR1"], 3),
-        (["0X", "0Y", "chr023", "27", "28", "scaffold_7"], 3),
+        (["0X", "0Y", "chr026", "27", "28", "scaffold_7"], 3),
     ],
 )
 def test_a_fit_leaves_out_sex_chromosomes_and_mitochondria(codes, left_out, tmp_path):
@@ -226,3 +232,66 @@ def test_binomial_scaling_refuses_what_is_not_a_count(code):
         with pytest.raises(ValueError, match=f"holds {code} at row 7, column 3"):
             call(calls)
     model.set_params(missing=code).fit(calls).transform(calls)
+
+
+def test_people_in_another_order_are_aligned(tmp_path):
+    calls, order = genotypes(41, 90, missing=0.05), np.random.default_rng(0).permutation(41)
+    first = write_bed(tmp_path / "a.bed", calls[:, :50])
+    second = write_bed(tmp_path / "b.bed", calls[order, 50:], range(50, 90), order)
+    assert_same_fit([first, second], calls)
+
+
+@pytest.mark.parametrize("by_people", [False, True])
+def test_batches_of_people_are_aligned_by_variant_and_allele(by_people, tmp_path):
+    calls, rng = genotypes(62, 90, missing=0.05), np.random.default_rng(0)
+    calls[:30, 0] = 0
+    order, swapped = rng.permutation(90), rng.random(90) < 0.4
+    first = write_bed(tmp_path / "a.bed", calls[:30], alleles=["0G"] + ["AG"] * 89)
+    other = np.where(swapped, 2 - calls[30:, order], calls[30:, order])
+    alleles = np.where(swapped, "GA", "AG")
+    second = write_bed(tmp_path / "b.bed", other, order, range(30, 62), None, alleles, by_people)
+    assert assert_same_fit([first, second], calls).feature_names_in_[0] == "rs0:A"
+
+    alleles = ["AG"] * 89 + ["AT"]
+    write_bed(second, calls[30:], people=range(30, 62), alleles=alleles)
+    with pytest.raises(ValueError, match=r"89 in both, 1 only in .*b\.bed.*join='inner'"):
+        rf.PCA(2).fit([first, second])
+    assert_same_fit(rf.open_data([first, second], join="inner"), calls[:, :89])
+
+
+def test_people_who_appear_twice_are_refused(tmp_path):
+    calls = genotypes(30, 40)
+    paths = [
+        write_bed(tmp_path / f"{name}.bed", calls[own], people=own)
+        for name, own in (("a", range(20)), ("b", range(14, 30)))
+    ]
+    with pytest.raises(ValueError, match=r"6 people .* 'F7 I0' in .*a\.bed and .*b\.bed"):
+        rf.PCA(2).fit(paths)
+    model = rf.PCA(2).fit(rf.open_data(paths, rows=np.r_[:20, 26:36]))
+    assert_fits(model, calls)
+    assert len(model.transform(paths)) == 36
+
+
+def test_other_species(tmp_path):
+    calls = genotypes(30, 66)
+    path = write_bed(tmp_path / "a.bed", calls, chromosomes=np.repeat(np.arange(1, 34), 2))
+    with pytest.raises(ValueError, match=r"chromosome 33, which a human cannot have.* autosomes"):
+        rf.PCA(2).fit(path)
+    with pytest.raises(ValueError, match="a species with 26 autosomes cannot"):
+        rf.PCA(2).fit(rf.open_data(path, autosomes=26))
+    with pytest.warns(UserWarning, match="Left out 6 variant"):
+        model = rf.PCA(2).fit(rf.open_data(path, autosomes=29))
+    used = calls[:, np.r_[:58, 62, 63]]  # 32 is pseudo-autosomal
+    assert_fits(model, used)
+    np.testing.assert_allclose(model.transform(path), scores(model, used), atol=1e-3)
+    write_bed(path, calls, chromosomes=[*np.repeat(np.arange(1, 27), 2), *["X"] * 14])
+    with pytest.raises(ValueError, match="both X and chromosome 23"):
+        rf.PCA(2).fit(path)
+
+
+def test_variants_are_left_out_by_name(tmp_path):
+    calls = genotypes(30, 20)
+    path = write_bed(tmp_path / "a.bed", calls)
+    assert_same_fit(rf.open_data(path, exclude=["rs3", "rs0"]), np.delete(calls, [0, 3], 1))
+    with pytest.raises(ValueError, match=r"exclude has 1 name.* 'rs99'"):
+        rf.PCA(2).fit(rf.open_data(path, exclude=["rs3", "rs99"]))

@@ -56,7 +56,7 @@ class ArrowFile(ArrowTable):
         if vectors is not None:
             return [vectors]
         refuse_categories(fields, scalars)
-        if options.inspects and suspects:
+        if suspects:
             inspect_columns(self.head(suspects), fields.names[0])
         return scalars
 

@@ -38,11 +38,8 @@ def plink_conversion(path: str) -> str | None:
     return None
 
 
-def of_the_same_people(shards: Sequence[Shard], inspects: bool) -> list[Table] | None:
-    """The files, with their people in the order of the first. None if they list other people.
-
-    `inspects` says whether calls may be compared.
-    """
+def of_the_same_people(shards: Sequence[Shard]) -> list[Table] | None:
+    """The files, with their people in the order of the first. None if they list other people."""
     people = _people(shards[0])
     parts: list[Table] = []
     for shard in shards:
@@ -54,7 +51,7 @@ def of_the_same_people(shards: Sequence[Shard], inspects: bool) -> list[Table] |
         else:
             _require_shared_variants(shard, shards[0])
             return None
-    _refuse_repeated_variants(parts, inspects)
+    _refuse_repeated_variants(parts)
     return parts
 
 
@@ -86,7 +83,7 @@ def _people(table: Table) -> Array:
     return labels.keys()
 
 
-def _refuse_repeated_variants(parts: Sequence[Table], inspects: bool) -> None:
+def _refuse_repeated_variants(parts: Sequence[Table]) -> None:
     """IDs alone do not tell, since some writers number each file's variants from 1."""
     homes: dict[str, Table] = {}
     for part in parts:
@@ -95,7 +92,7 @@ def _refuse_repeated_variants(parts: Sequence[Table], inspects: bool) -> None:
         repeated = [name for name in own if name in homes]
         for home in dict.fromkeys(homes[name] for name in repeated):
             shared = [name for name in repeated if homes[name] is home]
-            if not inspects or _have_same_calls(part, home, shared[:VARIANTS_COMPARED]):
+            if _have_same_calls(part, home, shared[:VARIANTS_COMPARED]):
                 path, other = part.schema.paths[0], home.schema.paths[0]
                 raise InputError(
                     f"{path} repeats {len(repeated):,} variant(s) of the files before it, "

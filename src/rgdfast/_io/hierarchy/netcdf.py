@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rgdfast._checks import Array, optional
-from rgdfast._data.table import Table, with_room_for_nan
+from rgdfast._data.table import Grid, Table, with_room_for_nan
 from rgdfast._errors import InputError
 from rgdfast._io.hierarchy.chunked import ChunkedTable, Chunking, Opening
 from rgdfast._io.hierarchy.conventions import (
@@ -89,7 +89,7 @@ def open_netcdf(path: str, options: Files, wanted: Array | None) -> Table:
         return table.described(grid=_grid_of(variable))
 
 
-def _grid_of(variable: Any) -> tuple[tuple[str, Array], ...]:
+def _grid_of(variable: Any) -> Grid:
     """The dimensions after the first. One without a variable of its name has unknown coordinates."""
     grid = []
     with _LIBRARY:
@@ -112,6 +112,8 @@ def open_variable(variable: Any, context: Context) -> Table:
         path = variable.group().filepath() if hasattr(type(variable), "group") else "the variable"
     with reading(path):
         table = _table_of(variable, lambda: nullcontext(_Values(variable)), context.memory)
+        if hasattr(type(variable), "get_dims"):
+            table = table.described(grid=_grid_of(variable))
         return Shard(table, path, None, context)
 
 

@@ -19,7 +19,7 @@ class Node:
         self.path, self.key, self.opened = path, key, opened
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self, **settings: int) -> Iterator[Any]:
         if self.opened is not None:
             yield self.opened
         elif os.path.isdir(self.path):
@@ -27,7 +27,7 @@ class Node:
             yield root[self.key] if self.key else root
         else:
             try:
-                root = optional("h5py", "io").File(self.path, "r")
+                root = optional("h5py", "io").File(self.path, "r", **settings)
             except BlockingIOError:
                 raise InputError("another program has it open for writing") from None
             with root:

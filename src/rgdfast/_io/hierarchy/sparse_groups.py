@@ -28,7 +28,8 @@ class SparseGroupTable(StoredSparse):
 
     @contextmanager
     def arrays(self) -> Iterator[tuple[Any, Any]]:
-        with self._node.open() as group:
+        # They are read in order, so a cache of chunks would only add a copy.
+        with self._node.open(rdcc_nbytes=0) as group:
             yield readable(group["data"]), readable(group["indices"])
 
 

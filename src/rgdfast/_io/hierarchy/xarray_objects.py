@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.table import Table
+from rgdfast._data.table import Grid, Table
 from rgdfast._errors import InputError
 from rgdfast._io.hierarchy.chunked import ChunkedTable, Chunking
 from rgdfast._io.hierarchy.conventions import (
@@ -33,7 +33,23 @@ def open_xarray(
     if not hasattr(type(field), "dtype"):
         names = list(getattr(field, "data_vars", ()))
         raise InputError(f"{label} is not one matrix. Pass one of its variables: {names}.")
-    variable = getattr(field, "variable", field)
+    table = _open_variable(getattr(field, "variable", field), context, label, open_matrix)
+    return table.described(grid=_grid_of(field))
+
+
+def _grid_of(field: Any) -> Grid:
+    """The dimensions after the first. NaN stands for coordinates that are not known as numbers."""
+    indexes, grid = getattr(field, "indexes", {}), []
+    for name in field.dims[1:]:
+        is_known = name in indexes and indexes[name].dtype.kind in "iuf"
+        places = indexes[name].to_numpy(float) if is_known else np.full(field.sizes[name], np.nan)
+        grid.append((str(name), places))
+    return tuple(grid)
+
+
+def _open_variable(
+    variable: Any, context: Context, label: str, open_matrix: Callable[[Any], Table]
+) -> Table:
     source = str(variable.encoding.get("source", label))
     with reading(source):
         conventions = _left_by_xarray(variable)

@@ -1,10 +1,10 @@
 """From pieces of a text table to rows. Each is held to what was decided from the head."""
 
-import functools
 import itertools
 
 import numpy as np
 
+from rgdfast._caching import cached_property
 from rgdfast._checks import Array
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.request import Files
@@ -178,7 +178,7 @@ class Body:
         # A spreadsheet pads a comment with empty cells. But a row may have only its label.
         return not (could_be_a_label and self._has_labels_like_comments)
 
-    @functools.cached_property
+    @cached_property
     def _has_labels_like_comments(self) -> bool:
         return any(is_comment(row.cells) and not is_remark(row.cells) for row in self._layout.rows)
 

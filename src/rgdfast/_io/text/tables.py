@@ -8,7 +8,7 @@ import numpy as np
 
 from rgdfast._checks import Array
 from rgdfast._data.blocks import to_dense
-from rgdfast._data.table import Table
+from rgdfast._data.table import FILE_COLUMNS, Table
 from rgdfast._data.views import select
 from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import looks_like_an_index, numbers_the_rows
@@ -102,7 +102,7 @@ def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
         names=np.array(layout.names, object)[numbers] if layout.names else None,
         left_out=tuple(layout.name(j) or f"column {j + 1}" for j in left_out),
         shift=shift,
-        grid=() if layout.names else (("column", np.array(numbers) + 1),),
+        grid=() if layout.names else ((FILE_COLUMNS, np.array(numbers) + 1),),
     )
     if is_guessed and used[0] == 0:
         _refuse_row_numbers(table, layout.name(0), samples[0])

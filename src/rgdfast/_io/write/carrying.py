@@ -75,16 +75,22 @@ def _usual(table: Table) -> list[str]:
     return [source.label_column]
 
 
-def names_to_carry(shards: list[Table], carry: str | Collection[str] | None) -> list[str]:
-    """By default, the labels of the rows in a file; and its name, if they do not tell files apart."""
+def names_to_carry(
+    shards: list[Table], carry: str | Collection[str] | None, are_apart: bool = False
+) -> list[str]:
+    """By default, the labels of the rows in a file; and its name, if they do not tell files apart.
+
+    `are_apart` says that each shard's scores get a file of their own, which tells them apart.
+    """
     if carry is None:
         usual = _usual(shards[0])
         if not usual or len(shards) == 1:
             return usual
         if any(_folded(_usual(shard)) != _folded(usual) for shard in shards[1:]):
-            return _source_if_known(shards)
-        is_told_apart = usual != [CELLS] and _have_own_labels(shards, usual)
-        return usual if is_told_apart or SOURCE in usual else usual + _source_if_known(shards)
+            return [] if are_apart else [SOURCE]
+        if are_apart or SOURCE in usual or (usual != [CELLS] and _have_own_labels(shards, usual)):
+            return usual
+        return [*usual, SOURCE]
     names = [carry] if isinstance(carry, str) else list(dict.fromkeys(map(str, carry)))
     for shard in shards if names else ():
         available = _own_columns(shard)
@@ -97,10 +103,6 @@ def names_to_carry(shards: list[Table], carry: str | Collection[str] | None) -> 
                 hint = "Any column of obs will do too." if available == [CELLS] else ""
                 raise InputError(Wording(cause, name, where, shown, carry=...), hint, "setting")
     return names
-
-
-def _source_if_known(shards: list[Table]) -> list[str]:
-    return [] if shards[0].annotation(0, SOURCE) is None else [SOURCE]
 
 
 def _folded(names: list[str]) -> list[str]:
