@@ -178,10 +178,11 @@ class Problem:
                 routes, goal = self._plan(k, self.route)
                 useful = takewhile(lambda _: not self._needs_jacobi, routes)
                 answer = first_converged(useful, operator, goal, run, self._finished)
-            if not self._needs_jacobi:
-                return answer
-            last: list[Route[Standardised, Estimate]] = [Known(answer), _Jacobi()]
-            return first_converged(last, self.data, Goal(k), run)
+            if self._needs_jacobi:
+                last: list[Route[Standardised, Estimate]] = [Known(answer), _Jacobi()]
+                answer = first_converged(last, self.data, Goal(k), run)
+        self.data.leave_out_constants(answer.vectors, run.rng)
+        return answer
 
     def left_vectors(self, answer: Estimate, components: Array) -> Array | None:
         """The eigenvectors of Z Z', with the components' signs, if the answer was lifted from them."""
