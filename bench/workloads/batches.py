@@ -14,6 +14,7 @@ import rgdfast as rf
 from .. import peers
 from ..race import Race
 from ..tracked import synthetic
+from ..tracked.many import long_frame, write_fleet
 
 
 def stacked_numpy(stack, k):
@@ -52,7 +53,7 @@ def python(*arguments):
     subprocess.run(
         [os.environ.get("RGDFAST_BENCH_PYTHON", sys.executable), *arguments],
         check=True,
-        stdout=subprocess.DEVNULL,
+        capture_output=True,
     )
 
 
@@ -99,6 +100,100 @@ def many_files(count, n, d):
     return Race(ours, {"scikit-learn loop": theirs}, error, 1e-3)
 
 
+# Each reader is imported once, before the two processes fork, and each process has one thread.
+READERS = {
+    "npy": {"np.load": "read = np.load"},
+    "csv": {
+        "np.loadtxt": "read = lambda path: np.loadtxt(path, delimiter=',', skiprows=1)",
+        "pyarrow": (
+            "from pyarrow import csv; options = csv.ReadOptions(use_threads=False)\n"
+            "read = lambda path: matrix(csv.read_csv(path, options))"
+        ),
+    },
+    "parquet": {
+        "pyarrow": (
+            "from pyarrow.parquet import ParquetFile\n"
+            "read = lambda path: matrix(ParquetFile(path).read(use_threads=False))"
+        ),
+    },
+}
+NUMPY_LOOP = """
+import glob, multiprocessing, os, sys
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import numpy as np
+{reader}
+
+def matrix(table):
+    return table.combine_chunks().to_batches()[0].to_tensor(row_major=False).to_numpy()
+
+def fit(path):
+    X = read(path)
+    mean = X.mean(axis=0)
+    X = X - mean
+    values, vectors = np.linalg.eigh(X.T @ X / (len(X) - 1))
+    name = os.path.join(sys.argv[2], os.path.basename(path).partition(".")[0])
+    np.savez(name, mean=mean, variances=values[:-11:-1], components=vectors[:, :-11:-1].T)
+
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(fit, glob.glob(sys.argv[1]), chunksize=16)
+"""
+
+
+def fleet(suffix, count, n, d):
+    """Both sides are whole commands on two processes, and write a model of each file."""
+    pattern = write_fleet(suffix, count, n, d) / f"*.{suffix}"
+
+    def ours():
+        out = synthetic.scratch_folder("fleet")
+        python("-m", "rgdfast", "batch", pattern, "-k", "10", "--threads", "2", "--out-dir", out)
+        return out
+
+    def theirs(reader):
+        out = synthetic.scratch_folder("fleet")
+        python("-c", NUMPY_LOOP.format(reader=reader), pattern, out)
+        return out
+
+    def error(out):
+        models = {int(path.stem.partition("-")[0]): path for path in out.glob("*.npz")}
+        if len(models) != count:
+            return np.inf
+        return max(
+            peers.residual(synthetic.decaying(n, d, seed=seed), np.load(models[seed])["components"])
+            for seed in range(0, count, max(1, count // 50))
+        )
+
+    rivals = {
+        f"{name}, NumPy loop": partial(theirs, reader) for name, reader in READERS[suffix].items()
+    }
+    return Race(ours, rivals, error, 1e-3)
+
+
+def groups(count, rows, d, k):
+    frame = long_frame(count, rows, d)
+
+    def sorted_and_split():
+        sites = frame["site"].to_numpy()
+        order = np.argsort(sites)
+        X = np.ascontiguousarray(frame.drop(columns="site").to_numpy()).take(order, axis=0)
+        return np.split(X, np.flatnonzero(np.diff(sites[order])) + 1)
+
+    def numpy_loop():
+        found = []
+        for X in sorted_and_split():
+            centred = X - X.mean(axis=0)
+            found.append(np.linalg.eigh(centred.T @ centred)[1][:, : -k - 1 : -1].T)
+        return np.array(found)
+
+    def error(components):
+        pairs = list(zip(sorted_and_split(), components, strict=True))
+        return max(peers.residual(X, V) for X, V in pairs[:: max(1, count // 200)])
+
+    def ours():
+        return rf.batch_pca(frame, k, by="site").components
+
+    return Race(ours, {"NumPy loop": numpy_loop}, error, 1e-3)
+
+
 WORKLOADS = {
     "batch: 20,000 of 128 x 16, k=3": (10, lambda: batch(20_000, 128, 16, 3)),
     "batch: 8,000 of 250 x 40, k=3": (12, lambda: batch(8000, 250, 40, 3)),
@@ -106,4 +201,16 @@ WORKLOADS = {
     "rolling: 10,000 of 250 x 50, k=3": (10, lambda: rolling(10_249, 250, 50, 3)),
     "command: pca of a small file": (0.5, start_up),
     "command: batch of 1,000 files of 2000 x 100": (5, lambda: many_files(1000, 2000, 100)),
+    "batch: 10,000 groups of a shuffled frame, 100 x 20, k=3": (
+        3,
+        lambda: groups(10_000, 100, 20, 3),
+    ),
+    **{
+        f"command: batch of {count:,} {suffix} files of {n} x {d}": (
+            target,
+            partial(fleet, suffix, count, n, d),
+        )
+        for target, count, n, d in [(1, 2000, 200, 30), (2, 1000, 2000, 100)]
+        for suffix in READERS
+    },
 }
