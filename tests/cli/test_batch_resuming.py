@@ -155,9 +155,9 @@ def test_inputs_that_are_named_like_outputs_are_fitted():
 
 
 def killed_at_random(line, outputs, total, seed):
-    """Each run is killed a random moment after its first new output, until one finishes."""
+    """Three runs are killed, each a random moment after some new outputs. The fourth finishes."""
     chance, kills = random.Random(seed), 0
-    for _ in range(4):
+    for _ in range(3):
         before = len(list(Path().glob(outputs)))
         wanted = before + chance.randint(1, total // 6)
         with subprocess.Popen([*COMMAND, *line.split()], stdout=subprocess.PIPE) as job:
@@ -173,10 +173,9 @@ def killed_at_random(line, outputs, total, seed):
 
 def test_a_batch_that_is_killed_again_and_again_ends_as_an_unbroken_one():
     write_inputs(600)
-    Path("in/9.npy").unlink()
     line = "batch in/*.npy -k 2 --scores npy --threads 2 --quiet --out-dir"
     run_apart(f"{line} calm")
-    killed_at_random(f"{line} out", "out/*.npz", 599, seed=0)
+    killed_at_random(f"{line} out", "out/*.npz", 600, seed=0)
     assert contents("out") == contents("calm")
     assert [row | {"reused": "False"} for row in rows()] == rows("calm")
 

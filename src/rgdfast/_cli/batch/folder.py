@@ -120,7 +120,7 @@ class Folder:
             # Where it would be, had it moved with this folder.
             beside = join_path(self.home, way_to(before["root"], before["home"]))
             roots = before["root"], os.path.normpath(beside), root
-            root = next(filter(self._has_models_from, roots), "")
+            root = next(filter(self._has_models_from, roots), root if self.is_fresh else "")
             if not root:
                 return str(before["root"])
         with self.outputs.create(file) as origin:

@@ -30,7 +30,7 @@ def fit_groups(arguments: Namespace, known: list[flags.Flag]) -> int:
     if arguments.scores == "npy":
         refuse_carrying(arguments.carry, "a .npy file")
     with flags.context_for(arguments) as context:
-        X = to_be_scored(flags.data(arguments.inputs, arguments), scores)
+        X = to_be_scored(flags.data(arguments.inputs, arguments))  # its keys do not tell rows apart
         found = GroupedFits(X, arguments.by, wanted, context)
         fits, outputs = found.fits, Outputs(context.inputs)
         outputs.check(models, scores)

@@ -1,5 +1,6 @@
 """Jobs shared among processes, here or on a cluster. One that kills its worker costs only itself."""
 
+import errno
 import gc
 import itertools
 import multiprocessing
@@ -9,7 +10,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol, TypeVar
 
@@ -114,6 +122,10 @@ class Cluster:
         executor = self._client.get_executor(pure=False)
         try:
             yield executor
+        except CancelledError:
+            raise OSError(
+                errno.ECONNRESET, "The cluster has closed, or dropped its tasks."
+            ) from None
         finally:
             executor.shutdown(wait=False)  # which cancels what is left
 

@@ -1,5 +1,6 @@
 """The one way in which a file is made: it replaces no input, and appears only once it is complete."""
 
+import io
 import os
 import re
 import stat
@@ -138,7 +139,8 @@ class Outputs:
         partial = os.path.join(folder, f".{name[:KEPT_OF_A_NAME]}.{os.urandom(4).hex()}.partial")
         with unwinding_on_sigterm():
             try:
-                with open(partial, "xb") as file:
+                # Given no size, `open` asks the system whether this is a terminal.
+                with open(partial, "xb", io.DEFAULT_BUFFER_SIZE) as file:
                     if mode is not None:
                         set_permissions(file.fileno(), mode)
                     yield file
