@@ -7,7 +7,7 @@
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport NAN, fabs, isfinite, isnan, sqrt
 
-from .kernels cimport F16, F32, Gaps, Index, Matrix
+from .kernels cimport F16, F32, Gaps, Index, Matrix, code_slack
 from .verdict cimport Spread, rank_threshold
 
 cdef enum:
@@ -48,7 +48,11 @@ cdef struct Standardiser:
 
 
 cdef inline bint is_gap(double x, Gaps rule) noexcept nogil:
-    return rule.has_code and (isnan(x) if isnan(rule.code) else x == rule.code)
+    if not rule.has_code:
+        return False
+    if isnan(rule.code):
+        return isnan(x)
+    return x == rule.code or fabs(x - rule.code) <= code_slack(rule.code)
 
 
 cdef inline double spacing_of(const Matrix *X) noexcept nogil:

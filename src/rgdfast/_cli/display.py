@@ -180,7 +180,7 @@ def print_cca(
     if tests is not None:
         columns["tested"] = padded(formatted(tests.correlations, ".6f"))
         columns["p (permuted)"] = padded(formatted(tests.p_values, ".3g"))
-    elif model.ranks_ is not None and not np.any(model.ridge):
+    elif not model.obstacle_to_wilks():
         p_values = formatted(model.significance().p_values, ".3g")
         columns["p (Wilks)"] = padded(["<1e-300" if text == "0" else text for text in p_values])
     print_solution(columns, model.report_)

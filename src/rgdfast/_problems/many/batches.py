@@ -16,6 +16,7 @@ from rgdfast._data.views import ALL, select
 from rgdfast._errors import InputError
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import is_converged
+from rgdfast._passes.faults import is_missing
 from rgdfast._prepare.options import checked_options, sample_count
 from rgdfast._problems.many import costs
 from rgdfast._problems.many.fits import Fits, Matrices, require_room
@@ -236,7 +237,7 @@ class Batch:
         table: Table = ArrayTable(matrix)
         kept = np.arange(self.size)
         if fewest and code is not None:
-            is_gap = np.isnan(matrix) if math.isnan(code) else matrix == code
+            is_gap = is_missing(matrix, code)
             kept = np.flatnonzero(len(matrix) - is_gap.sum(axis=0) >= fewest)
         if len(matrix) < max(2, k) or len(kept) < k:
             raise ValueError(
