@@ -237,6 +237,20 @@ def test_missing_calls_in_a_part_of_a_stream_are_refused(tmp_path, gaps):
     assert model.n_samples_seen_ == 100
 
 
+def test_a_refit_keeps_nothing_of_the_last_input(tmp_path):
+    (first, _), calls = two_cohorts(tmp_path, (0.3, 0))
+    calls[:100][gaussian(100, 20) > 1] = np.nan
+    other = write_bed(tmp_path / "other.bed", calls[:100, :5], people=range(100))
+    model, views = rf.StreamingCCA().fit(first, other), (gaussian(90, 3), gaussian(90, 2, seed=1))
+    with pytest.raises(ValueError, match=r"gaps|missing"):
+        model.significance()
+    assert vars(model.fit(*views)).keys() == vars(rf.StreamingCCA().fit(*views)).keys()
+    assert (
+        vars(model.fit(first, other)).keys()
+        >= vars(rf.StreamingCCA().partial_fit(first, other)).keys()
+    )
+
+
 def test_whole_calls_may_come_in_parts(tmp_path):
     paths, calls = two_cohorts(tmp_path, (0, 0))
     model = rf.StreamingPCA(2).fit(iter(paths))

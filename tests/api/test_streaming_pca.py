@@ -227,6 +227,17 @@ def test_a_constant_column_has_no_loading(shape, scale, solver):
     np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-12)
 
 
+@pytest.mark.parametrize("solver", ["exact", "history"])
+@pytest.mark.parametrize("shape", [(6000, 4), (30, 60)])
+def test_a_column_of_neighbouring_values_is_not_constant(shape, solver):
+    X = gaussian(*shape).astype("f2")
+    X[:, 0] = 2023 + np.digitize(X[:, 1], [-0.5, 0.5])
+    model = rf.StreamingPCA(1, scale=True, solver=solver).fit(np.split(X, 3))
+    assert model.scale_[0] == pytest.approx(X[:, 0].astype(float).std(ddof=1))
+    right = np.linalg.eigvalsh(np.corrcoef(X.T.astype(float)))[-1]
+    assert model.explained_variance_[0] == pytest.approx(right, rel=1e-4)
+
+
 @pytest.mark.parametrize("solver", ["exact", "quotient", "ssgd"])
 def test_a_constant_column_has_no_weight(solver):
     X, Y = gaussian(6000, 5), gaussian(6000, 2, seed=1)

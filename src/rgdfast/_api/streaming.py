@@ -174,8 +174,9 @@ class Streaming(Estimator):
         return self
 
     def _become(self, other: "Streaming") -> None:
-        ours = {name: value for name, value in vars(self).items() if not _is_fitted_state(name)}
-        theirs = {name: value for name, value in vars(other).items() if _is_fitted_state(name)}
+        fitted = {*self._fitted_fields(), "_started_with", "_inputs"} - {"_sklearn_output_config"}
+        ours = {name: value for name, value in vars(self).items() if name not in fitted}
+        theirs = {name: value for name, value in vars(other).items() if name in fitted}
         self.__dict__ = ours | theirs
 
     def merge(self, other: Self) -> Self:
@@ -215,11 +216,6 @@ def _is_result(name: str) -> bool:
     """Whether an attribute depends on all of the rows, and not on the columns alone."""
     is_public = name.endswith("_") and not name.startswith("_")
     return is_public and not name.endswith("_in_") and name not in ("n_samples_seen_", "features_")
-
-
-def _is_fitted_state(name: str) -> bool:
-    private = "_stream", "_started_with", "_is_narrow", "_solved", "_inputs", "_stages"
-    return name.endswith("_") or name in private
 
 
 def batches_in(data: Any) -> Iterable[Any]:

@@ -105,6 +105,8 @@ class StreamingCCA(Streaming, CanonicalPairs):
         self._advance(stream, is_narrow)
         if is_first:
             self._publish_pairs({}, x, y)
+        if x_has_gaps and y_has_gaps:
+            self._both_have_gaps = True
         self._note_inputs(x, y)
         self._note_marks("missing_marks_in_", x.schema.missing_marks)
         self._note_marks("target_marks_in_", y.schema.missing_marks)

@@ -222,7 +222,7 @@ class StreamingPCA(Streaming, PrincipalComponents):
         total = moments.trace(settings.center, factors) / moments.divisor
         scaling = Scaling(mean.copy() if settings.center else np.zeros(len(mean)), scales, mean)
         attributes = component_attributes(
-            found._replace(vectors=found.vectors.copy()),
+            found,
             report,
             scaling.before(Sweep(features=self.features_), self.n_features_in_),
             total=total,

@@ -27,7 +27,7 @@ from rgdfast._problems.streams.moments import (
 from rgdfast._problems.streams.rows import FORGOTTEN, NO_ROWS, Rows, bytes_of, copy_of, numbers_in
 from rgdfast._problems.streams.scatter import Scatter, rows_for_a_gram, scatter_bytes
 from rgdfast._problems.streams.sketch import Sketch, least_sketch_bytes
-from rgdfast._problems.streams.summary import PCASettings, Summary, without_constants
+from rgdfast._problems.streams.summary import PCASettings, Summary
 from rgdfast._rounding import DEFAULT_TOL
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.costs import gram_bytes
@@ -218,6 +218,4 @@ class KeptRows(Summary):
             weights = as_frequencies(weights)
         options = Options(center=settings.center, scale=settings.scale, weights=weights)
         own = Run(run.context.aside(), run.precision, random_state=settings.seed)
-        found = Problem(None, self.table(), options, settings.k, own).solve(settings.k)
-        spread = self.moments.columns.spread(settings.center)
-        return without_constants(found, spread * self.moments.scales(settings.scale)[1] == 0, own)
+        return Problem(None, self.table(), options, settings.k, own).solve(settings.k)

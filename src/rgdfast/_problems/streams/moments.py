@@ -86,7 +86,7 @@ class Moments:
         """What each column is divided by, and the factor that does it: zero if it is constant."""
         if not scale or self.count <= 1:
             return np.ones(len(self.origin)), np.ones(len(self.origin))
-        scales, varies = column_scales(self.columns, True, self.count, self.rounding)
+        scales, varies = column_scales(self.columns, True, self.count)
         varies &= scales > UNDERFLOWS  # or forgetting has taken all that float64 can hold of it
         scales = np.where(varies, scales, 1.0)
         return scales, varies / scales

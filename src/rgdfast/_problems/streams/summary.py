@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rgdfast._checks import EPS, FLOAT64, Array
+from rgdfast._checks import Array
 from rgdfast._data.dense import ArrayTable
 from rgdfast._data.table import Table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
-from rgdfast._passes.thin import extend_basis, make_orthonormal
 from rgdfast._prepare.options import Options
-from rgdfast._prepare.rank import Rounding
+from rgdfast._prepare.rank import Rounding, zero_loadings
 from rgdfast._problems.pca.problem import Problem, as_answer
 from rgdfast._problems.streams.moments import Moments, trace_of
 from rgdfast._runtime.context import Context
@@ -75,7 +74,10 @@ class PCASummary(Summary):
         rounding = Rounding.of(variances, columns.size * factors, self.spacing, rows, offset)
         trace = self.moments.trace(settings.center, factors) or 1
         found = as_answer(self.eigenpairs(settings, run).times(1 / trace), rounding, run.tol)
-        return without_constants(found, variances == 0, run)
+        vectors = found.vectors.copy()
+        if len(constants := np.flatnonzero(columns.spread(settings.center) * factors == 0)):
+            zero_loadings(vectors, constants, run.rng, run.context)
+        return found._replace(vectors=vectors)
 
 
 def pairs_of_rows(rows: Array, k: int, run: Run) -> Estimate:
@@ -84,19 +86,3 @@ def pairs_of_rows(rows: Array, k: int, run: Run) -> Estimate:
     found = problem.solve(k)
     # Its advice would be about these rows, which are not the user's.
     return found.times(trace_of(problem.data))._replace(advice="")
-
-
-def without_constants(found: Estimate, is_constant: Array, run: Run) -> Estimate:
-    """The same pairs, where no component with variance loads on a constant column."""
-    if not is_constant.any():
-        return found
-    vectors, rank = found.vectors.copy(), int(np.count_nonzero(found.values))
-    removed = float(np.square(vectors[is_constant, :rank], dtype=FLOAT64).sum())
-    vectors[is_constant, :rank] = 0
-    if removed > EPS[vectors.dtype]:  # as from a random start
-        rank = min(rank, int(np.count_nonzero(~is_constant)))
-        make_orthonormal(vectors, rank, run.rng, run.context)
-    elif removed and rank < vectors.shape[1]:
-        # The first are still orthonormal, and rounding them again would blur the small ones.
-        extend_basis(vectors, rank, run.rng, run.context)
-    return found._replace(vectors=vectors)
