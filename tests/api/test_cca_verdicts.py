@@ -1,5 +1,7 @@
 """CCA says that it converged when it is right, and only then."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,6 +81,18 @@ def test_constant_views_have_no_pairs(shape, solver):
     model = rf.CCA(1, ridge=1.0, solver=solver).fit(np.ones(shape), np.ones((shape[0], 2)))
     assert model.correlations_ == 0
     assert not model.x_weights_.any()
+
+
+@pytest.mark.parametrize("faintness", [2.0**-20, 2.0**-30, 2.0**-33])
+@pytest.mark.parametrize("seed", range(3))
+def test_repeating_rows_does_not_resolve_a_faint_direction(seed, faintness):
+    first, second, Y = np.round(gaussian(8, 3, seed=seed).T[:, :, None] * 1024)
+    X = np.c_[first, first + faintness * second]  # exactly
+    with warnings.catch_warnings(action="ignore", category=rf.ConvergenceWarning):
+        model = rf.CCA(1).fit(np.tile(X, (5000, 1)), np.tile(Y, (5000, 1)))
+    is_right = model.correlations_ == pytest.approx(by_qr(np.c_[first, second], Y), rel=1e-8)
+    assert is_right or not model.report_.converged
+    assert is_right or faintness < 2.0**-20
 
 
 @pytest.mark.parametrize("offset", [3e4, 4e6])

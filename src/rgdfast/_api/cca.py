@@ -21,7 +21,7 @@ from rgdfast._io.opening import open_table
 from rgdfast._io.pairing import require_paired
 from rgdfast._methods.driver import Run
 from rgdfast._prepare.filled import filled_and_gaps
-from rgdfast._prepare.options import Options, checked_options, missing_code, require_possible
+from rgdfast._prepare.options import Options, checked_options, require_possible
 from rgdfast._problems.cca import permutation_tests as cca_tests
 from rgdfast._problems.cca.confounds import confounds_in, imputed
 from rgdfast._problems.cca.plan import solve_pairs
@@ -154,14 +154,14 @@ class CCA(CanonicalPairs):
         options = Options(True, _checks.flag("scale", self.scale), self.missing, weights)
         span = None if confounds is None else confounds_in(confounds, weights, run)
 
-        def filled(table: Table) -> tuple[Table, bool]:
-            if span is None:
-                return filled_and_gaps(table, run.context, weights)
-            own = options._replace(missing=missing_code(table, self.missing))
-            return imputed(table, own, span, run.context)
-
-        (x, x_had_gaps), (y, y_had_gaps) = filled(x), filled(y)
-        if span is not None:
+        if span is None:
+            (x, x_had_gaps), (y, y_had_gaps) = (
+                filled_and_gaps(own, run.context, weights) for own in (x, y)
+            )
+        else:
+            (x, x_had_gaps), (y, y_had_gaps) = (
+                imputed(own, options, span, run.context) for own in (x, y)
+            )
             options = options._replace(missing=None)
         ridges = checked_ridges(self.ridge)
         return TwoTables(x, y, options, ridges, run.context, span, (x_had_gaps, y_had_gaps))

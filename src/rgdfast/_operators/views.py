@@ -126,7 +126,10 @@ class TwoViewPencil(Pencil):
         self.parts = slice(0, split), slice(split, self.size)
         self.ridges, self.roundings = ridges, roundings  # each is `equalised`
         x, y = self.metrics = tuple(map(Metric.of, ridges, (variances[:split], variances[split:])))
-        self.has_covariance, self.ridge = np.array([x, y]).T.repeat([split, self.size - split], 1)
+        self.widths = split, self.size - split
+        self.has_covariance, self.ridge = np.array([x, y]).T.repeat(self.widths, axis=1)
+        # The mean square of what products sum, over the variance: 1, unless centring comes after them.
+        self.growth = np.concatenate([own.summed / (own.variances.max() or 1) for own in roundings])
         self.weight_units = x.unit, y.unit
         diagonal = self.has_covariance * variances + self.ridge
         self.units = units_for(np.where(variances > 0, diagonal, 0))

@@ -1,6 +1,5 @@
 """Canonical pairs: how an answer's errors are measured, and the answer from a covariance matrix."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from rgdfast._methods.whitening import Whitening, whitening
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.views import GramPencil, TwoViewPencil
-from rgdfast._passes.thin import norms
 from rgdfast._prepare.rank import Rounding
 from rgdfast._rounding import (
     ARITHMETIC,
@@ -76,6 +74,10 @@ def require_enough_rows(
         )
 
 
+def _within_0_and_1(values: Array) -> Array:
+    return np.minimum(np.maximum(values, 0), 1)
+
+
 def best_pairs(M: Array, ranks: tuple[int, int], k: int, run: Run) -> tuple[Array, Array, Array]:
     """The correlations and coordinates from whitened covariances. Beyond a rank they are zero."""
     count = min(*ranks, *M.shape)
@@ -83,7 +85,7 @@ def best_pairs(M: Array, ranks: tuple[int, int], k: int, run: Run) -> tuple[Arra
     if not count:
         return np.zeros(0), left, right
     spectrum, left[:, :found], right[:, :found] = singular_pairs(M, found, run)
-    return spectrum[:count].clip(0, 1), left, right
+    return _within_0_and_1(spectrum[:count]), left, right
 
 
 def judged(
@@ -98,7 +100,7 @@ def judged(
     A view `is_truncated` if directions beyond its rank were left out.
     """
     images, covariances, quotients = pencil.products(vectors)
-    values, own = quotients.clip(0, 1), pencil.times_B(vectors, covariances)
+    values, own = _within_0_and_1(quotients), pencil.times_B(vectors, covariances)
     allowance = _allowance(pencil, vectors, covariances, values, is_truncated)
     is_zero = values <= allowance.value
     values[is_zero] = 0
@@ -106,18 +108,16 @@ def judged(
 
     # In the user's units a large column hides the others' residuals, and at equal variances a
     # small one hides the large ones'. Each pair is judged in the units in which it does worse.
-    measures = []
+    plain = np.array([own, residuals, allowance.entries])
+    both = np.array([plain, plain * pencil.units[:, None]])
+    sizes, errors, rounding = np.sqrt(np.einsum("uqik,uqik->quk", both, both))
+    sizes = np.maximum(sizes, TINY)
+    errors, rounding = errors / sizes, rounding / sizes + is_zero * (allowance.value + run.tol)
     noise = None if gram is None else _core.weighted_sums(vectors * vectors, gram.noise)
-    for units in np.ones((pencil.size, 1)), pencil.units[:, None]:
-        sizes = np.maximum(norms(own * units), TINY)
-        errors = norms(residuals * units) / sizes
-        if noise is not None:  # each view's scores have variance 1 or less
-            errors += noise
-        rounding = norms(allowance.entries * units) / sizes
-        rounding += np.where(is_zero, allowance.value + run.tol, 0)
-        measures.append(np.array([errors, rounding]))
-    plain, equal = (errors / (run.tol * values + rounding + TINY) for errors, rounding in measures)
-    errors, rounding = np.where(plain >= equal, *measures)
+    if noise is not None:  # each view's scores have variance 1 or less
+        errors += noise
+    worse = (errors / (run.tol * values + rounding + TINY)).argmax(axis=0), np.arange(len(values))
+    errors, rounding = errors[worse], rounding[worse]
 
     # Where weights cancel, rounding excuses a large residual, but the correlation still has to be
     # known to `tol`. A matrix loses twice the digits that products with the data do.
@@ -142,27 +142,24 @@ def _allowance(
     is_truncated: tuple[bool, bool],
 ) -> _Allowance:
     """eps (|A| + t |B|) |v|, from |S_ij| <= s_i s_j, where s are the sizes that products sum."""
-    entries = ARITHMETIC * pencil.ridge[:, None] * np.abs(vectors) * values
-    arithmetic = max(rounding.arithmetic for rounding in pencil.roundings)
-    sizes, cuts, along, typical, spreads = [], [], [], [], []
-    for part, rounding, is_cut in zip(pencil.parts, pencil.roundings, is_truncated, strict=True):
-        # The shares in `rounding` are of this, the view's variance if every column were like that one.
-        totals = pencil.variances[part] * np.count_nonzero(rounding.variances)
-        sizes.append(np.sqrt(totals * rounding.summed)[:, None])
-        excused = min(rounding.ceiling, EXCUSED_SHARE) if is_cut else 0.0
-        cuts.append(np.sqrt(pencil.variances[part] * excused)[:, None])
-        terms = sizes[-1] * np.abs(vectors[part])
-        along.append(terms.sum(axis=0))
-        typical.append(EPS[FLOAT64] * norms(terms))
-        spreads.append(np.sqrt(np.einsum("ij,ij->j", vectors[part], covariances[part]).clip(0)))
-    for own, other in (0, 1), (1, 0):
-        entries[pencil.parts[own]] += arithmetic * sizes[own] * (along[other] + values * along[own])
-        # What storing the input put beyond the rank still correlates with the other view by chance.
-        columns = np.count_nonzero(pencil.roundings[own].variances)
-        entries[pencil.parts[own]] += cuts[own] * math.sqrt(columns) * spreads[other]
+    (x, y), magnitudes = pencil.roundings, np.abs(vectors)
+    arithmetic = max(x.arithmetic, y.arithmetic)
+    sizes = np.sqrt(pencil.variances * pencil.growth)[:, None]
+    terms = sizes * magnitudes
+    # These have a row for each view. Reversed, they give each view the other's.
+    summands = np.array([terms, terms * terms, vectors * covariances])
+    along, squares, variances = np.add.reduceat(summands, [0, pencil.split], axis=1)
+    typical, spreads = EPS[FLOAT64] * np.sqrt(squares), np.sqrt(np.maximum(variances, 0))
+
+    entries = arithmetic * sizes * (along[::-1] + values * along).repeat(pencil.widths, axis=0)
+    entries += ARITHMETIC * pencil.ridge[:, None] * magnitudes * values
+    for view, (part, rounding) in enumerate(zip(pencil.parts, pencil.roundings, strict=True)):
+        if is_truncated[view]:  # what was left out still correlates with the other view by chance
+            share = min(rounding.ceiling, EXCUSED_SHARE) * np.count_nonzero(rounding.variances)
+            entries[part] += np.sqrt(share * pencil.variances[part])[:, None] * spreads[1 - view]
     value = arithmetic * (along[0] * spreads[1] + along[1] * spreads[0])
-    # Each row's score errs by itself, so the errors average out, but their squares do not.
-    blur = (typical[0] * spreads[1] + typical[1] * spreads[0]) / math.sqrt(pencil.roundings[0].rows)
+    # Rows that repeat have the same error in their scores, so it is not taken to average out.
+    blur = typical[0] * spreads[1] + typical[1] * spreads[0]
     return _Allowance(entries, value, blur + values * (typical[0] + typical[1]) ** 2)
 
 
@@ -229,7 +226,7 @@ def from_covariance(
     # Wx' Sxy Wy = U diag(t) V', and the weights are Wx U and Wy V.
     M = _core.matmul(ridged[0].T, _core.matmul(C[x, y], ridged[1]))
     spectrum, left, right = best_pairs(M, both_ranks, k, run)
-    vectors = np.vstack([_core.matmul(ridged[0], left), _core.matmul(ridged[1], right)])
+    vectors = np.concatenate([_core.matmul(ridged[0], left), _core.matmul(ridged[1], right)])
     vectors[pencil.variances == 0] = 0  # an eigensolver only comes near that
     pairs, covariances = judged(pencil, vectors, run, (is_truncated[0], is_truncated[1]), gram)
     is_sure = is_rank_sure and is_first_order

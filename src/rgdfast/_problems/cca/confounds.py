@@ -14,7 +14,7 @@ from rgdfast._operators.view_columns import Confounds, ViewColumns
 from rgdfast._passes.loader import LowRank
 from rgdfast._passes.thin import inner
 from rgdfast._prepare.gaps import Imputed, gaps_in
-from rgdfast._prepare.options import Options
+from rgdfast._prepare.options import Options, missing_code
 from rgdfast._rounding import ARITHMETIC, UNDETERMINED_SHARE
 from rgdfast._runtime.context import Context
 
@@ -53,6 +53,7 @@ def imputed(
     A column's mean would leave the confounds in its gaps, for the other view's gaps to match.
     Also gives whether there were any.
     """
+    options = options._replace(missing=missing_code(table, options.missing))
     if options.missing is None:
         return table, False
     rows, columns = gaps_in(table, options.missing, context)
