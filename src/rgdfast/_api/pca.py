@@ -24,6 +24,7 @@ from rgdfast._problems.pca.small import solve_small
 from rgdfast._runtime.context import Context
 
 if TYPE_CHECKING:
+    from rgdfast._problems.pca.one_pass import OnePass
     from rgdfast.solvers import Solver
 
 FIRST_FOR_A_SHARE = 64  # components that a plan is made for, until the share shows how many
@@ -216,6 +217,8 @@ def _solved(
     if route is None and (small := solve_small(table, options, k, share, run)):
         found, total, mean, scale = small
         scaling, count, columns = Scaling(mean, scale, mean.copy()), float(rows), data.uncut
+    elif route is not None and share is None and (once := _in_one_pass(route, data, k, run)):
+        (found, total, scaling, count), columns = once, data.uncut
     else:
         problem = Problem(route, table, options, k, run)
         statistics, count = problem.data, problem.data.count
@@ -240,6 +243,14 @@ def _solved(
     return attributes, problem.left_vectors(
         found, chosen(attributes["components_"], taken.features)
     )
+
+
+def _in_one_pass(route: CovarianceRoute, data: Staged, k: int, run: Run) -> "OnePass | None":
+    if run.affords(2):  # a pass for the columns' moments, and one to solve
+        return None
+    from rgdfast._problems.pca.one_pass import solve_in_one_pass  # it loads the per-sample methods
+
+    return solve_in_one_pass(route, data.base, data.options, k, run)
 
 
 def _empty_columns(columns: Columns, features: Array | None) -> Array | None:
