@@ -309,7 +309,9 @@ def test_missing_genotypes_are_left_out_of_a_rows_length(tmp_path):
     for kind in rf.PCA, rf.StreamingPCA:
         model = kind(3, normalize="l2").fit(tmp_path / "a.bed")
         np.testing.assert_allclose(
-            model.transform(tmp_path / "a.bed"), expected.transform(X), atol=1e-4
+            model.transform(tmp_path / "a.bed", least_squares=False),
+            expected.transform(X),
+            atol=1e-4,
         )
 
 

@@ -12,7 +12,7 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.opening import open_table, to_be_scored
 from rgdfast._methods.driver import Run
 from rgdfast._prepare import pipeline
-from rgdfast._prepare.options import checked_options, require_possible
+from rgdfast._prepare.options import Options, checked_options, require_possible
 from rgdfast._prepare.scaling import Scaling
 from rgdfast._prepare.stage import NO_STEPS, Staged
 from rgdfast._prepare.standardised import Columns
@@ -180,8 +180,11 @@ class PCA(PrincipalComponents):
     def fit_table(self, table: Table, context: Context, sample_weight: Any = None) -> Scoring:
         """`fit`, for the library's own callers. Its result scores the rows from what was held."""
         data, left_vectors = self._fit(table, context, sample_weight)
-        projection = projection_after(data, self.projection(table))
-        return Scoring(data.table, projection, context, None, left_vectors)
+        whole = self.projection(table)
+        if whole.least_squares and data.taken.fill is not None:  # clipping has filled the gaps
+            raw = Staged(table, Options(missing=whole.missing), context)
+            data = pipeline.applied(self._stages, raw)
+        return Scoring(data.table, projection_after(data, whole), context, None, left_vectors)
 
     def _fit(self, raw: Table, context: Context, sample_weight: Any) -> tuple[Staged, Array | None]:
         """Gives the table that was solved, and the left vectors if they were found on the way."""
