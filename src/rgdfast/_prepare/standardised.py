@@ -32,7 +32,8 @@ OVERFLOW_STEP = 2.0**-64  # a factor shrinks by this when even the magnitudes ov
 CANCELLED_MEAN = 1e-5  # a mean below this share of the old pivot may be that pivot's rounding
 LARGE_OFFSET = 8  # deviations, at which the offset's own rounding starts to show
 FEW_PRESENT = 1e-3  # of the weight: a smaller share loses digits as the whole less what is missing
-FAINT_ROOT = 1e-6  # of a weight: a column that has only fainter rows needs float64, and a pivot
+LIGHT_ROOT = 1e-2  # of a weight: a column that varies only in lighter rows needs a pivot
+FAINT_ROOT = 1e-6  # and one that has only fainter rows needs float64
 
 
 class Columns(NamedTuple):
@@ -86,19 +87,26 @@ class Standardised:
             fill=None if options.missing is None else np.zeros(self.features),
             root=None if weights is None else np.sqrt(weights * (self.rows / self.count)),
         )
-        if self._has_faint_rows and (options.scale or options.missing is not None):
+        if self._has_roots_below(FAINT_ROOT) and (options.scale or options.missing is not None):
             self.precision = FLOAT64
-            if options.scale and options.missing is not None:
-                self.table = table = densified(table)
+        if table.is_sparse and options.scale and self._zeros_need_a_pivot():
+            self.table = table = densified(table)
         if options.scale == "binomial":
             require_counts(table, options.missing, context)
         if not (table.is_sparse or self._is_counted):
             self._guess()
 
-    @property
-    def _has_faint_rows(self) -> bool:
+    def _has_roots_below(self, least: float) -> bool:
         root = self.preprocess.root
-        return root is not None and bool(((root > 0) & (root < FAINT_ROOT)).any())
+        return root is not None and bool(((root > 0) & (root < least)).any())
+
+    def _zeros_need_a_pivot(self) -> bool:
+        """Whether a sparse column is constant but for light rows, so that its mean dwarfs its scale."""
+        if not self._has_roots_below(LIGHT_ROOT):
+            return False
+        unscaled = self.options._replace(scale=False, center=True)
+        columns = Standardised(self.table, unscaled, FLOAT64, self.context).measure()
+        return bool((LIGHT_ROOT * np.abs(columns.mean) > columns.deviation).any())
 
     @property
     def _is_counted(self) -> bool:
@@ -335,9 +343,7 @@ def _is_safe(sizes: Array, slack: float = 1) -> bool:
     return bool(sizes.max() < limit and ((sizes > 1 / limit) | (sizes == 0)).all())
 
 
-def column_scales(
-    columns: Columns, kind: bool | str, count: float, spacing: object = None
-) -> tuple[Array, Array]:
+def column_scales(columns: Columns, kind: bool | str, count: float) -> tuple[Array, Array]:
     """Each column's scale, and whether it varies. One that does not has scale 1."""
     varies = columns.deviation > 0
     if kind == "binomial":
