@@ -38,9 +38,34 @@ def draw_values(rng, n, d):
     return X[np.argsort(X[:, 0])] if rng.random() < 0.2 else X
 
 
-def draw_case(rng):
+def draw_repeats(rng, n, d):
+    """Values whose roundings agree: few of them, in groups of columns that are copies but for sign."""
+    groups = rng.integers(1, min(d, 6) + 1)
+    levels = rng.uniform(0.1, 1, (rng.integers(2, 5), groups))
+    period = rng.choice([2, 3, 4, 16, 128, 256, n])
+    pattern = np.resize(rng.integers(len(levels), size=period), n)
+    signals = levels[pattern] * rng.choice([-1, 1], (n, groups)) ** rng.integers(2)
+    signals *= 10 ** -rng.uniform(0, rng.choice([0, 1, 3]), groups)
+    if rng.random() < 0.4:  # each group has its own block of rows
+        signals *= np.arange(n)[:, None] * groups // n == np.arange(groups)
+    group = np.sort(rng.integers(groups, size=d))
+    X = signals[:, group] * rng.choice([-1, 1], d)
+    if rng.random() < 0.6:  # periodic spikes, in one group or all
+        spiked = (group == group[0]) | (rng.random() < 0.5)
+        X[:: rng.choice([16, 64, 128, 256, 1024]), spiked] = 10 ** rng.uniform(0, 3.5)
+    if rng.random() < 0.3:
+        X += 10 ** rng.uniform(-4, -1) * rng.standard_normal((n, d))
+    if rng.random() < 0.2:
+        X *= 10 ** rng.uniform(-2, 2, d)
+    return X
+
+
+def draw_case(rng, repeats=False):
     n, d = (max(2, int(size * rng.uniform(0.6, 1))) for size in SIZES[rng.integers(len(SIZES))])
-    if rng.random() < 0.15:
+    if repeats:
+        X = draw_repeats(rng, max(n, d), min(n, d))
+        X = (X if n >= d else X.T).astype(rng.choice(["f4", "f4", "f8"]))
+    elif rng.random() < 0.15:
         levels = rng.integers(min(d, 12), size=n)
         X = np.eye(d)[levels] if rng.random() < 0.5 else rng.poisson(rng.gamma(0.5, 2, d), (n, d))
         X = X.astype(rng.choice(["?", "u1", "i1", "i2", "i8"]))
@@ -68,20 +93,30 @@ def standardised(X, weights, center, scale):
     w = np.ones(len(X)) if weights is None else weights
     divisor = w.sum() - (1 if w.sum() >= 2 else (w * w).sum() / w.sum())
     values = X.astype(np.longdouble)
-    centred = values - values[0]
+    centred = values - values[w.argmax()]
     centred -= w @ centred / w.sum()
     variances, sizes = w @ centred**2 / divisor, w @ values**2 / divisor
     factors = np.ones(X.shape[1])
     if scale:
-        varies = variances > (spacing_of(X) / 2) ** 2 * (sizes - variances)
+        varies = variances > 0
         factors = varies / np.sqrt(np.where(varies, variances, 1))
     Z = (centred if center else values) * factors * np.sqrt(w / divisor)[:, None]
     stored = np.minimum(spacing_of(X) ** 2 * sizes / 12, variances if center else sizes)
     return Z.astype(float), (stored * factors**2).astype(float)
 
 
+def without_copies(Z):
+    """The same Z'Z from one of each row, since the reference's roundings of copies add up too."""
+    rows = np.ascontiguousarray(Z).view(f"V{Z[0].nbytes}").ravel()
+    _, firsts, copies = np.unique(rows, return_index=True, return_counts=True)
+    spare = np.zeros((max(0, Z.shape[1] - len(firsts)), Z.shape[1]))
+    return np.vstack([Z[firsts] * np.sqrt(copies)[:, None], spare])
+
+
 def jacobi_svd(Z):
     """Singular values and right vectors, as accurate for small columns as for large ones."""
+    if len(Z) > 2 * Z.shape[1]:
+        Z = without_copies(Z)
     is_wide = Z.shape[0] < Z.shape[1]
     values, left, right, work, _, failure = dgejsv(
         Z.T if is_wide else Z, joba=2, jobu=0 if is_wide else 3, jobv=3 if is_wide else 0, jobr=0
@@ -98,6 +133,7 @@ def assert_right(model, X, weights):
     V, eps = model.components_.T.astype(float), np.finfo(model.components_.dtype).eps
     np.testing.assert_allclose(V.T @ V, np.eye(k), atol=40 * eps * np.sqrt(k))
     assert_signs(model.components_, tol)
+    assert not V[sizes == 0, : np.count_nonzero(sizes)].any()
 
     # Rounding each entry of Z moves a singular value by at most eps sum_j |Z_j| |v_j|.
     # The reference's own rotations mix the smallest columns as well.
@@ -145,7 +181,7 @@ def fit(rng, X, weights, options):
 def check(seed):
     """Returns the route taken."""
     rng = np.random.default_rng(seed)
-    X, weights, options = draw_case(rng)
+    X, weights, options = draw_case(rng, repeats=seed % 4 == 2)
     model = fit(rng, X, weights, options)
     variances, blur = assert_right(model, X, weights)
 
