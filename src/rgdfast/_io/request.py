@@ -187,8 +187,8 @@ def are_paths(items: Any) -> bool:
 
 def are_samples(items: Any) -> bool:
     """Whether this is a list or a dict of AnnData."""
-    if not isinstance(items, list | tuple | dict) or not items:
-        return False
+    if not isinstance(items, list | tuple | dict) or hasattr(items, "tocsr") or not items:
+        return False  # SciPy's DOK format is a dict too
     samples = items.values() if isinstance(items, dict) else items
     return all(hasattr(type(sample), "obsm") for sample in samples)
 
