@@ -13,9 +13,12 @@ import numpy as np
 
 from rgdfast._checks import Array
 
+SCALARS = frozenset({type(None), bool, int, float, str})
+_JSON = json.JSONEncoder(default=str)
+
 
 def as_json_bytes(value: Any) -> Array:
-    return np.frombuffer(json.dumps(value, default=str).encode(), np.uint8)
+    return np.frombuffer(_JSON.encode(value).encode(), np.uint8)
 
 
 @functools.cache
@@ -29,6 +32,8 @@ class Encoder:
         self._names = {record: name for name, record in records.items()}
 
     def encode(self, value: Any, key: str) -> Any:
+        if type(value) is np.ndarray:
+            return self._encode_array(value, key)
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
@@ -53,7 +58,10 @@ class Encoder:
         )
 
     def encode_each(self, values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-        return {name: self.encode(value, prefix + name) for name, value in values.items()}
+        return {
+            name: value if type(value) in SCALARS else self.encode(value, prefix + name)
+            for name, value in values.items()
+        }
 
     def _encode_array(self, array: Array, key: str) -> dict[str, str]:
         if array.dtype.kind in "OUT":  # as JSON, since NumPy pads every string to the longest
