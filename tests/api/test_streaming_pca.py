@@ -2,6 +2,7 @@ import copy
 import math
 import pickle
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -244,6 +245,13 @@ def test_a_constant_column_has_no_weight(solver):
     X[:, [0, 3]], X[:, 1] = (0.1, 1e9 / 3), X[:, 1] + Y[:, 0]
     model = rf.StreamingCCA(solver=solver).fit(np.split(X, 3), np.split(Y, 3))
     assert not model.x_weights_[[0, 3]].any()
+
+
+def test_later_batches_read_the_first_one_s_layer():
+    X = decaying(60, 5)
+    first, second = (anndata.AnnData(0 * half, layers={"counts": half}) for half in np.split(X, 2))
+    model = rf.StreamingPCA(2).partial_fit(rf.open_data(first, key="layers/counts"))
+    assert_fits(model.partial_fit(second), X)
 
 
 def test_refusals():

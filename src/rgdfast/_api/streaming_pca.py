@@ -98,7 +98,9 @@ class StreamingPCA(Streaming, PrincipalComponents):
         """Takes in a batch of rows. If it is refused, nothing changes."""
         is_first = not self.__sklearn_is_fitted__()
         context = self._context()
-        raw = open_table(X, context, may_be_empty=True, marks=self.missing_marks_in_)
+        raw = open_table(
+            X, context, may_be_empty=True, marks=self.missing_marks_in_, layer=self.layer_in_
+        )
         weights = checked_weights(sample_weight, raw.shape[0])
         if weights is not None:
             weights = weights.copy()  # they may be kept
