@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from rgdfast._api.loading import load
 from rgdfast._api.model import PrincipalComponents
 from rgdfast._cli import display, flags
-from rgdfast._cli.flags import SCORE_TARGETS, Flag, switch
+from rgdfast._cli.flags import SCORE_TARGETS, Flag, switch, yes_or_no
 from rgdfast._data.joined import SOURCE
 from rgdfast._io.formats import suffix_of
+from rgdfast._io.opening import carrying
 from rgdfast._io.write.outputs import SCORE_SUFFIXES, destination, names_a_folder
 
 if TYPE_CHECKING:
@@ -23,7 +24,11 @@ FLAGS = {
     "outputs": (
         Flag("-o --output", SCORE_TARGETS, required=True, metavar="FILE", writes=SCORE_SUFFIXES),
         *flags.SCORING,
-        switch("--least-squares", "fit the scores to the values that a row has"),
+        yes_or_no(
+            "--least-squares",
+            "fit scores to the values that a row has (default: around missing calls)",
+        ),
+        switch("--unshrink", "correct the scores of rows that took no part in the fit"),
         flags.JSON,
     ),
     "reading": flags.READING,
@@ -40,12 +45,14 @@ def run(arguments: Namespace) -> int:
     if isinstance(model, PrincipalComponents):
         if arguments.confounds:
             raise ValueError(f"--confounds is for CCA, and {arguments.model} is a PCA.")
-        table, projection, context, match, _ = model.scoring(X, arguments.least_squares)
+        table, projection, context, match, _ = model.scoring(
+            carrying(X, arguments.carry), arguments.least_squares, arguments.unshrink
+        )
         context.note_inputs(*arguments.files_read)
         projection.scores(table, context, out, arguments.carry, arguments.dtype)
         counts = match.counts() if match else {"matched": table.shape[1], "flipped": 0, "absent": 0}
-    elif arguments.least_squares or arguments.carry or arguments.dtype:
-        named = "--least-squares, --carry and --dtype"
+    elif arguments.least_squares or arguments.unshrink or arguments.carry or arguments.dtype:
+        named = "--least-squares, --unshrink, --carry and --dtype"
         raise ValueError(f"{named} are for PCA, and {arguments.model} is a CCA.")
     else:
         confounds = flags.confounds_in(arguments.confounds, arguments)

@@ -96,9 +96,9 @@ def _outcomes(arguments: Namespace, folder: Folder) -> Generator[dict[int, Outco
         return {job.place: Outcome(job.input, "failed", error=KILLED, name=job.name)}
 
     try:
-        yield from workers.results(shared, jobs(are_pipes=False), pool, killed)
+        yield from workers.results(shared.outcomes, jobs(are_pipes=False), pool, killed)
         if folder.pipes:  # which only this process can read
-            yield from (fitter([job]) for job in jobs(are_pipes=True))
+            yield from (fitter.outcomes([job]) for job in jobs(are_pipes=True))
     finally:
         folder.remove_partial_files()
 

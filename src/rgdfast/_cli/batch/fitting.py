@@ -13,7 +13,7 @@ from rgdfast._cli import display, flags
 from rgdfast._cli.batch.folder import Folder, Record
 from rgdfast._cli.batch.summary import Outcome
 from rgdfast._errors import NO_ROOM
-from rgdfast._io.opening import open_table, to_be_scored
+from rgdfast._io.opening import carrying, open_table, to_be_scored
 from rgdfast._io.paths import exists
 from rgdfast._io.request import Files
 from rgdfast._io.write.outputs import SCORE_SUFFIXES, remove
@@ -64,7 +64,7 @@ class Fitter(NamedTuple):
             memory=context.memory,
         )
 
-    def __call__(self, jobs: list[Job]) -> dict[int, Outcome]:
+    def outcomes(self, jobs: list[Job]) -> dict[int, Outcome]:
         quietly = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
         with unwinding_on_sigterm(), quietly:
             return {job.place: self._outcome(job) for job in jobs}
@@ -107,7 +107,9 @@ class Fitter(NamedTuple):
         model, context = PCA(**self.parameters), Context(self.threads, self.memory)
         context.note_inputs(*self.lists)
         X = self.request._replace(patterns=(path,), copies={})
-        table = open_table(to_be_scored(X, scores) if scores else X, context)
+        if scores:
+            X = carrying(to_be_scored(X, scores), self.scoring["carry"])
+        table = open_table(X, context)
         fitted = model.fit_table(table, context)
         if scores:
             fitted.projection.scores(fitted.table, context, scores, **self.scoring)

@@ -154,7 +154,7 @@ class ScoreFolder:
     def __init__(
         self, out: Path, table: Table, layout: Layout, outputs: Outputs, files: ExitStack
     ) -> None:
-        self._tables = ScoreTables(table, layout)
+        self._tables = ScoreTables(table, layout, are_apart=True)
         self._shards = self._tables.shards
         inputs = table.schema.paths + table.schema.empty_paths
         folder, self._targets = destination(out), _targets(out, self._shards, inputs)

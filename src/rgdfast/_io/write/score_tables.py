@@ -27,9 +27,9 @@ Groups: TypeAlias = Iterator[tuple[pa.Table, Array]]  # of rows: their carried c
 class ScoreTables:
     """Writes the scores of a table's shards, together or apart."""
 
-    def __init__(self, table: Table, layout: Layout) -> None:
+    def __init__(self, table: Table, layout: Layout, are_apart: bool = False) -> None:
         self.shards, self.model, self._layout = shards_of(table), model_digest(layout.model), layout
-        self._carried = names_to_carry(self.shards, layout.carry)
+        self._carried = names_to_carry(self.shards, layout.carry, are_apart)
         if SCORES in self._carried:
             hint = Wording("Name other columns in {carry}.", carry=...)
             raise InputError(f"A column named {SCORES!r} cannot be carried.", hint, "setting")
