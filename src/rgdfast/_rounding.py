@@ -45,8 +45,8 @@ NARROW_COLUMNS, NARROW_ROUNDINGS = 12, 8
 # Storing a value rounds it once, and a few operations lead up to that.
 STORAGE_ROUNDINGS = 4
 
-# Z'u errs by less than this many times eps of Z's Frobenius norm.
-LIFT_ROUNDINGS = 4
+# Z'u errs by less than this many times eps of Z's Frobenius norm. Blocks of equal rows reach 6.
+LIFT_ROUNDINGS = 8
 
 # A lifted vector Z'u with less than this share of the variance may be mostly a larger one's.
 FAINT_LIFT = 1e-12

@@ -58,3 +58,15 @@ def test_long_sparse_sums_add_no_rank(store, solver, shape):
     patterns = gaussian(6, shape[1]) * (gaussian(6, shape[1], seed=1) > 0.5)
     X = store(patterns[np.arange(shape[0]) * 6 // shape[0]])
     assert rf.PCA(30, solver=solver).fit(X).rank_ == 5
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("share", [2.5e-5, 1e-4])
+def test_lifting_a_faint_contrast_between_blocks_of_equal_rows(store, share):
+    common = np.random.default_rng(0).uniform(0.5, 1, 1100)
+    contrast = gaussian(1100) * np.sqrt(share * np.mean(common**2))
+    rows = np.array([common + contrast, common - contrast], "f4")
+    model = rf.PCA(2, center=False, solver="exact").fit(store(rows.repeat(512, axis=0)))
+    right = np.linalg.svd(rows.astype(float), full_matrices=False)[2][1]
+    found = model.components_[1]
+    assert np.linalg.norm(found - right * np.sign(found @ right)) < model.report_.tol

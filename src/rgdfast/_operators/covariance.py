@@ -61,10 +61,12 @@ class DataOperator(Operator):
         return max(self.data.rounding.floor, self.data.rounding.resolution)
 
     def noise(self, largest: float, precision: Dtype) -> float:
-        noise = super().noise(largest + self.data.offset_share(), precision)
+        offset = self.data.offset_share()
         if precision == FLOAT64:
-            return noise
-        return noise * (LONG_SUM_FACTOR if self.table.is_sparse else REPEATED_ROWS_FACTOR)
+            return super().noise(largest + offset, precision)
+        if self.table.is_sparse:
+            return LONG_SUM_FACTOR * super().noise(largest + offset, precision)
+        return super().noise(REPEATED_ROWS_FACTOR * largest + offset, precision)
 
     def prepare_for_tiny_values(self) -> None:
         self.data.refine_mean()
@@ -304,6 +306,7 @@ class Dual(DataOperator):
 
     def lift(self, vectors: Array, precision: Dtype) -> Array:
         """Z'u for each column u: eigenvectors of Z'Z, not yet of unit length."""
-        recipe = self.recipe(precision)
+        has_long_sums = self.table.is_sparse and self.size > products.SHORT_SUM
+        recipe = self.recipe(FLOAT64 if has_long_sums else precision)
         out = np.empty((self.data.features, vectors.shape[1]), recipe.precision, order="F")
         return products.times(self.table, recipe, vectors, self.offset, self.context, out)
