@@ -101,6 +101,30 @@ def test_several_columns_or_a_key_for_each_row(tmp_path):
         assert_each_group_is_a_fit(rf.batch_pca(frame[NAMES].to_numpy(), 2, by=keys), frame, 2)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pd.period_range("2024-01", periods=2, freq="M"),
+        pd.cut([1, 9], 2),
+        pd.Categorical(["low", "high"], ["low", "high"], ordered=True),
+        pd.Index([1, "a"]),
+    ],
+    ids=["periods", "intervals", "ordered", "mixed"],
+)
+def test_keys_that_only_pandas_has(keys):
+    frame = long_table([20, 30], [0, 1])
+    result = rf.batch_pca(frame.assign(site=keys.take(frame.site)), 2, by="site")
+    assert result.keys == list(keys)
+    assert_each_group_is_a_fit(result._replace(keys=[0, 1]), frame, 2)
+
+
+def test_a_series_of_keys_is_matched_by_its_index():
+    frame = long_table([20, 30], ["x", "y"])
+    assert_each_group_is_a_fit(rf.batch_pca(frame[NAMES], 2, by=frame.site[::-1]), frame, 2)
+    with pytest.raises(ValueError, match="does not have the row 0"):
+        rf.batch_pca(frame[NAMES], 2, by=frame.site.rename(lambda label: label + 1))
+
+
 def test_chosen_rows_and_columns():
     frame = long_table([60, 70], ["x", "y"]).assign(note="text")
     result = rf.batch_pca(rf.open_data(frame, rows=slice(90), columns=NAMES), 2, by="site")

@@ -21,7 +21,7 @@ class GroupedFits:
     """`fits` are in the order of the sorted keys. `blank` is a row of scores."""
 
     def __init__(self, X: Any, by: Any, wanted: Wanted, context: Context) -> None:
-        keyed = open_keyed(X, by, context)
+        self._keyed = keyed = open_keyed(X, by, context)
         self.table, self._wanted, self._context = keyed.table, wanted, context
         self.groups = Groups(keyed._replace(table=filled(keyed.table, context)), context)
         count, size = len(self.groups.sizes), self.table.shape[1]
@@ -57,9 +57,7 @@ class GroupedFits:
         )
 
     def keys(self) -> list[Any]:
-        """Values, or tuples of them if several columns make the key."""
-        columns = [column.to_pylist() for column in self.groups.keys.columns]
-        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        return self._keyed.values(self.groups.keys)
 
     def write_scores(self, out: Any) -> None:
         """Each row's, under its own group's model, into anything whose rows can be set."""

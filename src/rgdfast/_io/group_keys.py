@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from rgdfast._checks import is_integer
+from rgdfast._data.frames import PandasFrame
+from rgdfast._data.matching import match
 from rgdfast._data.table import Table
 from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.folders import shards_at
@@ -20,19 +24,26 @@ class Keyed(NamedTuple):
     table: Table
     keys: Iterator[pa.Table]  # in batches
     is_text: bool = False  # whether they come from a text table
+    meanings: tuple[list[Any], ...] = ()  # for each column of keys, if those are positions here
+
+    def values(self, keys: pa.Table) -> list[Any]:
+        """As the user has them. They are tuples if several columns make the key."""
+        columns = [column.to_pylist() for column in keys.columns]
+        for place, meanings in enumerate(self.meanings):
+            columns[place] = [meanings[code] for code in columns[place]]
+        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
 def open_keyed(X: Any, by: Any, context: Context) -> Keyed:
     """`by` names one or more columns, or holds a key for each row."""
     request = X if isinstance(X, Files) else open_data(X)
-    names = [by] if isinstance(by, str) else by
+    names = [str(by)] if isinstance(by, str) or is_integer(by) else by
     if not (isinstance(names, list | tuple) and _are_names(names)):
         table = open_table(X, context)
-        return Keyed(table, _checked(_given(by, table)))
+        return _of_columns(table, {"key": _in_order_of(table, request.data, by)})
     names = list(names)
     if has_columns(request.data):
-        table, keys = _of_a_frame(request, names, context)
-        return Keyed(table, _checked(keys))
+        return _of_a_frame(request, names, context)
     kind = _format(request)
     if kind is not None and kind.has_columns:
         request = request._replace(exclude=(*request.exclude, *names), label_column=names[0])
@@ -51,20 +62,40 @@ def _format(request: Files) -> Format | None:
     return format_of(shards_at(expand(request.patterns[:1])[0])[0], request)
 
 
-def _given(by: Any, table: Table) -> Iterator[pa.Table]:
+def _in_order_of(table: Table, data: Any, keys: Any) -> Any:
+    """A pandas series is matched to a pandas frame's rows by their labels."""
+    if not (hasattr(keys, "iloc") and hasattr(data, "iloc")):
+        return keys
+    given, wanted = PandasFrame(keys).index(), table.row_labels()
+    if wanted is None or np.array_equal(given.values, wanted.values):
+        return keys
+    places = match(wanted.values, given.values)
+    if (places < 0).any():
+        label = wanted.values[places < 0][0]
+        raise ValueError(f"The index of by does not have the row {label} exactly once.")
+    return keys.iloc[places]
+
+
+def _of_columns(table: Table, columns: dict[str, Any]) -> Keyed:
+    """pandas numbers its own keys, since Arrow cannot compare periods, intervals or mixed types."""
+    meanings = []
     try:
-        keys = by.to_arrow() if hasattr(by, "to_arrow") else by
-        keys = pa.table({"key": keys})
-    except (pa.ArrowException, TypeError) as error:
+        for name, keys in columns.items():
+            if hasattr(keys, "iloc"):
+                codes, distinct = keys.factorize(sort=True)
+                columns[name] = pa.array(codes, mask=codes < 0)
+                meanings.append(distinct.tolist())
+            elif hasattr(keys, "to_arrow"):
+                columns[name] = keys.to_arrow()
+        whole = pa.table(columns)
+    except (pa.ArrowException, TypeError, AttributeError) as error:
         raise ValueError(f"by must name columns, or hold a key for each row ({error}).") from None
-    if len(keys) != table.shape[0]:
-        raise ValueError(f"by has {len(keys):,} keys, but the table has {table.shape[0]:,} rows.")
-    yield keys
+    if len(whole) != table.shape[0]:
+        raise ValueError(f"by has {len(whole):,} keys, but the table has {table.shape[0]:,} rows.")
+    return Keyed(table, _checked(iter([whole])), meanings=tuple(meanings))
 
 
-def _of_a_frame(
-    request: Files, names: list[str], context: Context
-) -> tuple[Table, Iterator[pa.Table]]:
+def _of_a_frame(request: Files, names: list[str], context: Context) -> Keyed:
     import narwhals.stable.v2 as nw
 
     data = request.data
@@ -73,14 +104,17 @@ def _of_a_frame(
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("by cannot read a lazy frame. Compute it, or pass its files.")
-    if isinstance(frame, nw.DataFrame):
-        for name in set(names) - set(frame.columns):
-            raise _no_such_column(name, f"It has {listed(frame.columns)}.")
+    is_eager = isinstance(frame, nw.DataFrame)
+    headings = {str(name): name for name in frame.columns} if is_eager else {}
+    if is_eager and (absent := set(names) - headings.keys()):
+        raise _no_such_column(min(absent), f"It has {listed(list(headings))}.")
     table = open_table(request._replace(data=data, exclude=(*request.exclude, *names)), context)
-    if not isinstance(frame, nw.DataFrame) or request.selection[0] is not None:
-        return table, _beside(table, names)
+    if not is_eager or request.selection[0] is not None:
+        return Keyed(table, _checked(_beside(table, names)))
     # Whole columns are far quicker to convert than batches of them.
-    return table, iter([pa.table({name: frame.get_column(name).to_arrow() for name in names})])
+    return _of_columns(
+        table, {name: frame.get_column(headings[name]).to_native() for name in names}
+    )
 
 
 def _beside(table: Table, names: list[str]) -> Iterator[pa.Table]:
@@ -123,5 +157,7 @@ def _checked(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 def _plain(keys: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = keys.type.value_type if pa.types.is_dictionary(keys.type) else keys.type
+    if isinstance(kind, pa.BaseExtensionType):
+        raise InputError(f"A key cannot be of the type {kind.extension_name}.", "Make it text.")
     is_text = pa.types.is_string(kind) or pa.types.is_string_view(kind)
     return keys.cast(pa.large_string() if is_text else kind)

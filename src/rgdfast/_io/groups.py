@@ -35,7 +35,7 @@ class Groups:
     """
 
     def __init__(self, keyed: Keyed, context: Context) -> None:
-        table, keys, is_text = keyed
+        table, keys, is_text, _ = keyed
         self.table, self._context = table, context
         rows, row_bytes = table.shape[0], table.shape[1] * table.dtype.itemsize
         self._piece_rows = max(1, int(PIECE_SHARE * context.memory / row_bytes))
@@ -44,7 +44,7 @@ class Groups:
         if needed <= context.memory:
             distinct, self.sizes = self._sort(pa.concat_tables(keys, promote_options="permissive"))
         else:
-            distinct, self.sizes = _runs_of(keys, table.label, needed)
+            distinct, self.sizes = _runs_of(keyed, needed)
         self._bounds: list[int] = [0, *self.sizes.cumsum().tolist()]
         if is_text:
             distinct = pa.table(list(map(_as_written, distinct.columns)), distinct.column_names)
@@ -174,15 +174,15 @@ def _codes(keys: pa.Table) -> Array:
     return codes
 
 
-def _runs_of(batches: Iterator[pa.Table], label: str, needed: float) -> tuple[pa.Table, Array]:
+def _runs_of(keyed: Keyed, needed: float) -> tuple[pa.Table, Array]:
     """The key and the length of each run of rows. A key that comes back is refused."""
 
     def merged(keys: list[pa.Table], sizes: list[Array]) -> tuple[pa.Table, Array]:
         joined = pa.concat_tables(keys, promote_options="permissive")
         steps = np.diff(_codes(joined), prepend=-1)
         if (steps < 0).any():
-            key = listed(list(joined.slice(np.argmax(steps < 0), 1).to_pylist()[0].values()))
-            cause = f"{label} is too large to sort in memory, and the rows of {key} are apart."
+            [key] = keyed.values(joined.slice(np.argmax(steps < 0), 1))
+            cause = f"The table is too large to sort in memory, and the rows of {key} are apart."
             hint = "Sort it by {}, or raise {memory} to {}."
             names = listed(joined.column_names)
             raise InputError(cause, Wording(hint, names, format_bytes(1.1 * needed), memory=...))
@@ -190,7 +190,7 @@ def _runs_of(batches: Iterator[pa.Table], label: str, needed: float) -> tuple[pa
         return joined.take(starts), np.add.reduceat(np.concatenate(sizes), starts)
 
     keys, sizes, count, limit = [], [], 0, KEYS_AT_ONCE
-    for batch in batches:
+    for batch in keyed.keys:
         keys.append(batch)
         sizes.append(np.ones(len(batch), np.intp))
         count += len(batch)
