@@ -41,7 +41,6 @@ fs.copyfile(openblas[2], 'OPENBLAS_LICENSE.txt', install: true, install_dir: des
 blas = declare_dependency(
   compile_args: ['-I' + fs.parent(openblas[0])],
   link_args: ['-L' + meson.current_build_dir(), '-lrgdfast_openblas'] + search_beside,
-  sources: openblas_library[-1],
 )
 
 # The tile kernels: one source, built for each instruction set and each precision.
@@ -110,6 +109,7 @@ foreach module : modules
     include_directories: ['runtime', 'simd'],
     link_with: holds_tables ? tables : [],
     dependencies: blas,
+    link_depends: openblas_library,
     limited_api: '3.11',
     subdir: 'rgdfast/_core',
     install: true,
