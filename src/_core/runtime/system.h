@@ -9,17 +9,27 @@ enum { STACK_BYTES = 8 << 20 };
 
 #ifdef _WIN32
 
-#define WIN32_LEAN_AND_MEAN
-#include <windows.h>
+#include <stddef.h>
 
-typedef SRWLOCK Lock;
-typedef CONDITION_VARIABLE Condition;
-#define FRESH_LOCK SRWLOCK_INIT
-#define FRESH_CONDITION CONDITION_VARIABLE_INIT
+/* From kernel32. windows.h would bring thousands of other names, some of which are ours. */
+typedef struct { void *state; } Lock;
+typedef struct { void *state; } Condition;
+#define FRESH_LOCK {0}
+#define FRESH_CONDITION {0}
+enum { FOR_EVER = -1, ONLY_RESERVE_THE_STACK = 0x10000 };
+
+void AcquireSRWLockExclusive(Lock *), ReleaseSRWLockExclusive(Lock *);
+int SleepConditionVariableSRW(Condition *, Lock *, unsigned milliseconds, unsigned flags);
+void WakeConditionVariable(Condition *), WakeAllConditionVariable(Condition *);
+int SwitchToThread(void);
+void Sleep(unsigned milliseconds);
+int QueryPerformanceCounter(long long *), QueryPerformanceFrequency(long long *);
+void *CreateThread(void *security, size_t stack, ThreadFunction, void *argument, unsigned flags, unsigned *id);
+int CloseHandle(void *);
 
 static inline void take_lock(Lock *lock) { AcquireSRWLockExclusive(lock); }
 static inline void drop_lock(Lock *lock) { ReleaseSRWLockExclusive(lock); }
-static inline void wait_on(Condition *event, Lock *lock) { SleepConditionVariableSRW(event, lock, INFINITE, 0); }
+static inline void wait_on(Condition *event, Lock *lock) { SleepConditionVariableSRW(event, lock, FOR_EVER, 0); }
 static inline void wake_one(Condition *event) { WakeConditionVariable(event); }
 static inline void wake_all(Condition *event) { WakeAllConditionVariable(event); }
 static inline void yield_processor(void) { SwitchToThread(); }
@@ -28,17 +38,16 @@ static inline void around_fork(ForkHandler before, ForkHandler in_parent, ForkHa
 
 static inline double seconds_now(void)
 {
-    LARGE_INTEGER ticks, in_a_second;
+    long long ticks, in_a_second;
     QueryPerformanceCounter(&ticks);
     QueryPerformanceFrequency(&in_a_second);
-    return (double)ticks.QuadPart / in_a_second.QuadPart;
+    return (double)ticks / in_a_second;
 }
 
 /* Says whether it started. `run` never returns. */
 static inline int start_thread(ThreadFunction run, void *argument)
 {
-    HANDLE thread = CreateThread(NULL, STACK_BYTES, (LPTHREAD_START_ROUTINE)(void *)run, argument,
-                                 STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    void *thread = CreateThread(NULL, STACK_BYTES, run, argument, ONLY_RESERVE_THE_STACK, NULL);
     if (thread)
         CloseHandle(thread);
     return thread != NULL;
