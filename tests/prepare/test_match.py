@@ -147,7 +147,7 @@ def test_sites_and_alleles_part_equal_ids(tmp_path):
 
 @pytest.mark.parametrize("by_people", [False, True])
 @pytest.mark.parametrize(
-    ("people", "k", "memory"), [(1, 3, None), (701, 3, 200_000), (333, 20, None)]
+    ("people", "k", "memory"), [(1, 3, None), (701, 3, 200_000), (333, 20, None), (300, 47, None)]
 )
 def test_missing_calls_do_not_shrink_scores_by_default(people, k, memory, by_people, tmp_path):
     calls = genotypes(60 + people, 403)
@@ -159,6 +159,14 @@ def test_missing_calls_do_not_shrink_scores_by_default(people, k, memory, by_peo
     np.testing.assert_allclose(found, least_squares(model, new), atol=1e-3)
     filled = np.nan_to_num((new - model.mean_) / model.scale_) @ model.components_.T
     np.testing.assert_allclose(model.transform(path, least_squares=False), filled, atol=1e-3)
+
+
+def test_many_components_and_too_few_calls_to_settle_them(tmp_path):
+    calls = genotypes(80, 200, missing=0.02)
+    model = rf.PCA(50).fit(write_bed(tmp_path / "a.bed", calls))
+    calls[3, 55:] = calls[4, 20:] = calls[9] = np.nan
+    found = model.transform(write_bed(tmp_path / "a.bed", calls), least_squares=True)
+    np.testing.assert_allclose(found, least_squares(model, calls), rtol=1e-5, atol=1e-5)
 
 
 def test_too_little_of_the_model_is_refused_with_its_share(cohort, tmp_path):

@@ -22,6 +22,13 @@ cdef enum:
 cdef uint64_t LOW_BITS = 0x5555555555555555
 
 
+cdef Matrix calls_of(block) except *:
+    cdef Matrix X = view(block.codes)
+    if X.dtype != U8 or X.col_stride != 1 or not 0 <= block.width <= 4 * X.cols:
+        raise ValueError("expected rows of bytes that hold the block's width")
+    return X
+
+
 cdef inline uint64_t missing_calls(const char *line, Index first, Index width) noexcept nogil:
     """A bit for each code 01 among the 32 calls from `first` on."""
     cdef uint64_t word = 0
@@ -62,10 +69,8 @@ def add_lost_triangles(block, loadings, sums):
 
     `block` has a line of packed calls for each variant. The work follows the missing calls alone.
     """
-    cdef Matrix X = view(block.codes)
+    cdef Matrix X = calls_of(block)
     cdef Index people = block.width, k = view(loadings).cols, size = k * (k + 1) // 2
-    if X.dtype != U8 or X.col_stride != 1 or not 0 <= people <= 4 * X.cols:
-        raise ValueError("expected rows of bytes that hold the block's width")
     cdef const double *V = <const double *>packed(loadings, 8, X.rows, k)
     cdef double *S = <double *>packed(sums, 8, people, size)
     cdef Index step = max(1, CACHED_VALUES // size)
@@ -85,6 +90,46 @@ def add_lost_triangles(block, loadings, sums):
                                    min(first + stripe, people), triangles + i * size, size, S)
                 first += stripe
             start += count
+
+
+cdef inline void add_along(const double *v, const double *s, Index k, double *own) noexcept nogil:
+    """own += v (v' s). Four sums, so that one addition need not wait for the last."""
+    cdef double a = 0, b = 0, c = 0, d = 0
+    cdef Index i, fours = k - k % 4
+    for i in range(0, fours, 4):
+        a += v[i] * s[i]
+        b += v[i + 1] * s[i + 1]
+        c += v[i + 2] * s[i + 2]
+        d += v[i + 3] * s[i + 3]
+    for i in range(fours, k):
+        a += v[i] * s[i]
+    a += b + c + d
+    for i in range(k):
+        own[i] += a * v[i]
+
+
+def add_lost_products(block, loadings, scores, sums):
+    """As `add_lost_triangles`, but adds v v' s, for s the person's row of `scores`."""
+    cdef Matrix X = calls_of(block)
+    cdef Index people = block.width, k = view(loadings).cols
+    cdef const double *V = <const double *>packed(loadings, 8, X.rows, k)
+    cdef const double *S = <const double *>packed(scores, 8, people, k)
+    cdef double *out = <double *>packed(sums, 8, people, k)
+    cdef Index stripe = 0, first, last, line, person
+    cdef uint64_t bits
+    with nogil:
+        while stripe < people:
+            last = min(stripe + <Index>LEAST_STRIPE, people)
+            for line in range(X.rows):
+                first = stripe
+                while first < last:
+                    bits = missing_calls(X.data + line * X.row_stride, first, last)
+                    while bits:
+                        person = first + __builtin_ctzll(bits) // 2
+                        add_along(V + line * k, S + person * k, k, out + person * k)
+                        bits &= bits - 1
+                    first += WORD_CALLS
+            stripe = last
 
 
 cdef bint factorise(const double *A, Index k, double least_pivot, double *L) noexcept nogil:
