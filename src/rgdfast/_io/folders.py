@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from rgdfast._errors import InputError, listed
 from rgdfast._io.formats import SUFFIXES, natural_order, sources_of, suffix_of
 from rgdfast._io.paths import children, identity, is_folder, is_url, split_chain
+from rgdfast._system import SEPARATORS, join_path, with_slashes
 
 # Markers such as _SUCCESS, hidden files, notes, and the results of Hugging Face's `map`.
 NOT_A_SHARD = re.compile(r"[._](?!.*=).*|(?i:readme|licen[cs]e)\b.*|cache-\w+\.arrow")
@@ -40,7 +41,7 @@ def shards_at(path: str) -> list[str]:
         hint = _use_a_glob(path, f"*{usual}" if is_last else f"*{usual}*")
         raise InputError(f"it holds {held}", hint, "ambiguous", path=path)
     start = len(split_chain(path)[0])
-    named = (SPLIT.search(split_chain(shard)[0][start:]) for shard in shards)
+    named = (SPLIT.search("/" + with_slashes(split_chain(shard)[0][start:])) for shard in shards)
     splits = {split[1]: split.string for split in named if split}
     if len(splits) > 1:
         split = "train" if "train" in splits else min(splits)
@@ -53,7 +54,7 @@ def shards_at(path: str) -> list[str]:
 
 def _inside(folder: str, *names: str) -> str:
     own, holder = split_chain(folder)
-    return os.path.join(own, *names) + holder
+    return join_path(own, *names) + holder
 
 
 def _walk(folder: str, seen: set[object]) -> Iterator[tuple[str, str]]:
@@ -84,7 +85,7 @@ def _table_format(folder: str, names: list[str]) -> str | None:
         return "a Hudi"
     if {"snapshot", "manifest", "schema"} <= set(names):
         return "a Paimon"
-    parent, name = os.path.split(folder.rstrip("/"))
+    parent, name = os.path.split(folder.rstrip(SEPARATORS))
     metadata = _inside(parent if name == "data" else folder, "metadata")
     is_iceberg = is_folder(metadata) and any(".metadata.json" in own for own in children(metadata))
     return "an Iceberg" if is_iceberg else None
@@ -108,7 +109,7 @@ def require_whole_set(paths: list[str]) -> None:
             continue
         # A glob may choose some of a set that is whole.
         names = children((folder or os.curdir) + holder)
-        beside = filter(None, (NUMBERED.fullmatch(os.path.join(folder, name)) for name in names))
+        beside = filter(None, (NUMBERED.fullmatch(join_path(folder, name)) for name in names))
         numbers = {int(found[2]) for found in beside if _set_of(found) == (before, count, ending)}
         if len(numbers) < total:
             first = int(total in numbers and 0 not in numbers)

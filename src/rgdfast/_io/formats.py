@@ -28,6 +28,7 @@ from rgdfast._io.paths import (
 from rgdfast._io.request import Files
 from rgdfast._io.shard import Shard, reading
 from rgdfast._runtime.context import Context
+from rgdfast._system import join_path
 
 
 class Format(NamedTuple):
@@ -140,7 +141,7 @@ def _cell_ranger_matrix_or_itself(path: str) -> str:
     if _named_suffix(path) in SUFFIXES or not is_folder(path):
         return path
     names = {"matrix.mtx", "matrix.mtx.gz"} & set(children(path))
-    return os.path.join(path, max(names)) if names else path
+    return join_path(path, max(names)) if names else path
 
 
 def sources_of(path: str) -> list[str]:

@@ -15,6 +15,7 @@ from typing import IO, Any, TypeAlias
 
 from rgdfast._checks import optional
 from rgdfast._errors import InputError, temporary_space
+from rgdfast._system import join_path
 
 URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
 CHAIN = re.compile(r"(.*?://.*?)(::.*)")
@@ -244,4 +245,4 @@ def signature(path: str) -> object:
     elif not is_folder(path):
         system, inner = located(path)
         return system.ukey(inner)
-    return [(name, signature(os.path.join(path, name))) for name in sorted(children(path))]
+    return [(name, signature(join_path(path, name))) for name in sorted(children(path))]

@@ -28,6 +28,7 @@ from rgdfast._io.columns import NotNames
 from rgdfast._io.paths import COMPRESSIONS, signature
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.limits import format_bytes
+from rgdfast._system import register_at_fork
 
 SLIGHT_BYTES = 4 << 20  # less than importing a reader takes, so never a reason to refuse
 # Codecs reach 30,000 on nothing but zeros. Beyond this ratio, a file holds next to no values.
@@ -153,10 +154,7 @@ def require_plausible(declared_bytes: float, stored_sizes: Iterable[int]) -> Non
 def fork_safe_lock() -> AbstractContextManager[bool]:
     """One that no child process inherits held. Its holder may take it again, as a finaliser might."""
     lock = threading.RLock()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-        )
+    register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
 
 
