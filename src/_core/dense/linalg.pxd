@@ -13,4 +13,3 @@ cdef class Eigensolver:
 
 
 cdef check_lapack(int code, str routine)
-cdef int invert_cholesky(double *A, Index size, Index pitch, char half) noexcept nogil

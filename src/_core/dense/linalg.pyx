@@ -7,9 +7,13 @@ from libc.math cimport fabs, hypot, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from .base cimport (
-    Scratch, enter_blas, has_real_rows, is_aligned, kernels_for, leave_blas, packed, padded, run_parts, view,
+    WORK_BETWEEN_SIGNALS, Scratch, enter_blas, has_real_rows, is_aligned, kernels_for, leave_blas, packed,
+    padded, run_parts, view,
 )
-from .blas cimport check_blas_size, gemm, scipy_cblas_ddot, scipy_cblas_dnrm2
+from .blas cimport (
+    CblasNoTrans, CblasRowMajor, CblasTrans, check_blas_size, gemm, scipy_cblas_ddot, scipy_cblas_dnrm2,
+    scipy_cblas_dsyrk,
+)
 from .kernels cimport F64, Index, Matrix, eigen_work, round_up
 
 import numpy as np
@@ -19,6 +23,11 @@ import numpy as np
 
 cdef enum:
     UPDATED_ROWS = 96  # in a part
+    FEWEST_IN_A_STEP = 256  # rows or columns, between two looks at Ctrl-C: fewer would slow BLAS
+
+
+cdef inline Index lines_in_a_step(double work_for_each) noexcept:
+    return max(FEWEST_IN_A_STEP, <Index>(WORK_BETWEEN_SIGNALS / work_for_each))
 
 
 cdef blas_operand(array, Matrix *X):
@@ -41,11 +50,15 @@ def matmul(left, right):
         raise ValueError(f"cannot multiply shapes {left.shape} and {right.shape}")
     product = np.zeros((A.rows, B.cols))
     cdef char *C = view(product).data
-    if A.rows and A.cols and B.cols:
+    cdef Index top = 0, rows
+    while top < A.rows and A.cols and B.cols:
+        rows = min(lines_in_a_step(<double>A.cols * B.cols), A.rows - top)
         with nogil:
-            gemm(8, A.col_stride != 8, B.col_stride != 8, A.rows, B.cols, A.cols,
-                 A.data, max(A.row_stride, A.col_stride) // 8,
-                 B.data, max(B.row_stride, B.col_stride) // 8, 1, C, B.cols)
+            gemm(8, A.col_stride != 8, B.col_stride != 8, rows, B.cols, A.cols,
+                 A.data + top * A.row_stride, max(A.row_stride, A.col_stride) // 8,
+                 B.data, max(B.row_stride, B.col_stride) // 8, 1, C + 8 * top * B.cols, B.cols)
+        top += rows
+        PyErr_CheckSignals()
     return product
 
 
@@ -121,6 +134,11 @@ cdef extern from "lapacke.h" nogil:
     int scipy_LAPACKE_dsyevd(int, char, char, int, double *, int, double *)
     int scipy_LAPACKE_dpotrf_work(int, char, int, double *, int)
     int scipy_LAPACKE_dtrtri_work(int, char, char, int, double *, int)
+
+cdef extern from "cblas.h" nogil:
+    enum: CblasLeft, CblasRight, CblasUpper, CblasNonUnit
+    void scipy_cblas_dtrsm(int, int, int, int, int, int, int, double, const double *, int, double *, int)
+    void scipy_cblas_dtrmm(int, int, int, int, int, int, int, double, const double *, int, double *, int)
 
 
 cpdef enum:
@@ -204,11 +222,23 @@ def eigh(matrix, Index count, bint all_values=False):
     return values, np.ascontiguousarray(vectors.T)
 
 
-cdef int invert_cholesky(double *A, Index size, Index pitch, char half) noexcept nogil:
-    """Overwrites one half of A with the inverse of its Cholesky factor. LAPACK's "U" is our lower."""
+cdef int invert_band(double *A, Index size, Index first, Index width) noexcept nogil:
+    """One step from A to R^-1, where A = R'R. The columns before `first` are R^-1's already."""
+    cdef Index rest = size - first - width
+    cdef double *square = A + first * size + first
     enter_blas()
-    cdef int code = (scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, half, size, A, pitch)
-                     or scipy_LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, half, b"N", size, A, pitch))
+    cdef int code = scipy_LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, b"L", width, square, size)
+    if rest and not code:  # R's band, and what it leaves of the rows below
+        scipy_cblas_dtrsm(CblasRowMajor, CblasLeft, CblasUpper, CblasTrans, CblasNonUnit,
+                          width, rest, 1, square, size, square + width, size)
+        scipy_cblas_dsyrk(CblasRowMajor, CblasUpper, CblasTrans, rest, width, -1, square + width, size,
+                          1, square + width * size + width, size)
+    if first and not code:  # the inverse's entries above the square are -R11^-1 R12 R22^-1
+        scipy_cblas_dtrmm(CblasRowMajor, CblasLeft, CblasUpper, CblasNoTrans, CblasNonUnit,
+                          first, width, 1, A, size, A + first, size)
+        scipy_cblas_dtrsm(CblasRowMajor, CblasRight, CblasUpper, CblasNoTrans, CblasNonUnit,
+                          first, width, -1, square, size, A + first, size)
+    code = code or scipy_LAPACKE_dtrtri_work(LAPACK_COL_MAJOR, b"L", b"N", width, square, size)
     leave_blas()
     return code
 
@@ -216,15 +246,19 @@ cdef int invert_cholesky(double *A, Index size, Index pitch, char half) noexcept
 def inverse_cholesky(matrix):
     """The upper triangular M for which M' matrix M is the identity."""
     work = np.array(matrix, np.float64, order="C")
-    cdef Index size = len(work), i
+    cdef Index size = len(work), first = 0, width, i
     cdef double *A = <double *>packed(work, 8, size, size)
     cdef int code
-    with nogil:
-        code = invert_cholesky(A, size, size, b"L")
-        for i in range(size):
-            memset(A + i * size, 0, 8 * i)
-            code = code or not isfinite(A[i * size + i])
-    check_lapack(code, "dpotrf")
+    while first < size:
+        width = min(lines_in_a_step(<double>size * size), size - first)
+        with nogil:
+            code = invert_band(A, size, first, width)
+            for i in range(first, first + width):
+                memset(A + i * size, 0, 8 * i)
+                code = code or not isfinite(A[i * size + i])
+        check_lapack(code, "dpotrf")
+        first += width
+        PyErr_CheckSignals()
     return work
 
 
