@@ -20,7 +20,7 @@ class OnePass(NamedTuple):
     found: Estimate  # in shares of the total
     total: float  # variance
     scaling: Scaling
-    count: float  # the rows' weight
+    weight: float  # of all the rows
 
 
 def solve_in_one_pass(
