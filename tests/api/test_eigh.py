@@ -444,3 +444,15 @@ def test_a_slight_asymmetry_shows_in_the_message():
     shown = r"is 0\.3333333333333333, but .* is 0\.33333334333.*pass \(A \+ A\.T\) / 2"
     with pytest.raises(ValueError, match=shown):
         rf.eigh(A, 1)
+
+
+@pytest.mark.parametrize("place", [2500, 3500, 3800])  # the last has dozens of copies
+def test_a_zero_deep_within_the_spectrum_of_a_cube(place):
+    """Its residual has to be as small as rounding, although pivoting loses some digits."""
+    path, line = path_laplacian(20), 4 * np.sin(np.pi / 42 * np.arange(1, 21)) ** 2
+    spectrum = np.sort(np.add.outer(np.add.outer(line, line), line).ravel())
+    A = sp.kronsum(sp.kronsum(path, path), path) - spectrum[place] * sp.eye_array(8000)
+    values = rf.eigh(A, 6, sigma=0, memory="200MB").values
+    np.testing.assert_allclose(
+        abs(values), np.sort(abs(spectrum - spectrum[place]))[:6], atol=1e-12
+    )

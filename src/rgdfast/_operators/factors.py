@@ -32,6 +32,7 @@ class Factor(NamedTuple):
     negatives: int  # eigenvalues, by Sylvester's law
     entries: int
     halves: Halves | None = None  # if it is positive definite
+    refined: Callable[[Array], Array] | None = None  # a solve without the error that pivots add
 
 
 def times(matrix: Entries, block: Array) -> Array:
@@ -80,13 +81,15 @@ def indefinite_factor(matrix: Entries, pattern: _core.FactorPattern | None) -> F
         return None
 
     def solve(block: Array) -> Array:
-        block = units * block
-        solution = factor.solve(block)
-        if threshold < PIVOT_THRESHOLDS[0]:
-            solution += factor.solve(block - times(matrix, solution))
-        return units * solution
+        return units * factor.solve(units * block)
 
-    return Factor(solve, factor.negatives, factor.entries)
+    def refined(block: Array) -> Array:
+        """Small pivots lose digits, which a second solve for the residual brings back."""
+        solution = factor.solve(units * block)
+        return units * (solution + factor.solve(units * block - times(matrix, solution)))
+
+    is_stable = threshold == PIVOT_THRESHOLDS[0]
+    return Factor(solve if is_stable else refined, factor.negatives, factor.entries, None, refined)
 
 
 def _equilibration(matrix: Entries) -> Array:

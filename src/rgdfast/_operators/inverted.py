@@ -1,5 +1,7 @@
 """The spectral transformation: the values t of a pencil become 1 / (shift - t)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rgdfast._checks import EPS, FLOAT64, Array
@@ -39,7 +41,7 @@ class ShiftInverted(Operator):
 
     def apply(self, block: Array) -> Array:
         if self._halves is None:
-            images = self.vectors(block)
+            images = self._solved(block, self._factor.solve)
             return images if self._root is None else times(self._root.T, images)
         self.context.count(1)
         images = self._halves.transposed(self._pencil.times_B(self._halves.W(block)))
@@ -51,12 +53,15 @@ class ShiftInverted(Operator):
 
         They end with a solve, which makes even the entries that B does not see right.
         """
+        return self._solved(block, self._factor.refined or self._factor.solve)
+
+    def _solved(self, block: Array, solve: Callable[[Array], Array]) -> Array:
         if self._halves is not None:
             block = self._pencil.times_B(self._halves.W(block))
         elif self._root is not None:
             block = times(self._root, block)
         self.context.count(1)
-        images = self._factor.solve(block)
+        images = solve(block)
         images *= self.gain
         return images
 
