@@ -17,7 +17,7 @@ from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.inverted import ShiftInverted
 from rgdfast._operators.pencil import MatrixPencil, nonzero_units_for
 from rgdfast._passes.thin import by_columns
-from rgdfast._rounding import BASIS_ERROR, DISTANCE_TIE, LOST_IN_A_SOLVE
+from rgdfast._rounding import DISTANCE_TIE, LOST_IN_A_SOLVE
 from rgdfast._runtime.costs import FEWEST_PASSES_AT_A_SHIFT
 
 PATIENCE = 40  # steps, and two more for each pair, before a closer shift is worth its factors
@@ -127,9 +127,8 @@ def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Ru
             )
             pairs, distance = found.pairs.first(k), found.distances[-1]
             # Every value within `distance` of the shift is found. That has to cover the k nearest.
-            # Copies of a value differ by rounding, of which a heavy row's does not count.
-            blur = min(float(np.max(pairs.rounding)), BASIS_ERROR * pencil.A.least_row)
-            needed = abs(pairs.values[-1] - target) + abs(offset) - blur
+            needed = abs(pairs.values[-1] - target) + abs(offset)
+            needed -= shifts.blur(pairs.vectors[:, -1:])  # copies of a value differ by that
             is_covered = (
                 not offset or count == shifts.rank or needed <= distance * (1 + DISTANCE_TIE)
             )

@@ -69,6 +69,11 @@ class Shifts:
         root = self._root.R if self._root is not None and factor.halves is None else None
         return ShiftInverted(self._pencil, shift, factor, root, noise)
 
+    def blur(self, vector: Array) -> float:
+        """How far a factor's rounding may move the value of a column with v'B v = 1: eps |v|'|A| |v|."""
+        sizes = np.abs(vector)
+        return BASIS_ERROR * float((sizes * times(abs(self._A), sizes)).sum())
+
     def _infinite_values(self) -> int | None:
         """The negative eigenvalues that no shift removes, which come from the rows where B is zero.
 
