@@ -70,3 +70,12 @@ def test_lifting_a_faint_contrast_between_blocks_of_equal_rows(store, share):
     right = np.linalg.svd(rows.astype(float), full_matrices=False)[2][1]
     found = model.components_[1]
     assert np.linalg.norm(found - right * np.sign(found @ right)) < model.report_.tol
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_difference_of_large_columns_is_not_lost_behind_small_ones(seed):
+    X = gaussian(20_000, 40, seed=seed) * 0.01
+    X[:, 2] *= 2
+    X[:, :2] = 1000 * X[:, :1] * 100 + 0.05 * gaussian(20_000, 2, seed=seed + 100)
+    X = X.astype("f4")
+    assert_fits(rf.PCA(2, solver="exact").fit(X), X)

@@ -59,7 +59,7 @@ class _Correction:
             guess = found.errors + (self.rounding + self.sampling) / math.sqrt(size)
             yield Iteration(found._replace(errors=guess, is_measured=False), 1)
         else:
-            errors = found.errors + self.gram.errors(found.values, found.vectors)
+            errors = found.errors + self.gram.errors(found.values, found.vectors, self.run.tol)
             yield Iteration(found._replace(errors=errors), 1)
         least_correctable = max(2 * self.rounding, LEAST_GAIN * self.sampling / math.sqrt(size))
         if found.values[k - 1] < least_correctable:

@@ -112,7 +112,7 @@ def _with_noise(
 ) -> tuple[Estimate, int]:
     """The matrix's pairs as the data's, and how many of the first stand clear of its rounding."""
     values, vectors, errors, *_ = found
-    noise = gram.errors(values, vectors) + EIGENSOLVER_ROUNDINGS * EPS[FLOAT64] * values[0]
+    noise = gram.errors(values, vectors, run.tol) + EIGENSOLVER_ROUNDINGS * EPS[FLOAT64] * values[0]
     resolved = _count_resolved(operator, values, errors + noise, run)
     rounding = max(FINEST_RESOLUTION * values[0], operator.floor)
     return Estimate(values, vectors, errors + noise, rounding, resolved >= k), resolved

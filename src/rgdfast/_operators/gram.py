@@ -38,10 +38,15 @@ class Gram(NamedTuple):
         dither = None if self.dither is None else self.dither * gain**2
         return Gram(self.matrix, self.noise * gain**2, self.precision, dither)
 
-    def errors(self, values: Array, vectors: Array) -> Array:
-        """A bound on |E v| + |v'E v| for the matrix's eigenpairs, where E is its error."""
+    def errors(self, values: Array, vectors: Array, tol: float) -> Array:
+        """A bound on |E v| + |v'E v| for the matrix's top pairs, where E is its error.
+
+        A pair that a direction outside them might outrank has that direction's error instead.
+        """
         squares = vectors * vectors
         errors = _core.weighted_sums(squares, self.noise)
+        if hidden := self._noise_outside(squares, tol * values[-1]):
+            errors = np.maximum(errors, np.where(values - values[-1] < hidden, hidden, 0))
         if self.dither is None:
             return errors
         # With errors N in the data Z, E = Z'N + N'Z. Each term's length has a known mean square,
@@ -52,6 +57,16 @@ class Gram(NamedTuple):
         second = trace * (1 + 2 * np.sqrt(values[0] / (trace or 1))) ** 2
         residual = np.sqrt(values * first + second * along)
         return errors + np.maximum(residual, SIX_DEVIATIONS * np.sqrt(values * along))
+
+    def _noise_outside(self, squares: Array, harmless: float) -> float:
+        """The most noise beyond `harmless` in a direction orthogonal to vectors with these squares.
+
+        Large columns that are near copies can lose their differences in it, while small ones keep theirs.
+        """
+        if (largest := float(self.noise.max())) <= harmless:
+            return 0.0
+        outside = (1 - squares.sum(axis=1)).clip(0)
+        return min(largest, float(((self.noise - harmless).clip(0) * outside).sum()))
 
     def most_hidden(self, value: float) -> float:
         """How much of an eigenvalue of this size the dither can take away, in any one direction."""
