@@ -110,6 +110,58 @@ def test_a_wide_stream_goes_on_exactly(total, mean, options):
         model = stored(model)
 
 
+def far_from_zero(rows, columns):
+    """Values with a mean of 1e12 deviations, and the same less that mean, which is exact."""
+    X = decaying(rows, columns)
+    X = X / X.std() + 1e12
+    return X, X - 1e12
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("forget", [None, 0.99])
+@pytest.mark.parametrize("columns", [50, 900], ids=["becomes a matrix", "no matrix fits"])
+def test_a_large_mean_costs_a_stored_stream_no_digits(columns, forget, scale, tmp_path):
+    X, near = far_from_zero(90, columns)
+    first, second = (
+        rf.StreamingPCA(3, scale=scale, forget=forget, memory="20MB").fit(part)
+        for part in (X[:30], X[30:60])
+    )
+    first.save(tmp_path / "first.npz")
+    model = rf.load(tmp_path / "first.npz").merge(stored(second))
+    model = stored(model).partial_fit(sp.csr_array(X[60:]))
+    weights = forget and forget ** np.arange(90)[::-1]
+    right = rf.PCA(3, scale=scale).fit(near, sample_weight=weights)
+    np.testing.assert_allclose(model.explained_variance_, right.explained_variance_, rtol=1e-9)
+    np.testing.assert_allclose(model.components_, right.components_, atol=1e-8)
+    np.testing.assert_allclose(model.mean_, right.mean_ + 1e12, rtol=1e-15)
+
+
+def test_a_large_mean_does_not_blur_the_scales_of_uncentred_columns():
+    X = far_from_zero(40, 900)[0]
+    model = rf.StreamingPCA(1, center=False, scale=True, memory="20MB").fit(X[:30])
+    right = rf.PCA(1, center=False, scale=True).fit(X)
+    model = stored(model).partial_fit(X[30:])
+    np.testing.assert_allclose(model.components_, right.components_, atol=1e-9)
+
+
+def test_a_large_mean_costs_stored_pairs_no_digits():
+    X, near = far_from_zero(60, 900)
+    model = rf.StreamingCCA(2, ridge=1, memory="20MB").partial_fit(X[:40, 5:], X[:40, :5])
+    model = stored(model).partial_fit(X[40:, 5:], X[40:, :5])
+    right = rf.CCA(2, ridge=1).fit(near[:, 5:], near[:, :5])
+    np.testing.assert_allclose(model.x_weights_, right.x_weights_, atol=1e-9)
+    np.testing.assert_allclose(model.y_mean_, right.y_mean_ + 1e12, rtol=1e-15)
+
+
+def test_a_stored_stream_forgets_its_factor():
+    X, near = far_from_zero(70, 300)
+    model = stored(rf.StreamingPCA(2, forget=0.02).fit(X[:40])).partial_fit(X[40:])
+    right = rf.PCA(2).fit(near, sample_weight=0.02 ** np.arange(70)[::-1])
+    np.testing.assert_allclose(model.explained_variance_, right.explained_variance_, rtol=1e-9)
+    model.fit([X[:10]]).merge(stored(rf.StreamingPCA(2, forget=0.02).fit(X[10:])))
+    np.testing.assert_allclose(model.explained_variance_, right.explained_variance_, rtol=1e-9)
+
+
 def test_storing_adds_no_rank():
     X = gaussian(4, 300)[np.arange(200) % 4] + 7
     model = rf.StreamingPCA(6).partial_fit(X)

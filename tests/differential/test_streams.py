@@ -185,7 +185,7 @@ def check_alike_or_stored(seed):
     check(rng, draw_case if check is check_stored and rng.random() < 0.6 else case_of_alike)
 
 
-@pytest.mark.parametrize("seed", [*range(40), 689])
+@pytest.mark.parametrize("seed", [*range(40), 100, 689])
 def test_roundings_that_agree_and_streams_that_are_stored(seed):
     check_alike_or_stored(seed)
 

@@ -183,12 +183,13 @@ class StreamingCCA(Streaming, CanonicalPairs):
         vars(self).update(attributes, n_samples_=self.n_samples_seen_)
 
     def _solve_from_rows(self, kept: KeptRows, run: Run) -> None:
-        split = self.n_features_in_
-        x, y = kept.table(slice(split)), kept.table(slice(split, None))
+        split, pivot = self.n_features_in_, kept.pivot
+        x, y = kept.table(pivot, slice(split)), kept.table(pivot, slice(split, None))
         exact = CCA(self.n_components, ridge=self.ridge, scale=self.scale)
         exact.fit_tables(x, y.described(label="Y"), run.context, kept.rows.row_weights)
         found = vars(exact)
         vars(self).update({name: found[name] for name in self._result_names() & found.keys()})
+        self.x_mean_, self.y_mean_ = exact.x_mean_ + pivot[:split], exact.y_mean_ + pivot[split:]
         passes, residual = self._stream.passes, float(exact.report_.residuals.max())
         self.report_ = replace(exact.report_, passes=passes, history=(Step(passes, residual),))
         self.n_samples_ = self.n_samples_seen_

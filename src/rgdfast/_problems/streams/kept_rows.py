@@ -24,11 +24,18 @@ from rgdfast._problems.streams.moments import (
     no_moments,
     weighted_blocks,
 )
-from rgdfast._problems.streams.rows import FORGOTTEN, NO_ROWS, Rows, bytes_of, copy_of, numbers_in
+from rgdfast._problems.streams.rows import (
+    FORGOTTEN,
+    NO_ROWS,
+    Moved,
+    Rows,
+    bytes_of,
+    copy_of,
+    numbers_in,
+)
 from rgdfast._problems.streams.scatter import Scatter, rows_for_a_gram, scatter_bytes
 from rgdfast._problems.streams.sketch import Sketch, least_sketch_bytes
 from rgdfast._problems.streams.summary import PCASettings, Summary
-from rgdfast._rounding import DEFAULT_TOL
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.costs import gram_bytes
 from rgdfast._runtime.limits import format_bytes
@@ -54,13 +61,13 @@ class KeptRows(Summary):
         """Weighted rows with the same count, mean and covariance: the mean, plus and minus a root."""
         moments, root = replace(scatter.moments, rounding=scatter.spacing), scatter.square_root()
         root *= math.sqrt(len(root) / moments.weight)
-        rows = moments.columns.mean + np.vstack([root, -root])
+        rows = moments.shift + np.vstack([root, -root])
         weights = np.full(len(rows), moments.count / len(rows))
         return cls(
             scatter.settings,
             moments,
             False,
-            NO_ROWS.with_piece(rows, weights),
+            NO_ROWS.with_piece(rows, weights, moments.origin),
             rows.size,
             rows.nbytes,
         )
@@ -69,12 +76,29 @@ class KeptRows(Summary):
     def columns(self) -> int:
         return len(self.moments.origin)
 
-    def table(self, columns: slice = slice(None)) -> Table:
-        """All of the rows, read where they lie."""
-        is_whole = columns == slice(None)
-        parts = [table_of(piece if is_whole else piece[:, columns]) for piece in self.rows.pieces]
+    @property
+    def pivot(self) -> Array:
+        """What the rows are best measured from."""
+        return self.moments.origin if self.rows.has_stand_ins else np.zeros(self.columns)
+
+    def table(self, pivot: Array, columns: slice = slice(None)) -> Table:
+        """All of the rows less `pivot`, read where they lie."""
+        parts = []
+        for piece, origin in zip(self.rows.pieces, self.rows.origins, strict=True):
+            part = table_of(piece if columns == slice(None) else piece[:, columns])
+            offset = (-pivot if origin is None else origin - pivot)[columns]
+            parts.append(Moved(part, offset) if offset.any() else part)
         table = parts[0] if len(parts) == 1 else Joined(parts, 0)
-        return table.described(spacing=self.moments.rounding[columns])
+        return table.described(spacing=self._spacing_about(pivot)[columns])
+
+    def _spacing_about(self, pivot: Array) -> Array:
+        """The same rounding, relative to the columns' sizes once the pivot is taken off."""
+        if not self.rows.has_stand_ins:
+            return self.moments.rounding
+        before, after = self.moments.columns.size, self.moments.moved(-pivot).columns.size
+        return np.maximum(
+            self.moments.rounding * before / np.where(after > 0, after, np.inf), EPS[FLOAT64]
+        )
 
     def batch_rows(self, affordable: int) -> int:
         """Fewer than usual, since the rows that are kept may be about to fill their share."""
@@ -111,25 +135,33 @@ class KeptRows(Summary):
             f"Raise memory; or {advice}."
         )
 
-    def absorbed(self, table: Table, weights: Array | None, context: Context) -> Summary:
-        is_matrix_smaller = self.numbers + numbers_in(table) >= self.columns**2
-        is_full = not self._holds(bytes_of(table), context)
-        larger: Summary
+    def _successor(self, numbers: int, size: int, context: Context) -> Summary | None:
+        """The empty summary that takes over, if so many more numbers and bytes call for one."""
+        is_matrix_smaller = self.numbers + numbers >= self.columns**2
+        is_full = not self._holds(size, context)
         if (is_matrix_smaller or is_full) and scatter_bytes(self.columns) <= context.memory:
-            larger = Scatter.empty(self.settings, self.columns)
-        elif is_full and self.settings is not None and self._sketch_fits(context):
-            larger = Sketch.widest(self.settings, self.columns, context)
-        else:
-            return self._keeping(table, weights, context)._without_forgotten(context.aside())
-        return self.merged(larger, context).absorbed(table, weights, context)
+            return Scatter.empty(self.settings, self.columns)
+        if is_full and self.settings is not None and self._sketch_fits(context):
+            return Sketch.widest(self.settings, self.columns, context)
+        return None
 
-    def _keeping(self, table: Table, weights: Array | None, context: Context) -> Self:
+    def absorbed(self, table: Table, weights: Array | None, context: Context) -> Summary:
+        if larger := self._successor(numbers_in(table), bytes_of(table), context):
+            return self.merged(larger, context).absorbed(table, weights, context)
+        return self._keeping(table, weights, context)._without_forgotten(context.aside())
+
+    def _keeping(
+        self, table: Table, weights: Array | None, context: Context, origin: Array | None = None
+    ) -> Self:
         kept = self
         for piece, own in weighted_blocks(table, weights, context):
+            moments = moments_of(centred(piece, own, context.aside()))
             kept = replace(
                 kept,
-                moments=kept.moments.merged(moments_of(centred(piece, own, context.aside())))[0],
-                rows=kept.rows.with_piece(copy_of(piece), own),
+                moments=kept.moments.merged(moments if origin is None else moments.moved(origin))[
+                    0
+                ],
+                rows=kept.rows.with_piece(copy_of(piece), own, origin),
                 numbers=kept.numbers + numbers_in(piece),
                 size=kept.size + bytes_of(piece),
             )
@@ -142,27 +174,25 @@ class KeptRows(Summary):
         weights = self.rows.row_weights
         if weights is None:
             return self
-        kept = np.flatnonzero(weights >= FORGOTTEN * weights.max())
-        if len(kept) == np.count_nonzero(weights):
+        least = FORGOTTEN * weights.max()
+        if np.count_nonzero(weights >= least) == np.count_nonzero(weights):
             return self
-        return self._emptied()._keeping(select(self.table(), kept), weights[kept], context)
+        kept, rows = self._emptied(), self.rows
+        for piece, own, origin in zip(rows.pieces, rows.given_weights(), rows.origins, strict=True):
+            if len(chosen := np.flatnonzero(own >= least)):
+                table = table_of(piece).described(spacing=self.moments.rounding)
+                kept = kept._keeping(select(table, chosen), own[chosen], context, origin)
+        return kept
 
     def without_rows(self, context: Context) -> Summary:
         """The scatter matrix, or as many stand-ins as there are rows, with their mean and scatter."""
         count, size = self.rows.length, self.columns
         if not self.moments.weight:
             return self._emptied()
-        needs_matrix = count > size or not self._has_room_beside_the_mean()
-        if needs_matrix and scatter_bytes(size) <= context.memory:
+        if count > size and scatter_bytes(size) <= context.memory:
             return self.merged(Scatter.empty(self.settings, size), context).without_rows(context)
         self._require_room_to_store(context)
         return self._stand_ins(context)
-
-    def _has_room_beside_the_mean(self) -> bool:
-        """Whether stand-ins, which are rounded to float64 with the mean added, keep enough digits."""
-        columns = self.moments.columns
-        is_blurred = EPS[FLOAT64] * columns.size > DEFAULT_TOL[FLOAT64] / 10 * columns.deviation
-        return not (is_blurred & (columns.deviation > 0)).any()
 
     def _require_room_to_store(self, context: Context) -> None:
         count, size = self.rows.length, self.columns
@@ -184,12 +214,11 @@ class KeptRows(Summary):
 
     def _stand_ins(self, context: Context) -> Self:
         moments, count, weights = self.moments, self.rows.length, self.rows.row_weights
-        rows, table = np.empty((count, self.columns)), self.table()
+        rows, table = np.empty((count, self.columns)), self.table(moments.origin)
         for first, block in context.aside().scan(
             table, lines=context.lines_in_a_block(8 * self.columns)
         ):
             rows[first : first + length(block)] = to_dense(block)
-        rows -= moments.origin
         rows -= moments.shift
         old = new = np.full(count, 1 / count)
         if count > 1:  # a lone row is its own mean
@@ -197,9 +226,10 @@ class KeptRows(Summary):
                 old, new = weights / weights.sum(), shares_with(moments.concentration, count)
             replace_by_stand_ins(rows, old, new, context)
         rows += moments.shift
-        rows += moments.origin
-        kept = NO_ROWS.with_piece(rows, None if weights is None else new * moments.weight)
-        moments = replace(moments, rounding=np.hypot(moments.spacing_once_factored, EPS[FLOAT64]))
+        kept = NO_ROWS.with_piece(
+            rows, None if weights is None else new * moments.weight, moments.origin
+        )
+        moments = replace(moments, rounding=moments.spacing_once_factored)
         return replace(self, moments=moments, rows=kept, numbers=rows.size, size=rows.nbytes)
 
     def decayed(self, factor: float) -> Self:
@@ -209,7 +239,28 @@ class KeptRows(Summary):
         if not self.moments.weight:
             return other
         other.require_room(self.size, context)
-        return other.absorbed(self.table(), self.rows.row_weights, context.aside())
+        if isinstance(other, KeptRows):
+            if not (larger := other._successor(self.numbers, self.size, context)):
+                return other._followed_by(self)._without_forgotten(context.aside())
+            other = other.merged(larger, context)
+        weights, context = self.rows.row_weights, context.aside()
+        if not (self.rows.has_stand_ins and isinstance(other, Scatter | Sketch)):
+            return other.absorbed(self.table(np.zeros(self.columns)), weights, context)
+        # A scatter is the same from any origin, so both are taken to where no digits are lost.
+        both = other.moments.merged(self.moments)[0]
+        other = replace(other, moments=other.moments.moved(-both.origin))
+        other = other.absorbed(self.table(both.origin), weights, context)
+        moments = replace(other.moments.moved(both.origin), rounding=both.rounding)
+        return replace(other, moments=moments)
+
+    def _followed_by(self, other: "KeptRows") -> Self:
+        return replace(
+            self,
+            moments=self.moments.merged(other.moments)[0],
+            rows=self.rows.followed_by(other.rows),
+            numbers=self.numbers + other.numbers,
+            size=self.size + other.size,
+        )
 
     def answer(self, settings: PCASettings, rows: int, run: Run) -> Estimate:
         """`PCA`'s own, in shares of the trace."""
@@ -217,5 +268,11 @@ class KeptRows(Summary):
         if weights is not None:
             weights = as_frequencies(weights)
         options = Options(center=settings.center, scale=settings.scale, weights=weights)
+        table = self.table(self.pivot if settings.center else np.zeros(self.columns))
+        if (
+            settings.scale and self.rows.has_stand_ins
+        ):  # with a mean added, they would blur the scales
+            table = Moved(table, np.zeros(self.columns), self.moments.scales(True)[1])
+            options = options._replace(scale=False)
         own = Run(run.context.aside(), run.precision, random_state=settings.seed)
-        return Problem(None, self.table(), options, settings.k, own).solve(settings.k)
+        return Problem(None, table, options, settings.k, own).solve(settings.k)

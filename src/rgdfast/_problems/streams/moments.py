@@ -62,6 +62,14 @@ class Moments:
     def decayed(self, factor: float) -> "Moments":
         return replace(self, weight=self.weight * factor, squares=self.squares * factor)
 
+    def moved(self, offset: Array) -> "Moments":
+        """Of the rows plus `offset`."""
+        total = self.origin + offset
+        taken = total - self.origin  # Knuth's two-sum finds what that addition has rounded off
+        lost = (self.origin - (total - taken)) + (offset - taken)
+        origin, shift = _about_the_mean(total, self.shift + lost)
+        return replace(self, origin=origin, shift=shift)
+
     def merged(self, other: "Moments") -> tuple["Moments", Array]:
         """Both together, and the row whose outer product is the scatter between the two groups."""
         if not (self.weight and other.weight):

@@ -1,12 +1,14 @@
 """The buffer in which a stream holds rows, whether they wait for a summary or are the summary."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgdfast._checks import Array
-from rgdfast._data.blocks import Compressed, as_csr, to_dense
+from rgdfast._checks import FLOAT64, Array
+from rgdfast._data.blocks import Block, Compressed, as_csr, to_dense
 from rgdfast._data.table import Table
+from rgdfast._data.views import View, densified
 
 INDEX_BYTES = 4  # of a sparse value or row
 FORGOTTEN = (
@@ -18,11 +20,23 @@ class Rows(NamedTuple):
     pieces: tuple[Any, ...] = ()  # NumPy or SciPy arrays
     weights: tuple[Array | None, ...] = ()  # of each piece's rows
     length: int = 0  # rows in all
+    # Stand-ins' piece holds them less this, since adding a large mean would round their digits off.
+    origins: tuple[Array | None, ...] = ()
 
-    def with_piece(self, piece: Any, weights: Array | None) -> "Rows":
-        return Rows((*self.pieces, piece), (*self.weights, weights), self.length + piece.shape[0])
+    def with_piece(self, piece: Any, weights: Array | None, origin: Array | None = None) -> "Rows":
+        length = self.length + piece.shape[0]
+        return Rows(
+            (*self.pieces, piece), (*self.weights, weights), length, (*self.origins, origin)
+        )
 
-    def _given_weights(self) -> list[Array]:
+    def followed_by(self, other: "Rows") -> "Rows":
+        return Rows(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+
+    @property
+    def has_stand_ins(self) -> bool:
+        return any(origin is not None for origin in self.origins)
+
+    def given_weights(self) -> list[Array]:
         pairs = zip(self.pieces, self.weights, strict=True)
         return [np.ones(piece.shape[0]) if own is None else own for piece, own in pairs]
 
@@ -31,10 +45,10 @@ class Rows(NamedTuple):
         """None if no piece has any."""
         if all(own is None for own in self.weights):
             return None
-        return np.concatenate(self._given_weights())
+        return np.concatenate(self.given_weights())
 
     def decayed(self, factor: float) -> "Rows":
-        return self._replace(weights=tuple(own * factor for own in self._given_weights()))
+        return self._replace(weights=tuple(own * factor for own in self.given_weights()))
 
     def stacked(self) -> Any:
         """As one array. The pieces must be all dense or all sparse."""
@@ -46,6 +60,27 @@ class Rows(NamedTuple):
 
 
 NO_ROWS = Rows()
+
+
+class Moved(View):
+    """(X + offset) factors, in float64, a block at a time."""
+
+    def __init__(self, base: Table, offset: Array, factors: Array | None = None) -> None:
+        base = densified(base)
+        super().__init__(base, base.schema._replace(dtype=FLOAT64), base.access)
+        self._offset, self._factors = offset, factors
+
+    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
+        for block in map(to_dense, self.base.blocks(axis, start, stop, step)):
+            own = np.s_[start : start + len(block), None] if axis else np.s_[:]
+            moved = block + self._offset[own]
+            if self._factors is not None:
+                moved *= self._factors[own]
+            yield moved
+            start += len(block)
+
+    def line_bytes(self, axis: int) -> float:
+        return self.base.line_bytes(axis) + Table.line_bytes(self, axis)
 
 
 def copy_of(table: Table) -> Any:
