@@ -16,18 +16,19 @@ for names in ["cblas.h"], ["libscipy_openblas.*", "scipy_openblas.dll"], ["LICEN
 ''',
   check: true,
 ).stdout().splitlines()
+by_name = ['-L' + meson.current_build_dir(), '-lrgdfast_openblas']
 if system == 'windows'
   renamer = find_program('llvm-dlltool', 'dlltool')
   copies = ['rgdfast_openblas.dll', 'rgdfast_openblas.lib']
-  search_beside = []
+  linking = [meson.current_build_dir() / copies[1]]  # -l might take the DLL, which knows only its old name
 elif system == 'darwin'
   renamer = find_program('install_name_tool')
   copies = ['librgdfast_openblas.dylib']
-  search_beside = ['-Wl,-rpath,@loader_path']
+  linking = by_name + ['-Wl,-rpath,@loader_path']
 else
   renamer = find_program('patchelf')
   copies = ['librgdfast_openblas.so']
-  search_beside = ['-Wl,-rpath,$ORIGIN']
+  linking = by_name + ['-Wl,-rpath,$ORIGIN']
 endif
 openblas_library = custom_target(
   input: openblas[1],
@@ -40,7 +41,7 @@ openblas_library = custom_target(
 fs.copyfile(openblas[2], 'OPENBLAS_LICENSE.txt', install: true, install_dir: destination, install_tag: 'runtime')
 blas = declare_dependency(
   compile_args: ['-I' + fs.parent(openblas[0])],
-  link_args: ['-L' + meson.current_build_dir(), '-lrgdfast_openblas'] + search_beside,
+  link_args: linking,
 )
 
 # The tile kernels: one source, built for each instruction set and each precision.
