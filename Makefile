@@ -6,7 +6,8 @@ FAIRLY := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # Every install shares the folder build/, so the kernels are compiled only once.
 INSTALL := .venv/bin/pip install -q --no-build-isolation
 
-.PHONY: demo extras test test-kernels test-sanitized test-arm test-oldest lint bench bench-compare clean
+.PHONY: demo extras test test-kernels test-sanitized test-threads test-windows test-arm check-macos \
+	test-oldest test-newest lint bench bench-compare clean
 
 demo: .venv/demo
 	@$(FAIRLY) .venv/bin/python -m bench.demo
@@ -24,20 +25,30 @@ test-kernels: .venv/ready
 	do RGDFAST_KERNELS=$$kernels .venv/bin/pytest -q $(TESTS) || exit 1; done
 
 test-sanitized: .venv/ready
-	.ci/sanitize $(TESTS)
+	.ci/sanitize memory $(TESTS)
 
-test-arm: .venv/ready
-	.ci/arm
+test-threads: .venv/ready
+	.ci/sanitize threads $(TESTS)
 
-test-oldest: .venv/ready
+test-windows:
+	.ci/windows $(TESTS)
+
+test-arm:
+	.ci/arm $(TESTS)
+
+check-macos:
+	.ci/macos
+
+test-oldest test-newest: .venv/built
 	.venv/bin/python -m pip install -q uv
-	.ci/oldest $(TESTS)
+	.ci/neighbours $(@:test-%=%) $(TESTS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/cython-lint $(wildcard $(addprefix src/_core/*/,*.pyx *.pxd *.pxi))
 	.venv/bin/mypy
+	.venv/bin/mypy --platform win32
 	MESONPY_EDITABLE_SKIP=$(wildcard $(CURDIR)/build/cp*) PYTHONPATH=src .venv/bin/lint-imports
 
 bench: .venv/ready
