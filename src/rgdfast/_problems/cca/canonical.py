@@ -158,8 +158,9 @@ def _allowance(
             share = min(rounding.ceiling, EXCUSED_SHARE) * np.count_nonzero(rounding.variances)
             entries[part] += np.sqrt(share * pencil.variances[part])[:, None] * spreads[1 - view]
     value = arithmetic * (along[0] * spreads[1] + along[1] * spreads[0])
-    # Rows that repeat have the same error in their scores, so it is not taken to average out.
-    blur = typical[0] * spreads[1] + typical[1] * spreads[0]
+    # An error e in the scores a moves t by e'(b - t a). Rows may repeat, so it need not average out.
+    leverage = np.sqrt(np.maximum(variances[::-1] + values**2 * (variances - 2), 0))
+    blur = typical[0] * leverage[0] + typical[1] * leverage[1]
     return _Allowance(entries, value, blur + values * (typical[0] + typical[1]) ** 2)
 
 
