@@ -16,6 +16,7 @@ from oracle import decaying, gaussian
 from sklearn.utils.estimator_checks import check_estimator
 
 from rgdfast import decomposition as ours
+from rgdfast._problems.streams.scatter import Scatter
 
 # What their tests want and we do not give, as docs/scikit-learn.md lists it.
 DIFFERENCES = {
@@ -105,6 +106,21 @@ def test_batches_give_pca_of_all_the_rows_so_far():
         exact = theirs.PCA(2).fit(X[:stop])
         np.testing.assert_allclose(model.components_, exact.components_, atol=1e-10)
         np.testing.assert_allclose(model.var_, X[:stop].var(axis=0))
+
+
+def test_reading_after_each_batch_multiplies_few_rows_again(monkeypatch):
+    counts, absorbed = [], Scatter.absorbed
+
+    def counted(self, table, weights, context):
+        counts.append(table.shape[0])
+        return absorbed(self, table, weights, context)
+
+    monkeypatch.setattr(Scatter, "absorbed", counted)
+    X, model = decaying(4000, 10), ours.IncrementalPCA(2)
+    for batch in np.split(X, 40):
+        found = model.partial_fit(batch).components_
+    assert len(X) <= sum(counts) <= 3 * len(X)
+    np.testing.assert_allclose(found, theirs.PCA(2).fit(X).components_, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", ours.__all__)

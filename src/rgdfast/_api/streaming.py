@@ -139,6 +139,12 @@ class Streaming(Estimator):
             state["_started_with"] = self._settings()
         self.__dict__ = state
 
+    def _flushed(self, fewest: int = 1) -> Self:
+        """A copy that has taken in the rows that wait, if there are so many."""
+        if self._stream.waiting.length < fewest:
+            return self
+        return self._with_state(vars(self) | {"_stream": self._stream.flushed(self._context())})
+
     def _final_summary(self) -> Summary:
         summary = self._stream.flushed(self._context()).summary
         if summary.moments.count <= 1:

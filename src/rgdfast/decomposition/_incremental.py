@@ -8,7 +8,7 @@ from rgdfast._data.table import Table, spans
 from rgdfast._io.opening import is_sparse
 from rgdfast._methods.verdict import Estimate
 from rgdfast._problems.streams.sketch import Sketch, least_width
-from rgdfast._problems.streams.summary import PCASettings
+from rgdfast._problems.streams.summary import FEWEST_IN_A_BATCH, PCASettings
 from rgdfast._runtime.context import Context
 from rgdfast.decomposition._adapter import SPECTRUM, checked, theirs, transform
 
@@ -78,6 +78,9 @@ class IncrementalPCA(theirs.IncrementalPCA):  # type: ignore[misc]
                     f"n_components is {self.n_components}, but was {stream.n_components}. "
                     "Call fit to start afresh."
                 )
+            elif "report_" in vars(self) and not isinstance(stream, _SketchedPCA):
+                # It has been read. Each reading multiplies all of the rows that wait, so few may.
+                stream = stream._flushed(FEWEST_IN_A_BATCH)
             self._advance(stream.partial_fit(X))
         return self
 
@@ -101,7 +104,7 @@ class IncrementalPCA(theirs.IncrementalPCA):  # type: ignore[misc]
         self.n_components_, self.n_samples_seen_ = stream.n_components, stream.n_samples_seen_
 
     def _solve(self) -> None:
-        stream = self._stream
+        stream = self._stream._flushed()
         solved = {name: getattr(stream, name) for name in SOLVED if name != "var_"}
         solved["components_"] = stream.components_.astype(FLOAT64)
         solved["var_"] = stream.column_variances()
