@@ -146,6 +146,7 @@ class Streaming(Estimator):
         return self._with_state(vars(self) | {"_stream": self._stream.flushed(self._context())})
 
     def _final_summary(self) -> Summary:
+        self._require_fitted()
         summary = self._stream.flushed(self._context()).summary
         if summary.moments.count <= 1:
             raise not_fitted(

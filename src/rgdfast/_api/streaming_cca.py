@@ -26,7 +26,6 @@ from rgdfast._methods.driver import Run, warn
 from rgdfast._methods.verdict import Step, is_converged
 from rgdfast._operators.gram import Gram
 from rgdfast._operators.views import GramPencil
-from rgdfast._prepare.rank import Rounding
 from rgdfast._problems.cca.canonical import Canonical, FittedPair, from_covariance
 from rgdfast._problems.streams.kept_rows import KeptRows
 from rgdfast._problems.streams.moments import no_moments
@@ -124,7 +123,6 @@ class StreamingCCA(Streaming, CanonicalPairs):
         They need solver "quotient" or "ssgd", and independent rows in a random order. While the
         iterate is still travelling, this is a ValueError.
         """
-        self._require_fitted()
         summary = self._final_summary()
         if not isinstance(summary, TopPairSummary):
             raise ValueError("Intervals need solver='quotient' or 'ssgd'.")
@@ -198,8 +196,7 @@ class StreamingCCA(Streaming, CanonicalPairs):
         moments, ridges = summary.moments, checked_ridges(self.ridge)
         equalising = moments.scales(True)[1]
         factors = (equalising > 0) / scale / np.sqrt(moments.divisor)
-        variances, sizes = 1.0 * (equalising > 0), moments.columns.size * equalising
-        rounding = Rounding.of(variances, sizes, moments.rounding, self.n_samples_seen_, 0 * sizes)
+        rounding = moments.column_rounding(True, equalising, moments.rounding, self.n_samples_seen_)
         pencil = GramPencil(summary.whole(factors, True), self.n_features_in_, ridges, rounding)
         gram = Gram(pencil.covariance, summary.noise * factors**2, FLOAT64)
         return from_covariance(pencil, gram, self.n_samples_seen_ - 1, self.n_components, run)

@@ -142,7 +142,6 @@ class StreamingPCA(Streaming, PrincipalComponents):
 
     def column_variances(self) -> Array:
         """Each column's mean square about its mean, over the rows so far."""
-        self._require_fitted()
         return np.square(self._final_summary().moments.columns.deviation)
 
     def confidence_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
@@ -151,7 +150,6 @@ class StreamingPCA(Streaming, PrincipalComponents):
         They need solver "oja" or "krasulina", and independent rows in a random order. While the
         iterate is still travelling, this is a ValueError.
         """
-        self._require_fitted()
         summary = self._final_summary()
         if not isinstance(summary, OjaSummary) or not summary.state.averages:
             raise ValueError("Intervals need solver='oja' or 'krasulina', with averaging.")

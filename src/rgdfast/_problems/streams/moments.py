@@ -11,6 +11,7 @@ from rgdfast._data.blocks import Block
 from rgdfast._data.table import Table
 from rgdfast._data.views import rows_in
 from rgdfast._prepare.options import Options, sample_count
+from rgdfast._prepare.rank import Rounding
 from rgdfast._prepare.standardised import Columns, Standardised, column_scales
 from rgdfast._rounding import QR_ROUNDINGS
 from rgdfast._runtime.context import Context
@@ -102,6 +103,11 @@ class Moments:
     def trace(self, center: bool, factors: Array) -> float:
         """Of the scatter matrix of the columns times `factors`."""
         return self.weight * float(np.square(self.columns.spread(center) * factors).sum())
+
+    def column_rounding(self, center: bool, factors: Array, spacing: Array, rows: int) -> Rounding:
+        """Of the columns times `factors`. Batches are centred first, so they have no offset."""
+        variances = np.square(self.columns.spread(center) * factors)
+        return Rounding.of(variances, self.columns.size * factors, spacing, rows, 0 * factors)
 
     def require_no_underflow(self, needs_every_column: bool, forgets: bool) -> None:
         """A batch's squares are summed in units of its largest column, or else of 1."""

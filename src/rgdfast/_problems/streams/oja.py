@@ -17,7 +17,7 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._prepare.preprocess import Preprocess
 from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks
-from rgdfast._problems.streams.outliers import Rows, split_off_huge
+from rgdfast._problems.streams.outliers import Batch, split_off_huge
 from rgdfast._problems.streams.sketch import Sketch, least_width
 from rgdfast._problems.streams.summary import PCASettings, PCASummary, pairs_of_rows
 from rgdfast._runtime.context import Context
@@ -64,7 +64,7 @@ class OjaSummary(PCASummary):
         summary = replace(self, state=self.state.copy())
         lines = context.lines_in_a_block(8 * table.stored / table.shape[0])
         for piece, own in weighted_blocks(table, weights, context, lines):
-            summary = summary._with_block(Rows(piece, own), context)
+            summary = summary._with_block(Batch(piece, own), context)
         if not _core.all_finite(summary.state.arrays.W):
             raise ValueError(f"{self.name} diverged: its iterate overflowed. Use a smaller step.")
         return summary
@@ -72,7 +72,7 @@ class OjaSummary(PCASummary):
     def without_rows(self, context: Context) -> Self:
         return self if self.huge is None else replace(self, huge=self.huge.without_rows(context))
 
-    def _with_block(self, block: Rows, context: Context) -> Self:
+    def _with_block(self, block: Batch, context: Context) -> Self:
         """It changes the state in place."""
         k, center, scale, _ = self.settings
         split = split_off_huge(block, self.ordinary, self.rows, center, scale, context)
@@ -109,7 +109,7 @@ class OjaSummary(PCASummary):
         return both._replace(errors=found.errors[: settings.k], is_measured=False)
 
 
-def _draw(rows: Rows, moments: Moments, center: bool, factors: Array) -> Draw:
+def _draw(rows: Batch, moments: Moments, center: bool, factors: Array) -> Draw:
     block, columns = all_rows(rows.table), moments.columns
     if ((columns.size > FAR_MEAN * columns.deviation) & (moments.squares > 0)).any():
         block = to_dense(block)

@@ -21,26 +21,26 @@ LEAST_RATIO = 100  # of a huge row's squared length to the usual one, however sh
 RARE = 0.01  # more of a block than this is a change in the stream, which the steps should follow
 
 
-class Rows(NamedTuple):
+class Batch(NamedTuple):
     table: Table
     weights: Array | None
 
-    def chosen(self, mask: Array) -> "Rows":
+    def chosen(self, mask: Array) -> "Batch":
         weights = None if self.weights is None else self.weights[mask]
-        return Rows(held(select(self.table, np.flatnonzero(mask))), weights)
+        return Batch(held(select(self.table, np.flatnonzero(mask))), weights)
 
 
 class Split(NamedTuple):
-    ordinary: Rows | None
+    ordinary: Batch | None
     moments: Moments  # of the ordinary rows, earlier ones included
-    huge: list[Rows]
+    huge: list[Batch]
 
 
 def split_off_huge(
-    rows: Rows, before: Moments, seen: int, center: bool, scale: bool, context: Context
+    rows: Batch, before: Moments, seen: int, center: bool, scale: bool, context: Context
 ) -> Split:
     """`before` are the moments of the `seen` ordinary rows so far."""
-    huge: list[Rows] = []
+    huge: list[Batch] = []
     while rows.weights is None or rows.weights.any():  # again, since one huge row can hide another
         after = before.merged(moments_of(centred(*rows, context.aside())))[0]
         is_huge = _huge_rows(rows, before, after, seen, center, scale)
@@ -54,7 +54,7 @@ def split_off_huge(
 
 
 def _huge_rows(
-    rows: Rows, before: Moments, after: Moments, seen: int, center: bool, scale: bool
+    rows: Batch, before: Moments, after: Moments, seen: int, center: bool, scale: bool
 ) -> Array:
     count = rows.table.shape[0]
     ratio = max(LEAST_RATIO, 2 * math.sqrt(seen + count))
@@ -73,7 +73,7 @@ def _huge_rows(
     return squares > ratio * usual if usual else np.zeros(count, bool)
 
 
-def _squared_lengths(rows: Rows, centre: Array, factors: Array) -> Array:
+def _squared_lengths(rows: Batch, centre: Array, factors: Array) -> Array:
     """Of each row of (X - centre) factors, times its weight."""
     block = all_rows(rows.table)
     if isinstance(block, Compressed):  # |c|^2, with each stored value's term put in place of c_j^2

@@ -11,7 +11,7 @@ from rgdfast._data.table import Table
 from rgdfast._methods.driver import Run
 from rgdfast._methods.verdict import Estimate
 from rgdfast._prepare.options import Options
-from rgdfast._prepare.rank import Rounding, zero_loadings
+from rgdfast._prepare.rank import zero_loadings
 from rgdfast._problems.pca.problem import Problem, as_answer
 from rgdfast._problems.streams.moments import Moments, trace_of
 from rgdfast._runtime.context import Context
@@ -69,9 +69,7 @@ class PCASummary(Summary):
     def answer(self, settings: PCASettings, rows: int, run: Run) -> Estimate:
         """The same in shares of the trace, cut off at the rank."""
         columns, factors = self.moments.columns, self.moments.scales(settings.scale)[1]
-        variances = np.square(columns.spread(settings.center) * factors)
-        offset = np.zeros(len(factors))  # batches are centred before they are multiplied
-        rounding = Rounding.of(variances, columns.size * factors, self.spacing, rows, offset)
+        rounding = self.moments.column_rounding(settings.center, factors, self.spacing, rows)
         trace = self.moments.trace(settings.center, factors) or 1
         found = as_answer(self.eigenpairs(settings, run).times(1 / trace), rounding, run.tol)
         vectors = found.vectors.copy()

@@ -18,7 +18,7 @@ from rgdfast._methods.verdict import Estimate
 from rgdfast._passes.loader import Recipe
 from rgdfast._problems.cca.canonical import Canonical
 from rgdfast._problems.streams.moments import Moments, all_rows, no_moments, weighted_blocks
-from rgdfast._problems.streams.outliers import Rows, split_off_huge
+from rgdfast._problems.streams.outliers import Batch, split_off_huge
 from rgdfast._problems.streams.summary import Summary
 from rgdfast._runtime.context import Context
 
@@ -53,7 +53,7 @@ class TopPairSummary(Summary):
         lines = context.lines_in_a_block(8 * table.shape[1])
         for piece, _ in weighted_blocks(densified(table), None, context, lines):
             seen = round(moments.weight)
-            split = split_off_huge(Rows(piece, None), moments, seen, True, True, context)
+            split = split_off_huge(Batch(piece, None), moments, seen, True, True, context)
             if split.ordinary is not None:
                 block = to_dense(all_rows(split.ordinary.table))
                 self._feed(state, block, moments, split.moments)
