@@ -153,12 +153,12 @@ def test_a_large_mean_costs_stored_pairs_no_digits():
     np.testing.assert_allclose(model.y_mean_, right.y_mean_ + 1e12, rtol=1e-15)
 
 
-def test_a_stored_stream_forgets_its_factor():
-    X, near = far_from_zero(70, 300)
-    model = stored(rf.StreamingPCA(2, forget=0.02).fit(X[:40])).partial_fit(X[40:])
-    right = rf.PCA(2).fit(near, sample_weight=0.02 ** np.arange(70)[::-1])
-    np.testing.assert_allclose(model.explained_variance_, right.explained_variance_, rtol=1e-9)
-    model.fit([X[:10]]).merge(stored(rf.StreamingPCA(2, forget=0.02).fit(X[10:])))
+@pytest.mark.parametrize("stop", [40, 10])
+def test_a_stored_stream_forgets_its_factor(stop):
+    X, near = far_from_zero(80, 300)
+    model = stored(rf.StreamingPCA(2, forget=0.02).fit(X[:stop]))
+    model.merge(stored(rf.StreamingPCA(2, forget=0.02).fit(X[stop:75]))).partial_fit(X[75:])
+    right = rf.PCA(2).fit(near, sample_weight=0.02 ** np.arange(80)[::-1])
     np.testing.assert_allclose(model.explained_variance_, right.explained_variance_, rtol=1e-9)
 
 

@@ -49,5 +49,4 @@ def _rows(pieces: dict[str, Any], weights: object, arrays: dict[str, Array]) -> 
         is_dense = "array" in piece
         shape = arrays[piece["array"]].shape if is_dense else piece["csr"]["tuple"][-1]["tuple"]
         count += shape[0]
-    origins = {"tuple": [None] * len(pieces["tuple"])}
-    return {"rows": {"pieces": pieces, "weights": weights, "length": count, "origins": origins}}
+    return {"rows": {"pieces": pieces, "weights": weights, "length": count}}

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,14 +63,13 @@ class KeptRows(Summary):
         root *= math.sqrt(len(root) / moments.weight)
         rows = moments.shift + np.vstack([root, -root])
         weights = np.full(len(rows), moments.count / len(rows))
-        return cls(
-            scatter.settings,
-            moments,
-            False,
-            NO_ROWS.with_piece(rows, weights, moments.origin),
-            rows.size,
-            rows.nbytes,
-        )
+        return cls(scatter.settings, moments, False)._holding(rows, weights, moments.origin)
+
+    def _holding(self, piece: Any, weights: Array | None, origin: Array | None) -> Self:
+        """With these rows, and no others, for its moments."""
+        table, origins = table_of(piece), () if origin is None else (origin,)
+        rows = Rows((piece,), (weights,), table.shape[0], origins)
+        return replace(self, rows=rows, numbers=numbers_in(table), size=bytes_of(table))
 
     @property
     def columns(self) -> int:
@@ -79,12 +78,12 @@ class KeptRows(Summary):
     @property
     def pivot(self) -> Array:
         """What the rows are best measured from."""
-        return self.moments.origin if self.rows.has_stand_ins else np.zeros(self.columns)
+        return self.moments.origin if self.rows.origins else np.zeros(self.columns)
 
     def table(self, pivot: Array, columns: slice = slice(None)) -> Table:
         """All of the rows less `pivot`, read where they lie."""
         parts = []
-        for piece, origin in zip(self.rows.pieces, self.rows.origins, strict=True):
+        for piece, origin in zip(self.rows.pieces, self.rows.each_origin(), strict=True):
             part = table_of(piece if columns == slice(None) else piece[:, columns])
             offset = (-pivot if origin is None else origin - pivot)[columns]
             parts.append(Moved(part, offset) if offset.any() else part)
@@ -93,12 +92,11 @@ class KeptRows(Summary):
 
     def _spacing_about(self, pivot: Array) -> Array:
         """The same rounding, relative to the columns' sizes once the pivot is taken off."""
-        if not self.rows.has_stand_ins:
+        if not self.rows.origins:
             return self.moments.rounding
         before, after = self.moments.columns.size, self.moments.moved(-pivot).columns.size
-        return np.maximum(
-            self.moments.rounding * before / np.where(after > 0, after, np.inf), EPS[FLOAT64]
-        )
+        spacing = self.moments.rounding * before / np.where(after > 0, after, np.inf)
+        return np.maximum(spacing, EPS[FLOAT64])
 
     def batch_rows(self, affordable: int) -> int:
         """Fewer than usual, since the rows that are kept may be about to fill their share."""
@@ -156,15 +154,8 @@ class KeptRows(Summary):
         kept = self
         for piece, own in weighted_blocks(table, weights, context):
             moments = moments_of(centred(piece, own, context.aside()))
-            kept = replace(
-                kept,
-                moments=kept.moments.merged(moments if origin is None else moments.moved(origin))[
-                    0
-                ],
-                rows=kept.rows.with_piece(copy_of(piece), own, origin),
-                numbers=kept.numbers + numbers_in(piece),
-                size=kept.size + bytes_of(piece),
-            )
+            new = replace(self, moments=moments if origin is None else moments.moved(origin))
+            kept = kept._followed_by(new._holding(copy_of(piece), own, origin))
         return kept
 
     def _emptied(self) -> Self:
@@ -178,7 +169,8 @@ class KeptRows(Summary):
         if np.count_nonzero(weights >= least) == np.count_nonzero(weights):
             return self
         kept, rows = self._emptied(), self.rows
-        for piece, own, origin in zip(rows.pieces, rows.given_weights(), rows.origins, strict=True):
+        pieces = zip(rows.pieces, rows.given_weights(), rows.each_origin(), strict=True)
+        for piece, own, origin in pieces:
             if len(chosen := np.flatnonzero(own >= least)):
                 table = table_of(piece).described(spacing=self.moments.rounding)
                 kept = kept._keeping(select(table, chosen), own[chosen], context, origin)
@@ -226,11 +218,9 @@ class KeptRows(Summary):
                 old, new = weights / weights.sum(), shares_with(moments.concentration, count)
             replace_by_stand_ins(rows, old, new, context)
         rows += moments.shift
-        kept = NO_ROWS.with_piece(
-            rows, None if weights is None else new * moments.weight, moments.origin
-        )
-        moments = replace(moments, rounding=moments.spacing_once_factored)
-        return replace(self, moments=moments, rows=kept, numbers=rows.size, size=rows.nbytes)
+        kept = replace(self, moments=replace(moments, rounding=moments.spacing_once_factored))
+        own = None if weights is None else new * moments.weight
+        return kept._holding(rows, own, moments.origin)
 
     def decayed(self, factor: float) -> Self:
         return replace(self, moments=self.moments.decayed(factor), rows=self.rows.decayed(factor))
@@ -244,7 +234,7 @@ class KeptRows(Summary):
                 return other._followed_by(self)._without_forgotten(context.aside())
             other = other.merged(larger, context)
         weights, context = self.rows.row_weights, context.aside()
-        if not (self.rows.has_stand_ins and isinstance(other, Scatter | Sketch)):
+        if not (self.rows.origins and isinstance(other, Scatter | Sketch)):
             return other.absorbed(self.table(np.zeros(self.columns)), weights, context)
         # A scatter is the same from any origin, so both are taken to where no digits are lost.
         both = other.moments.merged(self.moments)[0]
@@ -269,9 +259,7 @@ class KeptRows(Summary):
             weights = as_frequencies(weights)
         options = Options(center=settings.center, scale=settings.scale, weights=weights)
         table = self.table(self.pivot if settings.center else np.zeros(self.columns))
-        if (
-            settings.scale and self.rows.has_stand_ins
-        ):  # with a mean added, they would blur the scales
+        if settings.scale and self.rows.origins:  # with a mean added, they would blur the scales
             table = Moved(table, np.zeros(self.columns), self.moments.scales(True)[1])
             options = options._replace(scale=False)
         own = Run(run.context.aside(), run.precision, random_state=settings.seed)

@@ -20,21 +20,21 @@ class Rows(NamedTuple):
     pieces: tuple[Any, ...] = ()  # NumPy or SciPy arrays
     weights: tuple[Array | None, ...] = ()  # of each piece's rows
     length: int = 0  # rows in all
-    # Stand-ins' piece holds them less this, since adding a large mean would round their digits off.
+    # A piece of stand-ins holds them less its origin, since adding a large mean would round their
+    # digits off. This ends at the last such piece.
     origins: tuple[Array | None, ...] = ()
 
-    def with_piece(self, piece: Any, weights: Array | None, origin: Array | None = None) -> "Rows":
+    def with_piece(self, piece: Any, weights: Array | None) -> "Rows":
         length = self.length + piece.shape[0]
-        return Rows(
-            (*self.pieces, piece), (*self.weights, weights), length, (*self.origins, origin)
-        )
+        return Rows((*self.pieces, piece), (*self.weights, weights), length, self.origins)
 
     def followed_by(self, other: "Rows") -> "Rows":
-        return Rows(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+        origins = self.each_origin() + other.origins if other.origins else self.origins
+        length = self.length + other.length
+        return Rows(self.pieces + other.pieces, self.weights + other.weights, length, origins)
 
-    @property
-    def has_stand_ins(self) -> bool:
-        return any(origin is not None for origin in self.origins)
+    def each_origin(self) -> tuple[Array | None, ...]:
+        return self.origins + (None,) * (len(self.pieces) - len(self.origins))
 
     def given_weights(self) -> list[Array]:
         pairs = zip(self.pieces, self.weights, strict=True)
