@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import FLOAT64, Array, Dtype
+from rgdfast._checks import EPS, FLOAT64, Array, Dtype
 from rgdfast._methods.driver import Iteration, Iterations, Run, drive
 from rgdfast._methods.krylov import leading_pairs
 from rgdfast._methods.verdict import Estimate
@@ -50,6 +50,7 @@ class _Correction:
         self.sampling = costs.sampling_level(operator.table.shape[0], stride)
         self.M, self.Q = self.gram.matrix, np.empty((operator.size, 0))
         self.count = block_width(k, operator.precision) - PROBES
+        self.precision = operator.precision  # of the exact products
 
     def iterations(self) -> Iterations:
         k, size = self.k, self.operator.size
@@ -65,6 +66,8 @@ class _Correction:
         if found.values[k - 1] < least_correctable:
             return
 
+        if EPS[self.precision] * found.values[0] > self.run.tol * found.values[k - 1]:
+            self.precision = FLOAT64  # the probes cannot see what rounding does to the products
         if may_suffice:
             found = self._leading(None, self.count)
         probed = self._correct(found.vectors, self.run.rng.standard_normal((size, PROBES)))
@@ -108,7 +111,7 @@ class _Correction:
                 self.Q = np.hstack([self.Q, columns])
                 if self.Q.shape[1] > columns.shape[1]:  # the first block is orthonormal already
                     extend_basis(self.Q, self.Q.shape[1] - columns.shape[1], self.run.rng, context)
-        B = self.Q[:, known:].astype(self.operator.precision)
+        B = self.Q[:, known:].astype(np.promote_types(self.precision, self.operator.precision))
         images = self.operator.apply(B)
         B = B.astype(FLOAT64)
         D = images - symmetric_times(self.M, B, context)
