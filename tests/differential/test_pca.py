@@ -208,3 +208,11 @@ def test_a_deflated_operator_that_is_all_but_zero():
 
 def test_the_scales_of_a_steep_spectrum_in_float32():
     check(119137)
+
+
+def test_products_with_repeated_rows_add_no_rank():
+    check(600214)
+
+
+def test_corrections_of_a_steep_spectrum_in_float32():
+    check(601358)

@@ -8,7 +8,7 @@ import numpy as np
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
 from rgdfast._passes.thin import extend_basis, make_orthonormal
-from rgdfast._rounding import ARITHMETIC, RANK_FACTOR, SHORT_RUN, TINY
+from rgdfast._rounding import ARITHMETIC, RANK_FACTOR, SHORT_RUN, TILE_SUM_ERROR, TINY
 from rgdfast._runtime.context import Context
 
 MOST_REMOVED = 0.5  # of some orthonormal vectors' squares, which leaves them well conditioned
@@ -54,14 +54,22 @@ class Rounding(NamedTuple):
         columns = np.minimum(3 / np.maximum((squares * squares).sum(axis=0), TINY), len(vectors))
         edge = (1 + np.sqrt(columns / self.rows)) ** 2
         stored = RANK_FACTOR * edge * _core.weighted_sums(squares, self.stored)
-        computed = self.arithmetic * _core.weighted_sums(np.abs(vectors), np.sqrt(self.summed))
+        computed = self._worst_arithmetic * _core.weighted_sums(
+            np.abs(vectors), np.sqrt(self.summed)
+        )
         return stored + np.maximum(computed * computed, self.floor)
 
     @property
     def ceiling(self) -> float:
         """A variance above this is real in any direction."""
         edge = (1 + math.sqrt(len(self.stored) / self.rows)) ** 2
-        return RANK_FACTOR * edge * float(self.stored.max()) + self.resolution
+        computed = self._worst_arithmetic**2 * float(self.summed.sum())
+        return RANK_FACTOR * edge * float(self.stored.max()) + computed
+
+    @property
+    def _worst_arithmetic(self) -> float:
+        """Where rows repeat, a large component's error can pass for a direction of its own."""
+        return max(self.arithmetic, TILE_SUM_ERROR)
 
     @property
     def resolution(self) -> float:
