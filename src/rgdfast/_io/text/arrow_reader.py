@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -83,8 +84,10 @@ class ArrowReader:
         )
         parsing = csv.ParseOptions(delimiter=layout.sep, newlines_in_values=True)
         reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
+        # On the main thread, read_csv swaps in signal handlers of its own, which can lose a signal.
+        is_main_thread = threading.current_thread() is threading.main_thread()
         try:
-            if len(text) < WORTH_A_THREAD:
+            if is_main_thread or len(text) < WORTH_A_THREAD:
                 return csv.open_csv(pa.BufferReader(text), reading, parsing, conversion).read_all()
             return csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
         except pa.ArrowInvalid:
