@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from rgdfast._io.text.stream import SPACES
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pyarrow import csv
 
 # read_csv starts a thread on each call. open_csv borrows one, but from a pool that may be small.
 WORTH_A_THREAD = 250_000  # bytes
@@ -24,10 +26,45 @@ ARROW_COLUMN_BYTES, ARROW_MARK_BYTES = 4500, 600
 NO_MARK = "\x01"  # as Arrow's decimal point, it lets only whole numbers through
 
 
+class _Kinds(NamedTuple):
+    """The places of a row's cells, by what Arrow is to make of them."""
+
+    reals: tuple[int, ...]
+    strings: tuple[int, ...]
+    categories: tuple[int, ...]
+    empty: range  # the last
+
+
+@functools.lru_cache(maxsize=1)  # for the next piece, and the next file like this one
+def _conversion(
+    kinds: _Kinds, marks: frozenset[str], point: str
+) -> tuple[list[bytes], csv.ConvertOptions]:
+    """With the columns' names, which are their places."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    names = [b"%d" % j for j in range(kinds.empty.stop)]
+    types = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string()), pa.null()
+    type_of = {names[j]: own for places, own in zip(kinds, types, strict=True) for j in places}
+    return names, csv.ConvertOptions(
+        check_utf8=False,
+        column_types=type_of,
+        include_columns=list(type_of),
+        null_values=[space + mark for mark in marks for space in ("", " ")],
+        decimal_point=point,
+    )
+
+
 class ArrowReader:
     def __init__(self, layout: Layout, columns: Columns, options: Files) -> None:
         self._layout, self._columns, self._absent = layout, columns, options.absent_cells
         self._cells = len(layout.rows[-1].cells) if layout.rows else layout.width
+        self._kinds = _Kinds(
+            reals=tuple([j for j in columns.numbers if j not in columns.signs]),
+            strings=(*columns.signs, *columns.texts),
+            categories=tuple(columns.watched),
+            empty=range(layout.width, self._cells),
+        )
         # Arrow builds a table of marks for every column, so at first it gets only the head's.
         self._marks = columns.gaps | {""}
         self._room = options.memory / 2
@@ -52,8 +89,9 @@ class ArrowReader:
                 self._marks = self._absent
         if table is None or not table.num_rows or (values := self._values(table)) is None:
             return None
-        without_first = values[np.isnan(values[:, :1]).any(axis=1)]
-        if np.isnan(without_first).all(axis=1).any() and self._has_rows_to_drop(text):
+        without_first = np.isnan(values[:, :1]).nonzero()[0]
+        has_empty_rows = len(without_first) and np.isnan(values[without_first]).all(axis=1).any()
+        if has_empty_rows and self._has_rows_to_drop(text):
             return None
         for j in self._columns.watched:
             distinct = table[str(j)].chunk(0).dictionary[:CELLS_JUDGED]
@@ -68,21 +106,11 @@ class ArrowReader:
         import pyarrow as pa
         from pyarrow import csv
 
-        layout, columns = self._layout, self._columns
-        names, real = list(map(str, range(self._cells))), pa.float64()
-        kinds = {names[j]: real for j in columns.numbers if j not in columns.signs}
-        kinds |= {names[j]: pa.string() for j in [*columns.signs, *columns.texts]}
-        kinds |= {names[j]: pa.dictionary(pa.int32(), pa.string()) for j in columns.watched}
-        kinds |= {name: pa.null() for name in names[layout.width :]}
-        conversion = csv.ConvertOptions(
-            check_utf8=False,
-            column_types=kinds,
-            include_columns=list(kinds),
-            null_values=[space + mark for mark in marks for space in ("", " ")],
-            # Between semicolons, even a point may mark thousands.
-            decimal_point=columns.mark or (NO_MARK if layout.sep == ";" else "."),
-        )
-        parsing = csv.ParseOptions(delimiter=layout.sep, newlines_in_values=True)
+        sep, columns = self._layout.sep, self._columns
+        # Between semicolons, even a point may mark thousands.
+        point = columns.mark or (NO_MARK if sep == ";" else ".")
+        names, conversion = _conversion(self._kinds, marks, point)
+        parsing = csv.ParseOptions(delimiter=sep, newlines_in_values=True)
         reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
         # On the main thread, read_csv swaps in signal handlers of its own, which can lose a signal.
         is_main_thread = threading.current_thread() is threading.main_thread()
@@ -95,15 +123,15 @@ class ArrowReader:
 
     def _values(self, table: pa.Table) -> Array | None:
         numbers, signs = self._columns.numbers, self._columns.signs
-        plain = [place for place, j in enumerate(numbers) if j not in signs]
         plain_values = np.empty((table.num_rows, 0))
-        if plain:
-            (batch,) = table.select(range(len(plain))).combine_chunks().to_batches()
+        if count := len(self._kinds.reals):
+            reals = table if count == table.num_columns else table.select(range(count))
+            (batch,) = reals.combine_chunks().to_batches()
             plain_values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         if not signs:
             return plain_values
         values = np.empty((table.num_rows, len(numbers)))
-        values[:, plain] = plain_values
+        values[:, [j not in signs for j in numbers]] = plain_values
         for place, j in enumerate(numbers):
             if j not in signs:
                 continue

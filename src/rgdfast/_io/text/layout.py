@@ -8,7 +8,7 @@ from rgdfast._errors import InputError, Wording
 from rgdfast._io.columns import looks_like_an_index
 from rgdfast._io.request import Files
 from rgdfast._io.text.number_headings import ROWS_COMPARED, names_the_columns
-from rgdfast._io.text.numbers import count_numbers, is_number
+from rgdfast._io.text.numbers import count_numbers, is_number, plain_values
 from rgdfast._io.text.separators import is_comment, past_titles, usual_width
 from rgdfast._io.text.stream import Row, as_lines
 
@@ -85,6 +85,9 @@ def is_remark(cells: list[str]) -> bool:
 
 
 def _numeric_columns(body: list[list[str]], width: int, absent: frozenset[str]) -> list[int]:
+    last = [cell for cells in body[-CELLS_TRIED // 2 :] for cell in cells[:width]]
+    if absent.isdisjoint(last) and plain_values(last):  # half are numbers, whatever the rest are
+        return list(range(width))
     columns = present_cells(body[-ROWS_COMPARED:], width, absent)
     tried = enumerate(cells[-CELLS_TRIED:] for cells in columns)
     return [j for j, cells in tried if cells and 2 * count_numbers(cells) >= len(cells)]

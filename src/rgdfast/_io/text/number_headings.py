@@ -62,10 +62,11 @@ def may_be_headings(
         return False
     if len(below) > 4 * FURTHER_LEVELS:
         below = below[FURTHER_LEVELS:]
+    weight = 0 if 0 in used else _corner_clue(row, below)
+    if not (weight or _are_whole(own) or _is_sorted(own)):
+        return False
     others = _cells_below(below, columns)
-    weight = _order_clue(own, others) + _whole_clue(own, others)
-    if 0 not in used:
-        weight += _corner_clue(row, below)
+    weight += _order_clue(own, others) + _whole_clue(own, others)
     return weight > 0 and weight + _far_clue(own, others) > STRONG
 
 
@@ -77,6 +78,11 @@ def _cells_below(below: list[list[str]], columns: list[int]) -> list[tuple[str, 
 
 def _are_whole(cells: Sequence[str]) -> bool:
     return all(map(str.isdecimal, cells))
+
+
+def _is_sorted(cells: Sequence[str]) -> bool:
+    values = _values(cells)
+    return sorted(values) in (values, values[::-1])
 
 
 def _values(cells: Sequence[str]) -> list[float]:
@@ -124,9 +130,7 @@ def _whole_clue(own: list[str], others: list[tuple[str, ...]]) -> int:
 
 def _order_clue(own: list[str], others: list[tuple[str, ...]]) -> int:
     """The row rises or falls throughout, as a scale does, and most of the others do not."""
-    values = _values(own)
-    is_sorted = sorted(values) in (values, values[::-1])
-    if len(own) < IN_ORDER_IS_WEAK or not is_sorted:
+    if len(own) < IN_ORDER_IS_WEAK or not _is_sorted(own):
         return 0
     steps = np.diff(_array([own])[0])
     direction = np.sign(steps[0])

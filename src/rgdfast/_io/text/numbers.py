@@ -16,6 +16,8 @@ GROUPED = {
 }
 SIGNS = "%$\u20ac\u00a3\u00a5"  # that every number of a column may carry
 
+DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+
 
 class Notation(NamedTuple):
     """How one column's numbers are written."""
@@ -84,11 +86,14 @@ def count_numbers(cells: Sequence[str]) -> int:
 
 def is_plain(cells: Sequence[str], mark: str | None) -> bool:
     """Whether they have no thousands marks, and no sign like %."""
+    text = "\0".join(cells)  # which no cell has
     if mark == ",":
-        if "." in "".join(cells):
+        if "." in text:
             return False
-        cells = [cell.replace(",", ".") for cell in cells]
-    return plain_values(cells) is not None
+        text = text.replace(",", ".")
+    # Which digits a cell has makes no difference, and few forms are left without them.
+    forms = set(text.encode().translate(DIGITS_AS_ZEROS).decode().split("\0"))
+    return not cells or plain_values(list(forms)) is not None
 
 
 def common_sign(cells: Sequence[str]) -> str:

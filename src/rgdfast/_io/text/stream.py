@@ -22,6 +22,7 @@ SHORT_ROW = 1 << 20  # bytes that are never refused, however little memory there
 # While it is read: its text three times, its cells' places, and their values twice.
 COPIES_OF_A_PIECE = 16
 SPACES = " "  # as a separator, it stands for any run of spaces and tabs
+PADDING = b" \t\r\v\f\x1c\x1d\x1e\x1f"  # what str.strip removes from a line of ASCII
 SKIP_IT = "Mend it, or leave it out with {skip_lines}."
 
 
@@ -173,16 +174,26 @@ def _private_csv() -> ModuleType:
 csv = _private_csv()
 
 
+def _has_padding(text: bytes, sep: str) -> bool:
+    """Whether it may have any white space but separators and line endings."""
+    return not text.isascii() or any(space in text for space in PADDING if chr(space) != sep)
+
+
 def rows_of(piece: Piece, sep: str) -> Iterator[Row]:
     """The cells of each line that is not blank, without the spaces around them."""
     lines: Iterable[str] = map(bytes.decode, io.BytesIO(piece.text))
     if sep == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     if b'"' not in piece.text:  # so each line is a row, and splitting is quicker than parsing
+        may_be_padded = sep == SPACES or _has_padding(piece.text, sep)
         for line, text in enumerate(lines, piece.line):
-            if text != "\n":
+            if text == "\n":
+                continue
+            if may_be_padded:
                 parts = filter(None, text.split(sep)) if sep == SPACES else text.split(sep)
                 yield Row(list(map(str.strip, parts)), line)
+            else:
+                yield Row(text.removesuffix("\n").split(sep), line)
         return
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     line = piece.line

@@ -1,5 +1,6 @@
 """CSV, TSV and the like, as people save them. Where a file could mean two things, it is refused."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -55,7 +56,7 @@ def _choose(source: Source, options: Files, wanted: Array | None) -> _Choice:
     allowed = [j for j, name in enumerate(names) if name not in options.exclude]
     if asked is None and (layout.rows or layout.numeric):
         _look_further(source, [j for j in allowed if not samples[j]], samples, options)
-    plain = {j for j, cells in enumerate(samples) if is_plain(cells, ".")}
+    plain = _plain_columns(samples, layout.numeric)
     used = _data_columns(layout, allowed, samples, plain, options) if asked is None else asked
     if not used:
         raise InputError("it has no columns of numbers", NO_NUMBERS)
@@ -64,6 +65,13 @@ def _choose(source: Source, options: Files, wanted: Array | None) -> _Choice:
     taken_for_text = set(unused).intersection(allowed) - plain if asked is None else set()
     watched = [j for j in sorted(taken_for_text) if len(set(samples[j])) <= MOST_MARKS]
     return _Choice(samples, plain, asked is None, used, left_out, watched)
+
+
+def _plain_columns(samples: list[Sequence[str]], likely: list[int]) -> set[int]:
+    """The likely ones are tried together, since their cells have most forms in common."""
+    together = list(itertools.chain.from_iterable(samples[j] for j in likely))
+    known = set(likely if is_plain(together, ".") else ())
+    return {j for j, cells in enumerate(samples) if j in known or is_plain(cells, ".")}
 
 
 def read_text(source: Source, options: Files, wanted: Array | None) -> Table:
