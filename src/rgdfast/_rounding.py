@@ -130,9 +130,6 @@ RESOLUTION_SLACK = 10
 # Times tol, once the rows are equilibrated: methods converge in other norms than that one.
 RESCALING_SLACK = 100
 
-# A pair is locked only if it leaves this share of its allowance unused, since that is estimated at random.
-SPARE_ROUNDING = 0.85
-
 # Keeps a vector in B's null space, which fails the verdict, from overflowing it.
 LEAST_B_NORM = 1e-50
 

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import rgdfast as rf
@@ -50,3 +51,8 @@ def test_solvers_holds_the_public_settings_alone():
     trees = (ast.parse(path.read_text()) for path in (ROOT / "solvers").glob("*.py"))
     classes = {node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
     assert {"Oja", "Krylov"} <= classes <= set(rf.solvers.__all__)
+
+
+def test_no_module_takes_the_cached_property_that_has_a_lock():
+    locking = re.compile(r"functools\.cached_property|from functools import .*cached_property")
+    assert [module for module, path in MODULES.items() if locking.search(path.read_text())] == []

@@ -1,6 +1,5 @@
 """Z'Z and Z Z', divided by their trace, so that an eigenvalue is a share of the variance."""
 
-import functools
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from rgdfast import _core
+from rgdfast._caching import cached_property
 from rgdfast._checks import EPS, FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.dense import ArrayTable, is_column_major
 from rgdfast._data.table import Table
@@ -56,7 +56,7 @@ class DataOperator(Operator):
     def block_width(self, k: int) -> int:
         return costs.data_block_width(*self._layout, k, self.precision)
 
-    @functools.cached_property
+    @cached_property
     def floor(self) -> float:
         return max(self.data.rounding.floor, self.data.rounding.resolution)
 

@@ -1,12 +1,12 @@
 """A table's preprocessing, learnt from its columns: first guessed from a few rows, then measured."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgdfast import _core
+from rgdfast._caching import cached_property
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.table import Table, precision_for
 from rgdfast._data.views import ALL, densified, select
@@ -312,7 +312,7 @@ class Standardised:
             )
         return total * self.unit * self.unit
 
-    @functools.cached_property
+    @cached_property
     def rounding(self) -> Rounding:
         columns, scaled = self.measure(), self.preprocess.times_factor
         variances = scaled(columns.spread(self.options.center)) ** 2

@@ -28,7 +28,7 @@ class Context:
     inputs: frozenset[str] = (
         frozenset()
     )  # the files that the call reads, which no output may replace
-    most_passes = math.inf  # solvers plan within it, but awkward columns can cost them a pass
+    _most_passes = math.inf  # solvers plan within it, but awkward columns can cost them a pass
     _cells = 0  # in one pass; until it is set, any table counts as the whole
     _aside: "Context | None" = None
 
@@ -101,18 +101,18 @@ class Context:
         self.passes += passes
         if self.passes % 1:  # so that the shares of one pass add up to it exactly
             self.passes = round(self.passes, 12)
-        if self.passes > self.most_passes + 1e-6:
+        if self.passes > self._most_passes + 1e-6:
             reason = "the columns were far from the first guess, and had to be measured again"
-            raise TooFewPasses(self.most_passes, reason)
+            raise TooFewPasses(self._most_passes, reason)
 
     @contextmanager
     def limited_to(self, passes: float) -> Iterator[None]:
         """Within it, a pass beyond these raises an error."""
-        before, self.most_passes = self.most_passes, passes
+        before, self._most_passes = self._most_passes, passes
         try:
             yield
         finally:
-            self.most_passes = before
+            self._most_passes = before
 
     def begin_pass(self, table: Table, axis: int, lines: int | None = None) -> None:
         """Counts a read of all of the table's lines, or of this many."""
