@@ -60,7 +60,8 @@ if host_machine.cpu_family() == 'x86_64'
     instruction_sets += {'avxvnni': avxvnni}
   endif
 elif host_machine.cpu_family() == 'aarch64'
-  instruction_sets += {'dotprod': ['-march=armv8.2-a+dotprod']}
+  # Zig has its own spelling.
+  instruction_sets += {'dotprod': cc.first_supported_argument('-march=armv8.2-a+dotprod', '-mcpu=generic+dotprod')}
 endif
 optional_tables = 'avxvnni' in instruction_sets ? ['-DHAS_AVXVNNI'] : []
 # On Windows, GCC does not align the stack for the vectors that it spills.
