@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import re
-import resource
 import signal
 import subprocess
 import time
@@ -137,6 +136,8 @@ def test_a_disk_that_fills_leaves_the_old_file(output, folder):
     np.save("X.npy", decaying(3000, 200))
     (folder / output.split()[1]).write_text("old")
 
+    resource = pytest.importorskip("resource", reason="this system has no limits on a process")
+
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
@@ -150,6 +151,8 @@ def test_a_disk_that_fills_leaves_the_old_file(output, folder):
 def test_a_disk_that_fills_under_a_folder_is_named(room):
     frame = pd.DataFrame(decaying(5000, 2), columns=["a", "b"])
     frame.assign(name=[os.urandom(20).hex() for _ in range(5000)]).to_parquet("X.parquet")
+
+    resource = pytest.importorskip("resource", reason="this system has no limits on a process")
 
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
