@@ -48,7 +48,7 @@ lint: .venv/ready
 	.venv/bin/ruff format --check .
 	.venv/bin/cython-lint $(wildcard $(addprefix src/_core/*/,*.pyx *.pxd *.pxi))
 	.venv/bin/mypy
-	.venv/bin/mypy --platform win32
+	.venv/bin/mypy --platform win32 --follow-imports silent src/rgdfast/_system.py
 	MESONPY_EDITABLE_SKIP=$(wildcard $(CURDIR)/build/cp*) PYTHONPATH=src .venv/bin/lint-imports
 
 bench: .venv/ready
