@@ -41,7 +41,7 @@ def shards_at(path: str) -> list[str]:
         hint = _use_a_glob(path, f"*{usual}" if is_last else f"*{usual}*")
         raise InputError(f"it holds {held}", hint, "ambiguous", path=path)
     start = len(split_chain(path)[0])
-    named = (SPLIT.search("/" + with_slashes(split_chain(shard)[0][start:])) for shard in shards)
+    named = (SPLIT.search(with_slashes(split_chain(shard)[0][start:])) for shard in shards)
     splits = {split[1]: split.string for split in named if split}
     if len(splits) > 1:
         split = "train" if "train" in splits else min(splits)
