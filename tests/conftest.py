@@ -1,3 +1,6 @@
+import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -19,3 +22,18 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("the public reference files are not beside the checkout")
     return folder
+
+
+@pytest.fixture(autouse=sys.platform == "win32")
+def skip_without_symbolic_links(monkeypatch):
+    """Windows makes them only with a privilege, and Wine says that it has made one when it has not."""
+    symlink = os.symlink
+
+    def link_or_skip(target, link, *more, **options):
+        with suppress(OSError):
+            symlink(target, link, *more, **options)
+        is_pytests_own = os.fspath(link).endswith("current")  # to each temporary folder
+        if not (is_pytests_own or os.path.lexists(link)):
+            pytest.skip("this system makes no symbolic links")
+
+    monkeypatch.setattr(os, "symlink", link_or_skip)

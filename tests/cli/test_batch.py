@@ -2,7 +2,6 @@
 
 import csv
 import os
-import signal
 import subprocess
 import sys
 
@@ -58,15 +57,15 @@ def test_a_changed_fam_is_noticed(folder):
     assert summary("batch g.bed")["g.bed"]["reused"] == "False"
 
 
-KILLING = f"""
+KILLING = """
 import os, sys
 from rgdfast._cli import main
 from rgdfast._cli.batch import fitting
 real = fitting.Fitter._outcome
 def outcome(fitter, job):
-    open(f"{{os.getpid()}}.pid", "w").close()
+    open(f"{os.getpid()}.pid", "w").close()
     if job.input == "5.npy":
-        os.kill(os.getpid(), {signal.SIGKILL:d})
+        os.kill(os.getpid(), 9)
     return real(fitter, job)
 fitting.Fitter._outcome = outcome
 sys.exit(main.main("batch *.npy -k 1 --threads 2 --out-dir out".split()))
@@ -85,6 +84,7 @@ def test_a_killed_worker_costs_one_file_and_a_few_processes(folder):
 
 
 @pytest.mark.parametrize("stream", [1, 2])
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no preexec_fn")
 def test_a_closed_stream(stream, folder):
     line = [*COMMAND, "batch", "t.csv", "--out-dir", "out"]
     subprocess.run(line, preexec_fn=lambda: os.close(stream), check=True)
@@ -111,4 +111,4 @@ def test_standard_input_and_a_name_that_cannot_be_printed():
         capture_output=True,
         check=True,
     )
-    assert b"3 rows x 2 columns\nColumns: \\u6bba, b" in result.stdout
+    assert b"3 rows x 2 columns\nColumns: \\u6bba, b" in result.stdout.replace(b"\r", b"")

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -169,7 +170,7 @@ def killed_when(line, is_time):
         time.sleep(0.001)
     process.kill()
     process.communicate(timeout=30)  # its workers hold the pipe, so this waits for them too
-    assert process.returncode == -signal.SIGKILL
+    assert process.returncode == (1 if sys.platform == "win32" else -signal.SIGKILL)
 
 
 def test_a_kill_in_mid_write_leaves_no_output(folder):

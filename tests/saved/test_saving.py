@@ -248,6 +248,7 @@ def test_a_model_is_not_saved_over_its_input(fit, tmp_path, monkeypatch):
 
 
 def test_a_model_loads_from_the_home_folder_that_it_was_saved_to(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for home in "HOME", "USERPROFILE":
+        monkeypatch.setenv(home, str(tmp_path))
     rf.PCA(1).fit(np.eye(3)).save("~/model.npz")
     assert rf.load("~/model.npz").n_features_in_ == 3

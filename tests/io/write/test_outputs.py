@@ -52,7 +52,8 @@ def write_cells():
 @pytest.mark.parametrize("name", ["x.csv", "soft.csv", "file://{}/x.csv", "local://{}/x.csv"])
 @pytest.mark.parametrize("out", ["x.csv", "soft.csv", "hard.csv", "here/x.csv", "~/x.csv"])
 def test_an_input_by_any_name(name, out, folder, monkeypatch):
-    monkeypatch.setenv("HOME", str(folder))
+    for home in "HOME", "USERPROFILE":
+        monkeypatch.setenv(home, str(folder))
     os.symlink("x.csv", "soft.csv")
     os.link("x.csv", "hard.csv")
     os.mkdir("below")
@@ -148,6 +149,7 @@ def test_a_link_is_written_through_and_permissions_are_kept():
     assert os.path.islink("link.csv")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends no process by a signal")
 def test_a_terminated_program_leaves_no_partial_file():
     script = """
 import signal, rgdfast as rf

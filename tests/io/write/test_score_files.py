@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 
@@ -111,7 +110,7 @@ def write_and_die(*arguments):
 pq.ParquetWriter.write_table = write_and_die
 rf.load("model.npz").set_params(n_threads=1).transform({shards!r}, "out/")
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    assert abs(subprocess.run([sys.executable, "-c", script]).returncode) == 9
     assert [name for name in os.listdir("out/lang=de") if name[0] != "."] == ["a.parquet"]
     assert pq.read_table("out")["id"].to_pylist() == list(IDS[:5])
 
