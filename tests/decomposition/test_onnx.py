@@ -7,7 +7,8 @@ from sklearn.preprocessing import MinMaxScaler
 
 from rgdfast.decomposition import PCA, IncrementalPCA, TruncatedSVD
 
-skl2onnx = pytest.importorskip("skl2onnx")
+# It can lag behind scikit-learn, and then fails to import.
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
 onnxruntime = pytest.importorskip("onnxruntime")
 
 
