@@ -14,6 +14,7 @@ class GramSchmidt:
     def extend(
         self, basis: Array, recent: int, rng: np.random.Generator, threads: int
     ) -> Array: ...
+
 def top_pairs_by_one_vector(
     matrix: Array, k: int, randoms: Array, tol: float, most_steps: int
 ) -> tuple[Array, Array] | None: ...

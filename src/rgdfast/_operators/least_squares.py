@@ -97,7 +97,9 @@ def _iterated(
         scores[rows] += sizes * directions[rows]
         residuals[rows] -= sizes * images[rows]
         before, squares = squares, _row_dots(residuals, residuals)
-        directions[rows] = residuals[rows] + (squares[rows] / before[rows])[:, None] * directions[rows]
+        directions[rows] = (
+            residuals[rows] + (squares[rows] / before[rows])[:, None] * directions[rows]
+        )
     return scores, np.flatnonzero(squares > targets)
 
 
