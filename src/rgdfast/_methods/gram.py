@@ -67,7 +67,7 @@ def exact_gram(
         whole = Decomposition(gram.matrix, run.context)
         k = min(count_for_share(whole.values, share) + 1, operator.size)
         values, vectors = whole.values[:k].copy(), whole.vectors(k)
-        found = checked(gram.matrix, values, vectors, run.context)
+        found = checked(gram.matrix, values, vectors, run.context, run.tol / 10)
     return drive(_iterations(operator, gram, found, run), k, run).first(k)
 
 

@@ -180,4 +180,4 @@ def leading_pairs(
         )
         if is_converged(found.first(k), tol) and not _cluster_fills(found.values[:k], width, tol):
             return found
-    return decomposed(matrix, count, run.context)
+    return decomposed(matrix, count, run.context, negligible=min(10 * tol, run.tol / 10))

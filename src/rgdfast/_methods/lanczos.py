@@ -23,6 +23,8 @@ from rgdfast._runtime.context import Context
 
 FEWEST_STEPS = 3  # before that, a lone eigenvalue just above a plateau can hide
 PLATEAU = 100  # times tol: values this close may be the edge of one
+MANY_PAIRS = 64  # beyond which a few probes are tried before every residual is computed
+PROBES = 8  # random combinations of those pairs
 DEFLATION_ROUNDINGS = 8  # that are left in the pairs which are to be projected out
 HINT_DOUBT = 0.35  # gives each column a tenth of a random one, since a hint may lack a direction
 STEEP = 1e-5  # eigenvalues this far below the largest are worth a solve of their own
@@ -222,14 +224,26 @@ def _wanted(matrix: Array, count: int, by_size: bool, context: Context) -> tuple
     return values[order], vectors[:, order]
 
 
-def decomposed(matrix: Array, count: int, context: Context, by_size: bool = False) -> Estimate:
+def decomposed(
+    matrix: Array, count: int, context: Context, by_size: bool = False, negligible: float = 0
+) -> Estimate:
     """The top pairs of an explicit matrix, by a dense eigensolver."""
-    return checked(matrix, *_wanted(matrix, count, by_size, context), context)
+    return checked(matrix, *_wanted(matrix, count, by_size, context), context, negligible)
 
 
-def checked(matrix: Array, values: Array, vectors: Array, context: Context) -> Estimate:
-    """With each pair's error."""
+def checked(
+    matrix: Array, values: Array, vectors: Array, context: Context, negligible: float
+) -> Estimate:
+    """With each pair's error; or with one bound on many residuals, if it is `negligible`."""
     rounding = ARITHMETIC * math.sqrt(np.einsum("ij,ij", matrix, matrix))
+    if len(values) > MANY_PAIRS and values[-1] * negligible > EPS[FLOAT64] * values[0]:
+        # R = A V / t - V holds the residuals. For random signs g, |R g| is about its Frobenius norm.
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(values), PROBES))
+        mixed = combine(vectors, np.hstack([signs / values[:, None], signs]), context)
+        probed = symmetric_times(matrix, mixed[:, :PROBES], context) - mixed[:, PROBES:]
+        bound = math.sqrt(np.einsum("ij,ij", probed, probed))
+        if bound < negligible:
+            return Estimate(values, vectors, bound * values, rounding)
     errors = norms(symmetric_times(matrix, vectors, context) - vectors * values)
     return Estimate(values, vectors, errors, rounding)
 
