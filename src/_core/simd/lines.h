@@ -76,59 +76,5 @@ INLINE void JOIN(product_, PART)(const int wide, const int n, const Compressed *
         centring->total[c + v * PART + lane] += total[v][lane];
 }
 
-/* The same for one part, where the lines are long and W is too large for L1. The lines go side by side
- * through a panel of W's rows, or of G's, while that is in L1. A line moves on by whole runs, and the last
- * panel takes what is left, so the panels only suggest an order: the indices need not be sorted. */
-INLINE void JOIN(product_by_panels_, PART)(const int wide, const Compressed *X, const Lines *lines, const real *W,
-                                           real *T, real *G, const Centring *centring)
-{
-    const real *offset = centring->offset, *values = lines->values;
-    const void *indices = lines->indices;
-    const Index count = lines->count, *starts = lines->starts, panel = PANEL_BYTES / sizeof(part);
-    Index cursors[SPARSE_LINES], fetched = starts[count];
-    part *t = (part *)T, total = {0};
-
-    memcpy(cursors, starts, count * sizeof(Index));
-    for (Index line = 0; W && line < count; line++)
-        t[line] = -(offset ? offset[lines->first + line] : 1) * PART_AT(centring->shift);
-    for (Index end = panel; W && end < X->width + panel; end += panel)
-        for (Index line = 0; line < count; line++) {
-            Index e = cursors[line];
-            part sums[4] = {t[line]};
-            for (; e + PANEL_RUN <= starts[line + 1] && integer_at(indices, wide, e + PANEL_RUN / 2) < end; e += PANEL_RUN) {
-                UNROLLED for (int i = 0; i < PANEL_RUN; i++)
-                    sums[i % 4] += values[e + i] * PART_AT(W + integer_at(indices, wide, e + i) * PART);
-                if (!G)
-                    fetch_run(wide, lines, &fetched);
-            }
-            t[line] = (sums[0] + sums[1]) + (sums[2] + sums[3]), cursors[line] = e;
-        }
-    for (Index line = 0; line < count; line++) {
-        for (Index e = cursors[line]; W && e < starts[line + 1]; e++)
-            t[line] += values[e] * PART_AT(W + integer_at(indices, wide, e) * PART);
-        total += (offset ? offset[lines->first + line] : 1) * t[line];
-    }
-    for (int lane = 0; lane < PART; lane++)
-        centring->total[lane] += total[lane];
-    if (!G)
-        return;
-
-    memcpy(cursors, starts, count * sizeof(Index));
-    for (Index end = panel; end < X->width + panel; end += panel)
-        for (Index line = 0; line < count; line++) {
-            Index e = cursors[line];
-            const part own = t[line];
-            for (; e + PANEL_RUN <= starts[line + 1] && integer_at(indices, wide, e + PANEL_RUN / 2) < end; e += PANEL_RUN) {
-                UNROLLED for (int i = 0; i < PANEL_RUN; i++)
-                    PART_AT(G + integer_at(indices, wide, e + i) * PART) += values[e + i] * own;
-                fetch_run(wide, lines, &fetched);
-            }
-            cursors[line] = e;
-        }
-    for (Index line = 0; line < count; line++)
-        for (Index e = cursors[line]; e < starts[line + 1]; e++)
-            PART_AT(G + integer_at(indices, wide, e) * PART) += values[e] * t[line];
-}
-
 #undef part
 #undef PART

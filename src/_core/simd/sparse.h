@@ -78,29 +78,6 @@ INLINE void arrange(Lines *lines, const Compressed *X, Index first, Index last, 
         lines->order[places[smaller(starts[i + 1] - starts[i], LONG_LINE)]++] = i;
 }
 
-enum {
-    PANEL_BYTES = 32 * 1024, /* of W or G */
-    PANEL_RUN = 8,           /* entries */
-    FEWEST_PANELS = 4,       /* with fewer, L1 holds enough of the factor as it is */
-    LEAST_REUSE = 3,         /* of a row of the factor, by the lines that go together */
-};
-
-/* Whether each line has more than a run in a panel, and each panel is used enough, for rows of `bytes`. */
-INLINE int suits_panels(const Compressed *X, const Lines *lines, Index bytes)
-{
-    const Index panels = X->width * bytes / PANEL_BYTES, stored = lines->starts[lines->count];
-    return panels >= FEWEST_PANELS && stored >= 2 * PANEL_RUN * panels * lines->count &&
-           stored >= LEAST_REUSE * X->width;
-}
-
-/* A run of the entries that follow these lines. They are read in too many streams for the processor. */
-INLINE void fetch_run(const int wide, const Lines *lines, Index *fetched)
-{
-    prefetch_line((const real *)lines->values + *fetched);
-    prefetch_line((const char *)lines->indices + *fetched * (wide ? 8 : 4));
-    *fetched += PANEL_RUN;
-}
-
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define PART 1
@@ -121,21 +98,8 @@ INLINE void fetch_run(const int wide, const Lines *lines, Index *fetched)
 #endif
 
 INLINE void product_groups(const int wide, const Compressed *X, const Lines *lines, const real *W,
-                           real *T, real *G, Index p, const Centring *centring, int in_order)
+                           real *T, real *G, Index p, const Centring *centring)
 {
-#define BY_PANELS(lanes) JOIN(product_by_panels_, lanes)(wide, X, lines, W, T, G, centring)
-    if (!in_order && suits_panels(X, lines, p * sizeof(real))) {
-        if (p == LANES)
-            return BY_PANELS(LANES);
-#if LANES == 16
-        if (p == 8)
-            return BY_PANELS(8);
-#endif
-#if LANES >= 8
-        if (p == 4)
-            return BY_PANELS(4);
-#endif
-    }
 #define PRODUCT(lanes, n, p, c) JOIN(product_, lanes)(wide, n, X, lines, W, T, G, p, c, centring)
     if (p == 1)
         return PRODUCT(1, 1, 1, 0);
@@ -164,7 +128,7 @@ static void sparse_product(const Compressed *X, Index first, Index last, const v
 {
     Lines lines;
     arrange(&lines, X, first, last, values, in_order);
-    WITH_INDICES(X, product_groups, &lines, W, T, G, p, centring, in_order);
+    WITH_INDICES(X, product_groups, &lines, W, T, G, p, centring);
 }
 
 static void sparse_moments(const Compressed *X, const Recipe *recipe, Index first, Index last,

@@ -11,7 +11,6 @@ cdef class SparseRows(Rows):
     cdef Compressed X
     cdef Scratch busy  # the rows of G that many lines add to
     cdef Index busy_count
-    cdef Index at_a_time  # values
 
     cdef Index next_lines(self, char *room, Index first, Index stop, const void **values,
                           double *moments) noexcept nogil

@@ -22,9 +22,7 @@ from .records import CrossSection, LineOrder
 from .thin import pad_columns
 
 cdef enum:
-    VALUES_AT_A_TIME = 4096  # which stay in L1 once they are loaded
-    VALUES_FOR_PANELS = 49152  # which stay in L2, for a product that goes by panels
-    LONG_LINE = 64  # values, from which it may
+    VALUES_AT_A_TIME = 4096
     CLIPPED_LINES = 16  # at a time: a count of values would let one row move the others' sums
     SAMPLED_LINES = 256
     BUSY = 4  # times that an index appears in those lines
@@ -58,14 +56,14 @@ cdef class SparseRows(Rows):
         self.X = compressed(block)
         self.rows, self.cols, self.owners = self.X.lines, self.X.width, (block, recipe)
         self.read_recipe(recipe, first)
-        self.takes_narrow, self.at_a_time = True, VALUES_AT_A_TIME
+        self.takes_narrow = True
         cdef Matrix *values = &self.X.values
         cdef Index stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
         if self.recipe.radius:
             self.room_bytes = max(1, min(stored, CLIPPED_LINES * self.cols)) * self.itemsize
         elif (self.recipe.pivot or self.recipe.factor or self.recipe.fill or self.recipe.root
                 or not has_real_rows(values, self.itemsize) or values.row_stride != self.itemsize):
-            self.room_bytes = min(stored, VALUES_FOR_PANELS + self.cols) * self.itemsize
+            self.room_bytes = min(stored, VALUES_AT_A_TIME + self.cols) * self.itemsize
 
     cdef double work_with(self, Index multiplies) noexcept:
         cdef double stored = line_start(&self.X, self.rows) - line_start(&self.X, 0)
@@ -84,10 +82,10 @@ cdef class SparseRows(Rows):
         cdef Index start = line_start(&self.X, first), last = first + 1
         if self.recipe.radius:
             last = min(first + CLIPPED_LINES, stop)
-        elif line_start(&self.X, stop) - start <= self.at_a_time:
+        elif line_start(&self.X, stop) - start <= VALUES_AT_A_TIME:
             last = stop
         else:
-            while last < stop and line_start(&self.X, last) - start < self.at_a_time:
+            while last < stop and line_start(&self.X, last) - start < VALUES_AT_A_TIME:
                 last += 1
         if not self.room_bytes:
             values[0] = self.X.values.data + start * self.itemsize
@@ -110,8 +108,6 @@ cdef class SparseRows(Rows):
     cdef Index start_product(self, const Product *job, Summation summation) except -1:
         """A float32 G is too large to widen whole. Only the rows that many lines add to are widened."""
         self.busy_count = 0
-        if line_start(&self.X, self.rows) - line_start(&self.X, 0) >= LONG_LINE * self.rows:
-            self.at_a_time = VALUES_FOR_PANELS
         if summation.sums[<int>MAIN_SUM].total_itemsize == 4 and self.rows > ROWS_BETWEEN_FLUSHES:
             self.find_busy_rows()
             summation.sum_into(LANE_MEMORY, NULL, self.busy_count, job.p, 8, 8, ADDED)

@@ -115,28 +115,3 @@ def test_gram_matrices(kind, arithmetic):
     tolerance = {"floats": 1e-6, "shorts": 1e-4, "bytes": 2e-2}[arithmetic]
     assert_close(gram, np.tril(Y.T @ Y), tolerance)
     assert_close(moments[:, 1], (Y * Y).sum(axis=0))
-
-
-@pytest.mark.parametrize("given", ["W", "T", "W alone"])
-@pytest.mark.parametrize("is_sorted", [True, False])
-@pytest.mark.parametrize(
-    ("precision", "p"), [("f4", 4), ("f4", 8), ("f4", 16), ("f8", 4), ("f8", 8)]
-)
-def test_long_sparse_lines_by_panels(precision, p, is_sorted, given):
-    rng = np.random.default_rng(0)
-    Y = dense(rng, 200, 8500) * (rng.random((200, 8500)) < rng.uniform(0, 0.1, (200, 1)))
-    block = compress(sp.csr_array(Y))
-    if not is_sorted:
-        block = block._replace(indices=8499 - block.indices)
-        Y = Y[:, ::-1]
-    W, offset = rng.standard_normal((8500, p)).astype(precision), rng.random(200).astype(precision)
-    T = (Y.astype(float) @ W - offset[:, None]).astype(precision)
-    G, scores, total = np.zeros((_core.padded(8500), p)), np.zeros_like(T), np.zeros(p)
-    factors = {"W": (W, None, G), "T": (None, T, G), "W alone": (W, scores, None)}[given]
-    lines = rows_of(block, Recipe(np.dtype(precision)), 0)
-    lines.product(*factors, offset, np.ones(p, precision), total)
-    if given == "W alone":
-        assert_close(scores, T)
-    else:
-        assert_close(G[:8500], Y.T @ T.astype(float))
-    assert_close(total, offset @ T.astype(float))
