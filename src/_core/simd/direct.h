@@ -315,8 +315,8 @@ INLINE void backward_planes(const Storage storage, const Compact *X, Index row, 
             if (storage != STORED_SHORTS)
                 codes = *(const fields *)line >> 2 * plane;
             if (storage == CALLS_AS_SHORTS) { /* each four bits take a call from both lines */
-                const fields other = *(const fields *)(line == last ? line : line + stride) >> 2 * plane;
-                codes = (codes & 0x33333333) | (other << 2 & 0xcccccccc);
+                const fields other = *(const fields *)(line == last ? line : line + stride);
+                codes = (codes & 0x33333333) | ((plane ? other >> (2 * plane - 2) : other << 2) & 0xcccccccc);
             }
             vec y[AT_ONCE];
             UNROLLED for (int n = 0; n < AT_ONCE; n++)
@@ -345,7 +345,7 @@ INLINE void backward_slabs(const Storage storage, const Compact *X, Index row, I
     _Alignas(CACHE_LINE) Scores scores;
     ready_scores(storage, X, row, rows, T, p, &scores);
     for (Index chunk = first * SLAB_CHUNKS; chunk < smaller(last * SLAB_CHUNKS, X->chunks); chunk++)
-        for (int group = 0; group < PLANES / AT_ONCE; group++) {
+        UNROLLED for (int group = 0; group < PLANES / AT_ONCE; group++) {
             const int plane = storage == CALLS_AS_SHORTS ? group / 2 * 2 * AT_ONCE + group % 2 : group * AT_ONCE;
             backward_planes(storage, X, row, rows, chunk, plane, &scores, (vec *)G, next);
         }
