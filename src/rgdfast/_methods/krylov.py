@@ -25,6 +25,7 @@ PROBES = 8  # random combinations of the vectors, whose products measure float32
 FRESH_COLUMNS = 8  # random ones beside a given start, which may lack a direction
 SMALLEST_TO_PROBE = 1e-30  # a value whose inverse float32 still holds, with room for sums
 NOISY_SHARE = 0.7  # of tol, for the noisy steps; their noise has the rest, in quadrature
+FINEST_SHARE = 0.02  # of tol, to which they go on if values are crowded
 SPARE_PAIRS = 4  # of the noisy operator, among which the k-th may really lie
 ONE_VECTOR_PATIENCE = 3  # times its usual steps, after which a block is the better bet
 WARM_SAVING = 3  # of Lanczos's work, from a start that is nearly right
@@ -90,13 +91,22 @@ def noisy_krylov(
     found = lanczos.solve(k + SPARE_PAIRS, patience)
     if found.has_given_up:
         return found.first(k)._replace(is_measured=False)
+    finest, needed = FINEST_SHARE * run.tol, _tol_to_resolve(found.values[:k], width, run.tol)
+    if finest < needed <= _worst_residual(found, k) and run.affords(lanczos.steps):
+        found = lanczos.refine(k + SPARE_PAIRS, needed / 2)
+        needed = _tol_to_resolve(found.values[:k], width, run.tol)
+    is_resolved = max(finest, _worst_residual(found, k)) < needed
     # The noise may have changed the order of values this close, so exact products decide among them.
     values = found.values
     least = values[k - 1] * (1 + run.tol) - 2 * noisy.displacement(values[k - 1])
     count = max(k, int((values > least).sum()))
-    is_top = count < len(values) and not _cluster_fills(values[:k], width, run.tol)
+    is_top = is_resolved and count < len(values)
     del lanczos, noisy
     return krylov(operator, k, run, found.vectors[:, :count], is_top=is_top)
+
+
+def _worst_residual(found: Estimate, k: int) -> float:
+    return float(np.max(found.errors[:k] / np.maximum(found.values[:k], SMALLEST_TO_PROBE)))
 
 
 def _with_noise(found: Estimate, noise: Array | float) -> Estimate:
@@ -137,14 +147,18 @@ def width_for(operator: Operator, k: int, tol: float) -> int:
 
 def _cluster_fills(values: Array, width: int, tol: float) -> bool:
     """A block finds at most `width` copies of a value; more would displace the values after it."""
-    # Values g apart pass for one with a chance of about (tol / g)^width.
-    closeness = max(10, 1e5 ** (1 / max(width, 2))) * tol * np.abs(values) + 10 * EQUAL_VALUES
-    runs = len(values) - width
-    if runs <= 0:
-        return False
-    tight = values[:runs] - values[width - 1 : -1] <= closeness[:runs]
-    displaces = values[:runs] - values[-1] > tol * np.abs(values[:runs]) + EQUAL_VALUES
-    return bool((tight & displaces).any())
+    return _tol_to_resolve(values, width, tol) <= tol
+
+
+def _tol_to_resolve(values: Array, width: int, tol: float) -> float:
+    """The residual below which no run of `width` close values is likely to hide another."""
+    runs = max(len(values) - width, 0)
+    firsts, sizes = values[:runs], np.abs(values[:runs])
+    spreads = firsts - values[width - 1 : -1] - 10 * EQUAL_VALUES
+    displaces = (firsts - values[-1] > tol * sizes + EQUAL_VALUES) & (sizes > 0)
+    # Values g apart pass for one with a chance of about (residual / g)^width.
+    margin = max(10, 1e5 ** (1 / max(width, 2)))
+    return float(np.min(spreads[displaces] / sizes[displaces], initial=np.inf)) / margin
 
 
 def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Estimate, run: Run) -> float:

@@ -52,6 +52,7 @@ class Lanczos:
     """A Q[:, :m] = Q[:, :m + width] T[:m + width, :m], with orthonormal Q."""
 
     S: Array  # the last Ritz vectors, in the basis
+    values: Array  # theirs
 
     def __init__(
         self,
@@ -110,22 +111,27 @@ class Lanczos:
         self.S = found.vectors
         return found._replace(vectors=combine(self.Q[:, : self.m], self.S, self.context))
 
+    def refine(self, count: int, tol: float) -> Estimate:
+        """Goes on from the last `solve`, to a smaller tolerance."""
+        self.run = self.run.with_tol(tol)
+        return self.solve(count)
+
     def _iterations(self, count: int, guard: bool) -> Iterations:
         """Their vectors are coordinates in the basis."""
         cost, due = self.operator.passes_to_apply, math.ceil(count / self.width)
         self.run.require(cost() + (due - 1) * min(cost(), 2))
         while True:
+            if self.m == self.capacity:
+                self._restart()
             self._step()
             is_full = self.m == self.capacity
             if self.m < count or (self.steps < due and not is_full and self.run.affords(cost())):
                 continue
-            values, errors = self._rayleigh_ritz(count, is_full)
-            sizes = np.abs(values) if self.operator.by_size else values
+            errors = self._rayleigh_ritz(count, is_full)
+            sizes = np.abs(self.values) if self.operator.by_size else self.values
             estimate = self._estimate(sizes, errors, guard).first(count)
             steps_left = yield Iteration(estimate, cost(), self.steps)
             due = self.steps + self._steps_to_skip(steps_left) + 1
-            if is_full:
-                self._restart(values)
 
     def believed_images(self, pairs: Estimate, weights: Array) -> Array:
         """A (vectors @ weights), as the recurrence has it, in float64."""
@@ -151,22 +157,23 @@ class Lanczos:
         )
         self.recent, self.m, self.steps = m, m + width, self.steps + 1
 
-    def _rayleigh_ritz(self, count: int, for_restart: bool) -> tuple[Array, Array]:
+    def _rayleigh_ritz(self, count: int, for_restart: bool) -> Array:
+        """Returns the new pairs' errors."""
         m = self.m
         if for_restart:  # about two thirds of the spare columns are freed, in whole blocks
             spare = m - count
             kept = m - max(1, (spare - spare // 3) // self.width) * self.width
         else:  # one more shows the gap
             kept = min(count + 1, m)
-        values, self.S = _wanted(self.T[:m, :m].T, kept, self.operator.by_size, self.context)
-        return values, norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
+        self.values, self.S = _wanted(self.T[:m, :m].T, kept, self.operator.by_size, self.context)
+        return norms(_core.matmul(self.T[m : m + self.width, :m], self.S))
 
-    def _restart(self, values: Array) -> None:
-        m, width, kept = self.m, self.width, len(values)
+    def _restart(self) -> None:
+        m, width, kept = self.m, self.width, len(self.values)
         combine(self.Q[:, :m], self.S, self.context, out=self.Q[:, :kept])
         self.Q[:, kept : kept + width] = self.Q[:, m : m + width]
         self.T[:] = 0
-        self.T[:kept, :kept] = np.diag(values)
+        self.T[:kept, :kept] = np.diag(self.values)
         self.m, self.recent = kept, 0
 
     def _estimate(self, values: Array, errors: Array, guard: bool) -> Estimate:
