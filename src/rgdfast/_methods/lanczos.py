@@ -239,7 +239,7 @@ def decomposed(
 
 
 def checked(
-    matrix: Array, values: Array, vectors: Array, context: Context, negligible: float
+    matrix: Array, values: Array, vectors: Array, context: Context, negligible: float = 0
 ) -> Estimate:
     """With each pair's error; or with one bound on many residuals, if it is `negligible`."""
     rounding = ARITHMETIC * math.sqrt(np.einsum("ij,ij", matrix, matrix))
