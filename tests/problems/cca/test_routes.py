@@ -8,6 +8,7 @@ from oracle import decaying, gaussian
 import rgdfast as rf
 from rgdfast._checks import FLOAT32, FLOAT64
 from rgdfast._problems.cca.plan import PATIENCE, PairJob, plan
+from rgdfast._problems.cca.preview import least_correlation
 from rgdfast._problems.cca.routes import EachView, JointCovariance, Products
 
 TALL = PairJob(70_000, (60, 40), FLOAT32, False, False, True, np.inf, 1 << 32)
@@ -21,6 +22,11 @@ TALL = PairJob(70_000, (60, 40), FLOAT32, False, False, True, np.inf, 1 << 32)
             "auto",
             {"columns": (400, 400)},
             [JointCovariance(FLOAT32), JointCovariance(FLOAT64), EachView()],
+        ),
+        (
+            "auto",
+            {"is_strong": True},
+            [JointCovariance(FLOAT32, in_shorts=True), JointCovariance(FLOAT64), EachView()],
         ),
         ("auto", {"precision": FLOAT64}, [JointCovariance(FLOAT64), EachView()]),
         ("auto", {"spare_passes": 1}, [JointCovariance(FLOAT64), EachView()]),
@@ -70,3 +76,37 @@ def test_a_bed_file_is_filled_with_weighted_means_and_its_passes_count(tmp_path)
 def test_a_missing_code_that_cannot_occur_is_refused():
     with pytest.raises(ValueError, match="missing=-1 cannot occur"):
         rf.CCA(1, missing=-1).fit(np.eye(9, 2, dtype="u1"), np.eye(9, 1, dtype="u1"))
+
+
+def views_that_share(strength, rows=20_000, columns=120):
+    rng = np.random.default_rng(0)
+    shared = strength * rng.standard_normal((rows, 3))
+    noise = rng.standard_normal((2, rows, columns))
+    return (shared @ rng.standard_normal((2, 3, columns)) + noise).astype("f4")
+
+
+@pytest.mark.parametrize(
+    ("strength", "k", "is_strong"), [(1, 3, True), (1, 4, False), (0, 1, False)]
+)
+def test_a_few_rows_tell_strong_correlations_from_chance(strength, k, is_strong):
+    assert (least_correlation(*views_that_share(strength), k) > 0.6) == is_strong
+
+
+@pytest.mark.parametrize("value", [0, 7, np.nan, np.inf])
+def test_a_preview_of_a_view_without_variance_finds_nothing(value):
+    X, Y = views_that_share(1)
+    assert least_correlation(np.full_like(X, value), Y, 2) == 0
+
+
+@pytest.mark.parametrize("strength", [1, 0.1, 0])
+def test_sixteen_bits_give_way_where_they_would_miss_tol(strength, monkeypatch):
+    X, Y = views_that_share(strength)
+    expected = rf.CCA(3).fit(X.astype("f8"), Y.astype("f8"))
+    monkeypatch.setattr("rgdfast._problems.cca.plan._looks_strong", lambda *_: True)
+    found = rf.CCA(3).fit(X, Y)
+    a, b = (scores / np.linalg.norm(scores, axis=0) for scores in found.transform(X, Y))
+    X, Y = (view - view.mean(axis=0, dtype="f8") for view in (X, Y))
+    own = np.vstack([X.T @ a, Y.T @ b]) * expected.correlations_
+    residuals = np.linalg.norm(np.vstack([X.T @ b, Y.T @ a]) - own, axis=0)
+    assert found.report_.converged
+    assert (residuals <= 1e-4 * np.linalg.norm(own, axis=0)).all()

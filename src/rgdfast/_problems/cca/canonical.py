@@ -12,7 +12,7 @@ from rgdfast._methods.driver import Run
 from rgdfast._methods.singular import singular_pairs
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._methods.whitening import Whitening, whitening
-from rgdfast._operators.gram import Gram
+from rgdfast._operators.gram import SIX_DEVIATIONS, Gram
 from rgdfast._operators.pencil import units_for
 from rgdfast._operators.views import GramPencil, TwoViewPencil
 from rgdfast._prepare.rank import Rounding
@@ -113,19 +113,32 @@ def judged(
     sizes, errors, rounding = np.sqrt(np.einsum("uqik,uqik->quk", both, both))
     sizes = np.maximum(sizes, TINY)
     errors, rounding = errors / sizes, rounding / sizes + is_zero * (allowance.value + run.tol)
-    noise = None if gram is None else _core.weighted_sums(vectors * vectors, gram.noise)
-    if noise is not None:  # each view's scores have variance 1 or less
-        errors += noise
+    blur = allowance.blur
+    if gram is not None:  # each view's scores have variance 1 or less
+        blur = _core.weighted_sums(vectors * vectors, gram.noise)
+        errors += blur + _dither_errors(gram, vectors, pencil.units, sizes)
     worse = (errors / (run.tol * values + rounding + TINY)).argmax(axis=0), np.arange(len(values))
     errors, rounding = errors[worse], rounding[worse]
 
     # Where weights cancel, rounding excuses a large residual, but the correlation still has to be
     # known to `tol`. A matrix loses twice the digits that products with the data do.
-    blur = allowance.blur if noise is None else noise
     is_resolved = bool((blur <= run.tol * np.where(is_zero, 1, values) + 4 * ARITHMETIC).all())
     pairs = Estimate(values, vectors, errors, rounding, is_resolved)
     run.record(pairs)
     return pairs, covariances
+
+
+def _dither_errors(gram: Gram, vectors: Array, units: Array, sizes: Array) -> Array | float:
+    """What rounding to 16 bits adds to each pair's error, in both kinds of unit. See `Gram.errors`."""
+    if gram.dither is None:
+        return 0.0
+    along = _core.weighted_sums(vectors * vectors, gram.dither)
+    weights = np.array([np.ones_like(units), units**2])
+    spread, trace = (
+        (weights * own).sum(1)[:, None] for own in (gram.dither, gram.matrix.diagonal())
+    )
+    residual = 3 * np.sqrt(2 * spread + 2 * trace * along)
+    return np.maximum(residual / sizes, SIX_DEVIATIONS * np.sqrt(along))
 
 
 class _Allowance(NamedTuple):

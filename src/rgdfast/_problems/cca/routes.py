@@ -103,6 +103,7 @@ class JointCovariance:
     """One matrix for both views, in one pass."""
 
     precision: Dtype
+    in_shorts: bool = False  # rounded to 16 bits
 
     solver = "exact"
 
@@ -111,7 +112,7 @@ class JointCovariance:
         joint = tables.view(joined, 0.0, self.precision)
         data, operator = joint.data, joint.data.operator()
         run.require(operator.passes_for_gram() + _passes_for_confounds(joint))
-        gram = operator.gram(data.precision)
+        gram = operator.rounded_gram("shorts") if self.in_shorts else operator.gram(data.precision)
         if data.removed and (gram.noise > FINE_RESIDUAL * data.rounding.variances).any():
             unknown = Estimate.unknown(joint.size, goal.k)._replace(errors=np.ones(goal.k))
             return _fitted(Canonical(unknown, unknown.vectors, None, None), joint)
