@@ -1,7 +1,9 @@
 """PLINK's filters and output files, for the pca command."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -29,13 +31,14 @@ from rgdfast._io.shard import reading
 from rgdfast._io.write.outputs import Outputs
 from rgdfast._prepare.stage import Stage
 from rgdfast._runtime.context import Context
+from rgdfast._runtime.team import Team
 from rgdfast.select import CommonVariants
 
 FILTERS = "keep", "extract", "geno", "maf"
 SUFFIXES = ".eigenval", ".eigenvec", ".eigenvec.allele", ".afreq"
 SITE = "#CHROM", "ID", "REF", "ALT"
 DEFAULT_COMPONENTS = 10  # plink2's
-VALUES_AT_ONCE = 1 << 18  # that are turned into text
+VALUES_AT_ONCE = 1 << 16  # that are turned into text
 
 
 def open_filtered(request: Files, arguments: Namespace, context: Context, model: PCA) -> Table:
@@ -126,25 +129,21 @@ def write_outputs(prefix: str, model: PCA, fitted: Scoring, autosomes: int | Non
         of_filled_calls = fitted.projection._replace(gains=inverses, least_squares=False)
         vectors = of_filled_calls.scores(table, fitted.context)
     people = np.stack(list(_people(table).columns().values()), axis=1)
-    rows = ((people[own], vectors[own]) for own in _pieces(len(people), k))
 
     sites = _sites(_variants(table), autosomes)
     frequencies = fitted.projection.scaling.mean[:, None] / PLOIDY
     components = [f"PC{number}" for number in range(1, k + 1)]
-    texts = (
-        iter([values.encode()]),
-        _as_text(["#FID", "IID", *components], rows),
-        _as_text([*SITE, "A1", *components], _allele_rows(sites, fitted.projection.axes)),
-        _as_text([*SITE, "ALT_FREQS"], ((sites[own], frequencies[own]) for own in _pieces(m, 1))),
+    tables = (
+        _Text(["#FID", "IID", *components], len(people), lambda own: (people[own], vectors[own])),
+        _Text([*SITE, "A1", *components], m, partial(_allele_rows, sites, fitted.projection.axes)),
+        _Text([*SITE, "ALT_FREQS"], m, lambda own: (sites[own], frequencies[own])),
     )
     outputs = Outputs(fitted.context.inputs)
-    for suffix, text in zip(SUFFIXES, texts, strict=True):
+    with outputs.create(prefix + SUFFIXES[0], sync=False) as file:
+        file.write(values.encode())
+    for suffix, text in zip(SUFFIXES[1:], tables, strict=True):
         with outputs.create(prefix + suffix, sync=False) as file:
-            file.writelines(text)
-
-
-def _pieces(rows: int, columns: int) -> Iterator[slice]:
-    return spans(0, rows, 1 + VALUES_AT_ONCE // columns)
+            text.write(file, fitted.context.threads())
 
 
 def _sites(variants: Array, autosomes: int | None) -> Array:
@@ -156,22 +155,35 @@ def _sites(variants: Array, autosomes: int | None) -> Array:
     return sites
 
 
-def _allele_rows(sites: Array, axes: Array) -> Iterator[tuple[Array, Array]]:
+def _allele_rows(sites: Array, axes: Array, own: slice) -> tuple[Array, Array]:
     """Two lines for each variant. plink2 gives REF v sqrt(m) / 2, where v is ALT's loading."""
     site = range(len(SITE))
     both_lines = [*site, SITE.index("REF"), *site, SITE.index("ALT")]
-    for own in _pieces(len(sites), 2 * len(axes)):
-        weights = axes[:, own].T * (len(sites) ** 0.5 / 2)
-        yield (
-            sites[own][:, both_lines].reshape(-1, len(SITE) + 1),
-            np.hstack([weights, -weights]).reshape(-1, len(axes)),
-        )
+    weights = axes[:, own].T * (len(sites) ** 0.5 / 2)
+    return (
+        sites[own][:, both_lines].reshape(-1, len(SITE) + 1),
+        np.hstack([weights, -weights]).reshape(-1, len(axes)),
+    )
 
 
-def _as_text(headings: list[str], pieces: Iterator[tuple[Array, Array]]) -> Iterator[bytes]:
-    """From pieces of a table: its columns of text, and its columns of numbers."""
-    from rgdfast._io.write.numbers_as_text import tabulated  # which imports pyarrow
+class _Text(NamedTuple):
+    """A table with tabs between its columns."""
 
-    yield "\t".join(headings).encode() + b"\n"
-    for words, numbers in pieces:
-        yield tabulated(words, numbers)
+    headings: list[str]
+    length: int  # in people or variants
+    rows: Callable[[slice], tuple[Array, Array]]  # theirs: the columns of text, and of numbers
+
+    def write(self, file: IO[bytes], threads: int) -> None:
+        from rgdfast._io.write.numbers_as_text import tabulated  # which imports pyarrow
+
+        pieces = list(spans(0, self.length, 1 + VALUES_AT_ONCE // len(self.headings)))
+        team = Team(len(pieces))
+
+        def write_pieces() -> None:
+            for part in team.parts:
+                text = tabulated(*self.rows(pieces[part]))
+                with team.in_turn(part):
+                    file.write(text)
+
+        file.write("\t".join(self.headings).encode() + b"\n")
+        team.run(write_pieces, min(threads, len(pieces)))
