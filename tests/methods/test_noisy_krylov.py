@@ -5,6 +5,7 @@ import pytest
 from genotypes import genotypes, write_bed
 
 import rgdfast as rf
+from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.noisy import NoisyOperator
 from rgdfast._problems.pca import plan
 from rgdfast._problems.pca.routes import BlockKrylov, NoisyKrylov
@@ -79,6 +80,19 @@ def test_the_verdict_does_not_rest_on_the_noisy_products(monkeypatch):
     monkeypatch.setattr(NoisyOperator, "apply", skewed)
     X = with_spectrum(1 / np.arange(1, 300)).astype("f4")
     assert_top(rf.PCA(10).fit(X), X - X.mean(axis=0, dtype=float))
+
+
+def test_crowded_values_are_resolved_without_wide_exact_steps(monkeypatch):
+    widths, true = [], DataOperator.apply
+
+    def counted(self, block):
+        widths.append(block.shape[1])
+        return true(self, block)
+
+    monkeypatch.setattr(DataOperator, "apply", counted)
+    X = with_spectrum(np.r_[2 - np.arange(6) * 3e-4, 1.9 - np.arange(300) / 200]).astype("f4")
+    assert_top(rf.PCA(8).fit(X), X - X.mean(axis=0, dtype=float))
+    assert 0 < len(widths) <= 2
 
 
 def test_what_exact_steps_found_saves_noisy_ones(monkeypatch):
