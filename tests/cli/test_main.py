@@ -124,6 +124,7 @@ def write_long_tables(*names):
     return os.environ | {"TMPDIR": os.path.abspath("scratch")}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends no process by a signal")
 @pytest.mark.parametrize(
     "line", ["pca a.csv --scores s.csv", "batch ?.csv --threads 2 --out-dir out"]
 )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -90,7 +89,7 @@ def test_the_answer_survives_a_killed_worker(tmp_path):
                 file.write(".")
             if os.path.getsize(visits) == 3:
                 killed.touch()
-                os.kill(os.getpid(), signal.SIGKILL)
+                os._exit(1)
         return block
 
     calm = rf.PCA(3, solver="krylov").fit(chunks)
@@ -111,7 +110,7 @@ def killer(path, times, tally):
             with open(tally, "a") as file:
                 if file.tell() < times:
                     print(end=".", file=file, flush=True)
-                    os.kill(os.getpid(), signal.SIGKILL)
+                    os._exit(1)
 
     return Killer()
 
