@@ -1,6 +1,5 @@
 """summary.csv: a row for each input that any job has finished in a folder, added as each ends."""
 
-import csv
 import io
 import itertools
 import os
@@ -17,7 +16,8 @@ import numpy as np
 
 from rgdfast._cli.batch.folder import SUMMARY, Folder
 from rgdfast._errors import temporary_space
-from rgdfast._io.paths import LONGEST_LINE, exists, is_url, open_path
+from rgdfast._io.long_cells import csv  # a cell may list a great many columns
+from rgdfast._io.paths import exists, is_url, open_path
 from rgdfast._io.write.formulas import as_text
 from rgdfast._io.write.outputs import naming_a_full_disk
 from rgdfast._system import join_path
@@ -78,7 +78,6 @@ class Summary:
                     f"{self.path} is not a batch's summary, and will not be overwritten."
                 )
             file.seek(0)
-            csv.field_size_limit(LONGEST_LINE)  # a cell may list a great many columns
             lines = (line.decode(errors="replace") for line in file if line.endswith(b"\n"))
             for row in itertools.islice(csv.reader(lines), 1, None):
                 if len(row) == len(Outcome._fields) and row[-1] not in names:

@@ -2,18 +2,17 @@
 
 import codecs
 import functools
-import importlib.util
 import io
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import ModuleType
 from typing import IO, NamedTuple
 
 import numpy as np
 import webencodings
 
 from rgdfast._errors import InputError, Wording
+from rgdfast._io.long_cells import csv
 from rgdfast._io.paths import LONGEST_LINE
 from rgdfast._io.request import Files
 
@@ -158,20 +157,6 @@ def refuse_swallowed_rows(
             first = piece.line + text.count(b"\n", 0, start)
             cause = f"line {first} opens a quote that swallows the rows after it"
             raise InputError(cause, Wording(SKIP_IT, skip_lines=first))
-
-
-def _private_csv() -> ModuleType:
-    """Python's CSV parser, loaded again: its limit on a cell's size belongs to the whole module."""
-    spec = importlib.util.find_spec("_csv")
-    if spec is None or spec.loader is None:
-        raise ImportError("This Python has no _csv module.")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.field_size_limit(LONGEST_LINE)
-    return module
-
-
-csv = _private_csv()
 
 
 def _has_padding(text: bytes, sep: str) -> bool:
