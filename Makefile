@@ -16,9 +16,9 @@ extras: .venv/demo
 	@echo "Installing the file readers, plots and Dask"
 	@$(INSTALL) -e ".[all]" pandas
 
-# The workers fill the cores, so NumPy's own threads would only spin against one another.
+# The workers fill the cores, so NumPy's own threads are told to sleep rather than spin between calls.
 test: .venv/ready
-	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -q -p xdist -n auto --maxprocesses 4
+	OPENBLAS_THREAD_TIMEOUT=4 .venv/bin/pytest -q -p xdist -n auto --maxprocesses 4
 
 test-kernels: .venv/ready
 	for kernels in $$(.venv/bin/python -c "from rgdfast import _core; print(*_core.instruction_sets())"); \
