@@ -86,6 +86,6 @@ INLINE vec widened(vec sum) { return (vec)X86(madd_epi16)((x86_words)sum, X86(se
 #else
 #define IN_HALVES(kind) 0
 #define LARGEST_BYTE 127
-#define COARSENESS 60
+#define COARSENESS (ROWS_PER_WORD(SHORTS) == 1 ? 85 : 60) /* SHORTS are finer with a word each */
 INLINE vec widened(vec sum) { return sum; }
 #endif
