@@ -10,6 +10,7 @@ from contextlib import contextmanager
 # A fork starts at once, with all that is imported. Windows has none, and macOS's libraries break in one.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 MOST_PROCESSES = 61 if sys.platform == "win32" else sys.maxsize  # in a ProcessPoolExecutor
+HAS_CHANGE_TIME = sys.platform != "win32"  # where `st_ctime` is when the file was made
 SEPARATORS = os.sep + (os.altsep or "")
 
 

@@ -12,6 +12,7 @@ from rgdfast._checks import optional
 from rgdfast._io.folders import shards_at
 from rgdfast._io.formats import sources_of
 from rgdfast._io.paths import STANDARD_INPUT, is_url, signature
+from rgdfast._system import HAS_CHANGE_TIME
 
 READ_BYTES = 1 << 20  # at a time
 HDF5_SUFFIXES = ".h5", ".hdf5", ".hdf", ".h5ad", ".nc", ".nc4"
@@ -25,11 +26,12 @@ class Stamp(NamedTuple):
     content: str = ""  # the bytes, which a copy keeps
 
     def fits(self, path: str) -> bool:
-        """Whether the input holds what it held. It is read only if its state has changed."""
+        """Whether the input holds what it held. It is read unless its state vouches for it."""
         source = Source(path)
         if not (self.state and source.state):
             return False
-        return self.state == source.state or "" != self.content == source.content()
+        is_untouched = self.state == source.state and (HAS_CHANGE_TIME or is_url(path))
+        return is_untouched or "" != self.content == source.content()
 
 
 def digest_of(*things: object) -> str:
