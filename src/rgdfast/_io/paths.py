@@ -15,7 +15,7 @@ from typing import IO, Any, TypeAlias
 
 from rgdfast._checks import optional
 from rgdfast._errors import InputError, temporary_space
-from rgdfast._system import join_path
+from rgdfast._system import join_path, with_slashes
 
 URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
 CHAIN = re.compile(r"(.*?://.*?)(::.*)")
@@ -208,7 +208,7 @@ def is_folder(path: str) -> bool:
 
 def matches(pattern: str) -> list[str]:
     if not is_url(pattern):
-        return glob.glob(pattern, recursive=True)
+        return list(map(with_slashes, glob.glob(pattern, recursive=True)))
     system, inner = located(pattern)
     holder = split_chain(pattern)[1]
     return [system.unstrip_protocol(path) + holder for path in system.glob(inner)]
