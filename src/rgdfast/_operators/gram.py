@@ -18,7 +18,8 @@ def agreeing_errors(matrix: Array, diagonal_errors: Array) -> Array:
     Gershgorin's theorem, a column's error counts once for each copy. The fourth power of their
     correlation says how nearly two columns are copies.
     """
-    inverses = 1 / np.maximum(matrix.diagonal(), TINY)
+    # A column's squares may all have underflowed, where its products with others have not.
+    inverses = (matrix.diagonal() > 0) / np.maximum(matrix.diagonal(), TINY)
     squares = matrix * inverses
     squares *= matrix
     squares *= inverses[:, None]
