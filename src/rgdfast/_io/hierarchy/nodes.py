@@ -1,5 +1,6 @@
 """An array or a group in HDF5 or Zarr, which is opened only while it is read."""
 
+import errno
 import math
 import os
 from collections.abc import Iterator
@@ -28,8 +29,11 @@ class Node:
         else:
             try:
                 root = optional("h5py", "io").File(self.path, "r", **settings)
-            except BlockingIOError:
-                raise InputError("another program has it open for writing") from None
+            except OSError as error:
+                # On Windows, HDF5 gives a held lock no number.
+                if error.errno in (errno.EAGAIN, 0) and "unable to lock" in str(error):
+                    raise InputError("another program has it open for writing") from None
+                raise
             with root:
                 yield root[self.key] if self.key else root
 
