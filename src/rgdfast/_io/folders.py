@@ -104,12 +104,12 @@ def require_whole_set(paths: list[str]) -> None:
             sets.setdefault(_set_of(found), {})[int(found[2])] = found[4]
     holder = split_chain(paths[0])[1]
     for (before, count, ending), chosen in sets.items():
-        total, folder = int(count), os.path.dirname(before)
+        total, folder = int(count), before.removesuffix(os.path.basename(before))
         if len(chosen) >= total:
             continue
         # A glob may choose some of a set that is whole.
         names = children((folder or os.curdir) + holder)
-        beside = filter(None, (NUMBERED.fullmatch(join_path(folder, name)) for name in names))
+        beside = filter(None, (NUMBERED.fullmatch(folder + name) for name in names))
         numbers = {int(found[2]) for found in beside if _set_of(found) == (before, count, ending)}
         if len(numbers) < total:
             first = int(total in numbers and 0 not in numbers)
