@@ -94,7 +94,8 @@ def standardised(X, weights, center, scale):
     divisor = w.sum() - (1 if w.sum() >= 2 else (w * w).sum() / w.sum())
     values = X.astype(np.longdouble)
     centred = values - values[w.argmax()]
-    centred -= w @ centred / w.sum()
+    # Summed in pairs, since some systems' long double is only float64.
+    centred -= np.multiply(centred.T, w, order="C").sum(axis=1) / w.sum()
     variances, sizes = w @ centred**2 / divisor, w @ values**2 / divisor
     factors = np.ones(X.shape[1])
     if scale:
@@ -212,6 +213,10 @@ def test_the_scales_of_a_steep_spectrum_in_float32():
 
 def test_products_with_repeated_rows_add_no_rank():
     check(600214)
+
+
+def test_a_column_whose_squares_underflow():
+    check(2002923)
 
 
 def test_corrections_of_a_steep_spectrum_in_float32():

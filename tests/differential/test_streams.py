@@ -13,6 +13,7 @@ from differential.test_pca import (
     draw_values,
     rearranged,
     standardised,
+    without_copies,
 )
 
 import rgdfast as rf
@@ -116,11 +117,10 @@ def check_short_of_memory(rng, draw=draw_case):
             warnings.warn(caught[0].message, stacklevel=1)
         assert_right(model, X, weights)
         return
-    Z = standardised(X, weights, model.center, model.scale)[0]
+    Z = without_copies(standardised(X, weights, model.center, model.scale)[0])
     right, V = np.linalg.svd(Z, compute_uv=False)[:k] ** 2, model.components_.T.astype(float)
     values, total = model.explained_variance_, np.square(Z).sum()
-    scores = Z.astype(np.longdouble) @ V  # or the reference's own roundings would agree too
-    errors = np.linalg.norm(Z.T @ scores - V * values, axis=0)
+    errors = np.linalg.norm(Z.T @ (Z @ V) - V * values, axis=0)
     # Where a value is zero to rounding, its residual is a share of the total.
     bounds = report.residuals * np.where(values > 1e-13 * total, values, total)
     storing = 64 * np.finfo(model.components_.dtype).eps * total
