@@ -1,3 +1,4 @@
+import ctypes
 import os
 import sys
 from contextlib import suppress
@@ -37,3 +38,9 @@ def skip_without_symbolic_links(monkeypatch):
             pytest.skip("this system makes no symbolic links")
 
     monkeypatch.setattr(os, "symlink", link_or_skip)
+
+
+@pytest.fixture(scope="session")
+def reliable_cluster():
+    if sys.platform == "win32" and hasattr(ctypes.cdll.ntdll, "wine_get_version"):
+        pytest.skip("a Dask cluster hangs now and then under Wine")

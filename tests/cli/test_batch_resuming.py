@@ -8,6 +8,7 @@ import random
 import shutil
 import subprocess
 import time
+import uuid
 import zipfile
 from pathlib import Path
 
@@ -89,6 +90,7 @@ def test_the_summary_is_current_and_later_jobs_add_to_it(monkeypatch):
 @pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
 def test_the_whole_job_moves(move, folder, monkeypatch):
     run(LINE)
+    monkeypatch.chdir(folder.parent)  # Windows does not move the current folder
     monkeypatch.chdir(move(folder, folder.with_name("moved")))
     np.save("in/1.npy", decaying(20, 4, seed=9))
     assert reused() == [True, False, True]
@@ -166,7 +168,7 @@ def killed_at_random(line, outputs, total, seed):
             time.sleep(chance.uniform(0, 0.003))
             job.kill()
             job.communicate(timeout=60)  # its workers hold the pipe, so this waits for them too
-            kills += job.returncode < 0 and len(list(Path().glob(outputs))) < total
+            kills += job.returncode != 0 and len(list(Path().glob(outputs))) < total
     assert kills
     run_apart(line)
 
@@ -191,12 +193,11 @@ def test_a_transform_that_is_killed_again_and_again_ends_as_an_unbroken_one():
 def test_transform_writes_only_the_shards_that_are_not_done(folder, monkeypatch):
     def rewritten(flags=""):
         before = {path: path.stat().st_ino for path in Path("out").rglob("*.parquet")}
-        kept = [path.open("rb") for path in before]  # so that no number is used again
+        for path in before:  # so that no number is used again
+            os.link(path, folder.parent / uuid.uuid4().hex)
         run(f"transform m.npz in -o out/ {flags}")
         paths = sorted(Path("out").rglob("*.parquet"))
         changed = [path.stem for path in paths if before.get(path) != path.stat().st_ino]
-        for file in kept:
-            file.close()
         scores = pq.read_table("out")["scores"].to_pylist()
         np.testing.assert_allclose(scores, rf.load("m.npz").transform("in"), atol=1e-6)
         return changed

@@ -93,6 +93,7 @@ def test_peoples_ids_stay_text(name, separator):
     assert list(pd.read_csv("p.eigenvec", sep="\t").iloc[0, :2]) == ["=F0", "@I0"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its names cannot hold control characters")
 @pytest.mark.filterwarnings("default")
 def test_no_text_drives_the_terminal(monkeypatch):
     pd.DataFrame(decaying(9, 2), columns=["\x1b[2Ja", "b"]).to_csv("x.csv", index=False)

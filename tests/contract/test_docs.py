@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
+    if "```python" in page.read_text("utf-8")
 ]
 
 
@@ -49,26 +49,28 @@ def write_the_recipes_files(folder):
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_without_warnings(page, tmp_path, monkeypatch):
+def test_examples_run_without_warnings(page, tmp_path, monkeypatch, request):
+    if "Client(" in page.read_text("utf-8"):
+        request.getfixturevalue("reliable_cluster")
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     if page.name in ("data.md", "cells.md", "embeddings.md", "genotypes.md"):
         write_the_recipes_files(tmp_path)
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+    for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(example, names)
     plt.close("all")
     assert names["rf"] is rf
 
 
 def test_the_reference_names_everything_public():
-    text = (ROOT / "docs" / "reference.md").read_text()
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
     names = [*rf.__all__, *rf.solvers.__all__, *rf.theory.__all__]
     assert [name for name in names if f"`{name}" not in text] == []
 
 
 def test_the_reference_gives_every_parameter():
-    text = (ROOT / "docs" / "reference.md").read_text()
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
     calls = dict(re.findall(r"^\| `(\w+)\((.*?)\)`", text, re.MULTILINE))
     assert {"PCA", "eigh", "rolling_pca"} <= calls.keys()
     for name, listed in calls.items():
@@ -78,17 +80,17 @@ def test_the_reference_gives_every_parameter():
 
 def test_links_lead_somewhere_and_the_readme_to_every_page():
     pages = list(ROOT.glob("docs/*.md"))
-    readme = (ROOT / "README.md").read_text()
+    readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []
     for page in ROOT / "README.md", *pages:
-        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)
             if anchor:
-                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
                 assert anchor in anchors, (page.name, name, anchor)
 
 
 def test_the_versions_agree():
-    assert f"version: '{rf.__version__}'" in (ROOT / "meson.build").read_text()
+    assert f"version: '{rf.__version__}'" in (ROOT / "meson.build").read_text("utf-8")

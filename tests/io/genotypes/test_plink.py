@@ -109,6 +109,7 @@ def test_cca_refuses_families_in_another_order(tmp_path):
         rf.CCA(1).fit(x, y)
 
 
+@pytest.mark.usefixtures("reliable_cluster")
 def test_on_the_workers_of_a_cluster(tmp_path):
     calls = genotypes(120, 300, missing=0.02)
     for own in np.split(np.arange(300), 2):
@@ -219,7 +220,7 @@ def test_a_fit_leaves_out_sex_chromosomes_and_mitochondria(codes, left_out, tmp_
 )
 def test_other_formats_get_the_command_that_converts_them(name, flag, tmp_path):
     (tmp_path / name).touch()
-    with pytest.raises(ValueError, match=f"plink2 {flag} .* --make-bed --out .*/a$"):
+    with pytest.raises(ValueError, match=rf"plink2 {flag} .* --make-bed --out .*\ba'?$"):
         rf.PCA(2).fit(tmp_path / name)
 
 

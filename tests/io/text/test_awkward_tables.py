@@ -108,7 +108,7 @@ DOUBTFUL += "stray_quotes", "a_label_like_a_row", "late_words"
 
 
 def in_a_file(table, folder):
-    (folder / "table.csv").write_text(table.text(range(len(table.values))))
+    (folder / "table.csv").write_bytes(table.text(range(len(table.values))).encode())
     return folder / "table.csv"
 
 
@@ -122,7 +122,7 @@ def in_a_pipe(table, folder):
 
 def in_shards(table, folder):
     for number, rows in enumerate(np.array_split(range(len(table.values)), 3)):
-        (folder / f"part{number}.csv").write_text(table.text(rows))
+        (folder / f"part{number}.csv").write_bytes(table.text(rows).encode())
     return folder
 
 
