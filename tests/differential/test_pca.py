@@ -88,15 +88,19 @@ def spacing_of(X):
     return float(np.finfo(X.dtype).eps) if X.dtype.kind == "f" else EPS
 
 
+def column_sums(values, weights):
+    """In pairs, since some systems' long double is only float64."""
+    return np.multiply(values.T, weights, order="C").sum(axis=1)
+
+
 def standardised(X, weights, center, scale):
     """Z, whose Z'Z is the covariance; and the variance that storing X added to each column."""
     w = np.ones(len(X)) if weights is None else weights
     divisor = w.sum() - (1 if w.sum() >= 2 else (w * w).sum() / w.sum())
     values = X.astype(np.longdouble)
     centred = values - values[w.argmax()]
-    # Summed in pairs, since some systems' long double is only float64.
-    centred -= np.multiply(centred.T, w, order="C").sum(axis=1) / w.sum()
-    variances, sizes = w @ centred**2 / divisor, w @ values**2 / divisor
+    centred -= column_sums(centred, w) / w.sum()
+    variances, sizes = column_sums(centred**2, w) / divisor, w @ values**2 / divisor
     factors = np.ones(X.shape[1])
     if scale:
         varies = variances > 0
