@@ -19,7 +19,7 @@ MODULES = {
 
 def imports_of(module):
     """Each (module, name), those inside functions too."""
-    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("rgdfast"):
             for alias in node.names:
                 whole = f"{node.module}.{alias.name}"
@@ -48,11 +48,13 @@ def test_no_layer_imports_the_private_names_of_another():
 
 
 def test_solvers_holds_the_public_settings_alone():
-    trees = (ast.parse(path.read_text()) for path in (ROOT / "solvers").glob("*.py"))
+    trees = (ast.parse(path.read_text("utf-8")) for path in (ROOT / "solvers").glob("*.py"))
     classes = {node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)}
     assert {"Oja", "Krylov"} <= classes <= set(rf.solvers.__all__)
 
 
 def test_no_module_takes_the_cached_property_that_has_a_lock():
     locking = re.compile(r"functools\.cached_property|from functools import .*cached_property")
-    assert [module for module, path in MODULES.items() if locking.search(path.read_text())] == []
+    assert [
+        module for module, path in MODULES.items() if locking.search(path.read_text("utf-8"))
+    ] == []

@@ -49,6 +49,7 @@ CALLS = {
 }
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no interval timers")
 @pytest.mark.parametrize("name", CALLS)
 def test_signals_are_handled_within_the_call(name):
     """Signals that wait are merged, so a call in one piece would let the handler run only once."""
