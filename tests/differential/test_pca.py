@@ -223,5 +223,9 @@ def test_a_column_whose_squares_underflow():
     check(2002923)
 
 
+def test_a_float32_solve_that_only_its_tail_kept_from_converging():
+    check(2008618)
+
+
 def test_corrections_of_a_steep_spectrum_in_float32():
     check(601358)

@@ -54,11 +54,15 @@ def krylov(
             width = _core.padded(start.shape[1] + min(width, FRESH_COLUMNS), precision.itemsize)
         lanczos = Lanczos(operator, run, k, width, precision, start=start)
         found = lanczos.solve(k, patience, guard)
-        if not is_converged(found, run.tol):
-            return found
         values, start = found.values, found.vectors
         own_tol = run.tol / np.max(operator.strictness(values, run.tol))  # for its own values
-        if not lanczos.is_small and _cluster_fills(values, width, own_tol):
+        may_hide_copies = not lanczos.is_small and _cluster_fills(values, width, own_tol)
+        if not is_converged(found, run.tol):
+            # It may yet pass, once a tail of rounding is cut off, so it has to carry every doubt.
+            if precision == FLOAT32:
+                found = _with_noise(found, operator.noise(np.abs(values).max(), FLOAT32))
+            return found._replace(is_settled=found.is_settled and not may_hide_copies)
+        if may_hide_copies:
             guard = True
         elif precision == FLOAT64:
             del lanczos
