@@ -223,8 +223,13 @@ def test_a_column_whose_squares_underflow():
     check(2002923)
 
 
-def test_a_float32_solve_that_only_its_tail_kept_from_converging():
-    check(2008618)
+@pytest.mark.parametrize("seed", [2008618, 2012862])
+def test_a_solve_that_only_its_tail_kept_from_converging(seed):
+    check(seed)
+
+
+def test_a_real_direction_after_one_that_rounding_explains():
+    check(2011365)
 
 
 def test_corrections_of_a_steep_spectrum_in_float32():

@@ -57,11 +57,11 @@ def krylov(
         values, start = found.values, found.vectors
         own_tol = run.tol / np.max(operator.strictness(values, run.tol))  # for its own values
         may_hide_copies = not lanczos.is_small and _cluster_fills(values, width, own_tol)
-        if not is_converged(found, run.tol):
+        if not (lanczos.is_small or is_converged(found, run.tol)):
             # It may yet pass, once a tail of rounding is cut off, so it has to carry every doubt.
-            if precision == FLOAT32:
-                found = _with_noise(found, operator.noise(np.abs(values).max(), FLOAT32))
-            return found._replace(is_settled=found.is_settled and not may_hide_copies)
+            found = _with_noise(found, operator.noise(np.abs(values).max(), precision))
+            is_doubtful = may_hide_copies or needs_deflation(operator, values, run.tol)
+            return found._replace(is_settled=found.is_settled and not is_doubtful)
         if may_hide_copies:
             guard = True
         elif precision == FLOAT64:

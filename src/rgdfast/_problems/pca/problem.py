@@ -79,10 +79,13 @@ class _Jacobi:
     solver = "exact"
 
     def find(self, data: Standardised, goal: Goal, run: Run) -> Estimate:
-        found = _measured(data, jacobi(data, goal.k, run))
-        run.record(found)
+        whole = jacobi(data, max(goal.k, min(data.table.shape)), run)
         rounding = data.rounding._replace(arithmetic=JACOBI_FACTOR * data.rounding.arithmetic)
-        return within_rank(found, rounding, run.tol)._replace(advice=UNITS_APART)
+        # A real direction after the k-th keeps all before it within the rank.
+        count = max(goal.k, rounding.rank(whole.values, whole.vectors, run.tol))
+        found = _measured(data, whole.first(count))
+        run.record(found.first(goal.k))
+        return within_rank(found, rounding, run.tol).first(goal.k)._replace(advice=UNITS_APART)
 
 
 def _measured(data: Standardised, found: Estimate) -> Estimate:
