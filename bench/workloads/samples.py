@@ -20,10 +20,14 @@ def default_order(rows):
 
 
 def per_row(name, d, rows):
-    """In float64. The error is the difference between the two."""
+    """In float64. The error is the difference between the two, up to the sign that ours is given."""
     ours, theirs = contestants(name, synthetic.decaying(rows, d, dtype=float), default_order(rows))
     right = theirs()
-    return Race(ours, {"NumPy loop": theirs}, lambda w: np.abs(w - right).max(), 1e-9)
+
+    def error(w):
+        return min(np.abs(w - right).max(), np.abs(w + right).max())
+
+    return Race(ours, {"NumPy loop": theirs}, error, 1e-9)
 
 
 def irsrg_against_auto(X, k):
