@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from rgdfast._checks import Dtype
 from rgdfast._errors import InputError, Wording, listed
 from rgdfast._io.arrow.values import number_dtype, plain_type, vector_dtype
 from rgdfast._io.columns import (
@@ -60,6 +61,8 @@ class Candidates(NamedTuple):
 
     kinds: dict[str, pa.DataType]
     scalars: list[str]
+    vectors: dict[str, Dtype]
+    unread: list[str]  # nested in some other way, and perhaps data
     suspects: list[str]  # whose first values have to be looked at
 
 
@@ -73,7 +76,10 @@ def candidates(fields: Fields, exclude: tuple[str, ...]) -> Candidates:
         if not (pa.types.is_floating(kind) or pa.types.is_nested(kind))
         and _is_suspect(name, kind, place)
     ]
-    return Candidates(kinds, scalar_columns(kinds), suspects)
+    nested = {name: kind for name, kind in kinds.items() if not pa.types.is_primitive(kind)}
+    vectors = {name: d for name, kind in nested.items() if (d := vector_dtype(kind)) is not None}
+    unread = [name for name, kind in nested.items() if name not in vectors and _may_be_data(kind)]
+    return Candidates(kinds, _scalar_columns(kinds), vectors, unread, suspects)
 
 
 def _is_suspect(name: str, kind: pa.DataType, place: int) -> bool:
@@ -89,7 +95,7 @@ def refuse_categories(fields: Fields, columns: list[str]) -> None:
             raise InputError(f"column {name!r} holds categories", EXCLUDE_OR_LIST, "ambiguous")
 
 
-def scalar_columns(kinds: dict[str, pa.DataType]) -> list[str]:
+def _scalar_columns(kinds: dict[str, pa.DataType]) -> list[str]:
     """The columns of numbers, but for whole numbers that are named like an index."""
     return [
         name
@@ -99,14 +105,11 @@ def scalar_columns(kinds: dict[str, pa.DataType]) -> list[str]:
     ]
 
 
-def vector_column(kinds: dict[str, pa.DataType], width_of: Callable[[str], int]) -> str | None:
+def vector_column(found: Candidates, width_of: Callable[[str], int]) -> str | None:
     """The one column of vectors, if the columns of numbers are plainly notes about it."""
-    nested = {name: kind for name, kind in kinds.items() if not pa.types.is_primitive(kind)}
-    dtypes = {name: d for name, kind in nested.items() if (d := vector_dtype(kind)) is not None}
-    unread = [name for name, kind in nested.items() if name not in dtypes and _may_be_data(kind)]
+    scalars, dtypes, unread = found.scalars, found.vectors, found.unread
     if not (dtypes or unread):
         return None
-    scalars = scalar_columns(kinds)
     if len(dtypes) == 1 and not unread:
         [(name, dtype)] = dtypes.items()
         if not scalars or (dtype.kind == "f" and width_of(name) > len(scalars)):

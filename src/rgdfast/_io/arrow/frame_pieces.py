@@ -23,9 +23,9 @@ class ArrowFrame(ArrowTable):
             super().__init__(Fields(adapter.fields()), len(adapter.native))
             columns = named_columns(self.fields.names, options, None)
             if columns is None:
-                kinds = candidates(self.fields, options.exclude).kinds
-                vectors = vector_column(kinds, self.width_of)
-                columns = list(kinds) if vectors is None else [vectors]
+                found = candidates(self.fields, options.exclude)
+                vectors = vector_column(found, self.width_of)
+                columns = list(found.kinds) if vectors is None else [vectors]
                 refuse_categories(self.fields, columns)
             self.settle(columns, byte_work=0)
         Table.__init__(self, self.schema._replace(label=label), self.access)

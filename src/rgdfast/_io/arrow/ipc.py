@@ -51,14 +51,13 @@ class ArrowFile(ArrowTable):
 
     def _usual_columns(self, options: Files) -> list[str]:
         fields = self.fields
-        kinds, scalars, suspects = candidates(fields, options.exclude)
-        vectors = None if fields.are_fixed else vector_column(kinds, self.width_of)
-        if vectors is not None:
+        found = candidates(fields, options.exclude)
+        if (vectors := vector_column(found, self.width_of)) is not None:
             return [vectors]
-        refuse_categories(fields, scalars)
-        if suspects:
-            inspect_columns(self.head(suspects), fields.names[0])
-        return scalars
+        refuse_categories(fields, found.scalars)
+        if found.suspects:
+            inspect_columns(self.head(found.suspects), fields.names[0])
+        return found.scalars
 
     @abstractmethod
     def _parts(self, parts: range, columns: list[str], step: int) -> Iterator[pa.RecordBatch]:

@@ -20,7 +20,9 @@ from rgdfast._io.request import Files
 from rgdfast._io.shard import SLIGHT_BYTES, require_plausible
 from rgdfast._runtime import costs
 
-SMALL_FILE = 1 << 20  # bytes of values that take less time to decode than their file to open again
+SMALL_FILE = (
+    2 << 20
+)  # bytes of values that take little longer to decode than their file to open again
 VALUE_BYTES = 8
 ROWS_TOGETHER = 4096  # so that what a batch costs for each column is small beside its values
 BATCH_SHARE = 1 / 16  # of the memory, for a batch that is made longer to that end

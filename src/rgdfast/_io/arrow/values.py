@@ -1,11 +1,9 @@
 """Arrow's arrays as NumPy's: columns of numbers, and columns that hold a vector in each row."""
 
-import functools
 import math
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute
 
 from rgdfast._checks import FLOAT32, FLOAT64, Array, Dtype
 from rgdfast._data.blocks import Compressed, checked_lines
@@ -19,6 +17,13 @@ LIST_TYPES = (
     pa.LargeListViewType,
 )
 SPARK_FIELDS = ["type", "size", "indices", "values"]
+# Arrow's own conversions import pandas, which takes longer than a small fit.
+NUMBER_DTYPES = {
+    pa.from_numpy_dtype(dtype): dtype
+    for dtype in map(
+        np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+    )
+}
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -37,21 +42,18 @@ def decoded(array: pa.Array) -> pa.Array:
     if isinstance(array.type, pa.DictionaryType):
         return decoded(array.dictionary_decode())
     if isinstance(array.type, pa.RunEndEncodedType):
+        from pyarrow import compute
+
         return decoded(compute.run_end_decode(array))
     return array
 
 
-@functools.lru_cache(256)
-def _number_dtype(kind: pa.DataType) -> Dtype | None:
-    if pa.types.is_decimal(kind):
-        return FLOAT64
-    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    return pa.array([], kind).to_numpy(zero_copy_only=False).dtype if is_number else None
-
-
 def number_dtype(kind: pa.DataType) -> Dtype | None:
     """None unless each cell is one number. An extension, such as pandas' Period, is no number."""
-    return None if isinstance(kind, pa.BaseExtensionType) else _number_dtype(plain_type(kind))
+    if isinstance(kind, pa.BaseExtensionType):
+        return None
+    kind = plain_type(kind)
+    return FLOAT64 if pa.types.is_decimal(kind) else NUMBER_DTYPES.get(kind)
 
 
 def is_spark_vector(kind: pa.DataType) -> bool:
@@ -92,6 +94,10 @@ def first_shape(lists: pa.Array) -> tuple[int, ...]:
 def numbers(array: pa.Array) -> Array:
     """Nulls become NaN."""
     array = decoded(array)
+    dtype = NUMBER_DTYPES.get(array.type)
+    if dtype is not None and dtype.kind != "b" and len(array) and not array.null_count:
+        stored = memoryview(array.buffers()[1]).toreadonly()
+        return np.frombuffer(stored, dtype, len(array), array.offset * dtype.itemsize)
     if array.null_count == len(array):
         return np.full(len(array), np.nan, FLOAT32)
     is_float = pa.types.is_floating(array.type)
@@ -123,8 +129,10 @@ def vectors(lists: pa.Array, shape: tuple[int, ...], first: int) -> Array:
 
 
 def _lengths(lists: pa.Array) -> Array:
+    from pyarrow import compute
+
     lengths = compute.list_value_length(lists)
-    return (lengths.fill_null(0) if lengths.null_count else lengths).to_numpy()
+    return numbers(lengths.fill_null(0) if lengths.null_count else lengths)
 
 
 def spark_sizes(cells: pa.Array) -> tuple[Array, Array]:
