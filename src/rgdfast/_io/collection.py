@@ -3,7 +3,8 @@
 import glob
 import itertools
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rgdfast._checks import Array
@@ -25,6 +26,9 @@ from rgdfast._io.selecting import selected, with_named_columns, without_columns
 from rgdfast._io.shard import Shard, reading, source_name
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.team import in_ranges
+
+MANY_FILES, FILES_TIMED = 256, 7  # so that those opened on one thread are a small share
+QUICK_TO_OPEN = 3e-4  # seconds, of which a thread would spend as much waiting for Python's lock
 
 
 def paths_of(files: Files) -> list[str]:
@@ -128,12 +132,29 @@ def _open_shards(
                 if not (isinstance(fault, InputError) and _is_empty_text(paths[index], options)):
                     faults[index] = fault
 
-    in_ranges(len(paths), WORK_TO_OPEN_A_FILE, open_range, threads)
+    _shared_if_slow(len(paths), open_range, threads)
     if faults:
         raise faults[min(faults)]  # the first in order, whichever thread met it
     if not opened:
         raise InputError(f"All of the {len(paths)} files are empty, from {paths[0]} on.")
     return [opened[index] for index in sorted(opened)]
+
+
+def _shared_if_slow(count: int, open_range: Callable[[int, int], None], threads: int) -> None:
+    """A file that opens at once is nearly all Python's work, and threads would only trade its lock."""
+    tried, seconds = FILES_TIMED if count >= MANY_FILES else 0, []
+    for index in range(tried):
+        started = time.perf_counter()
+        open_range(index, index + 1)
+        seconds.append(time.perf_counter() - started)
+    if seconds and sorted(seconds)[tried // 2] < QUICK_TO_OPEN:
+        threads = 1
+    in_ranges(
+        count - tried,
+        WORK_TO_OPEN_A_FILE,
+        lambda start, stop: open_range(tried + start, tried + stop),
+        threads,
+    )
 
 
 def _is_empty_text(path: str, options: Files) -> bool:
