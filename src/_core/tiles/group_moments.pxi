@@ -24,6 +24,8 @@ cdef inline void add_value(double x, double weight, Index cell, double *moments,
 cdef void add_line(Line line, const floating *values, bint transposed, Grouping by) noexcept nogil:
     cdef Index e, i, first
     cdef double factor, weight
+    cdef double x[TOGETHER]
+    cdef Index cells[TOGETHER]
     if transposed:
         for e in range(line.count):
             i = integer_at(line.indices, line.wide_indices, e) if line.indices else e
@@ -31,8 +33,14 @@ cdef void add_line(Line line, const floating *values, bint transposed, Grouping 
             add_value(values[e] * by.factors[i], by.weights[i], first + line.number, by.moments, by.gaps)
         return
     factor, weight = by.factors[line.number], by.weights[line.number]
-    first = by.groups[line.number] * by.features
-    for e in range(line.count):
+    first, e = by.groups[line.number] * by.features, 0
+    while line.indices and e + TOGETHER <= line.count:
+        for i in range(TOGETHER):
+            x[i], cells[i] = values[e + i] * factor, first + integer_at(line.indices, line.wide_indices, e + i)
+        for i in range(TOGETHER):
+            add_value(x[i], weight, cells[i], by.moments, by.gaps)
+        e += TOGETHER
+    for e in range(e, line.count):
         i = integer_at(line.indices, line.wide_indices, e) if line.indices else e
         add_value(values[e] * factor, weight, first + i, by.moments, by.gaps)
 

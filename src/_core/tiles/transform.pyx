@@ -19,6 +19,10 @@ from .records import ChosenEntries
 
 VALUE_NOT_FINITE, VALUE_WITHOUT_LOGARITHM = NOT_FINITE, NO_LOGARITHM
 
+# A load may wait for an earlier store's address, so this many entries are loaded before any is stored.
+cdef enum:
+    TOGETHER = 4
+
 ctypedef fused word:
     uint8_t
     uint16_t
@@ -102,10 +106,20 @@ cdef void keep_entries(const Compressed *X, const int32_t *places, word *values,
     cdef const word *source = <const word *>X.values.data
     cdef const void *given = X.indices
     cdef bint wide = X.wide_indices
-    cdef Index line, e, kept = 0
+    cdef Index line, e, end, j, kept = 0
     cdef int32_t place
+    cdef int32_t next_places[TOGETHER]
+    cdef word next_values[TOGETHER]
     for line in range(X.lines):
-        for e in range(line_start(X, line), line_start(X, line + 1)):
+        e, end = line_start(X, line), line_start(X, line + 1)
+        while e + TOGETHER <= end:
+            for j in range(TOGETHER):
+                next_values[j], next_places[j] = source[e + j], places[integer_at(given, wide, e + j)]
+            for j in range(TOGETHER):
+                values[kept], indices[kept] = next_values[j], next_places[j]
+                kept += next_places[j] >= 0
+            e += TOGETHER
+        for e in range(e, end):
             place = places[integer_at(given, wide, e)]
             values[kept], indices[kept] = source[e], place
             kept += place >= 0
