@@ -8,6 +8,7 @@ import numpy as np
 
 from rgdfast._errors import InputError
 from rgdfast._io.hierarchy.conventions import text_attribute
+from rgdfast._io.hierarchy.extents import extents_of
 from rgdfast._io.hierarchy.nodes import Node, byte_work, readable, require_written
 from rgdfast._io.shard import StoredSparse, dense_schema
 
@@ -25,9 +26,15 @@ class SparseGroupTable(StoredSparse):
             require_written(group[name])
         indptr = readable(group["indptr"])[:]
         super().__init__(schema, order, indptr, stored, byte_work(values))
+        # A file that the user has open may hold changes that are not on the disk yet.
+        stored_arrays = (values, group["indices"]) if node.opened is None else ()
+        self._extents = [own for array in stored_arrays if (own := extents_of(array, node.path))]
 
     @contextmanager
     def arrays(self) -> Iterator[tuple[Any, Any]]:
+        if len(self._extents) == 2:
+            yield self._extents[0], self._extents[1]
+            return
         # They are read in order, so a cache of chunks would only add a copy.
         with self._node.open(rdcc_nbytes=0) as group:
             yield readable(group["data"]), readable(group["indices"])
