@@ -12,6 +12,9 @@ cdef enum:
     WORK_TO_MERGE_A_BYTE = 10
     MERGES_IN_A_GROUP = 50  # a group's work, over that of merging its sums
     MERGES_IN_A_HALF = 4    # the same for the first cut, which gains the most
+    MERGES_IF_SCARCE = 12   # and while a large machine would have too few of both groups and cells
+    ENOUGH_GROUPS = 64
+    ENOUGH_CELLS = 8
     WORK_IN_A_GROUP = 2000000  # at least
     WORK_FOR_A_THREAD = 4000000  # in all, below which it is not worth waking
     MOST_GROUPS = 4096  # unless float32 sums need more
@@ -48,7 +51,7 @@ cdef class Summation:
             has_float32_sums |= own.itemsize < own.total_itemsize
         self.rows, self.height, self.work, self.groups = rows, height, work, 1
         if may_split and threads is not None:
-            self.groups = groups_for(work, merging, tiles)
+            self.groups = groups_for(work, merging, tiles, self.cells)
         while has_float32_sums and self.groups * ROWS_BETWEEN_FLUSHES < rows:
             self.groups *= 2
         self.threads = <int>max(1, min(<double>(threads or 1), work / WORK_FOR_A_THREAD))
@@ -187,13 +190,14 @@ cdef class Summation:
             self.add_cell(place, cell)
 
 
-cdef Index groups_for(double work, double merging, Index tiles) noexcept:
+cdef Index groups_for(double work, double merging, Index tiles, Index cells) noexcept:
     """A power of two, so that any smaller power of two of lanes takes them in even rounds."""
-    cdef Index groups = 1
+    cdef Index groups = 1, merges
     if tiles >= 2 and work >= 2 * (WORK_IN_A_GROUP + MERGES_IN_A_HALF * merging):
         groups = 2
     while 2 * groups <= min(tiles, MOST_GROUPS):
-        if work < 2 * groups * (WORK_IN_A_GROUP + MERGES_IN_A_GROUP * merging):
+        merges = MERGES_IF_SCARCE if groups < ENOUGH_GROUPS and cells < ENOUGH_CELLS else MERGES_IN_A_GROUP
+        if work < 2 * groups * (WORK_IN_A_GROUP + merges * merging):
             break
         groups *= 2
     return groups
