@@ -49,6 +49,14 @@ def test_a_total_that_cannot_be_estimated_is_refused():
         stream.transform(cells[:, 1:].copy(), least_squares=True)
 
 
+def test_a_length_is_not_taken_over_fewer_columns():
+    cells = simulated()
+    query = cells[:, 10:].copy()
+    model = rf.PCA(2, normalize="l2", features=range(20, 60)).fit(cells)
+    with pytest.raises(ValueError, match="10 absent columns count in each row's length"):
+        model.transform(query, least_squares=True)
+
+
 @pytest.mark.parametrize("mark", [{}, {"base": None}, {"base": 2}])
 def test_logarithms_are_not_logged_again(mark, tmp_path):
     counts = anndata.AnnData(simulated().X.rint())

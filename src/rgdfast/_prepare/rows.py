@@ -48,9 +48,15 @@ class Normalize(Stage):
     def for_columns(self, match: Match) -> "Normalize":
         """Where columns are absent, the others are scaled to their own share of the sum."""
         super().for_columns(match)
-        if isinstance(self.target, str) or not len(match.absent):
+        if not len(match.absent):
             return self
         absent = f"{len(match.absent):,} absent columns"
+        if isinstance(self.target, str):
+            raise InputError(
+                f"The {absent} count in each row's length, so these rows cannot be scaled alike.",
+                "Fit the model on the columns that both have.",
+                "mismatch",
+            )
         if self.shares is None:
             raise InputError(
                 f"The {absent} count in each row's sum, and this model does not know their share.",
