@@ -116,3 +116,17 @@ def test_folders_that_all_link_to_each_other_are_read_once(tmp_path):
     for one, other in itertools.permutations(range(15), 2):
         (tmp_path / f"{one}/to{other}").symlink_to(tmp_path / str(other))
     assert_fits(rf.PCA().fit(tmp_path), X)
+
+
+@pytest.mark.parametrize("quick", [0, np.inf], ids=["slow to open", "quick to open"])
+def test_many_files_keep_their_order_on_any_threads(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("rgdfast._io.collection.QUICK_TO_OPEN", quick)
+    rows = decaying(600, 3)
+    for number, part in enumerate(np.split(rows, 300)):
+        np.save(tmp_path / f"{number:03}.npy", part)
+    model = rf.PCA(2, n_threads=3)
+    np.testing.assert_allclose(model.fit_transform(tmp_path), model.transform(rows), atol=1e-12)
+    for number in 290, 150:
+        (tmp_path / f"{number}.npy").write_bytes(b"damaged")
+    with pytest.raises(ValueError, match=r"150\.npy"):
+        model.fit(tmp_path)
