@@ -36,7 +36,8 @@ cdef void add_line(Line line, const floating *values, bint transposed, Grouping 
     first, e = by.groups[line.number] * by.features, 0
     while line.indices and e + TOGETHER <= line.count:
         for i in range(TOGETHER):
-            x[i], cells[i] = values[e + i] * factor, first + integer_at(line.indices, line.wide_indices, e + i)
+            x[i] = values[e + i] * factor
+            cells[i] = first + integer_at(line.indices, line.wide_indices, e + i)
         for i in range(TOGETHER):
             add_value(x[i], weight, cells[i], by.moments, by.gaps)
         e += TOGETHER
