@@ -62,6 +62,9 @@ cdef class DenseGram(GramSummation):
             self.slot_bytes = self.values_start + self.pitch * (4 * self.depth + 8 + 4 * WORD_RUNS)
         self.tile_bytes = self.slot_bytes
 
+    cdef bint has_few_cells(self) noexcept:
+        return False  # more are cut for more threads
+
     cdef cut_cells(self, Index threads):
         """Our kernels give the same bits for any cells. BLAS does not, so its cells follow from the size."""
         cdef Index size = self.Y.cols, height = TALLEST_CELL, width = CELL_WIDTH, top, left

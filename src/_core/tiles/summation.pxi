@@ -51,7 +51,7 @@ cdef class Summation:
             has_float32_sums |= own.itemsize < own.total_itemsize
         self.rows, self.height, self.work, self.groups = rows, height, work, 1
         if may_split and threads is not None:
-            self.groups = groups_for(work, merging, tiles, self.cells)
+            self.groups = groups_for(work, merging, tiles, self.has_few_cells())
         while has_float32_sums and self.groups * ROWS_BETWEEN_FLUSHES < rows:
             self.groups *= 2
         self.threads = <int>max(1, min(<double>(threads or 1), work / WORK_FOR_A_THREAD))
@@ -170,6 +170,10 @@ cdef class Summation:
 
     # What a subclass defines.
 
+    cdef bint has_few_cells(self) noexcept:
+        """This decides the groups, and so the bits. It must not depend on the threads."""
+        return self.cells < ENOUGH_CELLS
+
     cdef Index group_start(self, Index group) noexcept nogil:
         return part_start(group, self.groups, self.rows, self.height)
 
@@ -190,13 +194,13 @@ cdef class Summation:
             self.add_cell(place, cell)
 
 
-cdef Index groups_for(double work, double merging, Index tiles, Index cells) noexcept:
+cdef Index groups_for(double work, double merging, Index tiles, bint has_few_cells) noexcept:
     """A power of two, so that any smaller power of two of lanes takes them in even rounds."""
     cdef Index groups = 1, merges
     if tiles >= 2 and work >= 2 * (WORK_IN_A_GROUP + MERGES_IN_A_HALF * merging):
         groups = 2
     while 2 * groups <= min(tiles, MOST_GROUPS):
-        merges = MERGES_IF_SCARCE if groups < ENOUGH_GROUPS and cells < ENOUGH_CELLS else MERGES_IN_A_GROUP
+        merges = MERGES_IF_SCARCE if groups < ENOUGH_GROUPS and has_few_cells else MERGES_IN_A_GROUP
         if work < 2 * groups * (WORK_IN_A_GROUP + merges * merging):
             break
         groups *= 2

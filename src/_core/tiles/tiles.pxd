@@ -57,6 +57,7 @@ cdef class Summation:
     cdef Index runs_of_cells(self) noexcept nogil
     cdef Place place_for(self, Index lane, int seat) noexcept nogil
     cdef bint move_to(self, Place *place, Index tile, Index slot) noexcept nogil
+    cdef bint has_few_cells(self) noexcept
     cdef Index group_start(self, Index group) noexcept nogil
     cdef void furnish(self, char *room) noexcept nogil
     cdef void prepare(self, const Place *place) noexcept nogil
