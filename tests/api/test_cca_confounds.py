@@ -205,6 +205,17 @@ def test_the_model_keeps_them_until_it_is_fitted_without(tmp_path):
     np.testing.assert_array_equal(loaded.transform(X), rf.CCA().fit(X, Y).transform(X))
 
 
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_arrays_in_column_order_score_alike(missing):
+    X, Y, confounds = confounded(80, 4)
+    by_rows = (
+        rf.CCA(missing=missing).fit(X, Y, confounds=confounds).transform(X, confounds=confounds)
+    )
+    X, Y, confounds = map(np.asfortranarray, (X, Y, confounds))
+    model = rf.CCA(missing=missing).fit(X, Y, confounds=confounds)
+    np.testing.assert_allclose(model.transform(X, confounds=confounds), by_rows, atol=1e-10)
+
+
 def test_bad_confounds_are_refused():
     X, Y, confounds = confounded(30, 4)
     model = rf.CCA().fit(X, Y, confounds=confounds)

@@ -232,7 +232,7 @@ class CanonicalPairs(Estimator):
         mean, scale, weights, effects = (getattr(self, f"{side}_{part}_") for part in parts)
         explained, missing, dtype = None, missing_code(table, self.missing), None
         if confounds is not None:
-            values = to_dense(confounds.read(0, 0, confounds.shape[0])).astype(FLOAT64)
+            values = to_dense(confounds.read(0, 0, confounds.shape[0])).astype(FLOAT64, order="C")
             if not _core.all_finite(values):
                 refuse_non_finite(confounds, None, context)
             explained = LowRank(values - self.confound_mean_, effects.T)
