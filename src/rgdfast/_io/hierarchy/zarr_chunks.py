@@ -1,6 +1,7 @@
 """Chunks that end early. Zarr reads an empty shard as absent, and Blosc decodes a cut into garbage."""
 
 import math
+from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,19 @@ NO_CHUNK = 2**64 - 1
 
 class _WholeChunks(WrapperStore[Any]):
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        content = await super().get(key, prototype, byte_range)
+        return self.checked(await super().get(key, prototype, byte_range), key, byte_range)
+
+    # Later releases of Zarr have two more ways to read, which a wrapper would forward unchecked.
+
+    def get_sync(self, key: str, *, prototype: Any = None, byte_range: Any = None) -> Any:
+        content = self._store.get_sync(key, prototype=prototype, byte_range=byte_range)
+        return self.checked(content, key, byte_range)
+
+    async def get_ranges(self, key: str, byte_ranges: Any, **options: Any) -> AsyncIterator[Any]:
+        async for group in self._store.get_ranges(key, byte_ranges, **options):
+            yield [(i, self.checked(content, key, byte_ranges[i])) for i, content in group]
+
+    def checked(self, content: Buffer | None, key: str, byte_range: Any) -> Buffer | None:
         if content is None:
             return None
         if byte_range is None:
