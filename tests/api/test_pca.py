@@ -228,7 +228,7 @@ def test_other_tolerances(dtype, tol, solver):
         (np.ones((4, 2), complex), {}, "Complex"),
         (np.array([["1", "2"]] * 3), {}, "holds text"),
         (np.array([[1, 2], [3, "x"]], object), {}, "'x' at row 1, column 1"),
-        (pd.DataFrame({"a": [1, 2], "id": ["p", "q"]}), {}, "Column 'id' holds string"),
+        (pd.DataFrame({"a": [1, 2], "id": ["p", "q"]}), {}, "Column 'id' holds str"),
         (np.eye(4), {"n_components": 5}, "more than the 4"),
         (np.eye(4), {"n_components": 0}, "n_components must"),
         (np.eye(4), {"n_components": 1.0}, "n_components must"),
