@@ -3,6 +3,7 @@
 import inspect
 import json
 import warnings
+from functools import partial
 from pathlib import Path
 
 import anndata
@@ -21,6 +22,10 @@ with warnings.catch_warnings(action="ignore"):
 
 WORKFLOW = {"normalize": 1e4, "log1p": True, "scale": True, "clip": 10}
 K = 20
+SCANPYS_ARGUMENTS = set(inspect.signature(sc.pp.pca).parameters)
+
+# Later releases of scanpy warn of the arguments that earlier ones need.
+pytestmark = pytest.mark.filterwarnings("ignore:The argument .* is deprecated:FutureWarning")
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +88,8 @@ def test_raw_counts_give_the_standard_workflow_and_project_a_query(counts, tmp_p
 def test_pca_leaves_what_scanpys_does(arguments, counts, tmp_path):
     ours = log_normalised(counts)
     ours.layers["halves"] = ours.X / 2
+    if "mask_var" in arguments and "mask" in SCANPYS_ARGUMENTS:  # which alone can say None
+        arguments = {name.replace("mask_var", "mask"): value for name, value in arguments.items()}
     theirs = sc.pp.pca(ours, copy=True, **arguments)
     assert rf.scanpy.pca(ours, **arguments) is None
     ours.write_h5ad(tmp_path / "ours.h5ad")
@@ -92,6 +99,8 @@ def test_pca_leaves_what_scanpys_does(arguments, counts, tmp_path):
         assert getattr(ours, place)[key].dtype == expected.dtype
         assert_close(getattr(ours, place)[key], expected)
     key = arguments.get("key_added", "pca")
+    if "use_highly_variable" not in theirs.uns[key]["params"]:  # since scanpy 1.13
+        del ours.uns[key]["params"]["use_highly_variable"]
     np.testing.assert_equal(ours.uns[key]["params"], theirs.uns[key]["params"])
     for name in "variance", "variance_ratio":
         np.testing.assert_allclose(ours.uns[key][name], theirs.uns[key][name], rtol=1e-7)
@@ -114,11 +123,11 @@ def test_pca_of_raw_backed_counts_and_of_a_matrix(counts, tmp_path):
         rf.scanpy.pca(counts, mask_var="variable")
 
 
-def test_pca_takes_scanpys_arguments_and_settings(counts, monkeypatch):
-    ours, theirs = (set(inspect.signature(pca).parameters) for pca in (rf.scanpy.pca, sc.pp.pca))
-    assert theirs <= ours
+def test_pca_takes_scanpys_arguments_and_settings(counts, request):
+    assert SCANPYS_ARGUMENTS.issubset(inspect.signature(rf.scanpy.pca).parameters)
     cells = log_normalised(counts)
-    monkeypatch.setattr(type(sc.settings), "N_PCS", 7)
+    request.addfinalizer(partial(setattr, sc.settings, "N_PCS", sc.settings.N_PCS))
+    sc.settings.N_PCS = 7
     for arguments in {}, {"zero_center": None, "random_state": np.random.RandomState(0)}:
         theirs = sc.pp.pca(cells, copy=True, svd_solver="arpack", **arguments)
         assert_close(
@@ -132,6 +141,82 @@ def test_pca_takes_scanpys_arguments_and_settings(counts, monkeypatch):
     scores, components, *_ = sc.pp.pca(cells.X[:, :9], 3, return_info=True)
     assert_close(cells.obsm["of proteins"], scores)
     assert_close(cells.uns["of proteins"]["components"], components.T)
+
+
+def keys_of(cells):
+    return [*cells.obsm], [*cells.varm], [key for key in cells.uns if key != "log1p"]
+
+
+def with_other_matrices(counts):
+    cells = log_normalised(counts)
+    cells.layers["halves"], cells.obsm["proteins"] = cells.X / 2, cells.X[:, :9]
+    return cells
+
+
+@pytest.mark.parametrize(
+    ("newer", "older"),
+    [
+        ({"use": "X"}, {}),
+        ({"use": "layers.halves", "out": "obsm.mine"}, {"layer": "halves", "key_added": "mine"}),
+        ({"use": "obsm.proteins"}, {"obsm": "proteins"}),
+        ({"out": {"embedding": "obsm.X_pca", "loadings": "varm.PCs"}}, {}),
+    ],
+)
+def test_use_and_out_say_what_the_older_arguments_do(newer, older, counts):
+    cells = with_other_matrices(counts)
+    found, expected = (rf.scanpy.pca(cells, 3, copy=True, **given) for given in (newer, older))
+    assert keys_of(found) == keys_of(expected)
+    for slot in "obsm", "varm", "uns":
+        np.testing.assert_equal(dict(getattr(found, slot)), dict(getattr(expected, slot)))
+
+
+def test_out_true_returns_and_writes_nothing(counts):
+    cells = log_normalised(counts)
+    found = rf.scanpy.pca(cells, 3, out=True)
+    assert keys_of(cells) == ([], [], [])
+    sc.pp.pca(cells, 3)
+    assert_close(found.embedding, cells.obsm["X_pca"])
+    assert_close(found.loadings, cells.varm["PCs"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"use": "halves"}, "use must be X, a layer or a matrix in obsm"),
+        ({"use": "X", "layer": "halves"}, "only one of use, layer and obsm"),
+        ({"out": "varm.mine"}, "out must point into obsm"),
+        ({"out": {"loadings": "varm.mine"}}, "out must name 'embedding'"),
+        ({"out": "obsm.mine", "key_added": "mine"}, "out or key_added, not both"),
+    ],
+)
+def test_a_wrong_place_is_refused(arguments, message, counts):
+    with pytest.raises(ValueError, match=message):
+        rf.scanpy.pca(counts, 3, **arguments)
+
+
+@pytest.mark.skipif("out" not in SCANPYS_ARGUMENTS, reason="scanpy has them from 1.13")
+@pytest.mark.parametrize("preset", ["ScanpyV1", "ScanpyV2Preview"])
+def test_accessors_and_presets_are_taken_as_scanpy_takes_them(preset, counts, monkeypatch):
+    # The preview asks for packages that its PCA does not use.
+    monkeypatch.setattr("scanpy._settings.presets._missing_scanpy2_deps", list)
+    A = anndata.acc.A
+    counts = with_other_matrices(counts)
+    counts.var["first"] = np.arange(765) < 12
+    for arguments in (
+        {"use": A.X, "mask": A.var["first"]},
+        {"use": A.layers["halves"], "out": A.obsm["mine"]},
+        {"use": A.obsm["proteins"], "out": A.obsm["X_pca"]},
+        {"out": {"embedding": A.obsm["mine"]}},
+        {"out": {"embedding": A.obsm["X_pca"], "loadings": A.varm["mine"]}},
+    ):
+        ours, theirs = counts.copy(), counts.copy()
+        with sc.settings.override(preset=sc.Preset[preset]):
+            rf.scanpy.pca(ours, 3, **arguments)
+            sc.pp.pca(theirs, 3, **arguments)
+        assert keys_of(ours) == keys_of(theirs)
+        for slot in "obsm", "varm":
+            for key, expected in getattr(theirs, slot).items():
+                assert_close(getattr(ours, slot)[key], expected)
 
 
 def test_the_whole_workflow_gives_scanpys_genes_and_scores_and_is_recorded(counts, tmp_path):
@@ -162,7 +247,9 @@ def test_the_whole_workflow_gives_scanpys_genes_and_scores_and_is_recorded(count
 
 
 def test_the_file_that_scanpy_ships_in_an_old_layout(counts):
-    (path,) = Path(sc.datasets.__file__).parent.glob("*pbmc68k_reduced.h5ad")
+    path = next(Path(sc.datasets.__file__).parent.glob("*pbmc68k_reduced.h5ad"), None)
+    if path is None:
+        pytest.skip("this scanpy no longer ships it")
     table = open_table(path, Context())
     assert list(table.schema.names) == list(counts.var_names)
     assert list(table.annotation(0, "bulk_labels")) == list(counts.obs["bulk_labels"])

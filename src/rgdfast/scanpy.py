@@ -1,6 +1,5 @@
 """`pca`, to call in place of `scanpy.pp.pca`. scanpy itself is not imported."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from rgdfast._api.model import Scoring
 from rgdfast._api.pca import PCA
 from rgdfast._checks import FLOAT64, Array
 from rgdfast._data.table import Table
+from rgdfast._io.cells.slots import PcaResult, destinations, scanpy_setting, source_slot
 from rgdfast._io.opening import open_table
 from rgdfast._io.request import open_data
 from rgdfast._io.selecting import positions
@@ -27,6 +27,7 @@ def pca(
     data: Any,
     n_comps: int | None = None,
     *,
+    use: Any = None,
     layer: str | None = None,
     obsm: str | None = None,
     zero_center: bool | None = True,
@@ -40,6 +41,7 @@ def pca(
     mask: Any = ...,
     use_highly_variable: bool | None = None,
     dtype: Any = "float32",
+    out: Any = False,
     key_added: str | None = None,
     copy: bool = False,
     **options: Any,
@@ -53,20 +55,25 @@ def pca(
     n_comps : int, optional
         By default ``scanpy.settings.N_PCS``, which is 50, or one less than the number of cells or
         genes if that is smaller.
-    layer, obsm : str, optional
+    use : an accessor such as ``A.layers["counts"]``, or its name, "layers.counts"
         The matrix to use in place of X. The loadings of one in obsm go to uns, as "components".
+    layer, obsm : str, optional
+        scanpy's older ways to say `use`.
     zero_center : bool
         False or None gives a truncated SVD, whose variances are those of its scores.
     svd_solver, chunked, chunk_size
         Ignored: every solver here is accurate, and data on disk is always read in blocks.
     return_info : bool
         For a matrix, whether to return the components, variance ratios and variances too.
-    mask_var, mask : a mask, the name of a true/false column of var, a rule, or None
+    mask_var, mask : a mask, a true/false column of var or its name, a rule, or None
         The genes to use. By default, var["highly_variable"] if that exists.
     use_highly_variable : bool, optional
         scanpy's older way to say mask_var="highly_variable" or None.
     dtype : dtype
         Of the scores.
+    out : an accessor into obsm or its name, a dict of them, or bool
+        Where the scores go; varm and uns take the same key. A dict names the "embedding" and
+        perhaps the "loadings". With True, those two are returned and nothing is written.
     key_added : str, optional
         One key to use in obsm, varm and uns.
     copy : bool
@@ -76,14 +83,18 @@ def pca(
         as it is. uns records those steps, with each gene's "mean", "scale" and "clip_bounds".
     """
     is_anndata = hasattr(data, "varm")
-    key = _key_for(is_anndata, layer, obsm)
+    slot, key = source_slot(use, layer, obsm)
+    if not is_anndata and (key is not None or out is not False):
+        raise ValueError("use, layer, obsm and out need an AnnData, not a matrix.")
+    layer, obsm = (None, key) if slot == "obsm" else (key, None)
+    places = destinations(out, key_added, of_genes=obsm is None)
     mask_var = _mask_for(
         data, obsm, use_highly_variable, mask_var, mask, options.pop("features", ...)
     )
     random_state = random_state if rng is None else rng
     model = PCA(center=bool(zero_center), features=mask_var, random_state=random_state, **options)
     with Context(model.n_threads, model.memory, model.progress) as context:
-        source = data if key is None else open_data(data, key=key)
+        source = data if key is None else open_data(data, key=f"{slot}/{key}")
         table = open_table(source, context, thinned=mask_var is not None)
         model.n_components = _default_count(table, mask_var) if n_comps is None else n_comps
         fitted = model.fit_table(table, context)
@@ -95,6 +106,8 @@ def pca(
     scores = scores.astype(dtype, copy=False)
     if not is_anndata:
         return (scores, model.components_, ratios, variances) if return_info else scores
+    if out is True:
+        return PcaResult(scores, model.components_.T)
 
     if isinstance(mask_var, Stage):
         mask_var = np.isin(np.arange(model.n_features_in_), model.features_)  # type: ignore[arg-type]
@@ -110,23 +123,12 @@ def pca(
     if model.clip_bounds_ is not None:
         summary["clip_bounds"] = model.clip_bounds_
     result = data.copy() if copy else data
-    result.obsm[key_added or "X_pca"] = scores
-    if obsm is None:
-        result.varm[key_added or "PCs"] = model.components_.T
-    else:  # its columns are not the genes
+    if obsm is not None:
         summary["components"] = model.components_.T
-    result.uns[key_added or "pca"] = summary
+    if places.varm is not None:
+        result.varm[places.varm] = model.components_.T
+    result.obsm[places.obsm], result.uns[places.uns] = scores, summary
     return result if copy else None
-
-
-def _key_for(is_anndata: bool, layer: str | None, obsm: str | None) -> str | None:
-    if layer is None and obsm is None:
-        return None
-    if not is_anndata:
-        raise ValueError(f"{'obsm' if layer is None else 'layer'} needs an AnnData, not a matrix.")
-    if layer is not None and obsm is not None:
-        raise ValueError("Give layer or obsm, not both.")
-    return f"obsm/{obsm}" if layer is None else f"layers/{layer}"
 
 
 def _mask_for(
@@ -142,6 +144,8 @@ def _mask_for(
     if not given:
         return HIGHLY_VARIABLE if HIGHLY_VARIABLE in columns else None
     (mask,) = given
+    if hasattr(mask, "acc"):  # as A.var["name"]
+        return np.asarray(data[mask])
     if isinstance(mask, str) and mask not in columns:
         raise ValueError(f"mask_var={mask!r} is not a column of var.")
     return mask if mask is None or isinstance(mask, str | int | Stage) else np.asarray(mask)  # type: ignore[return-value]
@@ -152,8 +156,7 @@ def _default_count(table: Table, mask_var: Any) -> int:
         genes = min(table.shape[1], getattr(mask_var, "n", table.shape[1]))
     else:
         genes = len(np.arange(table.shape[1])[positions(table, 1, mask_var, "mask_var")])
-    scanpy = sys.modules.get("scanpy")
-    wanted = DEFAULT_COMPONENTS if scanpy is None else scanpy.settings.N_PCS
+    wanted: int = scanpy_setting("N_PCS", DEFAULT_COMPONENTS)
     return max(1, min(wanted, table.shape[0] - 1, genes - 1))
 
 

@@ -50,9 +50,12 @@ def logged(cells, target=None, base=None):
 
 
 def scanpys_genes(logs, n=N, batch=None):
+    """Some of its releases break ties by name, and some by position. Sorted, those are the same."""
+    names = logs.var_names
     with warnings.catch_warnings(action="ignore"):
-        found = sc.pp.highly_variable_genes(logs, n_top_genes=n, batch_key=batch, inplace=False)
-    return np.flatnonzero(found["highly_variable"].loc[logs.var_names])
+        logs = logs[:, names.argsort()].copy()
+        sc.pp.highly_variable_genes(logs, n_top_genes=n, batch_key=batch)
+    return np.flatnonzero(logs.var["highly_variable"].loc[names])
 
 
 def stored(cells, storage, folder):
