@@ -299,6 +299,8 @@ class CanonicalPairs(Estimator):
                 method.add_request(param="confounds", alias=True)
         return request
 
+    _get_default_requests = get_metadata_routing  # the name that scikit-learn 1.6's scorers call
+
     def set_score_request(self, *, confounds: bool | str | None) -> Self:
         """As `set_fit_request`, for `score`."""
         self._metadata_request = self.get_metadata_routing()
