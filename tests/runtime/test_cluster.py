@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import dask
 import dask.array as da
 import numpy as np
 import pyarrow.parquet as pq
@@ -28,6 +29,8 @@ pytestmark = pytest.mark.filterwarnings(
 def client(reliable_cluster):
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
+        # Or a worker that is restarting 15 s after an earlier kill is closed for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=2, processes=True, **options) as cluster,
         Client(cluster) as connected,
     ):
