@@ -24,9 +24,12 @@ HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\r?\n)*+.*\n")  # comments, and the line
 INTEGER = rb"[-+]?\d+"
 WHOLE = INTEGER + rb"(?:\.0*)?"
 REAL = rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?|nan))"
-# What is left of a line's last number without its digits, in the order in which to take it off.
-ENDINGS = {INTEGER: (), WHOLE: (b"-",), REAL: (b"e-", b"e+", b"e", b".", b"-")}
-SAME_MARKS = bytes.maketrans(b"E\t", b"e ")
+# What is left of a line without its digits, ranked in the order in which it may come.
+BLANK, SIGN, POINT, EXPONENT, EXPONENT_SIGN, NEWLINE, STRANGE = range(7)
+MARKS = {b" \t": BLANK, b"-+": SIGN, b".": POINT, b"eE": EXPONENT, b"\n": NEWLINE}
+RANK_OF_CODE = {code: rank for codes, rank in MARKS.items() for code in codes}
+RANKS = bytes(RANK_OF_CODE.get(code, STRANGE) for code in range(256))
+LAST_MARK = {INTEGER: BLANK, WHOLE: SIGN, REAL: EXPONENT_SIGN}
 
 
 class _CheckedLines(io.RawIOBase):
@@ -63,13 +66,15 @@ class _CheckedLines(io.RawIOBase):
             return False
         if (is_blank | is_digit).all():
             return True
-        if (is_digit[:-1] & (codes[1:] == ord("-"))).any():  # Fortran's 1-100
+        is_sign = (codes == ord("-")) | (codes == ord("+"))
+        if (is_digit[:-1] & is_sign[1:]).any():  # Fortran's 1-100
             return False
-        marks = lines.translate(SAME_MARKS, b"0123456789\r")
-        for ending in ENDINGS[self._numbers[-1]]:
-            if ending[:1] in marks:
-                marks = marks.replace(ending + b"\n", b"\n")
-        return not marks.translate(None, b" \n")
+        ranks = np.frombuffer(lines.translate(RANKS, b"0123456789\r"), np.uint8).copy()
+        is_exponent_sign = (ranks[:-1] == EXPONENT) & (ranks[1:] == SIGN)
+        ranks[1:] += is_exponent_sign * np.uint8(EXPONENT_SIGN - SIGN)
+        is_mark = (ranks != BLANK) & (ranks != NEWLINE)
+        is_out_of_place = (ranks[:-1] >= ranks[1:]) | (ranks[:-1] > LAST_MARK[self._numbers[-1]])
+        return not (is_mark[:-1] & is_out_of_place).any()
 
     def _require_whole_numbers(self, lines: bytes) -> None:
         entry = rb"[ \t]+".join(self._numbers)
