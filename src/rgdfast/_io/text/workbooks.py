@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import string
 import zipfile
 from typing import IO, TYPE_CHECKING
 
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 SMALL_WORKBOOK = 4 << 20  # bytes that are taken however little memory there is
 BYTES_FOR_A_BYTE_OF_XML = 4  # a cell is about 35 bytes of it, and is held parsed and as text
 BYTES_FOR_A_PLACE = 48  # in the rectangle from A1 to a sheet's last value, filled or not
-CELL_WITH_A_VALUE = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^<>]*+(?<!/)>\s*+<(?!/)""")
+CELL_WITH_A_VALUE = re.compile(rb""" r=["']([A-Z]++\d++)["'][^<>]*+(?<!/)>\s*+<(?!/)""")
+LETTERS, DIGITS = string.ascii_uppercase.encode(), string.digits.encode()
 SCANNED_BYTES, LONGEST_TAG = 1 << 18, 1000  # of XML at a time, and the overlap between them
 
 
@@ -66,13 +68,12 @@ def _require_room(file: IO[bytes], options: Files) -> None:
 
 def _extent(xml: bytes) -> tuple[bytes, int]:
     """The last column and row with a value. The extent that a sheet declares may be wrong."""
-    columns, last_row = {b""}, 0
+    columns, rows = {b""}, {b"0"}
     for part in spans(0, len(xml), SCANNED_BYTES):
-        if places := CELL_WITH_A_VALUE.findall(xml, part.start, part.stop + LONGEST_TAG):
-            letters, rows = zip(*places, strict=True)
-            columns.update(letters)
-            last_row = max(last_row, *map(int, set(rows)))
-    return max(columns, key=_column_number), last_row
+        places = b" ".join(CELL_WITH_A_VALUE.findall(xml, part.start, part.stop + LONGEST_TAG))
+        columns.update(places.translate(None, DIGITS).split())
+        rows.update(places.translate(None, LETTERS).split())
+    return max(columns, key=_column_number), max(map(int, rows))
 
 
 def _column_number(letters: bytes) -> int:
