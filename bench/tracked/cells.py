@@ -32,19 +32,24 @@ def highly_variable(counts, number):
     return dispersion >= np.sort(dispersion)[-number]
 
 
+def numbered(prefix, numbers, columns=None):
+    """A frame for obs or var. Older anndata refuses to write the strings that pandas 3 would infer."""
+    import pandas as pd
+
+    return pd.DataFrame(columns, pd.Index([f"{prefix}{n}" for n in numbers], dtype=object))
+
+
 def raw_file(cells, genes, chosen, copies=1, compression=None):
     """Simulated counts, with var["highly_variable"]. `copies` repeats the cells."""
     import anndata.io
     import h5py
-    import pandas as pd
 
     path = synthetic.CACHE / f"raw-{cells}-{genes}-{chosen}-{copies}-{compression}.h5ad"
     if path.exists():
         return path
     counts = sp.csr_array(synthetic.cached_cells(cells, genes).expm1().rint())
     mask = {"highly_variable": highly_variable(counts, chosen)}
-    var = pd.DataFrame(mask, [f"gene{number}" for number in range(genes)])
-    obs = pd.DataFrame(index=[f"cell{number}" for number in range(cells * copies)])
+    obs, var = numbered("cell", range(cells * copies)), numbered("gene", range(genes), mask)
     unfinished = path.with_suffix(".partial")
     anndata.AnnData(obs=obs, var=var).write_h5ad(unfinished)
     with h5py.File(unfinished, "r+") as file:
@@ -58,18 +63,17 @@ def raw_file(cells, genes, chosen, copies=1, compression=None):
 def sample_files(samples, cells, genes):
     """A raw file for each sample, of `cells` in all. Each captures every gene at a rate of its own."""
     import anndata
-    import pandas as pd
 
     def write(folder):
         folder.mkdir()
         rng = np.random.default_rng(0)
         counts = sp.csr_array(synthetic.cached_cells(cells, genes).expm1().rint())
-        var = pd.DataFrame(index=[f"gene{number}" for number in range(genes)])
+        var = numbered("gene", range(genes))
         for sample, rows in enumerate(np.array_split(np.arange(cells), samples)):
             own = counts[rows[0] : rows[-1] + 1]
             rates = np.exp(BATCH_EFFECT * np.abs(rng.standard_normal(genes)))
             own.data += rng.poisson(own.data * (rates[own.indices] - 1))
-            obs = pd.DataFrame(index=[f"cell{number}" for number in rows])
+            obs = numbered("cell", rows)
             anndata.AnnData(sp.csr_matrix(own), obs, var).write_h5ad(folder / f"{sample}.h5ad")
 
     folder = synthetic.cached_path(f"samples-{samples}-{cells}-{genes}", write)
