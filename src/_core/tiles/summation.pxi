@@ -15,6 +15,7 @@ cdef enum:
     MERGES_IF_SCARCE = 12   # and while a large machine would have too few of both groups and cells
     ENOUGH_GROUPS = 64
     ENOUGH_CELLS = 8
+    TILES_IN_A_GROUP = 8  # at least, once there are enough groups: nothing fetches a group's first ahead
     WORK_IN_A_GROUP = 2000000  # at least
     WORK_FOR_A_THREAD = 4000000  # in all, below which it is not worth waking
     MOST_GROUPS = 4096  # unless float32 sums need more
@@ -199,7 +200,7 @@ cdef Index groups_for(double work, double merging, Index tiles, bint has_few_cel
     cdef Index groups = 1, merges
     if tiles >= 2 and work >= 2 * (WORK_IN_A_GROUP + MERGES_IN_A_HALF * merging):
         groups = 2
-    while 2 * groups <= min(tiles, MOST_GROUPS):
+    while 2 * groups <= min(tiles, max(ENOUGH_GROUPS, tiles // TILES_IN_A_GROUP), MOST_GROUPS):
         merges = MERGES_IF_SCARCE if groups < ENOUGH_GROUPS and has_few_cells else MERGES_IN_A_GROUP
         if work < 2 * groups * (WORK_IN_A_GROUP + merges * merging):
             break
