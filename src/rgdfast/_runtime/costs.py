@@ -133,7 +133,7 @@ def noisy_product_work(access: Access) -> float:
     """The same from 16 bits, with NOISY_WIDTH columns."""
     if access.is_packed:
         return 2.5 * NOISY_WIDTH / _core.speedup("shorts")
-    return 3 * NOISY_WIDTH
+    return 4 * NOISY_WIDTH
 
 
 def gram_work(

@@ -57,10 +57,15 @@ def test_krylov_gives_way_early_where_a_flat_spectrum_would_cost_more_than_a_gra
     assert not patience.has_run_out(math.ceil(patience.trial), 2)
 
 
+@pytest.mark.parametrize(("power", "kind"), [(-1, BlockKrylov), (-0.1, NoisyKrylov)])
+def test_a_sample_that_levels_off_tips_a_close_choice_to_noisy_steps(power, kind):
+    sampled = 0.05 * np.arange(1.0, 29) ** power
+    assert type(plan(job(19_000, 6000, 20, has_noisy_form=True), sampled)[0]) is kind
+
+
 def test_dense_rows_are_copied_only_for_many_steps_and_within_the_memory():
     few = job(19_000, 6000, 5, has_noisy_form=True)
     assert [type(route) for route in plan(few)[:2]] == [BlockKrylov, NoisyKrylov]
-    assert type(plan(few._replace(k=50))[0]) is NoisyKrylov
     for limited in few._replace(memory=5e8), few._replace(spare_passes=40):
         assert NoisyKrylov not in map(type, plan(limited))
 

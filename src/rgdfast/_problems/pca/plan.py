@@ -24,6 +24,8 @@ WORTH_A_SAMPLE = 2e9  # multiply-adds in the direct route
 SAMPLED_BEYOND = 8  # eigenvalues after the k-th that a sample is asked for
 STEEP_POWER = -1.6  # where eigenvalue j falls faster than j to this power, Krylov needs fewer steps
 STEEP_SAVING = 0.6  # of its usual steps
+NOISE_POWER = -0.4  # where a sample's values fall more slowly after the k-th, that may be noise
+HEDGE = 1.3  # times the least usual work, that a route may then take if it suits noise better
 TRIAL = 1.3  # times its usual steps, before a Krylov method's rate is held against it
 FLAT_EIGENPROBLEM = 6  # what a flat spectrum multiplies Lanczos's work on a Gram matrix by
 FAINT_TAIL = 8  # the last eigenvalues lie about this far below the mean one
@@ -178,6 +180,8 @@ def plan(job: Job, sampled: Array | None = None) -> list[CovarianceRoute]:
     krylovs = _krylov_costs(job, STEEP_SAVING if is_steep else 1)
     first = min(krylovs, key=lambda cost: cost.usual)
     second = min(krylovs, key=lambda cost: cost.flat)
+    if _looks_like_noise(job.k, sampled) and second.usual < min(HEDGE * first.usual, direct_work):
+        first = second
     if first.usual >= direct_work:
         return last
     reads = 1 if costs.runs_along(job.access, _krylov_axis(job)) else 2
@@ -186,6 +190,12 @@ def plan(job: Job, sampled: Array | None = None) -> list[CovarianceRoute]:
     if second is not first and second.flat < last_work:
         return [first.route(second.flat), second.route(last_work), *last]
     return [first.route(last_work), *last]
+
+
+def _looks_like_noise(k: int, sampled: Array | None) -> bool:
+    if sampled is None or len(sampled) <= k:
+        return False
+    return bool(sampled[-1] > sampled[k - 1] * (len(sampled) / k) ** NOISE_POWER)
 
 
 def _flat_surcharge(job: Job) -> float:
