@@ -51,6 +51,7 @@ class _Correction:
         self.M, self.Q = self.gram.matrix, np.empty((operator.size, 0))
         self.count = block_width(k, operator.precision) - PROBES
         self.precision = operator.precision  # of the exact products
+        self.product_error = 0.0  # the most that their rounding has been seen to be
 
     def iterations(self) -> Iterations:
         k, size = self.k, self.operator.size
@@ -88,11 +89,12 @@ class _Correction:
             # The noise must not be able to lift a later value, found or not, above the k-th.
             highest = max((values + lift * unknown)[k:].max(), values[-1] + lift)
             is_settled = not can_hide_a_value and highest <= values[k - 1] * (1 + self.run.tol)
-            errors = found.errors + bound * unknown
+            errors = found.errors + bound * unknown + self.product_error
             yield Iteration(found._replace(errors=errors, is_settled=is_settled), 1)
 
             is_full = self.Q.shape[1] + 2 * self.count + PROBES > size or products == MOST_PRODUCTS
-            if can_hide_a_value or is_full:
+            is_swamped = self.product_error > self.run.tol * values[k - 1]
+            if can_hide_a_value or is_full or is_swamped:
                 return
             if values[-1] + (SAMPLE_LIFT * noise if self.is_sampled else lift) >= values[k - 1]:
                 self.count += MORE_PAIRS
@@ -117,6 +119,9 @@ class _Correction:
         D = images - symmetric_times(self.M, B, context)
         within = _core.matmul(self.Q.T, D)
         D -= _core.matmul(self.Q, within)
+        # B'(C - M) B is symmetric, but for rounding, which adds up where rows repeat.
+        asymmetry = norms(within[known:] - within[known:].T).max() / 2
+        self.product_error = max(self.product_error, float(asymmetry))
         # M += D B' + B D' + B (B'D) B', as U B' + B U'.
         U = D + _core.matmul(B, within[known:] + within[known:].T) / 4
         _core.add_product(self.M, np.hstack([U, B]), np.hstack([B, U]), context.threads())
