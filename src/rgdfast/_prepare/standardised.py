@@ -242,6 +242,7 @@ class Standardised:
             is_delicate = self.options.scale and recipe.precision == FLOAT32
             poor = POOR_PIVOT_FOR_A_SCALE if is_delicate else POOR_PIVOT
             far = totals * shift > poor * self.rows * variance
+            far &= 2 * squares > totals * shift  # or they have underflowed, and tell nothing
             if self.table.is_sparse and far.any():  # a pivot reaches stored values alone
                 far &= self._is_full(stored)
             if far.any() and self._move_pivot(far, columns.mean):
