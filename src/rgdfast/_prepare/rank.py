@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdfast import _core
 from rgdfast._checks import EPS, FLOAT64, Array
-from rgdfast._passes.thin import extend_basis, make_orthonormal
+from rgdfast._passes.thin import combine, extend_basis, inner
 from rgdfast._rounding import ARITHMETIC, RANK_FACTOR, SHORT_RUN, TILE_SUM_ERROR, TINY
 from rgdfast._runtime.context import Context
 
@@ -111,7 +111,8 @@ def zero_loadings(
     when the other columns' directions have run out does a vector become a constant's own axis.
     """
     size, k = vectors.shape
-    removed = np.square(vectors[constants], dtype=FLOAT64).sum(axis=0).cumsum()
+    lost = vectors[constants]
+    removed = np.square(lost, dtype=FLOAT64).sum(axis=0).cumsum()
     vectors[constants] = 0
     # The first vectors are still orthonormal, the next are still independent, and the rest may not be.
     intact, independent = np.searchsorted(removed, [EPS[vectors.dtype], MOST_REMOVED]).tolist()
@@ -121,9 +122,12 @@ def zero_loadings(
     count = min(k, len(varying))
     basis = np.asfortranarray(vectors[varying, :count])
     if intact < independent:
-        make_orthonormal(basis, independent, rng, context)
-    elif intact < count:
-        extend_basis(basis, intact, rng, context)
+        # From the overlaps that this caused alone: mending others, of eps, would mix large into small.
+        kept, lost = basis[:, :independent], lost[:, :independent]
+        gram = np.eye(independent) - inner(lost, lost, context)
+        combine(kept, _core.inverse_cholesky(gram), context, out=kept)
+    if independent < count:
+        extend_basis(basis, independent, rng, context)
     vectors[varying, :count] = basis
     vectors[:, count:] = 0
     vectors[constants[: k - count], np.arange(count, k)] = 1
