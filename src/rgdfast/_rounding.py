@@ -24,8 +24,8 @@ PRODUCT_ROUNDINGS = _core.PRODUCT_ROUNDINGS
 ARITHMETIC = PRODUCT_ROUNDINGS * EPS[FLOAT64]
 
 # A float64 sum of a tile's 256 equal terms can err by 64 eps, and the steps around it add to that.
-# A product with repeated rows has been seen to reach 72.
-TILE_SUM_ERROR = 96 * EPS[FLOAT64]
+# With repeated rows, a product has been seen to reach 72, and QR with Jacobi's rotations 124.
+TILE_SUM_ERROR = 160 * EPS[FLOAT64]
 
 # Where rows repeat a few values, the roundings of a tile's float32 sums add up. Spikes among such
 # rows have been seen to make a product err by 38 eps |A|.

@@ -215,12 +215,22 @@ def test_the_scales_of_a_steep_spectrum_in_float32():
     check(119137)
 
 
-def test_products_with_repeated_rows_add_no_rank():
-    check(600214)
+@pytest.mark.parametrize("seed", [600214, 3015835, 3019770])
+def test_sums_of_repeated_rows_add_no_rank(seed):
+    check(seed)
 
 
-def test_a_column_whose_squares_underflow():
-    check(2002923)
+@pytest.mark.parametrize("seed", [2002923, 3011689])
+def test_a_column_whose_squares_underflow(seed):
+    check(seed)
+
+
+def test_corrections_by_products_whose_roundings_agree():
+    check(3007354)
+
+
+def test_a_constant_column_beside_one_that_dwarfs_the_rest():
+    check(3008429)
 
 
 @pytest.mark.parametrize("seed", [2008618, 2012862])
