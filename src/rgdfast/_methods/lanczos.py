@@ -108,8 +108,7 @@ class Lanczos:
         if self.is_small:
             return drive(self._whole_space(count), self.k, self.run)
         found = drive(self._iterations(count, guard), self.k, self.run, patience)
-        self.S = found.vectors
-        return found._replace(vectors=combine(self.Q[:, : self.m], self.S, self.context))
+        return found._replace(vectors=combine(self.Q[:, : self.m], found.vectors, self.context))
 
     def refine(self, count: int, tol: float) -> Estimate:
         """Goes on from the last `solve`, to a smaller tolerance."""
@@ -138,7 +137,8 @@ class Lanczos:
         m, width = self.m, self.width
         images = combine_in_float64(pairs.vectors, pairs.values[:, None] * weights, self.context)
         if not self.is_small:
-            coupling = _core.matmul(self.T[m : m + width, :m], _core.matmul(self.S, weights))
+            coordinates = _core.matmul(self.S[:, : len(weights)], weights)
+            coupling = _core.matmul(self.T[m : m + width, :m], coordinates)
             images += combine_in_float64(self.Q[:, m : m + width], coupling, self.context)
         return images
 
