@@ -25,7 +25,7 @@ PROBES = 8  # random combinations of the vectors, whose products measure float32
 FRESH_COLUMNS = 8  # random ones beside a given start, which may lack a direction
 SMALLEST_TO_PROBE = 1e-30  # a value whose inverse float32 still holds, with room for sums
 NOISY_SHARE = 0.7  # of tol, for the noisy steps; their noise has the rest, in quadrature
-FINEST_SHARE = 0.02  # of tol, to which they go on if values are crowded
+FINEST_SHARE = 0.02  # of tol, to which any steps go on if values are crowded
 SPARE_PAIRS = 4  # of the noisy operator, among which the k-th may really lie
 ONE_VECTOR_PATIENCE = 3  # times its usual steps, after which a block is the better bet
 WARM_SAVING = 3  # of Lanczos's work, from a start that is nearly right
@@ -54,9 +54,13 @@ def krylov(
             width = _core.padded(start.shape[1] + min(width, FRESH_COLUMNS), precision.itemsize)
         lanczos = Lanczos(operator, run, k, width, precision, start=start)
         found = lanczos.solve(k, patience, guard)
+        strictness = np.max(operator.strictness(found.values, run.tol))
+        own_tol = run.tol / strictness  # for its own values
+        may_hide_copies = not lanczos.is_small and _cluster_fills(found.values, width, own_tol)
+        if may_hide_copies and strictness == 1 and is_converged(found, run.tol):
+            found, is_resolved = _resolve_crowds(lanczos, found, run)
+            may_hide_copies = not is_resolved
         values, start = found.values, found.vectors
-        own_tol = run.tol / np.max(operator.strictness(values, run.tol))  # for its own values
-        may_hide_copies = not lanczos.is_small and _cluster_fills(values, width, own_tol)
         if not (lanczos.is_small or is_converged(found, run.tol)):
             # It may yet pass, once a tail of rounding is cut off, so it has to carry every doubt.
             found = _with_noise(found, operator.noise(np.abs(values).max(), precision))
@@ -95,11 +99,7 @@ def noisy_krylov(
     found = lanczos.solve(k + SPARE_PAIRS, patience)
     if found.has_given_up:
         return found.first(k)._replace(is_measured=False)
-    finest, needed = FINEST_SHARE * run.tol, _tol_to_resolve(found.values[:k], width, run.tol)
-    if finest < needed <= _worst_residual(found, k) and run.affords(lanczos.steps):
-        found = lanczos.refine(k + SPARE_PAIRS, needed / 2)
-        needed = _tol_to_resolve(found.values[:k], width, run.tol)
-    is_resolved = max(finest, _worst_residual(found, k)) < needed
+    found, is_resolved = _resolve_crowds(lanczos, found, run)
     # The noise may have changed the order of values this close, so exact products decide among them.
     values = found.values
     least = values[k - 1] * (1 + run.tol) - 2 * noisy.displacement(values[k - 1])
@@ -109,8 +109,19 @@ def noisy_krylov(
     return krylov(operator, k, run, found.vectors[:, :count], is_top=is_top)
 
 
+def _resolve_crowds(lanczos: Lanczos, found: Estimate, run: Run) -> tuple[Estimate, bool]:
+    """A few more steps part values that are close but distinct. Returns whether none can hide one."""
+    k, width = lanczos.k, lanczos.width
+    finest, needed = FINEST_SHARE * run.tol, _tol_to_resolve(found.values[:k], width, run.tol)
+    if finest < needed <= _worst_residual(found, k) and run.affords(lanczos.steps):
+        found = lanczos.refine(len(found.values), needed / 2)
+        needed = _tol_to_resolve(found.values[:k], width, run.tol)
+    return found, max(finest, _worst_residual(found, k)) < needed
+
+
 def _worst_residual(found: Estimate, k: int) -> float:
-    return float(np.max(found.errors[:k] / np.maximum(found.values[:k], SMALLEST_TO_PROBE)))
+    sizes = np.maximum(np.abs(found.values[:k]), SMALLEST_TO_PROBE)
+    return float(np.max(found.errors[:k] / sizes))
 
 
 def _with_noise(found: Estimate, noise: Array | float) -> Estimate:
