@@ -69,6 +69,8 @@ class _CheckedLines(io.RawIOBase):
         is_sign = (codes == ord("-")) | (codes == ord("+"))
         if (is_digit[:-1] & is_sign[1:]).any():  # Fortran's 1-100
             return False
+        if (is_blank[1:] & ~(is_blank | is_digit)[:-1]).any():  # cut short, as 1.5e- is
+            return False
         ranks = np.frombuffer(lines.translate(RANKS, b"0123456789\r"), np.uint8).copy()
         is_exponent_sign = (ranks[:-1] == EXPONENT) & (ranks[1:] == SIGN)
         ranks[1:] += is_exponent_sign * np.uint8(EXPONENT_SIGN - SIGN)
