@@ -23,6 +23,8 @@ import rgdfast as rf
 from rgdfast._io.opening import open_table
 from rgdfast._runtime.context import Context
 
+reads_proc = pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")
+
 MEMORY = 32 << 20
 SHAPE = 160_000, 100  # in float32, twice the memory
 JOB = """
@@ -92,15 +94,37 @@ def X():
     return np.random.default_rng(0).random(SHAPE, np.float32)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")
-@pytest.mark.parametrize("name", WRITERS)
-def test_the_peak_of_a_fit_and_its_scores(name, X, tmp_path):
-    paths = [tmp_path / f"small-{name}", tmp_path / name]
+def peak_of(job, name, X, folder):
+    paths = [folder / f"small-{name}", folder / name]
     for values, path in zip([X[:3000], X], paths, strict=True):
         WRITERS[name](values, path)
-    command = [sys.executable, "-c", JOB, *map(str, paths), str(MEMORY)]
-    peak = int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    assert peak <= 1.5 * MEMORY
+    command = [sys.executable, "-c", job, *map(str, paths), str(MEMORY)]
+    return int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+@reads_proc
+@pytest.mark.parametrize("name", WRITERS)
+def test_the_peak_of_a_fit_and_its_scores(name, X, tmp_path):
+    assert peak_of(JOB, name, X, tmp_path) <= 1.5 * MEMORY
+
+
+SLOW_OPENING = """
+import contextlib, time
+from rgdfast._io.hierarchy import netcdf
+
+@contextlib.contextmanager
+def slowly(path, opening=netcdf._dataset):
+    with opening(path) as dataset:
+        time.sleep(0.02)  # for another thread to open it too
+        yield dataset
+
+netcdf._dataset = slowly
+"""
+
+
+@reads_proc
+def test_threads_that_open_netcdf_at_once_keep_no_cache_of_chunks(X, tmp_path):
+    assert peak_of(SLOW_OPENING + JOB, "x.nc", X, tmp_path) <= 1.5 * MEMORY
 
 
 ABSURD = "%%MatrixMarket matrix coordinate real general\n100000000 100000000 2\n1 1 1\n2 2 2\n"

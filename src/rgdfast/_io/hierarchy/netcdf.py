@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -64,8 +64,10 @@ def _dataset(path: str) -> Iterator[Any]:
 
 @contextmanager
 def _values_in(path: str, key: str) -> Iterator[_Values]:
-    with _dataset(path) as dataset:
+    with ExitStack() as stack:
+        # One hold: HDF5 shares a cache among a file's handles, and resizes it only for a sole one.
         with _LIBRARY:
+            dataset = stack.enter_context(_dataset(path))
             variable = dataset[key]
             if dataset.disk_format == "HDF5":  # whole chunks are read, so a cache only takes memory
                 variable.set_var_chunk_cache(0)
