@@ -91,7 +91,7 @@ def assert_eigenpairs(Z, expected, values, vectors, tol):
 
 def assert_signs(components, tol):
     """The first entry that is within 4 tol of the largest is positive."""
-    sizes = np.abs(components)
+    sizes = np.abs(components, dtype=float)  # float32 would round the limit itself
     first = (sizes >= (1 - min(4 * tol, 1e-2)) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
     assert (components[np.arange(len(components)), first] > 0).all()
 

@@ -225,6 +225,14 @@ def test_a_column_whose_squares_underflow(seed):
     check(seed)
 
 
+def test_long_sparse_sums_of_repeated_values():
+    check(4012954)
+
+
+def test_an_entry_at_the_limit_of_a_tie_for_the_sign():
+    check(5001886)
+
+
 def test_corrections_by_products_whose_roundings_agree():
     check(3007354)
 

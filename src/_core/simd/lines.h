@@ -48,7 +48,13 @@ INLINE void JOIN(product_, PART)(const int wide, const int n, const Compressed *
         }
         part t[4];
         if (W) {
-            JOIN(gather_, PART)(wide, n, indices, values, count, W + c, p, t);
+            JOIN(gather_, PART)(wide, n, indices, values, smaller(count, SUM_RUN), W + c, p, t);
+            for (Index e = SUM_RUN; e < count; e += SUM_RUN) { /* the roundings of one long sum would add up */
+                part run[4];
+                JOIN(gather_, PART)(wide, n, (const char *)indices + e * (wide ? 8 : 4), values + e,
+                                    smaller(count - e, SUM_RUN), W + c, p, run);
+                EACH_SUM(1, n) t[v] += run[v];
+            }
             EACH_SUM(1, n) t[v] -= u * PART_AT(shift + c + v * PART);
         } else {
             EACH_SUM(1, n) t[v] = PART_AT(T + line * p + c + v * PART);

@@ -43,7 +43,7 @@ static void load_values(const Compressed *X, const Recipe *recipe, Index first, 
         }
 }
 
-enum { LONG_LINE = 40, AHEAD = 32 }; /* entries */
+enum { LONG_LINE = 40, AHEAD = 32, SUM_RUN = 256 }; /* entries */
 
 /* Some lines, with their entries counted from the first one's. */
 typedef struct {
