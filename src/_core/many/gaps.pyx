@@ -265,8 +265,24 @@ cdef class GrowingWindows(WeightedProblems):
             if self.sum_at(m, m) >= FADED_WEIGHT:
                 (<double *>self.shifts.data)[j] = self.sum_at(m, j) / self.sum_at(m, m)
 
+    cdef void add_centred(self, const double *sums, Index i, double factor, double *row) noexcept nogil:
+        """row[j] += factor times the sum of w (y_i - s_i m_i) (y_j - s_j m_j), up to the diagonal."""
+        cdef const double *s = <const double *>self.shifts.data
+        cdef const double *yy = sums + i * self.side
+        cdef const double *my = sums + self.mark_of(i) * self.side
+        cdef const double *mm = my + self.d
+        cdef const double *ym = sums + self.d * self.side + i  # down a column
+        cdef double shift = s[i], left_over = ym[0] - shift * mm[0]
+        cdef Index side = self.side, j
+        if self.gaps.has_code:
+            for j in range(i + 1):
+                row[j] += factor * (yy[j] - shift * my[j] - s[j] * (ym[j * side] - shift * mm[j]))
+        else:
+            for j in range(i + 1):
+                row[j] += factor * (yy[j] - shift * my[j] - s[j] * left_over)
+
     cdef void fit(self, Index index, const Matrix *X) noexcept nogil:
-        cdef Index d = self.d, pitch = self.pitch, i, j, mi, mj
+        cdef Index d = self.d, pitch = self.pitch, i, j
         cdef const double *s = <const double *>self.shifts.data
         cdef Index longest = MOST_ADDITIONS if self.earlier_rows else self.recent_additions
         self.begin_problem(index, X, self.tile_rows + longest + self.earlier_additions + d)
@@ -282,17 +298,15 @@ cdef class GrowingWindows(WeightedProblems):
 
         cdef double *G = <double *>self.square.data
         cdef double over = 1 / self.standardiser.summing.divisor
-        memset(G, 0, 8 * pitch * pitch)
         for i in range(d):
-            mi = self.mark_of(i)
-            for j in range(i + 1):
-                mj = self.mark_of(j)
-                # The sum of w (y_i - s_i m_i) (y_j - s_j m_j).
-                G[i * pitch + j] = over * (self.sum_at(i, j) - s[i] * self.sum_at(mi, j)
-                                           - s[j] * (self.sum_at(mj, i) - s[i] * self.sum_at(mi, mj)))
+            memset(G + i * pitch, 0, 8 * (i + 1))
+            self.add_centred(<double *>self.recent.data, i, over, G + i * pitch)
+            if self.earlier_rows:
+                self.add_centred(<double *>self.earlier.data, i, self.age * over, G + i * pitch)
             standardise_row(&self.standardiser, i, G + i * pitch)
         self.offer(index, self.iterate(Columns(G, d, d, pitch), False), 1)
         if self.answers.solved[index]:
             return
         if self.pairs.decompose(G, d, <double *>self.values.data, <double *>self.vectors.data):
             self.offer(index, 0, 1)
+        memset(G, 0, 8 * pitch * pitch)  # the iteration needs zeros above the diagonal
