@@ -65,7 +65,7 @@ cdef class SmallCovariance:
 
     cdef void add_rows(self, const Matrix *X, Index start, Index stop, Summed sums) noexcept nogil:
         cdef Recipe recipe = plain_recipe()
-        cdef Index lanes = self.kernels.lanes, rows, done
+        cdef Index lanes = self.kernels.lanes, rows
         cdef Lookahead ahead = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)
         cdef Cell whole = Cell(0, self.d, 0, self.d)
         cdef Tile tile
@@ -86,13 +86,8 @@ cdef class SmallCovariance:
             if X.row_stride == self.d * X.itemsize and rows > 1:  # what follows is likely next
                 ahead = Lookahead(X.data + (start + rows) * X.row_stride, 0, rows * X.row_stride, 0,
                                   1, 0, (X.itemsize * lanes << 11) // self.pitch + 1, NULL)
-            done = 0
-            while done < rows:
-                tile.data = self.tile_memory.data + done * lanes * self.kernels.itemsize
-                tile.rows = min(RUN, rows - done)
-                self.kernels.gram(&tile, &whole, sums.gram, self.pitch, &ahead)
-                done += RUN
-                self.additions += 1
+            self.kernels.gram(&tile, &whole, RUN, sums.gram, self.pitch, &ahead)
+            self.additions += (rows + RUN - 1) // RUN
             start += rows
 
     cdef Summed sum_all(self, const Matrix *X) noexcept nogil:

@@ -200,7 +200,7 @@ typedef struct {
     void (*forward_dots)(const Tile *, const Columns *W, void *T, Index p, Lookahead *);
     void (*backward)(const Tile *, const void *T, void *G, Index p, Lookahead *);
     void (*dots)(const Matrix *V, const void *z, double *out);
-    void (*gram)(const Tile *, const Cell *, double *G, Index pitch, Lookahead *);
+    void (*gram)(const Tile *, const Cell *, Index run, double *G, Index pitch, Lookahead *);
 
     void (*inner)(const Columns *A, const Columns *B, int lower, double *out, Index pitch);
     void (*combine)(const Columns *A, const void *W, Index p, const Columns *out, void *work);

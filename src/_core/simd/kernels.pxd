@@ -153,7 +153,7 @@ cdef extern from "kernels.h" nogil:
         void (*forward_dots)(const Tile *, const Columns *, void *, Index, Lookahead *) noexcept nogil
         void (*backward)(const Tile *, const void *, void *, Index, Lookahead *) noexcept nogil
         void (*dots)(const Matrix *, const void *, double *) noexcept nogil
-        void (*gram)(const Tile *, const Cell *, double *, Index, Lookahead *) noexcept nogil
+        void (*gram)(const Tile *, const Cell *, Index, double *, Index, Lookahead *) noexcept nogil
         void (*inner)(const Columns *, const Columns *, bint, double *, Index) noexcept nogil
         void (*combine)(const Columns *, const void *, Index, const Columns *, void *) noexcept nogil
         void (*both_products)(const Columns *, const Columns *, double *, const void *, Index,

@@ -176,7 +176,7 @@ INLINE void add_to_gram(const Arithmetic kind, vec sum, const double *steps, Ind
 
 /* One panel, from column `top`, against the n `panels` from column `left`. */
 INLINE void gram_group(const int m, const int n, const Arithmetic kind, const Rounded *Y, Index top,
-                       Index left, const Tile *panels, double *G, Index pitch, Lookahead *next)
+                       Index left, const Tile *panels, Index run, double *G, Index pitch, Lookahead *next)
 {
     const Tile *tile = &Y->words;
     const double *steps = Y->steps;
@@ -185,18 +185,22 @@ INLINE void gram_group(const int m, const int n, const Arithmetic kind, const Ro
         for (int i = 0; i < m; i++)
             for (int c = 0; c < n * LANES; c += CACHE_LINE / sizeof(double))
                 prefetch_line(out + i * pitch + c);
-        Sums sums;
-        multiply_down(m, n, kind, sums, tile->rows, panel_of(tile, top) + row - top,
-                      DOT_BIAS(kind) ? Y->starts + row * WORD_RUNS : NULL, panels->data,
-                      panels->panel_step, LANES, next);
-        EACH_SUM(m, n)
-            add_to_gram(kind, sums[i][v], steps, row + i, left + v * LANES, out + i * pitch + v * LANES);
+        Index first = 0;
+        do {
+            Sums sums;
+            multiply_down(m, n, kind, sums, kind == FLOATS ? smaller(run, tile->rows - first) : tile->rows,
+                          panel_of(tile, top) + first * LANES + row - top,
+                          DOT_BIAS(kind) ? Y->starts + row * WORD_RUNS : NULL,
+                          (const real *)panels->data + first * LANES, panels->panel_step, LANES, next);
+            EACH_SUM(m, n)
+                add_to_gram(kind, sums[i][v], steps, row + i, left + v * LANES, out + i * pitch + v * LANES);
+        } while (kind == FLOATS && (first += run) < tile->rows);
     }
 }
 
 /* G += Y'Y in a cell, on and below the diagonal. G is square, padded to whole panels. */
-INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, const Cell *cell, double *G, Index pitch,
-                       Lookahead *lookahead)
+INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, const Cell *cell, Index run, double *G,
+                       Index pitch, Lookahead *lookahead)
 {
     /* Twelve sums, three vectors and a broadcast leave none of 16 registers for the products. */
     const int widest = kind != FLOATS && DOT_TAKES_A_REGISTER && REGISTERS == 16 ? 2 : WIDEST;
@@ -217,14 +221,15 @@ INLINE void lower_gram(const Arithmetic kind, const Rounded *Y, const Cell *cell
         }
         for (Index top = left > cell->top ? left : cell->top; top < smaller(cell->bottom, tile->cols); top += LANES) {
             const Index n = smaller((top - left) / LANES + 1, widest);
-            WITH_SHAPE(n, MANY_COLUMNS, FEW_COLUMNS, gram_group, kind, Y, top, left, &panels, G, pitch,
-                       &next);
+            WITH_SHAPE(n, MANY_COLUMNS, FEW_COLUMNS, gram_group, kind, Y, top, left, &panels, run, G,
+                       pitch, &next);
         }
     }
     *lookahead = next;
 }
 
-static void gram(const Tile *tile, const Cell *cell, double *G, Index pitch, Lookahead *next)
+/* Only `run` rows at a time are summed in the working precision. */
+static void gram(const Tile *tile, const Cell *cell, Index run, double *G, Index pitch, Lookahead *next)
 {
-    lower_gram(FLOATS, &(Rounded){.words = *tile}, cell, G, pitch, next);
+    lower_gram(FLOATS, &(Rounded){.words = *tile}, cell, run, G, pitch, next);
 }

@@ -131,8 +131,8 @@ static void rounded_gram(Arithmetic kind, const Rounded *Y, const Cell *cell, do
                          Lookahead *next)
 {
     if (goes_as_shorts(kind))
-        lower_gram(SHORTS, Y, cell, G, pitch, next);
+        lower_gram(SHORTS, Y, cell, WORD_ROWS, G, pitch, next);
     else
-        lower_gram(BYTES, Y, cell, G, pitch, next);
+        lower_gram(BYTES, Y, cell, WORD_ROWS, G, pitch, next);
 }
 #endif

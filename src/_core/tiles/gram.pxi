@@ -123,7 +123,7 @@ cdef class DenseGram(GramSummation):
         if self.by_blas:
             add_cell_by_blas(self.Y.itemsize, &tile.words, cell, <char *>G, self.pitch)
         elif self.kind == FLOATS:
-            kernels.gram(&tile.words, cell, G, self.pitch, ahead)
+            kernels.gram(&tile.words, cell, tile.words.rows, G, self.pitch, ahead)
         else:
             kernels.rounded_gram(self.kind, tile, cell, G, self.pitch, ahead)
         if index == 0:
