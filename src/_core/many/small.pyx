@@ -66,7 +66,7 @@ cdef class SmallCovariance:
     cdef void add_rows(self, const Matrix *X, Index start, Index stop, Summed sums) noexcept nogil:
         cdef Recipe recipe = plain_recipe()
         cdef Index lanes = self.kernels.lanes, rows
-        cdef Lookahead ahead = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)
+        cdef Lookahead ahead = Lookahead(NULL, 0, 0, 0, 0, 0, 0)
         cdef Cell whole = Cell(0, self.d, 0, self.d)
         cdef Tile tile
         cdef Columns Y
@@ -85,7 +85,7 @@ cdef class SmallCovariance:
             self.kernels.moments(&tile, NULL, sums.moments)
             if X.row_stride == self.d * X.itemsize and rows > 1:  # what follows is likely next
                 ahead = Lookahead(X.data + (start + rows) * X.row_stride, 0, rows * X.row_stride, 0,
-                                  1, 0, (X.itemsize * lanes << 11) // self.pitch + 1, NULL)
+                                  1, 0, (X.itemsize * lanes << 11) // self.pitch + 1)
             self.kernels.gram(&tile, &whole, RUN, sums.gram, self.pitch, &ahead)
             self.additions += (rows + RUN - 1) // RUN
             start += rows

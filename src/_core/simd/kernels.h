@@ -117,11 +117,10 @@ typedef struct {
 } Secular;
 
 /* The memory of the next tile, fetched a little at a time while this one is multiplied. */
-typedef struct Lookahead {
+typedef struct {
     const char *run_start;
     Index offset, run_bytes, run_stride, runs;
     Index credit, rate; /* in cache lines / 2^16; `rate` is per vector multiply-add */
-    const struct Lookahead *then;
 } Lookahead;
 
 /* Rows of X in a given order. Reading one asks for the memory of the one `ahead` places on. */

@@ -91,7 +91,6 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Lookahead:
         const char *run_start
         Index offset, run_bytes, run_stride, runs, credit, rate
-        const Lookahead *then
 
     enum: SAMPLE_GROUP, SAMPLE_RUN
 

@@ -17,7 +17,7 @@ INLINE void look_ahead(Lookahead *next, Index multiplies)
     for (next->credit += multiplies * next->rate; next->credit > 0; next->credit -= 1 << 16) {
         if (next->offset >= next->run_bytes) {
             if (next->runs <= 1) {
-                *next = next->then ? *next->then : (Lookahead){0};
+                *next = (Lookahead){0};
                 return;
             }
             next->runs--;

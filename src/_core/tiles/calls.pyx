@@ -72,8 +72,8 @@ cdef class PackedRows(DenseRows):
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
         self.kernels.load_calls(&self.X, self.tables, self.table_step, &self.recipe, row, col, slab)
 
-    cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil:
-        ahead[0] = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)  # the loader fetches its own few bytes
+    cdef Lookahead look_ahead(self, Index row, Index rows, Index multiplies) noexcept nogil:
+        return Lookahead(NULL, 0, 0, 0, 0, 0, 0)  # the loader fetches its own few bytes
 
     cdef shape_product(self, const Product *job, bint panels):
         """Decoding a slab again costs less than fetching it from beyond L1."""

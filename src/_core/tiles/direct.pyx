@@ -147,7 +147,7 @@ cdef class DirectRows(Rows):
             self.backward(job, row, rows, 0, self.slabs, &ahead)
 
     cdef void multiply_slab(self, const Product *job, Index row, Index rows, Index number) noexcept nogil:
-        cdef Lookahead nothing = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)
+        cdef Lookahead nothing = Lookahead(NULL, 0, 0, 0, 0, 0, 0)
         self.backward(job, row, rows, number, number + 1, &nothing)
 
     cdef void backward(self, const Product *job, Index row, Index rows, Index first, Index last,

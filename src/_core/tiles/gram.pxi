@@ -117,15 +117,14 @@ cdef class DenseGram(GramSummation):
         cdef const Kernels *kernels = self.Y.kernels if self.kind == FLOATS else kernels_for(4)
         cdef double *G = <double *>place.sums[<int>MAIN_SUM]
         cdef Index start = self.height * index // self.cells, stop = self.height * (index + 1) // self.cells
-        cdef Lookahead ahead[2]
-        self.Y.look_ahead(ahead, place.row + place.ahead + start, stop - start,
-                          tile.words.rows * cell_area(cell, self.pitch) // kernels.lanes)
+        cdef Index multiplies = tile.words.rows * cell_area(cell, self.pitch) // kernels.lanes
+        cdef Lookahead ahead = self.Y.look_ahead(place.row + place.ahead + start, stop - start, multiplies)
         if self.by_blas:
             add_cell_by_blas(self.Y.itemsize, &tile.words, cell, <char *>G, self.pitch)
         elif self.kind == FLOATS:
-            kernels.gram(&tile.words, cell, tile.words.rows, G, self.pitch, ahead)
+            kernels.gram(&tile.words, cell, tile.words.rows, G, self.pitch, &ahead)
         else:
-            kernels.rounded_gram(self.kind, tile, cell, G, self.pitch, ahead)
+            kernels.rounded_gram(self.kind, tile, cell, G, self.pitch, &ahead)
         if index == 0:
             self.add_to_columns(place)
 

@@ -128,7 +128,7 @@ cdef class DenseRows(Rows):
                    double *moments) noexcept nogil
     cdef char *memory_for(self, const Product *job, Index col) noexcept nogil
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil
-    cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil
+    cdef Lookahead look_ahead(self, Index row, Index rows, Index multiplies) noexcept nogil
     cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,
                       Lookahead *ahead) noexcept nogil
     cdef void backward(self, const Tile *Y, const void *T, void *G, Index p,

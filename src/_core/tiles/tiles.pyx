@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from .base cimport (
-    FEW_COLUMNS, WORK_BETWEEN_SIGNALS, Scratch, advanced, arithmetic_named, is_aligned, kernels_for,
+    FEW_COLUMNS, WORK_BETWEEN_SIGNALS, Scratch, arithmetic_named, is_aligned, kernels_for,
     packed, padded, part_start, parts_for, run_parts, view,
 )
 from .blas cimport check_blas_size, gemm, syrk
@@ -171,7 +171,7 @@ cdef enum:
 
 cdef Lookahead rows_ahead(const Matrix *X, Index row, Index rows, Index cols,
                           Index multiplies) noexcept nogil:
-    cdef Lookahead ahead = Lookahead(X.data + row * X.row_stride, 0, 0, 0, 0, 0, 0, NULL)
+    cdef Lookahead ahead = Lookahead(X.data + row * X.row_stride, 0, 0, 0, 0, 0, 0)
     rows = min(rows, X.rows - row)
     if rows <= 0:
         return ahead
@@ -238,9 +238,9 @@ cdef class DenseRows(Rows):
     cdef void fetch(self, Index row, Index col, const Tile *slab) noexcept nogil:
         self.kernels.load(&self.X, &self.recipe, row, col, slab)
 
-    cdef void look_ahead(self, Lookahead ahead[2], Index row, Index rows, Index multiplies) noexcept nogil:
+    cdef Lookahead look_ahead(self, Index row, Index rows, Index multiplies) noexcept nogil:
         """Plans to fetch these rows over the next `multiplies` vector operations."""
-        ahead[0] = rows_ahead(&self.X, row, rows, self.cols, multiplies)
+        return rows_ahead(&self.X, row, rows, self.cols, multiplies)
 
     cdef Index start_moments(self) except -1:
         self.slab = SLAB
@@ -291,18 +291,17 @@ cdef class DenseRows(Rows):
         cdef Index p = job.p, size = self.itemsize, lanes = self.kernels.lanes, col
         cdef Columns rest = self.rest
         cdef Index live = job.live - rest.cols
-        cdef Lookahead ahead[2]
-        self.look_ahead(ahead, row + rows, self.height,
-                        (1 + fused) * rows * self.cols * (round_up(live, lanes) + rest.cols) // lanes)
+        cdef Index multiplies = (1 + fused) * rows * self.cols * (round_up(live, lanes) + rest.cols) // lanes
+        cdef Lookahead ahead = self.look_ahead(row + rows, self.height, multiplies)
         cdef Tile slab
         if job.W:
             memset(job.T, 0, round_up(rows, ROW_GROUP) * p * size)
             for col from 0 <= col < self.cols by self.slab:
                 slab = self.load(self.memory_for(job, col), row, rows, col, self.slab, job.moments)
-                self.forward(&slab, job.W + col * p * size, job.T, p, live, ahead)
+                self.forward(&slab, job.W + col * p * size, job.T, p, live, &ahead)
                 if rest.cols:
                     rest.data = <char *>self.rest.data + col * size
-                    self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, ahead)
+                    self.kernels.forward_dots(&slab, &rest, job.T + live * size, p, &ahead)
         self.kernels.centre(job.T, rows, p, &job.centring, row)
         if not job.G:
             return
@@ -311,12 +310,12 @@ cdef class DenseRows(Rows):
                 slab = self.slab_at(self.memory_for(job, col), rows, col, self.slab)
             else:
                 slab = self.load(job.place.room, row, rows, col, self.slab, NULL if fused else job.moments)
-            self.backward(&slab, job.T, job.G + col * p * size, p, ahead)
+            self.backward(&slab, job.T, job.G + col * p * size, p, &ahead)
 
     cdef void multiply_slab(self, const Product *job, Index row, Index rows, Index number) noexcept nogil:
         cdef Index col = number * self.slab
         cdef Tile slab = self.load(job.place.room, row, rows, col, self.slab, job.moments)
-        cdef Lookahead nothing = Lookahead(NULL, 0, 0, 0, 0, 0, 0, NULL)
+        cdef Lookahead nothing = Lookahead(NULL, 0, 0, 0, 0, 0, 0)
         self.backward(&slab, job.T, job.G + col * job.p * self.itemsize, job.p, &nothing)
 
     cdef void forward(self, const Tile *Y, const void *W, void *T, Index p, Index live,
@@ -364,4 +363,3 @@ include "summation.pxi"
 include "product.pxi"
 include "gram.pxi"
 include "narrow.pxi"
-include "beside.pxi"

@@ -19,13 +19,6 @@ class Compressed(NamedTuple):
     width: int
 
 
-class Beside(NamedTuple):
-    """Two dense blocks of the same rows, which the kernels read as one."""
-
-    left: Array
-    right: Array
-
-
 class Packed(NamedTuple):
     """Lines of `width` genotype calls, four to a byte as PLINK packs them. They stand for int8."""
 
@@ -33,7 +26,7 @@ class Packed(NamedTuple):
     width: int
 
 
-Block: TypeAlias = Array | Compressed | Beside | Packed
+Block: TypeAlias = Array | Compressed | Packed
 
 COUNT_OF_CODE = np.frombuffer(_core.COUNT_OF_CODE, np.int8)
 MISSING_CALL = float(COUNT_OF_CODE.min())
@@ -75,8 +68,6 @@ def as_csr(block: Compressed) -> Any:
 
 
 def to_dense(block: Block) -> Array:
-    if isinstance(block, Beside):
-        return np.hstack(block)
     if isinstance(block, Packed):
         return CALLS_IN_A_BYTE[block.codes].view(np.int8)[:, : block.width]
     return as_csr(block).toarray() if isinstance(block, Compressed) else block
@@ -88,8 +79,6 @@ def as_matrix(block: Block) -> Any:
 
 
 def length(block: Block) -> int:
-    if isinstance(block, Beside):
-        return len(block.left)
     if isinstance(block, Packed):
         return len(block.codes)
     return len(block.indptr) - 1 if isinstance(block, Compressed) else len(block)

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rgdfast._checks import Array
-from rgdfast._data.blocks import Beside, Block, stitch, to_dense
-from rgdfast._data.dense import ArrayTable
+from rgdfast._data.blocks import Block, stitch, to_dense
 from rgdfast._data.table import (
     Access,
     Labels,
@@ -175,21 +174,8 @@ class TwoViews(Joined):
         return 2 * super().line_bytes(axis)  # the pieces, and their copy
 
 
-class TwoArrays(TwoViews):
-    """The same, as blocks that the kernels read without their being joined."""
-
-    def blocks(self, axis: int, start: int, stop: int, step: int) -> Iterator[Block]:
-        left, right = (map(to_dense, part.blocks(0, start, stop, step)) for part in self.parts)
-        return map(Beside, left, right)
-
-    def line_bytes(self, axis: int) -> float:
-        return 0
-
-
-def join_views(x: Table, y: Table, for_kernels: bool = False) -> Table:
+def join_views(x: Table, y: Table) -> Table:
     """Of tables whose rows are paired. On the workers, if both views are there."""
-    if for_kernels and isinstance(x, ArrayTable) and isinstance(y, ArrayTable):
-        return TwoArrays(x, y)
     joined = TwoViews(x, y)
     if x.access.is_remote and y.access.is_remote:
         from rgdfast._data.dask_arrays import on_the_workers

@@ -5,14 +5,10 @@ from typing import Any, NamedTuple
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, Array, Dtype
-from rgdfast._data.blocks import Beside, Block, Compressed, Packed, to_dense
+from rgdfast._data.blocks import Block, Compressed, Packed, to_dense
 from rgdfast._data.table import Table
 
-ROW_READERS: dict[type, Any] = {
-    Compressed: _core.SparseRows,
-    Packed: _core.PackedRows,
-    Beside: _core.RowsBeside,
-}
+ROW_READERS: dict[type, Any] = {Compressed: _core.SparseRows, Packed: _core.PackedRows}
 
 
 class Recipe(NamedTuple):

@@ -5,7 +5,6 @@ import pytest
 from oracle import gaussian
 
 from rgdfast import _core
-from rgdfast._data.joined import join_views
 from rgdfast._io.opening import open_table
 from rgdfast._passes import products, sums
 from rgdfast._passes.loader import Offset, Recipe
@@ -91,23 +90,6 @@ def test_sparse_lines_of_uneven_length(d, p, precision):
         exact.T @ (exact @ W),
         precision,
     )
-
-
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(("split", "d"), [(1, 2), (3, 40), (16, 33), (70, 75), (261, 530)])
-def test_two_blocks_read_as_one(split, d, order, precision):
-    X = np.round(10 * gaussian(1100, d))
-    pivot, factor, fill = gaussian(3, d, seed=1).astype(precision)
-    recipe = Recipe(precision, pivot, factor, fill, None, 9.0)
-    views = X[:, :split].astype("f4", order), X[:, split:].astype("i1", order)
-    both = join_views(*(open_table(view, Context()) for view in views), for_kernels=True)
-    whole, W = open_table(X, Context()), gaussian(d, 5)
-    for arithmetic in "floats", "bytes":
-        expected = sums.gram(whole, recipe, arithmetic, Context())[0]
-        assert_close(sums.gram(both, recipe, arithmetic, Context())[0], expected, precision)
-    expected = products.fused(whole, recipe, W, None, Context())[0]
-    assert_close(products.fused(both, recipe, W, None, Context())[0], expected, precision)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

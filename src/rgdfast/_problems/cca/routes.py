@@ -108,7 +108,7 @@ class JointCovariance:
     solver = "exact"
 
     def find(self, tables: TwoTables, goal: Goal, run: Run) -> FittedPair:
-        joined = join_views(tables.x, tables.y, for_kernels=tables.confounds is None)
+        joined = join_views(tables.x, tables.y)
         joint = tables.view(joined, 0.0, self.precision)
         data, operator = joint.data, joint.data.operator()
         run.require(operator.passes_for_gram() + _passes_for_confounds(joint))
