@@ -42,10 +42,6 @@ SHORT_RUN = 4
 # with sums that share a quarter of its error, and each entry's error has a phase of its own.
 DIAGONAL_CAUTION = 4
 
-# Up to this many columns, the moments are summed as the Gram matrix is, and cannot show its error.
-# Both are then summed in runs of at most 32 values, which err by this many times eps.
-NARROW_COLUMNS, NARROW_ROUNDINGS = 12, 8
-
 # Storing a value rounds it once, and a few operations lead up to that.
 STORAGE_ROUNDINGS = 4
 

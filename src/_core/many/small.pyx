@@ -15,7 +15,6 @@ from .linalg cimport Eigensolver
 from .standardiser cimport (
     Column, Standardiser, Summing, begin, is_in_range, loading, standardise_row, take_column,
 )
-from .tiles cimport GRAM_ROWS, NARROW, NARROW_PITCH, load_narrow
 from .verdict cimport PRODUCT_ROUNDINGS, error_bound, is_accepted
 
 import numpy as np
@@ -28,6 +27,9 @@ cdef enum:
     RUN = 2 * PRODUCT_ROUNDINGS
     OTHER_ROUNDINGS = 4  # eps, for subtracting the pivot, a few odd rows, and adding up a vector's lanes
     TILE_ROWS = 4 * RUN  # the moments go down a tile in four runs
+    NARROW = 12  # columns, which would leave much of a vector idle
+    NARROW_ROWS = 256
+    NARROW_PITCH = NARROW_ROWS + 32  # odd in cache lines, or in pairs of them
 
 
 cdef class SmallCovariance:
@@ -73,8 +75,11 @@ cdef class SmallCovariance:
         recipe.pivot = self.pivot.data
         # Tall, narrow rows are turned, so that they fill the vectors. Then each lane holds one run.
         while self.d <= NARROW and stop - start >= 8 * self.d:
-            rows = min(GRAM_ROWS, RUN * lanes, stop - start)
-            Y = load_narrow(self.kernels, X, &recipe, start, rows, self.tile_memory.data, sums.moments)
+            rows = min(NARROW_ROWS, RUN * lanes, stop - start)
+            tile = Tile(self.tile_memory.data, self.d, rows, NARROW_PITCH, lanes)
+            self.kernels.load_narrow(X, &recipe, start, &tile)
+            self.kernels.row_moments(&tile, NULL, sums.moments)
+            Y = Columns(tile.data, round_up(rows, lanes), self.d, NARROW_PITCH)
             self.kernels.inner(&Y, &Y, True, sums.gram, self.pitch)
             start += rows
             self.additions += 1

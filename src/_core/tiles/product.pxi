@@ -33,9 +33,6 @@ cdef class ProductSummation(Summation):
             return Summation.group_start(self, group)  # float32 sums have to stay short
         return self.Y.line_at_share(group, self.groups, self.height)
 
-    cdef void furnish(self, char *room) noexcept nogil:
-        self.Y.furnish(room)
-
     cdef Product job_at(self, const Place *place) noexcept nogil:
         cdef Product job = self.job
         job.T, job.G, job.place = place.slot, place.sums[<int>MAIN_SUM], place

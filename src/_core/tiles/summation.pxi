@@ -154,7 +154,6 @@ cdef class Summation:
         if not self.is_room_used[seat]:
             self.is_room_used[seat] = True
             memset(place.room, 0, self.room_bytes)
-            self.furnish(place.room)
         for which in range(MOST_SUMS):
             place.sums[which] = self.sums_of(self.sums + which, lane)
         return place
@@ -177,9 +176,6 @@ cdef class Summation:
 
     cdef Index group_start(self, Index group) noexcept nogil:
         return part_start(group, self.groups, self.rows, self.height)
-
-    cdef void furnish(self, char *room) noexcept nogil:
-        """Readies a thread's own memory, which holds zeros."""
 
     cdef void prepare(self, const Place *place) noexcept nogil:
         """Leaves in the slot what the cells need of a tile."""

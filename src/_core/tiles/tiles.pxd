@@ -1,11 +1,9 @@
-from .base cimport Scratch, advanced
-from .kernels cimport Centring, Columns, Index, Kernels, Lookahead, Matrix, Recipe, Tile, round_up
+from .base cimport Scratch
+from .kernels cimport Centring, Columns, Index, Kernels, Lookahead, Matrix, Recipe, Tile
 
 cdef enum:
     ROWS_BETWEEN_FLUSHES = 2048
     GRAM_ROWS = 256
-    NARROW = 12
-    NARROW_PITCH = 256 + 32  # room for a tile's rows; odd in cache lines or pairs of them
 
 # Summations, which summation.pxi explains.
 
@@ -59,7 +57,6 @@ cdef class Summation:
     cdef bint move_to(self, Place *place, Index tile, Index slot) noexcept nogil
     cdef bint has_few_cells(self) noexcept
     cdef Index group_start(self, Index group) noexcept nogil
-    cdef void furnish(self, char *room) noexcept nogil
     cdef void prepare(self, const Place *place) noexcept nogil
     cdef void add_cell(self, const Place *place, Index cell) noexcept nogil
     cdef void add_tile(self, const Place *place) noexcept nogil
@@ -106,10 +103,8 @@ cdef class Rows:
     cdef void add_moments(self, const Place *place, Index first, Index last, double *moments) noexcept nogil
     cdef Index start_product(self, const Product *job, Summation summation) except -1
     cdef Index room_for_product(self, const Product *job, bint by_cells) except -1
-    cdef void furnish(self, char *room) noexcept nogil
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil
     cdef void multiply_slab(self, const Product *job, Index row, Index rows, Index number) noexcept nogil
-    cdef Matrix products(self, const Product *job, Index rows) noexcept nogil
     cdef void store(self, const Product *job, const Matrix *out, Index row, Index rows) noexcept nogil
 
 
@@ -136,13 +131,3 @@ cdef class DenseRows(Rows):
 
 
 cdef Lookahead rows_ahead(const Matrix *X, Index row, Index rows, Index cols, Index multiplies) noexcept nogil
-
-
-cdef inline Columns load_narrow(const Kernels *kernels, const Matrix *X, const Recipe *recipe, Index row,
-                                Index rows, char *memory, double *moments) noexcept nogil:
-    """Up to 256 rows, padded with zeros to whole vectors."""
-    cdef Tile tile = Tile(memory, X.cols, rows, NARROW_PITCH, kernels.lanes)
-    kernels.load_narrow(X, recipe, row, &tile)
-    if moments:
-        kernels.row_moments(&tile, advanced(recipe.root, row * kernels.itemsize), moments)
-    return Columns(memory, round_up(rows, kernels.lanes), X.cols, NARROW_PITCH)

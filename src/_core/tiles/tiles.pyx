@@ -84,25 +84,18 @@ cdef class Rows:
     cdef Index room_for_product(self, const Product *job, bint by_cells) except -1:
         return self.room_bytes
 
-    cdef void furnish(self, char *room) noexcept nogil:
-        """Readies a thread's room for a product."""
-
     cdef void multiply(self, const Product *job, Index row, Index rows) noexcept nogil:
         """A tile's part of the product, or of as much of it as has W and G."""
 
     cdef void multiply_slab(self, const Product *job, Index row, Index rows, Index number) noexcept nogil:
         """G += Y'T for one slab, where T is ready."""
 
-    cdef Matrix products(self, const Product *job, Index rows) noexcept nogil:
-        """Where `multiply` has left T."""
-        cdef Index size = self.itemsize
-        return Matrix(job.T, rows, job.live, job.p * size, size, size, F32 if size == 4 else F64, False)
-
     cdef void store(self, const Product *job, const Matrix *out, Index row, Index rows) noexcept nogil:
         cdef Index size = self.itemsize, i
         cdef char *place = out.data + row * out.row_stride
-        cdef Matrix T = self.products(job, rows)
-        cdef bint by_rows = out.col_stride == T.col_stride == size
+        cdef Matrix T = Matrix(job.T, rows, job.live, job.p * size, size, size,
+                               F32 if size == 4 else F64, False)
+        cdef bint by_rows = out.col_stride == size
         if by_rows and out.row_stride == T.row_stride == T.cols * size:
             memcpy(place, T.data, rows * T.row_stride)
         elif T.cols <= FEW_COLUMNS or not by_rows:
@@ -362,4 +355,3 @@ cdef class DenseRows(Rows):
 include "summation.pxi"
 include "product.pxi"
 include "gram.pxi"
-include "narrow.pxi"

@@ -24,8 +24,6 @@ from rgdfast._prepare.standardised import Standardised
 from rgdfast._rounding import (
     DIAGONAL_CAUTION,
     LONG_SUM_FACTOR,
-    NARROW_COLUMNS,
-    NARROW_ROUNDINGS,
     PRODUCT_ROUNDINGS,
     REPEATED_ROWS_FACTOR,
 )
@@ -192,18 +190,16 @@ class DataOperator(Operator):
             return Gram(matrix, noise, FLOAT32, found.peak_squares / 4)
         noise = summed * (PRODUCT_ROUNDINGS * EPS[precision])
         if arithmetic == "floats":
-            agreeing = agreeing_errors(matrix, self._diagonal_errors(found, precision))
+            agreeing = agreeing_errors(matrix, self._diagonal_errors(found))
             np.maximum(noise, agreeing, out=noise)
         return Gram(matrix, noise, precision)
 
-    def _diagonal_errors(self, found: GramSums, precision: Dtype) -> Array:
+    def _diagonal_errors(self, found: GramSums) -> Array:
         """Where rows repeat a few values, a sum's roundings add up, to many times the usual."""
         summed = found.matrix.diagonal()
         if self.table.is_sparse:  # the worst case, for one long sum
             terms = self.data.features if self.transposed else found.moments[:, sums.STORED]
             return summed * (terms * EPS[FLOAT64] / 2)
-        if self.size <= NARROW_COLUMNS and not self.transposed:
-            return summed * (NARROW_ROUNDINGS * EPS[precision])
         # The moments hold the same sums, made in shorter runs.
         return DIAGONAL_CAUTION * np.abs(summed - found.moments[:, sums.SQUARES])
 

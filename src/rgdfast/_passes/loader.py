@@ -57,7 +57,7 @@ class Offset(NamedTuple):
 def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
     if recipe.radius and isinstance(block, Packed):  # rows' lengths are taken from whole values
         block = to_dense(block)
-    return ROW_READERS.get(type(block), _core.dense_rows)(block, recipe, first)
+    return ROW_READERS.get(type(block), _core.DenseRows)(block, recipe, first)
 
 
 def is_direct(width: int, recipe: Recipe) -> bool:
