@@ -10,7 +10,6 @@ from .base cimport (
 from .kernels cimport (
     I64, SPARSE_LINES, Centring, Compressed, Index, Kernels, Matrix, integer_at, line_start, round_up,
 )
-from .thin cimport recur_values
 from .tiles cimport (
     ADDED, LANE_MEMORY, MAIN_SUM, ROWS_BETWEEN_FLUSHES, GramSummation, Place, Product, Rows, Summation,
 )
@@ -171,13 +170,11 @@ cdef class SparseRows(Rows):
 # A whole square matrix in memory, for the hundreds of short products that its eigenvalues take.
 
 
-cdef struct Recurrence:
+cdef struct SquareProduct:
     const Compressed *X
     Index size, p, parts
     const char *W
-    const char *before
     char *out
-    double gain, own, past
     const char *zeros
     double *totals  # of the columns of each part's product
 
@@ -195,18 +192,16 @@ cdef Index line_holding(const Compressed *X, Index part, Index parts) noexcept n
     return min(round_up(high, 16), X.lines)
 
 
-cdef void recur_lines(void *argument, int part, int seat) noexcept nogil:
-    cdef const Recurrence *job = <Recurrence *>argument
+cdef void multiply_lines(void *argument, int part, int seat) noexcept nogil:
+    cdef const SquareProduct *job = <SquareProduct *>argument
     cdef const Compressed *X = job.X
     cdef Index first = line_holding(X, part, job.parts), stop = line_holding(X, part + 1, job.parts)
-    cdef Index size = job.size, last, skip
+    cdef Index size = job.size, last
     cdef Centring centring = Centring(NULL, job.zeros, job.totals + part * round_up(job.p, 8))
     while first < stop:
-        last, skip = min(first + SPARSE_LINES, stop), first * job.p * size
+        last = min(first + SPARSE_LINES, stop)
         kernels_for(size).sparse_product(X, first, last, X.values.data + line_start(X, first) * size,
-                                         job.W, job.out + skip, NULL, job.p, &centring, False)
-        recur_values(size, job.out + skip, job.gain, job.W + skip, job.own, job.before + skip, job.past,
-                     (last - first) * job.p)
+                                         job.W, job.out + first * job.p * size, NULL, job.p, &centring, False)
         first = last
 
 
@@ -222,22 +217,21 @@ cdef class SquareLines:
         if self.X.lines != self.X.width:
             raise ValueError("expected a square block")
 
-    def recur(self, block, double gain, double own, before, double past, int threads):
-        """gain A block + own block + past before, or None if A block is not finite."""
+    def times(self, block, int threads):
+        """A block, or None if that is not finite."""
         cdef Index n = self.X.lines, size = self.X.values.itemsize, width = block.shape[1], i
         cdef Index p = padded(width, size, True)
         precision = self.block.values.dtype
         W = pad_columns(block, precision, True)
-        earlier = W if before is block else pad_columns(before, precision, True)
         out = aligned_empty(n, p, precision)
         cdef double work = (line_start(&self.X, n) + 4.0 * n) * (WORK_OF_A_VALUE + p * size)
         cdef Index parts = parts_for(work, 8 * threads), pitch = round_up(p, 8)
         cdef Scratch sums = Scratch(8 * pitch * (parts + 1))
-        cdef Recurrence job = Recurrence(
-            &self.X, size, p, parts, packed(W, size, n, p), packed(earlier, size, n, p),
-            packed(out, size, n, p), gain, own, past, sums.data, <double *>sums.data + pitch)
+        cdef SquareProduct job = SquareProduct(&self.X, size, p, parts, packed(W, size, n, p),
+                                               packed(out, size, n, p), sums.data,
+                                               <double *>sums.data + pitch)
         with nogil:
-            run_parts(recur_lines, &job, parts, threads)
+            run_parts(multiply_lines, &job, parts, threads)
         for i in range(parts * pitch):
             if not isfinite(job.totals[i]):
                 return None

@@ -142,35 +142,6 @@ def subtract_outer(matrix, left, right, double scale, out):
             subtract_any(&X, <double *>X.data, u, v, scale, &Y, <double *>Y.data)
 
 
-cdef inline void recur_row(floating *x, floating a, const floating *y, floating b, const floating *z,
-                           floating c, Index count) noexcept nogil:
-    cdef Index j
-    for j in range(count):
-        x[j] = a * x[j] + b * y[j] + c * z[j]
-
-
-cdef void recur_values(Index itemsize, char *x, double a, const char *y, double b, const char *z, double c,
-                       Index count) noexcept nogil:
-    if itemsize == 4:
-        recur_row(<float *>x, <float>a, <float *>y, <float>b, <float *>z, <float>c, count)
-    else:
-        recur_row(<double *>x, a, <double *>y, b, <double *>z, c, count)
-
-
-def recur(first, double a, second, double b, third, double c):
-    """first = a first + b second + c third."""
-    cdef Matrix X = real_matrix(first, writing=True), Y = real_matrix(second), Z = real_matrix(third)
-    cdef Index i
-    if not (first.shape == second.shape == third.shape and X.itemsize == Y.itemsize == Z.itemsize):
-        raise ValueError("the three matrices have to be alike")
-    if X.row_stride == Y.row_stride == Z.row_stride == X.cols * X.itemsize:
-        X.rows, X.cols = 1, X.rows * X.cols
-    with nogil:
-        for i in range(X.rows):
-            recur_values(X.itemsize, X.data + i * X.row_stride, a, Y.data + i * Y.row_stride, b,
-                         Z.data + i * Z.row_stride, c, X.cols)
-
-
 def orient(vectors, double slack=0.0):
     """Flips each row so that its first entry with |x| >= (1 - slack) max|x| is positive."""
     cdef Matrix V = real_matrix(vectors, writing=True)

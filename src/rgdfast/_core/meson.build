@@ -6,7 +6,7 @@ foreach name : [
   'many/batch', 'many/small', 'many/standardiser', 'many/top_pairs', 'many/verdict',
   'runtime/base', 'runtime/blas',
   'simd/kernels',
-  'tiles/calls', 'tiles/sparse', 'tiles/thin', 'tiles/tiles',
+  'tiles/calls', 'tiles/sparse', 'tiles/tiles',
 ]
   declarations += fs.copyfile(meson.project_source_root() / 'src' / '_core' / name + '.pxd')
 endforeach

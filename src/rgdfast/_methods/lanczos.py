@@ -142,12 +142,6 @@ class Lanczos:
             images += combine_in_float64(self.Q[:, m : m + width], coupling, self.context)
         return images
 
-    def lowest_bound(self) -> float:
-        """Very likely at or just below the smallest eigenvalue."""
-        m = self.m
-        values, S = _core.eigh(-self.T[:m, :m].T, 1)
-        return -float(values[0] + norms(_core.matmul(self.T[m : m + self.width, :m], S))[0])
-
     def _step(self) -> None:
         m, width = self.m, self.width
         images = self.operator.apply(self.Q[:, m : m + width])

@@ -17,7 +17,7 @@ from rgdfast._operators.operator import FLOAT32_UNITS, WORK_PER_ENTRY, Operator
 from rgdfast._passes import products
 from rgdfast._passes.faults import NotFinite, refuse_non_finite
 from rgdfast._passes.loader import Recipe
-from rgdfast._passes.thin import by_columns, by_rows, inner, norms, random_columns, symmetric_times
+from rgdfast._passes.thin import by_columns, inner, norms, random_columns, symmetric_times
 from rgdfast._rounding import ASYMMETRY, BASIS_ERROR
 from rgdfast._runtime import costs
 from rgdfast._runtime.context import Context
@@ -86,7 +86,7 @@ class SymmetricMatrix(Operator):
         """One product finds the matrix's size, and shows whether x'A y = y'A x."""
         probes = random_columns(PROBES, self.size, np.random.default_rng(0)).T.astype(FLOAT64)
         probes /= norms(probes)
-        images = by_columns(self.recur(probes, 1.0, 0.0, probes, 0.0))
+        images = by_columns(self._checked_product(probes))
         peak = float(np.abs(images).max()) or 1.0
         images /= peak
         typical = float(np.sqrt(np.mean(norms(images) ** 2))) or 1.0
@@ -120,40 +120,30 @@ class SymmetricMatrix(Operator):
         return f": entry ({row}, {column}) is {entry!s}, but ({column}, {row}) is {mirrored!s}"
 
     def apply(self, block: Array) -> Array:
-        if not isinstance(self.table, ArrayTable):
-            return self.recur(block, 1.0, 0.0, block, 0.0)
-        self.context.count(1)
-        images = symmetric_times(self.table.array, block, self.context)
+        if isinstance(self.table, ArrayTable):
+            self.context.count(1)
+            images = symmetric_times(self.table.array, block, self.context)
+        else:
+            images = self._checked_product(block)
         images *= self.sign / self.unit
         return images
 
-    def recur(self, block: Array, gain: float, own: float, before: Array, past: float) -> Array:
-        """gain A block + own block + past before."""
+    def _checked_product(self, block: Array) -> Array:
+        """With all of the matrix as it was given. A product that is not finite is refused."""
         self.context.count(1)
-        gain *= self.sign / self.unit
-        if (lines := self._lines_in(block.dtype)) is not None:
-            images = lines.recur(block, gain, own, before, past, self.context.threads())
-            return self._refuse_product() if images is None else images
-        if before is block:
-            block = before = by_rows(block)
-
-        def finish(images: Array, first: int) -> None:
-            rows = slice(first, first + len(images))
-            _core.recur(images, gain, block[rows], own, before[rows], past)
-
         if self.table is None:
             images = np.array(self._matmat(block.copy()), block.dtype, order="C")
             if images.shape != block.shape or not np.isfinite(images).all():
                 raise ValueError(
                     f"{self.label} gave a product that is not finite, or has the wrong shape."
                 )
-            finish(images, 0)
             return images
+        if (lines := self._lines_in(block.dtype)) is not None:
+            product = lines.times(block, self.context.threads())
+            return self._refuse_product() if product is None else product
         try:
             recipe = Recipe(block.dtype, transposed=self.table.access.axis == 1)
-            return products.times(
-                self.table, recipe, block, None, self.context.aside(), finish=finish
-            )
+            return products.times(self.table, recipe, block, None, self.context.aside())
         except NotFinite:
             self._refuse_product()
 

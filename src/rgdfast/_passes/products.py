@@ -1,6 +1,6 @@
 """Products of Y, a table put through a recipe, with a thin matrix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -75,7 +75,6 @@ class _Scores(NamedTuple):
     columns: int
     operands: Operands
     explained: LowRank | None  # that part of the offset, times W
-    finish: Callable[[Array, int], None] | None
     work_per_value: float
     threads: int | None = None
 
@@ -90,8 +89,6 @@ class _Scores(NamedTuple):
         if self.explained is not None:
             left, right = self.explained
             room -= _core.matmul(left[first : first + len(room)], right.T)
-        if self.finish is not None:
-            self.finish(room, first)
         return room
 
 
@@ -190,33 +187,18 @@ def transposed_times(
     return G
 
 
-def product_rule(
-    table: Table,
-    recipe: Recipe,
-    W: Array,
-    offset: Offset | None,
-    finish: Callable[[Array, int], None] | None = None,
-) -> _Scores:
+def product_rule(table: Table, recipe: Recipe, W: Array, offset: Offset | None) -> _Scores:
     columns, precision = W.shape[1], recipe.precision
     work = costs.product_work(table.shape, table.access, columns, precision)
     operands = _operands(W, precision, offset, _takes_narrow(table, recipe))
     explained = _explained_times(offset, W)
-    return _Scores(recipe, columns, operands, explained, finish, work + table.access.read_work)
+    return _Scores(recipe, columns, operands, explained, work + table.access.read_work)
 
 
 def times(
-    table: Table,
-    recipe: Recipe,
-    W: Array,
-    offset: Offset | None,
-    context: Context,
-    out: Any = None,
-    finish: Callable[[Array, int], None] | None = None,
+    table: Table, recipe: Recipe, W: Array, offset: Offset | None, context: Context, out: Any = None
 ) -> Array:
-    """(Y - offset) W. `out` may be any array of that shape, even a part of the table.
-
-    `finish(rows, first)` may change each piece of the result while it is still in cache.
-    """
+    """(Y - offset) W. `out` may be any array of that shape, even a part of the table."""
     if not costs.runs_along(table.access, recipe.transposed):
         result = transposed_times(table, recipe.flipped(), W, offset and offset.flipped(), context)
         if out is None:
@@ -226,8 +208,8 @@ def times(
         return out
     if out is None:
         out = _core.aligned_empty(shape_of(table, recipe)[0], W.shape[1], recipe.precision)
-    rule = product_rule(table, recipe, W, offset, finish)
-    if finish is None and rule.explained is None and _is_room(out, recipe.precision):
+    rule = product_rule(table, recipe, W, offset)
+    if rule.explained is None and _is_room(out, recipe.precision):
         threads = context.core_threads(table, recipe.transposed, rule.work_per_value, 0)
         rule = rule._replace(threads=threads)  # nothing is left for Python to do on each piece
     context.map(table, recipe.transposed, rule, out)

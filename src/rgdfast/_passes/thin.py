@@ -28,11 +28,6 @@ def by_columns(block: Array) -> Array:
     return block if _is_by_columns(block) else _core.transposed(block, block.dtype).T
 
 
-def by_rows(block: Array) -> Array:
-    """With contiguous rows, laid out as the sparse kernels take them: a copy only if need be."""
-    return _core.pad_columns(block, block.dtype, True)[:, : block.shape[1]]
-
-
 def inner(left: Array, right: Array, context: Context) -> Array:
     """left'right in float64, multiplied in the precision of `left`."""
     if _is_by_columns(left) and _is_by_columns(right) and left.dtype == right.dtype:

@@ -249,6 +249,7 @@ WORK_TO_ASSEMBLE = 600  # for each entry of a factor
 WORK_TO_ELIMINATE = 4  # for each multiply-add in its float64 panels
 BYTES_FOR_A_FACTORS_ENTRY = 16  # with the updates that wait beside it
 CACHED_ENTRIES = 1.5e6  # of a factor
+USUAL_WIDTH = 6  # of a block, for a dense matrix or for solves
 SOLVES_AT_A_SHIFT = 15  # and one for each pair
 FEWEST_PASSES_AT_A_SHIFT = 8  # to scale the inverse, a few steps, the vectors and their check
 FACTORS_IN_A_SEARCH = 10  # for a shift, where zero will not do; half of them stop early
@@ -280,12 +281,9 @@ def solve_block_width(size: int, entries: float, k: int, is_cholesky: bool) -> i
     return 4 if k > 16 or (is_cholesky and entries >= 15 * size) else 2
 
 
-def lanczos_step_work(size: int, product: float, k: int, degree: int = 1) -> float:
-    """With a narrow block, where `product` is the work for 16 columns.
-
-    A polynomial of some degree shares the rest of a step among that many products.
-    """
-    return product / 2 + 100 * size * (k + 30) / degree + WORK_OF_A_LANCZOS_STEP
+def lanczos_step_work(size: int, product: float, k: int, width: int = USUAL_WIDTH) -> float:
+    """With a block of about this `width`, where `product` is the work for 16 columns."""
+    return product / 2 + 17 * width * size * (k + 30) + WORK_OF_A_LANCZOS_STEP
 
 
 def davidson_step_work(size: int, product: float, k: int) -> float:

@@ -48,10 +48,9 @@ def test_a_symmetric_product(size, width, stored, dtype):
 
 
 @pytest.mark.parametrize(("size", "width"), [(1, 1), (40, 3), (9001, 2), (9001, 20)])
-def test_a_sparse_recurrence(size, width, dtype):
+def test_a_sparse_product(size, width, dtype):
     A = sp.random_array((size, size), density=min(1, 9 / size), format="csr", dtype=dtype, rng=0)
-    lines, W, V = _core.SquareLines(compress(A)), *np.hsplit(columns(size, 2 * width, dtype), 2)
-    right = 2 * (A.astype(float) @ W) + 3.0 * W - V
-    check(lambda threads: lines.recur(W, 2, 3, V, -1, threads), right, dtype)
+    lines, W = _core.SquareLines(compress(A)), columns(size, width, dtype)
+    check(lambda threads: lines.times(W, threads), A.astype(float) @ W, dtype)
     A.data[-1] = np.inf
-    assert lines.recur(W, 2, 3, V, -1, 2) is None
+    assert lines.times(W, 2) is None

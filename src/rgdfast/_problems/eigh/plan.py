@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from rgdfast import _core
 from rgdfast._problems.eigh.routes import (
     Dense,
-    FilteredKrylov,
     GeneralizedDavidson,
     Iterative,
     PencilRoute,
+    PlainKrylov,
     Reciprocals,
     ShiftInvert,
 )
@@ -19,7 +19,7 @@ Storage: TypeAlias = Literal["dense", "sparse", "operator"]
 
 FEWEST_STEPS = 12  # that an iteration is given, if it is tried at all
 FAR_DEARER = 100  # times the work of a factor
-FILTER_DEGREE = 3  # of the Chebyshev polynomial that a sparse matrix usually gets
+SPARSE_WIDTH = 2  # of the block that a sparse matrix usually gets
 MANY_PAIRS = 1 / 8  # of the size: a basis for more would cost what the dense route does
 CROWDING = 30  # steps at the bottom of a spectrum, for each at the top
 THIN = 5  # entries in a row, up to which ordering is cheap and often finds a tiny factor
@@ -78,7 +78,7 @@ def opening(job: PencilJob) -> Iterative | None:
     if job.graph is None:
         is_plain_top = not (job.has_B or job.has_target or job.is_low_end)
         is_large = job.stored > costs.LARGE_SPARSE and not job.has_preconditioner
-        return FilteredKrylov(costs.FIRST_PATIENCE) if is_plain_top and is_large else None
+        return PlainKrylov(costs.FIRST_PATIENCE) if is_plain_top and is_large else None
     # A graph's breadth overrates some factors, such as a tree's. Only an ordering can tell.
     if job.stored <= THIN * job.size and not job.has_preconditioner:
         return None
@@ -129,7 +129,7 @@ def _iteration(job: PencilJob) -> tuple[type[Iterative], float, float]:
     else:  # the top of a spectrum is usually spread out, and the bottom crowded
         steps = costs.explicit_lanczos_steps(k) * (CROWDING if job.is_low_end else 1)
     if (job.is_lumped or not job.has_B) and not job.has_preconditioner:
-        degree = FILTER_DEGREE if job.storage == "sparse" else 1
-        return FilteredKrylov, costs.lanczos_step_work(size, job.product_work, k, degree), steps
+        width = SPARSE_WIDTH if job.storage == "sparse" else costs.USUAL_WIDTH
+        return PlainKrylov, costs.lanczos_step_work(size, job.product_work, k, width), steps
     step = costs.davidson_step_work(size, job.product_work, k)
     return GeneralizedDavidson, step, TYPICAL_STEPS if job.has_preconditioner else steps / 2

@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 
 from rgdfast._checks import EPS
-from rgdfast._methods.chebyshev import filtered_pairs
 from rgdfast._methods.driver import Run
 from rgdfast._methods.generalized_davidson import POLISHING_STEPS, polished, solve_pencil
 from rgdfast._methods.krylov import krylov
@@ -109,8 +108,8 @@ class Iterative(ABC):
         return pairs._replace(is_settled=is_settled, has_given_up=not is_found, advice=BADLY_SCALED)
 
 
-class FilteredKrylov(Iterative):
-    """For no B, or a diagonal one. A sparse A gets a Chebyshev filter, where that pays."""
+class PlainKrylov(Iterative):
+    """For no B, or a diagonal one."""
 
     solver = "krylov"
 
@@ -122,10 +121,7 @@ class FilteredKrylov(Iterative):
             units = pencil.units[:, None]
             A = SymmetricMatrix(A.explicit() * units * units.T, A.label, A.context)
             A.copies, start = pencil.A.copies, None if start is None else start / units
-        if A.is_sparse and start is None:
-            found = filtered_pairs(A, goal.k, run, patience)
-        else:
-            found = krylov(A, goal.k, run, start, patience=patience)
+        found = krylov(A, goal.k, run, start, patience=patience)
         return found if pencil.B is None else found._replace(vectors=found.vectors * units)
 
 
