@@ -79,7 +79,7 @@ endforeach
 
 # Whatever its folder, each module is built as rgdfast._core.NAME.
 modules = [
-  'dense/basis', 'dense/gapped', 'dense/linalg', 'dense/pairs', 'dense/permuted',
+  'dense/basis', 'dense/gapped', 'dense/linalg', 'dense/permuted',
   'dense/reduction', 'dense/secular',
   'factor/cholesky',
   'gradient/steps',

@@ -213,3 +213,10 @@ def sign_slack(tol: float) -> float:
 def orient(rows: Array, tol: float) -> None:
     """The sign rule, in place: each row's largest entry is positive, or the first of those that tie."""
     _core.orient(rows, sign_slack(tol))
+
+
+def signs_of(rows: Array, tol: float) -> Array:
+    """What `orient` would multiply each row by."""
+    oriented = rows.copy(order="C")
+    orient(oriented, tol)
+    return np.where((oriented == rows).all(axis=1), 1.0, -1.0)

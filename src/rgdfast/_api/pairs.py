@@ -20,12 +20,13 @@ from rgdfast._methods.verdict import Report
 from rgdfast._operators.projection import Projection
 from rgdfast._passes.faults import refuse_non_finite
 from rgdfast._passes.loader import LowRank
+from rgdfast._passes.thin import norms
 from rgdfast._prepare.gaps import imputed_for_scores
 from rgdfast._prepare.match import as_fitted
 from rgdfast._prepare.options import missing_code
 from rgdfast._prepare.scaling import Scaling
 from rgdfast._problems.cca.canonical import FittedPair
-from rgdfast._rounding import sign_slack
+from rgdfast._rounding import signs_of
 from rgdfast._runtime.context import Context
 from rgdfast._stats.significance import Significance, wilks_tests
 
@@ -97,18 +98,34 @@ def checked_pair_count(n_components: Any, x: Table, y: Table) -> int:
     return int(n_components)
 
 
+def _loadings(weights: Array, covariances: Array, variances: Array, split: int) -> Array:
+    """Each column's correlation with its own view's scores."""
+    score_variances = np.add.reduceat(weights * covariances, [0, split]).clip(0)
+    deviations = np.sqrt(score_variances).repeat([split, len(weights) - split], axis=0)
+    spreads = np.sqrt(variances)[:, None] * deviations
+    return np.divide(covariances, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+
+
+def _sensitivity(weights: Array, covariances: Array, variances: Array, values: Array) -> float:
+    """The most that a relative error of 1 in every weight adds to a residual."""
+    moved = norms(np.sqrt(variances)[:, None] * weights) * math.sqrt(variances.sum())
+    sizes = norms(covariances) * values
+    return float((moved[sizes > 0] / sizes[sizes > 0]).max(initial=0))
+
+
 def pair_attributes(fitted: FittedPair, split: int, precision: Dtype, run: Run) -> dict[str, Any]:
     """A model's attributes, with the verdict on its weights as they are returned."""
     found, (mean, scale, variances), total_weight = fitted[:3]
     pairs, unit = found.pairs, math.prod(found.units)
     units = np.array(found.units).repeat([split, len(mean) - split])[:, None]
-    vectors, covariances = pairs.vectors * units, found.covariances * units
-    weights, loadings, direction, sensitivity = _core.finish_pairs(
-        vectors, covariances, variances, pairs.values, split, sign_slack(run.tol)
-    )
+    weights, covariances = pairs.vectors * units, found.covariances * units
+    signs = signs_of(weights[:split].T, run.tol)
+    weights, covariances = weights * signs + 0.0, covariances * signs  # -0.0 + 0.0 is 0.0
+    loadings = _loadings(weights, covariances, variances, split)
+    direction = weights[:, 0] / (np.hypot.reduce(weights[:, 0]) or 1)
     if precision == FLOAT32:
         # Weights that cancel need more digits than the data has. Rounding errs by eps / 4, on average.
-        added = sensitivity * EPS[FLOAT32] / 4
+        added = _sensitivity(weights, covariances, variances, pairs.values) * EPS[FLOAT32] / 4
         residuals = zip(pairs.errors.tolist(), pairs.values.tolist(), strict=True)
         spent = max(error / value if value else 0 for error, value in residuals)
         if added + (spent if spent < run.tol else 0) < run.tol:

@@ -17,7 +17,6 @@ with private_blas():
     from .gapped import *
     from .gaps import *
     from .linalg import *
-    from .pairs import *
     from .permuted import *
     from .records import *
     from .reduction import *

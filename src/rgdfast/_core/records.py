@@ -8,7 +8,6 @@ __all__ = [
     "ChosenEntries",
     "ColumnGuess",
     "CrossSection",
-    "FinishedPairs",
     "GraphShape",
     "LineOrder",
     "SmallPCA",
@@ -57,10 +56,3 @@ class SmallPCA(NamedTuple):
     total: float
     mean: Array
     scale: Array
-
-
-class FinishedPairs(NamedTuple):
-    weights: Array  # d x k, with their signs settled
-    loadings: Array  # d x k
-    direction: Array  # the top pair's weights, at length 1
-    sensitivity: float  # the most that a relative error of 1 in every weight adds to a residual

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracle import gaussian
 
+import rgdfast as rf
 from rgdfast import _core
 
 pytestmark = pytest.mark.usefixtures("each_instruction_set")
@@ -25,11 +26,10 @@ def test_orient(size, slack, dtype):
     np.testing.assert_array_equal(rows, expected)
 
 
-@pytest.mark.parametrize("slack", [0.0, 0.3])
-def test_the_first_view_sets_the_sign_of_a_pair(slack):
-    weights, split = gaussian(30, 12), 13
-    found = _core.finish_pairs(weights, weights, np.ones(30), np.ones(12), split, slack)
-    expected = weights * signs_by_the_rule(weights[:split].T, slack).T
-    np.testing.assert_array_equal(found.weights, expected)
-    np.testing.assert_array_equal(np.sign(found.loadings), np.sign(expected))
-    np.testing.assert_allclose(found.direction, expected[:, 0] / np.linalg.norm(expected[:, 0]))
+@pytest.mark.parametrize("tol", [1e-8, 2e-3])
+def test_the_first_view_sets_the_sign_of_a_pair(tol):
+    X, Y = np.hsplit(gaussian(300, 30), [13])
+    model = rf.CCA(12, tol=tol).fit(X, Y)
+    assert (signs_by_the_rule(model.x_weights_.T, 4 * tol) == 1).all()
+    scores = model.transform(X, Y)
+    assert ((scores[0] * scores[1]).sum(axis=0) > 0).all()
