@@ -56,7 +56,6 @@ class SymmetricMatrix(Operator):
                 + self.table.access.read_work
             )
         self.unit, self.norm = 1.0, 1.0
-        self._first_block: Array | None = None
         self._explicit: Entries = None
         self._lines: dict[Dtype, _core.SquareLines] = {}
         self._probe()
@@ -77,10 +76,6 @@ class SymmetricMatrix(Operator):
     @property
     def floor(self) -> float:
         return BASIS_ERROR * self.norm
-
-    def first_block(self, width: int, rng: "np.random.Generator") -> Array | None:
-        """`_probe` multiplied random columns by the matrix, so they are a better start for free."""
-        return None if self._first_block is None else self._first_block[:, : width // 2]
 
     def _probe(self) -> None:
         """One product finds the matrix's size, and shows whether x'A y = y'A x."""
@@ -103,8 +98,6 @@ class SymmetricMatrix(Operator):
         self.norm = peak * typical / self.unit
         rows = norms(images.T) * (peak / self.unit * math.sqrt(self.size / PROBES))
         self.least_row = float(rows[rows > 0].min(initial=self.norm))  # its length, roughly
-        if not self.is_sparse:  # the shift keeps the null space in
-            self._first_block = images / typical + probes / 100
         if not 1 / FLOAT32_UNITS < self.unit < FLOAT32_UNITS:
             self.precision = FLOAT64
 
