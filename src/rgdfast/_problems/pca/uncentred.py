@@ -22,7 +22,7 @@ from rgdfast._prepare.options import Options
 from rgdfast._prepare.standardised import Standardised
 from rgdfast._problems.pca.problem import Problem
 from rgdfast._problems.pca.routes import CovarianceRoute
-from rgdfast._rounding import orient
+from rgdfast._rounding import orient, signs_of
 from rgdfast._runtime.context import Context
 
 UNCENTRED = Options(center=False)
@@ -111,7 +111,5 @@ def solve_sampled_pencil(
     start = checked_start(request.start, x.shape[1] if is_pencil else x.shape[1] + y.shape[1], 1)
     found = drive(method.iterations(x, y, is_pencil, start, run), 1, run)
     # As in CCA, X's weights set the sign of a pair.
-    own = found.vectors[: x.shape[1]]
-    is_flipped = (_signed(own, FLOAT64, run) != own).any()
-    vectors = (-found.vectors if is_flipped else found.vectors).astype(precision)
+    vectors = (found.vectors * signs_of(found.vectors[: x.shape[1]].T, run.tol)).astype(precision)
     return Result(found.values, vectors, run.report(found._replace(solver="ssgd")))
