@@ -97,6 +97,36 @@ def test_a_code_matches_after_a_trip_through_float32(store, code, options):
     np.testing.assert_allclose(model.transform(store(marked)), right.transform(X), atol=1e-7)
 
 
+def marked_and_gapped(X, code):
+    """The code has been through float32, and the other values have not."""
+    is_gap = gaussian(*X.shape, seed=5) > 1.6
+    return np.where(is_gap, float(np.float32(code)), X), np.where(is_gap, np.nan, X)
+
+
+@each_storage
+@pytest.mark.parametrize("code", [1e20, -999.9])
+def test_such_a_code_is_filled_from_confounds(store, code):
+    X, Y, confounds = np.hsplit(decaying(300, 11), [5, 9])
+    marked, gapped = marked_and_gapped(X, code)
+    right = rf.CCA(2, missing=np.nan).fit(gapped, Y, confounds=confounds)
+    model = rf.CCA(2, missing=code).fit(store(marked), Y, confounds=confounds)
+    np.testing.assert_allclose(model.correlations_, right.correlations_, rtol=1e-8)
+    scores = model.transform(store(marked), confounds=confounds)
+    np.testing.assert_allclose(scores, right.transform(gapped, confounds=confounds), atol=1e-7)
+
+
+@each_storage
+@pytest.mark.parametrize("code", [1e20, -999.9])
+def test_such_a_code_is_no_logarithm_of_a_count(store, code):
+    rng = np.random.default_rng(0)
+    logs = np.log1p(rng.poisson(rng.gamma(1, 2, 30), (300, 30)))
+    marked, gapped = marked_and_gapped(logs, code)
+    genes = rf.select.VariableGenes(8)
+    right = rf.PCA(2, missing=np.nan, features=genes).fit(gapped)
+    model = rf.PCA(2, missing=code, features=genes).fit(store(marked))
+    np.testing.assert_allclose(model.components_, right.components_, atol=1e-7)
+
+
 @pytest.mark.parametrize(("code", "dtype"), [(99_999_999, "i4"), (-9999, "f8")])
 def test_the_neighbours_of_a_whole_code_are_data(code, dtype):
     neighbour = code + (1 if dtype == "i4" else 1e-4)

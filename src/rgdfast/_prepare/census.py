@@ -11,7 +11,7 @@ from rgdfast._data.blocks import Block, Compressed, length, to_dense
 from rgdfast._data.table import Table, precision_for
 from rgdfast._data.views import ALL
 from rgdfast._errors import InputError, Wording
-from rgdfast._passes.faults import refuse_non_finite
+from rgdfast._passes.faults import is_missing, refuse_non_finite
 from rgdfast._prepare.options import Options
 from rgdfast._prepare.row_factors import (
     factors_for,
@@ -96,7 +96,7 @@ def _unlogged(block: Block, base: float, missing: float | None) -> Block:
     logs = to_dense(block)
     with np.errstate(over="ignore"):
         values = np.expm1(np.multiply(logs, np.log(base), dtype=precision_for(logs.dtype)))
-    return values if missing is None else np.where(logs == missing, np.nan, values)
+    return values if missing is None else np.where(is_missing(logs, missing), np.nan, values)
 
 
 def take_census(

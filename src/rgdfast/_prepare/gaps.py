@@ -10,6 +10,7 @@ from rgdfast._checks import FLOAT64, Array, optional
 from rgdfast._data.blocks import Block, Compressed, as_matrix, to_dense
 from rgdfast._data.table import RemoteTable, Table
 from rgdfast._data.views import View
+from rgdfast._passes.faults import is_missing
 from rgdfast._passes.loader import LowRank
 from rgdfast._runtime.context import Context
 from rgdfast._runtime.tasks import numbered
@@ -17,14 +18,10 @@ from rgdfast._runtime.tasks import numbered
 BYTES_FOR_A_GAP = 48  # its row and column, their copies, and their sorting
 
 
-def _is_gap(values: Array, missing: float) -> Array:
-    return np.isnan(values) if np.isnan(missing) else values == missing
-
-
 def _stored_gaps(block: Compressed, missing: float) -> tuple[Array, Array]:
     """The gaps' places among the block's values, and their lines."""
     start, stop = block.indptr[0], block.indptr[-1]
-    places = start + np.flatnonzero(_is_gap(block.values[start:stop], missing))
+    places = start + np.flatnonzero(is_missing(block.values[start:stop], missing))
     return places, block.indptr.searchsorted(places, "right") - 1
 
 
@@ -36,7 +33,7 @@ def gaps_in(table: Table, missing: float, context: Context) -> tuple[Array, Arra
             places, lines = _stored_gaps(block, missing)
             entries = block.indices[places]
         else:
-            lines, entries = np.nonzero(_is_gap(to_dense(block), missing))
+            lines, entries = np.nonzero(is_missing(to_dense(block), missing))
         found.append(np.array([first + lines, entries]))
         count += len(lines)
         purpose = f"A list of the gaps in {table.label}"
@@ -69,7 +66,7 @@ class Imputed(View):
             else:
                 values = to_dense(block)
                 filled = _core.matmul(along[: len(values)], across.T)
-                np.copyto(filled, values, where=~_is_gap(values, self._missing))
+                np.copyto(filled, values, where=~is_missing(values, self._missing))
                 yield filled
 
     def _sparse(self, block: Compressed, along: Array, across: Array) -> Compressed:
