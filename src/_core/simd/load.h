@@ -157,14 +157,12 @@ INLINE real clipping_root(double squares, double radius)
     return length < (BITS == 32 ? 1e30 : 1e150) ? margin / (length > radius ? length : radius) : 0;
 }
 
-INLINE double sum_of_squares(const real *x, Index count, const Recipe *recipe)
+INLINE double sum_of_squares(const real *x, Index count)
 {
     typedef VECTOR(double, LANES) wide;
-    const real missing = recipe->fill ? recipe->missing : NAN;
     wide sums = {0};
     for (Index j = 0; j < count; j += LANES) {
-        const vec values = load_some(x + j, count - j);
-        const wide y = __builtin_convertvector(choose(values == missing, (vec){0}, values), wide);
+        const wide y = __builtin_convertvector(load_some(x + j, count - j), wide);
         sums += y * y;
     }
     double total = 0;
@@ -179,11 +177,11 @@ static void clip_rows(const Matrix *X, const Recipe *recipe, Index row, Index ro
         const char *source = X->data + i * X->row_stride;
         double squares = 0;
         if (is_real(X, X->col_stride))
-            squares = sum_of_squares((const real *)source, X->cols, recipe);
+            squares = sum_of_squares((const real *)source, X->cols);
         else
             for (Index j = 0; j < X->cols; j += RUN) {
                 convert(X, source + j * X->col_stride, X->col_stride, smaller(RUN, X->cols - j), staged);
-                squares += sum_of_squares(staged, smaller(RUN, X->cols - j), recipe);
+                squares += sum_of_squares(staged, smaller(RUN, X->cols - j));
             }
         ((real *)roots)[i] = clipping_root(squares, recipe->radius);
     }

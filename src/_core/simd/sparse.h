@@ -5,15 +5,14 @@
 #define WITH_INDICES(X, body, ...) \
     ((X)->wide_indices ? body(1, X, __VA_ARGS__) : body(0, X, __VA_ARGS__))
 
-/* Cuts each line back to length 1. A missing value has no part in the length, and becomes zero. */
+/* Cuts each line back to length 1. */
 static void clip_lines(const Compressed *X, const Recipe *recipe, Index first, Index last, real *values)
 {
-    const real missing = recipe->fill ? recipe->missing : NAN;
     for (Index line = first; line < last; line++) {
         const Index count = line_start(X, line + 1) - line_start(X, line);
-        const real clip = clipping_root(sum_of_squares(values, count, recipe), recipe->radius);
+        const real clip = clipping_root(sum_of_squares(values, count), recipe->radius);
         for (Index e = 0; e < count; e++)
-            values[e] = clip && values[e] != missing ? values[e] * clip : 0;
+            values[e] = clip ? values[e] * clip : 0;
         values += count;
     }
 }

@@ -31,7 +31,8 @@ cdef class Rows:
         pivot, factor, root = recipe.pivot, recipe.factor, recipe.root
         cdef bint transposed = recipe.transposed
         self.recipe.radius = recipe.radius
-        if self.recipe.radius and (transposed or pivot is not None or factor is not None or root is not None):
+        cdef bint is_plain = pivot is None and factor is None and root is None and recipe.fill is None
+        if self.recipe.radius and (transposed or not is_plain):
             raise ValueError("only plain rows can be clipped")
         self.itemsize, self.first = recipe.precision.itemsize, first
         self.kernels = kernels_for(self.itemsize)

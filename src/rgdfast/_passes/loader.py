@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rgdfast import _core
 from rgdfast._checks import FLOAT32, Array, Dtype
-from rgdfast._data.blocks import Block, Compressed, Packed, to_dense
+from rgdfast._data.blocks import Block, Compressed, Packed
 from rgdfast._data.table import Table
 
 ROW_READERS: dict[type, Any] = {Compressed: _core.SparseRows, Packed: _core.PackedRows}
@@ -55,8 +55,6 @@ class Offset(NamedTuple):
 
 
 def rows_of(block: Block, recipe: Recipe, first: int) -> Any:
-    if recipe.radius and isinstance(block, Packed):  # rows' lengths are taken from whole values
-        block = to_dense(block)
     return ROW_READERS.get(type(block), _core.DenseRows)(block, recipe, first)
 
 

@@ -48,10 +48,10 @@ def test_one_row_s_pattern_changes_no_bit_of_the_sums(density, precision, sum_ty
             np.testing.assert_array_equal(actual, wanted)
 
 
-def test_a_missing_code_does_not_lengthen_a_sparse_row():
+def test_rows_with_gaps_are_never_clipped():
     X = scipy.sparse.csr_array([[3.0, 9.0, 4.0]])
-    sparse_rows(X, clipping("f8", np.zeros(3), 9.0)).moments(moments := np.zeros((3, 4)))
-    np.testing.assert_allclose(moments[:, 0], [0.6, 0, 0.8])
+    with pytest.raises(ValueError, match="only plain rows"):
+        sparse_rows(X, clipping("f8", np.zeros(3), 9.0))
 
 
 def test_clipped_rows_are_never_rounded_in_common_steps():
