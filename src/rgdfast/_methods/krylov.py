@@ -18,12 +18,11 @@ from rgdfast._operators.covariance import DataOperator
 from rgdfast._operators.noisy import NoisyOperator
 from rgdfast._operators.operator import Deflated, ExplicitMatrix, Operator
 from rgdfast._passes.thin import combine_in_float64, make_orthonormal, norms
-from rgdfast._rounding import EQUAL_VALUES
+from rgdfast._rounding import EQUAL_VALUES, TINY
 from rgdfast._runtime import costs
 
 PROBES = 8  # random combinations of the vectors, whose products measure float32's error
 FRESH_COLUMNS = 8  # random ones beside a given start, which may lack a direction
-SMALLEST_TO_PROBE = 1e-30  # a value whose inverse float32 still holds, with room for sums
 NOISY_SHARE = 0.7  # of tol, for the noisy steps; their noise has the rest, in quadrature
 FINEST_SHARE = 0.02  # of tol, to which any steps go on if values are crowded
 SPARE_PAIRS = 4  # of the noisy operator, among which the k-th may really lie
@@ -53,7 +52,7 @@ def krylov(
         elif start is not None:
             width = _core.padded(start.shape[1] + min(width, FRESH_COLUMNS), precision.itemsize)
         lanczos = Lanczos(operator, run, k, width, precision, start=start)
-        found = lanczos.solve(k, patience, guard)
+        found, precision = lanczos.solve(k, patience, guard), lanczos.precision
         strictness = np.max(operator.strictness(found.values, run.tol))
         own_tol = run.tol / strictness  # for its own values
         may_hide_copies = not lanczos.is_small and _cluster_fills(found.values, width, own_tol)
@@ -120,7 +119,7 @@ def _resolve_crowds(lanczos: Lanczos, found: Estimate, run: Run) -> tuple[Estima
 
 
 def _worst_residual(found: Estimate, k: int) -> float:
-    sizes = np.maximum(np.abs(found.values[:k]), SMALLEST_TO_PROBE)
+    sizes = np.maximum(np.abs(found.values[:k]), TINY)
     return float(np.max(found.errors[:k] / sizes))
 
 
@@ -179,7 +178,8 @@ def _tol_to_resolve(values: Array, width: int, tol: float) -> float:
 def _measure_rounding(operator: Operator, lanczos: Lanczos, pairs: Estimate, run: Run) -> float:
     """The root sum of squares of what float32 hid from the residuals, by one float64 product."""
     k = len(pairs.values)
-    if np.abs(pairs.values).min() < SMALLEST_TO_PROBE:
+    # However right these pairs are, a noise as large as the last of them could have hidden another.
+    if is_unresolved(operator, pairs.values, 1, FLOAT32) or not pairs.values.all():
         return np.inf
     signs = np.eye(k) if k <= PROBES else run.rng.choice([-1, 1], (k, PROBES)) / np.sqrt(PROBES)
     weights = signs / pairs.values[:, None]

@@ -81,6 +81,9 @@ class Lanczos:
         self.m = self.recent = self.steps = 0
         self.is_small = operator.size < self.capacity + 2 * width
         if self.is_small:
+            self.precision = (
+                FLOAT64  # each entry of the whole matrix errs by eps of its largest value
+            )
             return
         self.Q = _core.empty_columns(operator.size, self.capacity + width, precision)
         self.T = np.zeros((self.capacity + width, self.capacity))
@@ -211,8 +214,8 @@ class Lanczos:
     def _whole_space(self, count: int) -> Iterations:
         """A basis would fill the space, so take the identity."""
         self.run.require(self.operator.passes_to_apply())
-        matrix = self.operator.apply(np.eye(self.operator.size, dtype=self.precision))
-        matrix, by_size = (matrix + matrix.T).astype(FLOAT64) / 2, self.operator.by_size
+        matrix = self.operator.apply(np.eye(self.operator.size))
+        matrix, by_size = (matrix + matrix.T) / 2, self.operator.by_size
         pairs = decomposed(matrix, count, self.context, by_size)
         yield Iteration(pairs._replace(values=np.abs(pairs.values)) if by_size else pairs, 0)
 
