@@ -225,8 +225,13 @@ def test_a_column_whose_squares_underflow(seed):
     check(seed)
 
 
-def test_long_sparse_sums_of_repeated_values():
-    check(4012954)
+@pytest.mark.parametrize("seed", [4012954, 7000966])
+def test_long_sparse_sums_of_repeated_values(seed):
+    check(seed)
+
+
+def test_a_value_that_float32_hides_between_right_ones():
+    check(7006802)
 
 
 def test_an_entry_at_the_limit_of_a_tie_for_the_sign():

@@ -138,10 +138,19 @@ static void sparse_moments(const Compressed *X, const Recipe *recipe, Index firs
     const int transposed = recipe->transposed, wide = X->wide_indices;
     const void *indices = X->indices;
     for (Index line = first; line < last; line++)
-        for (Index e = line_start(X, line), end = line_start(X, line + 1); e < end; e++) {
-            const Index index = integer_at(indices, wide, e);
-            const double y = *values++, weighted = root ? y * root[transposed ? index : line] : y;
-            ((sums *)out)[transposed ? line : index] += (sums){weighted, y * y, fabs(weighted), 1};
+        for (Index e = line_start(X, line), end = line_start(X, line + 1); e < end;) {
+            sums run = {0}; /* of a line that is a feature */
+            for (const Index stop = smaller(e + SUM_RUN, end); e < stop; e++) {
+                const Index index = integer_at(indices, wide, e);
+                const double y = *values++, weighted = root ? y * root[transposed ? index : line] : y;
+                const sums terms = {weighted, y * y, fabs(weighted), 1};
+                if (transposed)
+                    run += terms;
+                else
+                    ((sums *)out)[index] += terms;
+            }
+            if (transposed)
+                ((sums *)out)[line] += run;
         }
 }
 
