@@ -253,3 +253,8 @@ def test_products_give_way_soon_on_wide_views_in_mixed_units():
     report = rf.CCA(**case.options).fit(case.X, case.Y, confounds=case.confounds).report_
     assert report.converged
     assert report.passes < 500
+
+
+def test_products_that_stop_short_among_close_correlations():
+    with warnings.catch_warnings(action="error"):
+        check(7000949)

@@ -15,7 +15,7 @@ from rgdfast._methods.driver import AMPLE_PASSES, Run
 from rgdfast._methods.generalized_davidson import solve_pencil
 from rgdfast._methods.routes import Goal, Route
 from rgdfast._methods.subspace import rayleigh_ritz
-from rgdfast._methods.verdict import Estimate
+from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._methods.whitened_view import whitened
 from rgdfast._methods.whitening import Whitening
 from rgdfast._operators.view_columns import Confounds, ViewColumns
@@ -194,22 +194,21 @@ class Products:
         require_enough_rows(x.data.dimensions, (x_columns, y_columns), pencil.ridges)
         vectors, is_settled, has_given_up = np.zeros((pencil.size, k)), True, False
         if x_columns and y_columns:
-            found = self._iterate(pencil, goal, run.reserving(pencil.passes_to_apply))
+            # A correlation errs by r'inv(B) r, so a faint direction needs a smaller residual r.
+            faintest = (pencil.ridge * pencil.units**2)[pencil.units > 0].min()
+            tol = min(run.tol, math.sqrt(run.tol * max(faintest, FAINTEST_DIRECTION)))
+            found = self._iterate(pencil, goal, tol, run.reserving(pencil.passes_to_apply))
             real = int((found.values > LEAST_CORRELATION * found.values.max(initial=0)).sum())
             vectors[:, :real] = found.vectors[:, :real] * math.sqrt(2)  # each has half of v'B v
-            is_settled, has_given_up = found.is_settled, found.has_given_up
+            is_settled, has_given_up = is_converged(found, tol), found.has_given_up
         pairs, covariances = judged(pencil, vectors, run)
         is_settled &= pairs.is_settled and _stands_clear_of_rounding(pencil, pairs, run.tol)
         pairs = pairs._replace(is_settled=is_settled, has_given_up=has_given_up)
         return _fitted(Canonical(pairs, covariances, None, None, pencil.weight_units), x, y)
 
-    def _iterate(self, pencil: ViewPencil, goal: Goal, run: Run) -> Estimate:
-        # A correlation errs by r'inv(B) r, so a faint direction needs a smaller residual r.
-        faintest = (pencil.ridge * pencil.units**2)[pencil.units > 0].min()
-        tol, start = min(run.tol, math.sqrt(run.tol * max(faintest, FAINTEST_DIRECTION))), None
-        if (
-            earlier := goal.earlier
-        ) is not None:  # it met the method's measure, but not the verdict's
+    def _iterate(self, pencil: ViewPencil, goal: Goal, tol: float, run: Run) -> Estimate:
+        start, earlier = None, goal.earlier
+        if earlier is not None:  # it met the method's measure, but not the verdict's
             start = earlier.vectors[:, earlier.values > 0] if earlier.values.any() else None
             tol /= 10 * min(max(earlier.excess(run.tol), 1), MOST_TIGHTENING)
         return solve_pencil(pencil, goal.k, run.with_tol(tol), start, self.patience)
