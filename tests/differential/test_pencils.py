@@ -240,3 +240,11 @@ def test_seeds(first):
     with warnings.catch_warnings(action="error"):
         for seed in range(first, first + 10):
             check(seed)
+
+
+def test_a_cluster_on_both_sides_of_sigma():
+    assert check(7001355).converged
+
+
+def test_two_ends_that_are_close_but_do_not_meet():
+    assert check(7001719).converged

@@ -140,28 +140,45 @@ def _around(pencil: MatrixPencil, shifts: Shifts, target: float, k: int, run: Ru
                 break
         side = -1 if attempt % 2 else 1
         offset = side * max(MISS * distance, DISTANCE_TIE * unit)
-    yield Iteration(_either_side(pencil, target + DISTANCE_TIE * unit, k, run), 0)
+    yield Iteration(_either_side(pencil, target, target + DISTANCE_TIE * unit, k, run), 0)
 
 
-def _either_side(pencil: MatrixPencil, cut: float, k: int, run: Run) -> Estimate:
-    """Where no one shift resolves them all: the nearest of the k below the cut, and the k above."""
-    sides = []
-    for sign, A in (1, pencil.A), (-1, pencil.A.negated()):
-        side = MatrixPencil(A, pencil.B)
-        shifts = Shifts(side)
-        passed = shifts.move_below(sign * cut)
-        if passed is None:
-            raise NoShift
-        if (count := min(k, shifts.rank - passed)) > 0:
-            found = drive(_slices(side, shifts, count, run, pencil.size), count, run)
-            sides.append(found._replace(values=sign * found.values))
-    values = np.concatenate([found.values for found in sides])
-    vectors = np.hstack([found.vectors for found in sides])
-    nearest = pencil.order(values)[:k]
-    known = np.concatenate([np.atleast_1d(found.rounding) for found in sides])[nearest]
-    pairs = measured(pencil, vectors[:, nearest], run, known=known)
-    is_found = len(values) >= k and all(is_converged(found, run.tol) for found in sides)
+def _either_side(pencil: MatrixPencil, target: float, cut: float, k: int, run: Run) -> Estimate:
+    """Where no one shift resolves them all: the nearest of those below a cut, and those above it.
+
+    The cut is just above the target, so the first that are below it may not yet be the nearest.
+    """
+    above, count = _beyond(pencil, -1, cut, k, run), k
+    while True:
+        below = _beyond(pencil, 1, cut, count, run)
+        values = np.concatenate([below.values, above.values])
+        nearest = pencil.order(values)[:k]
+        is_found = len(values) >= k and all(is_converged(own, run.tol) for own in (below, above))
+        if len(below.values) < count or not is_found:
+            break
+        # Any value that is still to come is at least this far from the target.
+        least_left = max(target - below.values[-1], 0)
+        tie = run.tol * abs(target) + np.max(below.rounding)
+        if abs(values[nearest[-1]] - target) <= least_left + tie:
+            break
+        count *= 2
+    vectors = np.hstack([below.vectors, above.vectors])[:, nearest]
+    known = np.concatenate([below.rounding, above.rounding], axis=None)[nearest]
+    pairs = measured(pencil, vectors, run, known=known)
     return pairs._replace(is_settled=pairs.is_settled and is_found)
+
+
+def _beyond(pencil: MatrixPencil, sign: int, cut: float, count: int, run: Run) -> Estimate:
+    """Up to `count` pairs, nearest the cut first: below it for a `sign` of 1, and above for -1."""
+    side = MatrixPencil(pencil.A if sign > 0 else pencil.A.negated(), pencil.B)
+    shifts = Shifts(side)
+    passed = shifts.move_below(sign * cut)
+    if passed is None:
+        raise NoShift
+    if (count := min(count, shifts.rank - passed)) <= 0:
+        return _nothing(pencil)
+    found = drive(_slices(side, shifts, count, run, pencil.size), count, run)
+    return found._replace(values=sign * found.values)
 
 
 def _nothing(pencil: MatrixPencil) -> Estimate:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgdfast import _core
-from rgdfast._checks import Array, Dtype
+from rgdfast._checks import FLOAT64, Array, Dtype
 from rgdfast._errors import InputError, Wording
 from rgdfast._methods.driver import Run
 from rgdfast._methods.pencil_verdict import measured
@@ -15,6 +15,7 @@ from rgdfast._methods.routes import Goal, first_converged
 from rgdfast._methods.verdict import Estimate, is_converged
 from rgdfast._operators.matrices import SymmetricMatrix
 from rgdfast._operators.pencil import MatrixPencil
+from rgdfast._passes.thin import inner
 from rgdfast._problems.eigh.plan import PencilJob, Storage, opening, plan
 from rgdfast._problems.eigh.routes import AMPLE, PencilRoute
 
@@ -52,7 +53,8 @@ class PencilProblem(NamedTuple):
         blur = APART * (top.errors[-1] + bottom.errors + run.tol * np.abs(bottom.values))
         apart = int(np.cumprod(bottom.values < top.values[-1] - blur).sum())
         reported = bottom if is_converged(top, run.tol) else top
-        if apart < k - upper and is_converged(top, run.tol) and is_converged(bottom, run.tol):
+        may_meet = apart < k - upper and all(is_converged(end, run.tol) for end in (top, bottom))
+        if may_meet and self._overlap(top.vectors, bottom.vectors[:, apart:], run) > run.tol:
             top = reported = self.largest(k - apart, None, run)
             bottom = bottom.first(apart)
         return reported._replace(
@@ -62,6 +64,13 @@ class PencilProblem(NamedTuple):
             rounding=np.r_[top.rounding, np.flip(bottom.rounding)],
             is_settled=top.is_settled and bottom.is_settled,
         )
+
+    def _overlap(self, left: Array, right: Array, run: Run) -> float:
+        """The largest entry of left'B right. Without a pass for that, it could be any."""
+        if self.B is not None and not run.affords(1):
+            return math.inf
+        images = MatrixPencil(self.A, self.B).times_B(right.astype(FLOAT64))
+        return float(np.abs(inner(left.astype(FLOAT64), images, run.context)).max())
 
     def _solved(self, pencil: MatrixPencil, goal: Goal, run: Run) -> Estimate:
         pairs = first_converged(_routes(pencil, goal.k, run), pencil, goal, run)
