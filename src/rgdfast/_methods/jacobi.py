@@ -16,6 +16,9 @@ from rgdfast._rounding import TINY
 from rgdfast._runtime.context import Context
 
 COPIES = 6  # of the rows that are held: the block, its stack, and the core's own
+# Where rows repeat, the roundings of a reflection's sums add up. So a tall block is reduced in halves.
+LONGEST_SUM = 1024  # rows
+TALL = 8  # rows for each column, below which halving would add too much work
 
 
 def stacked(*blocks: Array) -> Array:
@@ -27,6 +30,8 @@ def stacked(*blocks: Array) -> Array:
 
 
 def _reduced(rows: Array) -> Array:
+    if len(rows) > max(LONGEST_SUM, TALL * rows.shape[1]):
+        return stacked(*np.array_split(rows, 2))
     return _core.triangular_factor(rows) if len(rows) > rows.shape[1] else rows
 
 
