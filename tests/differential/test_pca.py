@@ -215,7 +215,7 @@ def test_the_scales_of_a_steep_spectrum_in_float32():
     check(119137)
 
 
-@pytest.mark.parametrize("seed", [600214, 3015835, 3019770])
+@pytest.mark.parametrize("seed", [600214, 3015835, 3019770, 8005550])
 def test_sums_of_repeated_rows_add_no_rank(seed):
     check(seed)
 
@@ -228,6 +228,10 @@ def test_a_column_whose_squares_underflow(seed):
 @pytest.mark.parametrize("seed", [4012954, 7000966])
 def test_long_sparse_sums_of_repeated_values(seed):
     check(seed)
+
+
+def test_a_lift_whose_first_error_passes_to_the_last_vector():
+    check(8015958)
 
 
 def test_a_value_that_float32_hides_between_right_ones():

@@ -20,7 +20,13 @@ from rgdfast._prepare.rank import Rounding
 from rgdfast._prepare.standardised import Standardised
 from rgdfast._problems.pca import plan
 from rgdfast._problems.pca.routes import CovarianceRoute
-from rgdfast._rounding import ARITHMETIC, FAINT_LIFT, JACOBI_FACTOR, LIFT_ROUNDINGS
+from rgdfast._rounding import (
+    ARITHMETIC,
+    FAINT_LIFT,
+    JACOBI_FACTOR,
+    LIFT_ROUNDINGS,
+    STORAGE_ROUNDINGS,
+)
 from rgdfast._runtime.context import Context
 
 UNITS_APART = "The columns' units are too far apart for float64: pass scale=True, or rescale them."
@@ -213,14 +219,21 @@ class Problem:
             return answer._replace(is_measured=False)
         return within_rank(_measured(self.data, found), rounding, tol)._replace(advice=UNITS_APART)
 
+    def _lifts_in_float32(self, values: Array) -> bool:
+        if not len(values):
+            return True
+        # Z'u errs by less than eps times Z's Frobenius norm, and has length s_u.
+        own = LIFT_ROUNDINGS * np.sqrt((1 + self.data.offset_share()) / values[-1])
+        # Orthogonalising hands the first vector's error on to the last, beyond what storing it would.
+        handed_on = (LIFT_ROUNDINGS - STORAGE_ROUNDINGS) * values[0] / values[-1]
+        return bool(EPS[FLOAT32] * max(own, handed_on) < self.run.tol)
+
     def lifted(self, dual: Dual, found: Estimate, k: int) -> Estimate:
         """v = Z'u / |Z'u|. Its residual is Z' times u's, which is no larger in proportion."""
         values, tol = found.values, self.run.tol
         unresolved = 0 if is_converged(found, tol) else dual.noise(values[0], self.run.precision)
         real = int((values > max(dual.floor, unresolved)).sum())
-        # Z'u errs by less than eps times Z's Frobenius norm, and has length s_u.
-        loss = np.sqrt((1 + self.data.offset_share()) / values[real - 1]) if real else 1
-        precision = dual.precision if LIFT_ROUNDINGS * EPS[FLOAT32] * loss < tol else FLOAT64
+        precision = dual.precision if self._lifts_in_float32(values[:real]) else FLOAT64
         weights = np.zeros((dual.size, k))
         lengths = np.sqrt(values[:real]) * np.sqrt(self.data.squares)
         weights[:, :real] = found.vectors[:, :real] / lengths
