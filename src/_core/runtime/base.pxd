@@ -66,10 +66,6 @@ cdef inline bint is_index_array(const Matrix *A) noexcept:
     return A.dtype in (I32, I64) and not A.swapped and (A.rows <= 1 or A.row_stride == A.itemsize)
 
 
-cdef inline const void *advanced(const void *values, Index skip) noexcept nogil:
-    return <const char *>values + skip if values else NULL
-
-
 cdef inline void store_row(const Matrix *out, Index row, const double *values) noexcept nogil:
     cdef char *place = out.data + row * out.row_stride
     cdef Index j

@@ -81,9 +81,8 @@ class Lanczos:
         self.m = self.recent = self.steps = 0
         self.is_small = operator.size < self.capacity + 2 * width
         if self.is_small:
-            self.precision = (
-                FLOAT64  # each entry of the whole matrix errs by eps of its largest value
-            )
+            # Each entry of the whole matrix errs by eps of its largest value.
+            self.precision = FLOAT64
             return
         self.Q = _core.empty_columns(operator.size, self.capacity + width, precision)
         self.T = np.zeros((self.capacity + width, self.capacity))
@@ -139,10 +138,9 @@ class Lanczos:
         """A (vectors @ weights), as the recurrence has it, in float64."""
         m, width = self.m, self.width
         images = combine_in_float64(pairs.vectors, pairs.values[:, None] * weights, self.context)
-        if not self.is_small:
-            coordinates = _core.matmul(self.S[:, : len(weights)], weights)
-            coupling = _core.matmul(self.T[m : m + width, :m], coordinates)
-            images += combine_in_float64(self.Q[:, m : m + width], coupling, self.context)
+        coordinates = _core.matmul(self.S[:, : len(weights)], weights)
+        coupling = _core.matmul(self.T[m : m + width, :m], coordinates)
+        images += combine_in_float64(self.Q[:, m : m + width], coupling, self.context)
         return images
 
     def _step(self) -> None:
